@@ -1,0 +1,73 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.ONESHELL:
+.SILENT:
+.DEFAULT_GOAL := build
+# Tests and benchmarks measure real processes, so nothing may run beside them.
+.NOTPARALLEL:
+
+export CGO_ENABLED := 0
+
+# Each sets a shell variable, creating the pinned environment on first use.
+need_tools = tools=$$(scripts/cache.py tools)/bin
+need_cases = python=$$(scripts/cache.py cases)/bin/python
+define need_zig
+$(need_tools)
+ZIG=$$("$$tools/python" -c 'import ziglang; print(ziglang.__path__[0])')/zig
+export ZIG
+endef
+
+SCRIPTS = $(shell grep -rIl '^.!/usr/bin/env python3' scripts)
+JOB_SIDE_PYTHON = $(wildcard python probe/agent.py)
+
+.PHONY: build test lint lint-go lint-python notices notices-check probe probe-check accuracy overhead help
+
+build: ## build bin/whymem
+	go build -trimpath -o bin/whymem ./cmd/whymem
+
+test: ## run the tests, on every supported Python that this machine has
+	WHYMEM_TEST_PYTHONS=$${WHYMEM_TEST_PYTHONS:-$$(scripts/pythons)}
+	export WHYMEM_TEST_PYTHONS
+	go test -p 1 ./...
+
+lint: lint-go lint-python notices-check probe-check ## run every static check
+
+lint-go: ## run gofmt and golangci-lint
+	unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l .)
+	if [[ $$unformatted ]]; then echo "run gofmt -w on:" $$unformatted >&2; exit 1; fi
+	$(need_tools)
+	"$$tools/golangci-lint" run ./...
+
+lint-python: ## run ruff and mypy
+	$(need_tools)
+	"$$tools/ruff" check . $(SCRIPTS)
+	"$$tools/mypy" $(JOB_SIDE_PYTHON) $(SCRIPTS)
+
+notices: ## rewrite THIRD_PARTY_NOTICES.md after a change of dependencies
+	scripts/notices
+
+notices-check: ## check that THIRD_PARTY_NOTICES.md is current
+	scripts/notices --check
+
+probe: ## rebuild probe/bin with the pinned zig
+	$(need_zig)
+	go generate ./probe
+
+probe-check: ## check that probe/bin matches the probe's source
+	$(need_zig)
+	fresh=$$(mktemp -d)
+	trap 'rm -rf "$$fresh"' EXIT
+	probe/build.sh "$$fresh"
+	diff -rq "$$fresh" probe/bin || { echo 'probe/bin is out of date: run `make probe`' >&2; exit 1; }
+
+accuracy: build ## score the verdicts on testdata/cases; CASES="a b" picks some
+	$(need_cases)
+	scripts/score --whymem bin/whymem --python "$$python" $(CASES)
+
+overhead: build ## measure the CPU cost on bench/; RUNS=5 pairs a job, MAX=1.10 fails above that ratio
+	$(need_cases)
+	scripts/overhead --python "$$python" $(if $(RUNS),--runs $(RUNS)) $(if $(MAX),--max $(MAX)) \
+		"'$(CURDIR)/bin/whymem' run --quiet -- {python}"
+
+help: ## list these targets
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-15s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
