@@ -1,0 +1,129 @@
+// Package cgroup reads what the kernel's memory controller, version 1 or 2, charges
+// to a process's control group and what it allows.
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+)
+
+// ErrNotFound means that no memory controller for the process is visible from here.
+var ErrNotFound = errors.New("no memory cgroup is visible")
+
+// Group is the memory cgroup of a process. It holds no descriptors, and is safe for
+// concurrent use.
+type Group struct {
+	Version int    // 1 or 2
+	Path    string // as /proc/PID/cgroup shows it
+
+	files fileNames
+	dirs  []string // the group, then each visible ancestor whose limit binds it
+}
+
+// Reading is the state, in bytes, of the ancestor with least headroom, or of the
+// group itself when nothing limits it.
+type Reading struct {
+	Usage       int64 // all that is charged, page cache included
+	Reclaimable int64 // page cache that the kernel drops before it kills
+	Limit       int64 // 0 when unlimited
+	OOMKills    int64 // processes killed so far in the group itself; -1 when unknown
+}
+
+// fileNames are what one version calls its files and the keys in memory.stat.
+type fileNames struct {
+	limit, usage, events     string
+	activeFile, inactiveFile string
+}
+
+var filesByVersion = map[int]fileNames{
+	1: {"memory.limit_in_bytes", "memory.usage_in_bytes", "memory.oom_control", "total_active_file", "total_inactive_file"},
+	2: {"memory.max", "memory.current", "memory.events", "active_file", "inactive_file"},
+}
+
+// Read takes a reading. Limits are read anew, since a container can be resized.
+func (g *Group) Read() (Reading, error) {
+	reading, err := g.readTightest()
+	if err != nil {
+		return Reading{OOMKills: -1}, fmt.Errorf("read cgroup %s: %w", g.Path, err)
+	}
+	reading.OOMKills = g.readOOMKills()
+	return reading, nil
+}
+
+func (g *Group) readTightest() (Reading, error) {
+	var tightest Reading
+	lowestVisible := int64(math.MaxInt64)
+	for _, dir := range g.dirs {
+		limit, err := readNumber(filepath.Join(dir, g.files.limit))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+			return Reading{}, err
+		}
+		if !isLimit(limit) {
+			continue
+		}
+		reading, _, err := g.readCharge(dir)
+		if err != nil {
+			return Reading{}, err
+		}
+		reading.Limit = limit
+		tightest = tighter(tightest, reading)
+		lowestVisible = min(lowestVisible, limit)
+	}
+	if tightest.Limit != 0 && g.Version == 2 {
+		return tightest, nil
+	}
+
+	own, inheritedLimit, err := g.readCharge(g.dirs[0])
+	if err != nil {
+		return Reading{}, err
+	}
+	// Version 1 reveals the limit of an ancestor that a container hides, though not its charge.
+	if isLimit(inheritedLimit) && inheritedLimit < lowestVisible {
+		own.Limit = inheritedLimit
+	}
+	return tighter(tightest, own), nil
+}
+
+// readCharge reads the usage and memory.stat of one group. The inherited limit is 0 in version 2.
+func (g *Group) readCharge(dir string) (reading Reading, inheritedLimit int64, err error) {
+	usage, err := readNumber(filepath.Join(dir, g.files.usage))
+	if err != nil {
+		return Reading{}, 0, err
+	}
+	stat, err := readKeys(filepath.Join(dir, "memory.stat"), g.files.activeFile, g.files.inactiveFile, "hierarchical_memory_limit")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // sandboxes such as gVisor have no memory.stat
+		return Reading{}, 0, err
+	}
+	// The two files are not read at one instant, so the cache can appear larger than the whole.
+	reclaimable := min(stat[g.files.activeFile]+stat[g.files.inactiveFile], usage)
+	return Reading{Usage: usage, Reclaimable: reclaimable}, stat["hierarchical_memory_limit"], nil
+}
+
+// readOOMKills gives -1 before Linux 4.13, which added the counter.
+func (g *Group) readOOMKills() int64 {
+	events, err := readKeys(filepath.Join(g.dirs[0], g.files.events), "oom_kill")
+	if kills, ok := events["oom_kill"]; ok && err == nil {
+		return kills
+	}
+	return -1
+}
+
+// isLimit rejects version 1's "unlimited": 2^63, rounded down to a page size that varies.
+func isLimit(bytes int64) bool {
+	const unlimitedFrom = 1 << 62
+	return bytes > 0 && bytes < unlimitedFrom
+}
+
+func tighter(a, b Reading) Reading {
+	if a.Limit == 0 || (b.Limit != 0 && b.headroom() < a.headroom()) {
+		return b
+	}
+	return a
+}
+
+func (r Reading) headroom() int64 {
+	return r.Limit - (r.Usage - r.Reclaimable)
+}
