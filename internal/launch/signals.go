@@ -1,0 +1,152 @@
+package launch
+
+import (
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// relayed are the signals that people and schedulers send to a job, in order of number.
+// Those of job control keep their default action, which stops us along with the job.
+var relayed = []syscall.Signal{
+	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTERM,
+}
+
+// broadcastWindow is how long a signal waits to show whether the job got it too. Slurm
+// and systemd signal each process in turn, which takes far less; and they allow seconds
+// between TERM and KILL, so the delay costs the job nothing.
+const broadcastWindow = 50 * time.Millisecond
+
+// ignoredAtStart is read before anyone can call signal.Notify, which erases it.
+var ignoredAtStart = inheritedIgnores()
+
+// inheritedIgnores returns what the job must ignore. Go remembers this only for HUP and
+// INT. A shell that ignores INT for a background command ignores QUIT as well.
+func inheritedIgnores() []syscall.Signal {
+	var ignored []syscall.Signal
+	if signal.Ignored(syscall.SIGHUP) {
+		ignored = append(ignored, syscall.SIGHUP)
+	}
+	if signal.Ignored(syscall.SIGINT) {
+		ignored = append(ignored, syscall.SIGINT, syscall.SIGQUIT)
+	}
+	return ignored
+}
+
+// relay passes on to a job the signals that reached only us.
+type relay struct {
+	incoming chan os.Signal
+	// seen has a one-slot channel for each signal that nobody reads: full means received.
+	seen    map[syscall.Signal]chan os.Signal
+	stopped chan struct{}
+}
+
+// catchSignals prepares for the fork. A caught signal returns to its default in the
+// job, and an ignored one stays ignored.
+func catchSignals() *relay {
+	const burst = 32 // several of each signal while we are busy
+	r := &relay{
+		incoming: make(chan os.Signal, burst),
+		seen:     map[syscall.Signal]chan os.Signal{},
+		stopped:  make(chan struct{}),
+	}
+	surviveBrokenPipes()
+	for _, sig := range relayed {
+		r.seen[sig] = make(chan os.Signal, 1)
+		if slices.Contains(ignoredAtStart, sig) {
+			signal.Ignore(sig)
+		} else {
+			r.catch(sig)
+		}
+	}
+	return r
+}
+
+// catchIgnoredSignals follows the fork: a job under nohup may still install a handler.
+func (r *relay) catchIgnoredSignals() {
+	for _, sig := range ignoredAtStart {
+		r.catch(sig)
+	}
+}
+
+func (r *relay) catch(sig syscall.Signal) {
+	signal.Notify(r.seen[sig], sig)
+	signal.Notify(r.incoming, sig)
+}
+
+func (r *relay) stop() {
+	close(r.stopped)
+	signal.Stop(r.incoming)
+	for _, seen := range r.seen {
+		signal.Stop(seen)
+	}
+}
+
+func (r *relay) received() []syscall.Signal {
+	return slices.DeleteFunc(slices.Clone(relayed), func(sig syscall.Signal) bool { return len(r.seen[sig]) == 0 })
+}
+
+func (r *relay) run(job *Job) {
+	for {
+		select {
+		case <-r.stopped:
+			return
+		case first := <-r.incoming:
+			time.Sleep(broadcastWindow)
+			batch := []syscall.Signal{first.(syscall.Signal)}
+			for len(r.incoming) > 0 {
+				batch = append(batch, (<-r.incoming).(syscall.Signal))
+			}
+			job.passOn(batch)
+		}
+	}
+}
+
+// passOn sends the job those signals of the batch that it did not get directly.
+func (j *Job) passOn(batch []syscall.Signal) {
+	children.mu.Lock()
+	defer children.mu.Unlock()
+	if j.ended {
+		return
+	}
+	broadcast, known := j.witness.pending()
+	if !known && inForeground() {
+		broadcast = setOf(syscall.SIGINT, syscall.SIGQUIT) // most likely the keyboard
+	}
+	jobGroup, err := unix.Getpgid(j.PID)
+	ourGroup, _ := unix.Getpgid(0)
+	sharesOurGroup := err == nil && jobGroup == ourGroup
+
+	if known && broadcast != 0 {
+		j.witness.stop() // its pending signals cannot be cleared
+		j.witness = startWitness()
+	}
+	for _, sig := range batch {
+		if !sharesOurGroup || !broadcast.has(sig) {
+			_ = syscall.Kill(j.PID, sig) // fails only if the job became another user
+		}
+	}
+}
+
+// inForeground reports whether our process group gets the terminal's Ctrl-C.
+func inForeground() bool {
+	terminal, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(terminal) }()
+	foreground, err := unix.IoctlGetUint32(terminal, unix.TIOCGPGRP)
+	ourGroup, _ := unix.Getpgid(0)
+	return err == nil && int(foreground) == ourGroup
+}
+
+// surviveBrokenPipes makes a write to a closed stderr fail rather than kill us. It
+// catches SIGPIPE because ignoring it would pass to the job through exec.
+var surviveBrokenPipes = sync.OnceFunc(func() {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+})
