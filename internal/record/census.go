@@ -1,0 +1,77 @@
+package record
+
+// CensusStatus says how far a census got.
+type CensusStatus string
+
+// The outcomes of a census.
+const (
+	Complete    CensusStatus = "complete"
+	PythonOnly  CensusStatus = "python-only" // native memory could not be followed, so Unreached proves nothing
+	OutOfTime   CensusStatus = "out-of-time"
+	OutOfMemory CensusStatus = "out-of-memory"
+)
+
+// Reach says what leads to a block.
+type Reach string
+
+// The kinds of reach.
+const (
+	Rooted    Reach = "rooted"    // a global, a running function or the interpreter
+	External  Reach = "external"  // a Python object that only native code refers to
+	Garbage   Reach = "garbage"   // only objects that the collector would free
+	Unreached Reach = "unreached" // no Python object
+)
+
+// Census is what held one process's live blocks at one moment.
+type Census struct {
+	Time    float64      `json:"t"`
+	Process int          `json:"process"`
+	Status  CensusStatus `json:"status"`
+	Objects int64        `json:"objects"`
+	Pause   float64      `json:"pause"`
+	// Arrow is the live part of Arrow's pools, if the process has loaded pyarrow.
+	Arrow *int64 `json:"arrow,omitempty"`
+	Links []Link `json:"links,omitempty"`
+	Held  []Held `json:"held,omitempty"`
+}
+
+// LinkKind says what a step of a path is.
+type LinkKind string
+
+// The kinds of link; an ordinary object has none.
+const (
+	ModuleLink      LinkKind = "module"
+	FrameLink       LinkKind = "frame"
+	InterpreterLink LinkKind = "interpreter"
+	NamespaceLink   LinkKind = "namespace" // the __dict__ of its parent
+	ViewLink        LinkKind = "view"      // an array of another's memory
+)
+
+// Link is a step of a path from a root. Links are numbered from 1 in their list, and a parent comes first.
+type Link struct {
+	Parent int      `json:"parent,omitempty"`
+	Kind   LinkKind `json:"kind,omitempty"`
+	// Edge is the variable or attribute of the parent that leads here.
+	Edge string `json:"edge,omitempty"`
+	Type string `json:"type,omitempty"`
+	// Label is the name of a module, function or class.
+	Label  string `json:"label,omitempty"`
+	Length int64  `json:"length,omitempty"`
+	// Count is how many objects with sampled blocks are held this way.
+	Count int `json:"count,omitempty"`
+	// Thread is the stack that started a frame's thread.
+	Thread StackID `json:"thread,omitempty"`
+	// Closer is the link that leads back to the first object of a cycle, by ClosingEdge.
+	Closer      int    `json:"closer,omitempty"`
+	ClosingEdge string `json:"closing_edge,omitempty"`
+}
+
+// Held is the memory from one source that one path leads to.
+type Held struct {
+	Source
+	Reach Reach `json:"reach"`
+	Link  int   `json:"link,omitempty"`
+	Bytes int64 `json:"bytes"`
+	// Hops is the most native structures that lie between the path's last object and a block.
+	Hops int `json:"hops,omitempty"`
+}

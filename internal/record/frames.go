@@ -1,0 +1,70 @@
+package record
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Frames is the tree of stacks.
+type Frames map[StackID]Frame
+
+// Stack returns a stack's frames, outermost first. A frame that was lost ends it.
+func (f Frames) Stack(id StackID) []Frame {
+	var stack []Frame
+	for frame, ok := f[id]; ok; frame, ok = f[frame.Parent] {
+		stack = append(stack, frame)
+		if frame.Parent >= frame.ID {
+			break
+		}
+	}
+	slices.Reverse(stack)
+	return stack
+}
+
+// IsPython reports whether this is a frame of Python code.
+func (f Frame) IsPython() bool { return f.File != "" && f.Library == "" }
+
+// IsImport reports whether this is a frame of the import machinery.
+func (f Frame) IsImport() bool { return strings.HasPrefix(f.File, "<frozen importlib") }
+
+// Installed splits the path of a file in site-packages into that folder and the rest.
+func (f Frame) Installed() (folder, rest string, ok bool) {
+	const marker = "-packages/"
+	at := strings.LastIndex(f.File, marker)
+	if at < 0 || (!strings.HasSuffix(f.File[:at], "/site") && !strings.HasSuffix(f.File[:at], "/dist")) {
+		return "", "", false
+	}
+	return f.File[:at+len(marker)-1], f.File[at+len(marker):], true
+}
+
+var standardLibrary = regexp.MustCompile(`/lib(64)?/python\d[\d.]*t?(\.zip)?/`)
+
+// Module returns the file's path below site-packages or the standard library, or else "".
+func (f Frame) Module() string {
+	if _, rest, ok := f.Installed(); ok {
+		return rest
+	}
+	if !strings.Contains(f.File, "/python") {
+		return ""
+	}
+	if at := standardLibrary.FindStringIndex(f.File); at != nil {
+		return f.File[at[1]:]
+	}
+	return ""
+}
+
+// IsUser reports whether this is the user's own Python code: not the standard library, an installed package or its
+// launcher script, nor code that a library generated.
+func (f Frame) IsUser() bool {
+	switch {
+	case !f.IsPython() || f.Module() != "":
+		return false
+	case f.File[0] == '<':
+		return strings.HasPrefix(f.File, "<stdin") || strings.HasPrefix(f.File, "<ipython")
+	default:
+		// Cython names its sources relative to a folder that is long gone.
+		return path.IsAbs(f.File) && (path.Ext(f.File) != "" || path.Base(path.Dir(f.File)) != "bin")
+	}
+}

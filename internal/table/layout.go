@@ -1,0 +1,131 @@
+package table
+
+// This file mirrors probe/src/table.h, which documents each field. A test compares the two.
+
+const (
+	magic      = 0x31656c6261746d77
+	maxBlocks  = 131072
+	maxNodes   = 65536
+	maxText    = 1 << 20
+	maxFreed   = 8192
+	maxEvents  = 1024
+	maxCode    = 1024
+	maxLinks   = 16384
+	maxLabels  = 65536
+	maxPathLen = 232
+)
+
+// Kind says what a block is.
+type Kind uint32
+
+// The kinds of block.
+const (
+	Unused Kind = iota
+	Malloc
+	Small
+	Mapped
+	Arena
+	File
+	Thread
+	Library
+)
+
+// Block is a sampled allocation, a mapping, a thread or a library.
+type Block struct {
+	Address, Size, Weight      uint64
+	Stack, Thread, TID, Serial uint32
+	Kind                       Kind
+	_                          uint32
+}
+
+// Node is one frame of a stack, and the name of the stack that ends in it.
+type Node struct {
+	Address                      uint64
+	Parent, File, Function, Line uint32
+	_                            uint32
+	Epoch                        uint32
+	Live, AtPeak                 int64
+}
+
+// Freed is where a sampled block was.
+type Freed struct {
+	Address, Size, Weight uint64
+	Stack, Serial         uint32
+}
+
+// The kinds of event.
+const (
+	Forked = 1 + iota
+	Spawned
+	TmpfsFile
+)
+
+// Event is a child that was started or a tmpfs file that was created.
+type Event struct {
+	Kind, Stack uint32
+	ID, Amount  uint64
+	RawPath     [maxPathLen]byte
+}
+
+// CodeRange is executable memory of the process.
+type CodeRange struct{ Start, End, IsRuntime uint64 }
+
+// Link is one step of a holder's path.
+type Link struct {
+	Length                                 uint64
+	Parent, Edge, Type, Label, Kind, Count uint32
+	Thread, Closer, ClosingEdge            uint32
+	_                                      uint32
+}
+
+// Label is what the census found of one block.
+type Label struct {
+	Slot, Serial, Link uint32
+	Reach, Hops        uint16
+}
+
+// Census describes the last census.
+type Census struct {
+	Served, Running, Status, Links, Labels  uint32
+	_                                       uint32
+	Objects, PauseNanoseconds, ScratchBytes uint64
+	ArrowBytes                              int64
+}
+
+// The flags of a header.
+const (
+	HasPython = 1 << iota
+	HasStacks
+	HasCensus
+	StacksFull
+	BlocksFull
+)
+
+// Header is the table's first part.
+type Header struct {
+	Magic, Image, Allocator, Interval, Changes, Events, Steps uint64
+	Flags, Blocks, Nodes, Text, Epoch, Serial, LastDlopen     uint32
+	_                                                         uint32
+	Census                                                    Census
+	Interpreter                                               [32]byte
+}
+
+type control struct {
+	peakRequest, censusRequest uint32
+	maxPause, maxScratch       uint64
+	codeRanges                 uint64
+	code                       [maxCode]CodeRange
+}
+
+// layout is never allocated; it gives the offsets.
+type layout struct {
+	header  Header
+	control control
+	events  [maxEvents]Event
+	freed   [maxFreed]Freed
+	blocks  [maxBlocks]Block
+	nodes   [maxNodes]Node
+	text    [maxText]byte
+	links   [maxLinks]Link
+	labels  [maxLabels]Label
+}

@@ -1,0 +1,12 @@
+#!/bin/sh
+# Builds the probe for both architectures into $1 (default: bin). The same zig gives the same bytes.
+set -eu
+out=$(realpath -m "${1:-$(dirname "$0")/bin}")
+cd "$(dirname "$0")"
+mkdir -p "$out"
+for target in x86_64:amd64 aarch64:arm64; do
+    "${ZIG:-zig}" cc -target "${target%:*}-linux-gnu.2.17" -std=gnu23 -O2 -s -fPIC -shared -fvisibility=hidden \
+        -fno-builtin -fno-strict-aliasing -Wall -Wextra -Werror -Wl,-z,now \
+        -o "$out/probe-${target#*:}.so" src/*.c -ldl -lpthread
+    chmod 644 "$out/probe-${target#*:}.so"
+done

@@ -1,0 +1,113 @@
+// The live blocks: an index by address, totals by stack, and thinning when there are too many.
+#include "probe.h"
+
+// Past this many samples the interval doubles. It keeps the table near 1.5 MiB and the filter's false hits near 3%.
+#define MAX_SAMPLES 32768
+
+static uint8_t no_blocks[FILTER_SIZE]; // never written, so it takes no memory
+uint8_t *filter = no_blocks;
+
+void reset_filter(void) { filter = no_blocks; }
+
+static uint32_t *head_of(uintptr_t address) { return &lookup->block_heads[mix(address, 0) % COUNT(lookup->block_heads)]; }
+
+// Keeps each stack's total at the last peak without visiting every stack at every peak: a stack saves its total
+// the first time that it changes after one.
+static void charge(const struct wm_block *block, int64_t bytes) {
+    if (block->kind != WM_MALLOC && block->kind != WM_MAPPED && block->kind != WM_ARENA) return;
+    uint32_t request = LOAD(table->control.peak_request);
+    if (request != lookup->peak_request) {
+        lookup->peak_request = request;
+        lookup->peak = lookup->live;
+        table->header.epoch++;
+    }
+    struct wm_node *node = &table->nodes[block->stack];
+    if (node->epoch != table->header.epoch) {
+        node->at_peak = node->live;
+        node->epoch = table->header.epoch;
+    }
+    node->live += bytes;
+    lookup->live += bytes;
+    if (lookup->live > lookup->peak) {
+        lookup->peak = lookup->live;
+        table->header.epoch++;
+    }
+}
+
+struct wm_block *find_block(uintptr_t address, unsigned kinds) {
+    for (uint32_t slot = *head_of(address); slot; slot = table->blocks[slot].next) {
+        struct wm_block *block = &table->blocks[slot];
+        if (block->address == address && (KIND(block->kind) & kinds)) return block;
+    }
+    return NULL;
+}
+
+void remove_block(struct wm_block *block) {
+    uint32_t slot = (uint32_t)(block - table->blocks);
+    uint32_t *link = head_of(block->address);
+    while (*link && *link != slot) link = &table->blocks[*link].next;
+    *link = block->next;
+    if (KIND(block->kind) & SAMPLES) {
+        uint8_t *cell = filter_cell(lookup->filter, block->address);
+        if (*cell < UINT8_MAX) --*cell; // a full counter has lost count, and stays
+        lookup->samples--;
+    }
+    charge(block, -(int64_t)block->weight);
+    PUBLISH(block->kind, WM_UNUSED);
+    block->next = lookup->spare_blocks;
+    lookup->spare_blocks = slot;
+    table->header.changes++;
+}
+
+// A sample lighter than the new interval survives with probability weight/interval and then weighs the interval,
+// which leaves every stack's expected total as it was.
+static void thin(void) {
+    uint64_t interval = table->header.interval *= 2;
+    for (uint32_t slot = 1; slot < table->header.blocks; slot++) {
+        struct wm_block *block = &table->blocks[slot];
+        if (!(KIND(block->kind) & SAMPLES) || block->weight >= interval) continue;
+        if (random_below(interval) < block->weight) {
+            charge(block, (int64_t)(interval - block->weight));
+            block->weight = interval;
+        } else {
+            remove_block(block);
+        }
+    }
+}
+
+void add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack) {
+    bool is_sample = KIND(kind) & SAMPLES;
+    // An entry at this address means that its end went unseen, as when a signal handler freed it.
+    struct wm_block *stale = find_block(address, is_sample ? SAMPLES : KIND(kind));
+    if (stale) remove_block(stale);
+
+    uint32_t slot = lookup->spare_blocks;
+    if (slot) {
+        lookup->spare_blocks = table->blocks[slot].next;
+    } else if (table->header.blocks < WM_BLOCKS) {
+        slot = table->header.blocks++;
+    } else {
+        table->header.flags |= WM_BLOCKS_FULL;
+        return;
+    }
+    if (!self.tid) self.tid = (uint32_t)SYSCALL(SYS_gettid);
+    uint32_t *head = head_of(address);
+    struct wm_block *block = &table->blocks[slot];
+    *block = (struct wm_block){.address = address,
+                               .size = size,
+                               .weight = weight,
+                               .stack = stack,
+                               .thread = self.origin,
+                               .tid = self.tid,
+                               .serial = ++table->header.serial,
+                               .next = *head};
+    PUBLISH(block->kind, kind);
+    *head = slot;
+    charge(block, (int64_t)weight);
+    table->header.changes++;
+    if (is_sample) {
+        uint8_t *cell = filter_cell(lookup->filter, address);
+        if (*cell < UINT8_MAX) ++*cell;
+        if (++lookup->samples > MAX_SAMPLES) thin();
+    }
+}

@@ -1,0 +1,140 @@
+// What one Python object leads to: other objects by tp_traverse, and native memory by its fields.
+#include "census.h"
+
+enum fields {
+    NO_FIELDS,     // nothing but references, which tp_traverse gives
+    OWN_BUFFERS,   // pointers to blocks that hold only such references, or plain data
+    NATIVE_FIELDS, // anything
+};
+
+bool is_subtype(const py_type *type, const char *name) {
+    for (; type; type = type->base)
+        if (!strcmp(type->name, name)) return true;
+    return false;
+}
+
+static bool is_among(const char *name, const char *const *names) {
+    while (*names && strcmp(name, *names)) names++;
+    return *names;
+}
+
+// The nearest base that is written in C.
+static const py_type *native_base(const py_type *type) {
+    const py_type *python_class = (py_type *)layout.instance_type;
+    while (type->base && type->traverse == python_class->traverse) type = type->base;
+    return type;
+}
+
+static enum fields classify(const py_type *base) {
+    static const char *const references_only[] = {
+        "object", "int", "bool", "float", "bytes", "NoneType", "tuple", "function", "cell", "method", "type", "module",
+        "property", "traceback", "frame", "generator", "coroutine", "async_generator", "weakref",
+        "weakref.ReferenceType", "weakref.ProxyType", "weakref.CallableProxyType", "weakproxy", "weakcallableproxy",
+        "builtin_function_or_method", "method_descriptor", "wrapper_descriptor", "getset_descriptor",
+        "member_descriptor", "classmethod", "staticmethod", "instancemethod", NULL};
+    static const char *const containers[] = {"dict", "list", "set", "frozenset", "str", "bytearray", "code", NULL};
+    if (is_among(base->name, references_only) || is_subtype(base, "type")) return NO_FIELDS;
+    return is_among(base->name, containers) ? OWN_BUFFERS : NATIVE_FIELDS;
+}
+
+struct shape {
+    const py_type *type;
+    int64_t size;
+    enum fields fields;
+    bool is_capsule;
+};
+static struct shape shapes[1024];
+
+static const struct shape *shape_of(const py_type *type) {
+    struct shape *shape = &shapes[mix((uintptr_t)type, 0) % COUNT(shapes)];
+    if (shape->type != type) {
+        const py_type *base = native_base(type);
+        // An ASCII string is shorter than its type says, and has no buffer besides itself.
+        int64_t size = base == &PyUnicode_Type ? 0 : base->basic_size;
+        *shape = (struct shape){type, size, classify(base), !strcmp(base->name, "PyCapsule")};
+    }
+    return shape;
+}
+
+void forget_shapes(void) { memset(shapes, 0, sizeof shapes); }
+
+void reach_object(py_object *object, uint32_t parent) {
+    const struct shape *shape = shape_of(object->type);
+    bool is_leaf = !(object->type->flags & COLLECTED) && (shape->fields == NO_FIELDS || !shape->size);
+    if (is_leaf) {
+        // Most of the heap is text and numbers, and only the sampled ones need a vertex.
+        struct target *target = claim((uintptr_t)object, NO_VERTEX, 0);
+        if (!target || target->reach || target->kind == WM_ARENA) return;
+    }
+    uint32_t id = find_vertex((uintptr_t)object);
+    if (!id) id = add_vertex((uintptr_t)object, UNTRACKED);
+    if (id && !VERTEX(id).reach) enqueue(id, parent);
+}
+
+static int visit(py_object *child, void *parent_id) {
+    uint32_t parent = (uint32_t)(uintptr_t)parent_id;
+    if (!child) return 0;
+    // "instance -> its class -> a class attribute" is no path that a person would write, so it is tried last.
+    if (census.reach == WM_ROOTED && (py_type *)child == OBJECT(parent)->type) {
+        VERTEX(find_vertex((uintptr_t)child)).is_deferred = true;
+        return 0;
+    }
+    reach_object(child, parent);
+    return 0;
+}
+
+static void scan_fields(uint32_t id) {
+    py_object *object = OBJECT(id);
+    struct shape shape = *shape_of(object->type);
+    const uintptr_t *words = (uintptr_t *)object;
+    if (layout.type_keys > 0 && (object->type->flags & MANAGED_DICT) && (object->type->flags & HEAP_TYPE)) {
+        claim(words[-3], id, 1);
+        claim(words[-4], id, 1);
+    }
+    // In libraries, capsules are mostly pybind11's own records: many, and leading to every bound object.
+    if (shape.fields == NO_FIELDS || (shape.is_capsule && !census.in_user_code)) return;
+    for (size_t i = sizeof *object / sizeof *words; i < (size_t)shape.size / sizeof *words; i++) {
+        if (shape.fields == OWN_BUFFERS) claim(words[i], id, 1);
+        else follow_pointer(words[i], id, 1);
+    }
+}
+
+void expand(uint32_t id) {
+    if (VERTEX(id).role == CHUNK) return scan_chunk(id);
+    py_object *object = OBJECT(id), *key;
+    claim((uintptr_t)object, id, 0);
+    bool is_plain_container = object->type == &PyDict_Type || object->type == &PyTuple_Type;
+    if (VERTEX(id).role == TRACKED || is_plain_container) object->type->traverse(object, visit, (void *)(uintptr_t)id);
+    // A dict of strings does not show its keys to the collector.
+    if (object->type->flags & DICT_SUBCLASS)
+        for (int64_t at = 0; PyDict_Next(object, &at, &key, NULL);) reach_object(key, id);
+    scan_fields(id);
+}
+
+static py_object *names_of(py_object *code, int group) {
+    // Until 3.10 a frame's locals, cells and free variables are named by three tuples, in another order.
+    static const int offsets[] = {0, 16, 8};
+    return group && !layout.instruction_unit ? NULL : FIELD(py_object *, code, layout.code_locals + offsets[group]);
+}
+
+py_object *local_name(py_object *code, size_t index) {
+    for (int group = 0; group < 3 && names_of(code, group); group++) {
+        py_object *names = names_of(code, group);
+        size_t count = (size_t)((py_sized *)names)->size;
+        if (index < count) return (&FIELD(py_object *, names, layout.tuple_items))[index];
+        index -= count;
+    }
+    return NULL;
+}
+
+// PyDict_GetItemString would allocate the key, and could call a strange key's __eq__.
+py_object *dict_entry(py_object *dict, const char *wanted) {
+    char name[32];
+    int64_t length = (int64_t)strlen(wanted);
+    py_object *key, *value;
+    for (int64_t at = 0; dict && PyDict_Next(dict, &at, &key, &value);)
+        if (key->type == &PyUnicode_Type && ((py_sized *)key)->size == length && utf8_of(key, name, sizeof name) &&
+            !strcmp(name, wanted))
+            return value;
+    return NULL;
+}

@@ -1,0 +1,188 @@
+// Writes out the path from a root to each labelled block. It records the names of types, variables and attributes;
+// never a value, and so never the key of an ordinary dict.
+#include "census.h"
+
+// A longer path is a linked structure, and its beginning says all there is to say.
+#define MAX_PATH_LINKS 24
+
+static uint32_t link_heads[4096];
+static uint8_t link_depths[WM_LINKS];
+
+static uint32_t intern_name(const char *name) { return intern_text(name, strlen(name)); }
+
+static bool is_namespace(uint32_t id) {
+    uint32_t parent = VERTEX(id).parent;
+    if (VERTEX(id).is_globals) return true;
+    if (!parent || VERTEX(parent).role > UNTRACKED || OBJECT(id)->type != &PyDict_Type) return false;
+    py_object **owner = (py_object **)OBJECT(parent);
+    const py_type *type = OBJECT(parent)->type;
+    if (layout.type_keys > 0 && (type->flags & MANAGED_DICT)) return owner[-3] == OBJECT(id);
+    return type->dict_offset > 0 && FIELD(py_object *, owner, type->dict_offset) == OBJECT(id);
+}
+
+static uint32_t local_edge(void *frame, const py_object *child) {
+    py_object *code = code_of(frame), *name;
+    for (size_t i = 0; (name = local_name(code, i)); i++)
+        if (untagged((&FIELD(uintptr_t, frame, layout.frame_locals))[i]) == child) return intern_string(name);
+    return 0;
+}
+
+static uint32_t namespace_edge(py_object *dict, const py_object *child) {
+    py_object *key, *value;
+    for (int64_t at = 0; PyDict_Next(dict, &at, &key, &value);)
+        if (value == child) return intern_string(key);
+    return 0;
+}
+
+// Slots, and the members of C types.
+static uint32_t member_edge(py_object *parent, const py_object *child) {
+    enum { T_OBJECT = 6, T_OBJECT_EX = 16 };
+    for (const py_type *type = parent->type; type; type = type->base)
+        for (const py_member *member = type->members; member && member->name; member++)
+            if ((member->type == T_OBJECT || member->type == T_OBJECT_EX) && member->offset > 0 &&
+                member->offset < parent->type->basic_size && FIELD(py_object *, parent, member->offset) == child)
+                return intern_name(member->name);
+    return 0;
+}
+
+// From 3.11 an instance keeps its attributes without a dict, and its class keeps their names. Asking for __dict__
+// would create one. A name that the class also defines is left alone, since it could be a property.
+static uint32_t attribute_edge(py_object *parent, const py_object *child) {
+    enum { INDEX_BYTES_LOG2 = 9, ENTRY_COUNT = 24, INDEXES = 32 };
+    py_type *type = parent->type;
+    if (layout.type_keys <= 0 || !(type->flags & MANAGED_DICT) || !(type->flags & HEAP_TYPE)) return 0;
+    char *keys = FIELD(char *, type, layout.type_keys);
+    py_object **entries = keys ? (py_object **)(keys + INDEXES + (1 << keys[INDEX_BYTES_LOG2])) : NULL;
+    for (int64_t i = 0; keys && i < FIELD(int64_t, keys, ENTRY_COUNT); i++) {
+        py_object *name = entries[2 * i], *shadow = name ? _PyType_Lookup(type, name) : NULL;
+        if (!name || (shadow && shadow->type->descriptor_get)) continue;
+        py_object *value = _PyObject_GenericGetAttrWithDict(parent, name, NULL, true);
+        Py_DecRef(value);
+        if (value == child) return intern_string(name);
+    }
+    return 0;
+}
+
+static uint32_t edge_name(uint32_t parent, const py_object *child) {
+    if (!parent || VERTEX(parent).role >= THREAD) return 0;
+    if (VERTEX(parent).role == FRAME) return local_edge((void *)VERTEX(parent).address, child);
+    if (is_namespace(parent)) return namespace_edge(OBJECT(parent), child);
+    uint32_t name = member_edge(OBJECT(parent), child);
+    return name ? name : attribute_edge(OBJECT(parent), child);
+}
+
+static int find_code(py_object *child, void *found) {
+    if (child && child->type == &PyFunction_Type) child = PyFunction_GetCode(child);
+    if (!child || child->type != &PyCode_Type) return 0;
+    *(py_object **)found = child;
+    return 1;
+}
+
+static uint32_t code_name(py_object *code) { return code ? intern_string(FIELD(py_object *, code, layout.code_name)) : 0; }
+
+// The number of elements, and whether they are another array's: {data, dimensions, shape, strides, base}.
+static void describe_array(py_object *array, struct wm_link *link) {
+    enum { DIMENSIONS = 24, SHAPE = 32, BASE = 48 };
+    link->length = 1;
+    for (int i = 0; i < FIELD(int, array, DIMENSIONS); i++) link->length *= FIELD(uint64_t *, array, SHAPE)[i];
+    if (FIELD(void *, array, BASE)) link->kind = WM_VIEW;
+}
+
+static void describe_object(uint32_t id, struct wm_link *link) {
+    enum { SET_USED = 24 };
+    py_object *object = OBJECT(id), *code = NULL;
+    const py_type *type = object->type;
+    link->type = intern_name(type->name);
+    if (is_namespace(id)) {
+        link->kind = VERTEX(id).is_globals ? WM_MODULE : WM_NAMESPACE;
+        if (link->kind == WM_MODULE) link->label = intern_string(dict_entry(object, "__name__"));
+    } else if (type->flags & (LIST_SUBCLASS | TUPLE_SUBCLASS | DICT_SUBCLASS) || is_subtype(type, "collections.deque")) {
+        link->length = (uint64_t)((py_sized *)object)->size;
+    } else if (is_subtype(type, "set")) {
+        link->length = FIELD(uint64_t, object, SET_USED);
+    } else if (type->flags & TYPE_SUBCLASS) {
+        link->label = intern_name(((py_type *)object)->name);
+    } else if (is_subtype(type, "numpy.ndarray")) {
+        describe_array(object, link);
+    } else if (type == &PyFunction_Type) {
+        link->label = code_name(PyFunction_GetCode(object));
+    } else if (VERTEX(id).role == TRACKED &&
+               (is_subtype(type, "generator") || is_subtype(type, "coroutine") || is_subtype(type, "frame"))) {
+        type->traverse(object, find_code, &code);
+        link->label = code_name(code);
+    }
+}
+
+static struct wm_link describe(uint32_t id) {
+    uint32_t parent = VERTEX(id).parent;
+    struct wm_link link = {.kind = WM_OBJECT};
+    if (VERTEX(id).role == INTERPRETER) {
+        link.kind = WM_INTERPRETER;
+    } else if (VERTEX(id).role == FRAME) {
+        struct wm_block *thread = find_block(VERTEX(parent).address, KIND(WM_THREAD));
+        link.kind = WM_FRAME;
+        link.label = code_name(code_of((void *)VERTEX(id).address));
+        link.thread = thread ? thread->stack : 0;
+    } else {
+        describe_object(id, &link);
+        link.parent = VERTEX(parent).link;
+        link.edge = edge_name(parent, OBJECT(id));
+    }
+    return link;
+}
+
+static bool same_step(const struct wm_link *a, const struct wm_link *b) {
+    return a->edge == b->edge && a->type == b->type && a->label == b->label && a->kind == b->kind && a->thread == b->thread;
+}
+
+static uint32_t intern_link(struct wm_link link) {
+    if (link.parent && (link_depths[link.parent] >= MAX_PATH_LINKS || (link.edge && same_step(&link, &table->links[link.parent]))))
+        return link.parent;
+    uint32_t *head = &link_heads[mix(mix(link.parent, link.edge), mix(link.type, link.label)) % COUNT(link_heads)], id = *head;
+    while (id && !(table->links[id].parent == link.parent && same_step(&link, &table->links[id]))) id = table->links[id].next;
+    if (!id) {
+        if (table->header.census.links == WM_LINKS) return link.parent;
+        id = table->header.census.links++;
+        link.next = *head;
+        table->links[*head = id] = link;
+        link_depths[id] = link.parent ? link_depths[link.parent] + 1 : 0;
+    }
+    table->links[id].count++;
+    if (link.length > table->links[id].length) table->links[id].length = link.length;
+    return id;
+}
+
+// Returns the root of the path, if this call was the first to reach it.
+static uint32_t link_path(uint32_t id) {
+    census.queue.count = 0;
+    for (; id && !VERTEX(id).link && VERTEX(id).role != THREAD; id = VERTEX(id).parent)
+        if (reserve(&census.queue, (census.queue.count + 1) * sizeof id)) ITEMS(uint32_t, census.queue)[census.queue.count++] = id;
+    for (size_t i = census.queue.count; i--;) {
+        uint32_t step = ITEMS(uint32_t, census.queue)[i], above = VERTEX(VERTEX(step).parent).link;
+        VERTEX(step).link = above && link_depths[above] >= MAX_PATH_LINKS ? above : intern_link(describe(step));
+    }
+    return !id && census.queue.count ? ITEMS(uint32_t, census.queue)[census.queue.count - 1] : NO_VERTEX;
+}
+
+static void link_cycle(uint32_t start) {
+    uint32_t closer = ITEMS(struct cycle, census.cycles)[VERTEX(start).external].closer;
+    struct wm_link *link = &table->links[VERTEX(start).link];
+    if (!closer || link->closer) return;
+    link_path(closer);
+    link->closer = VERTEX(closer).link;
+    link->closing_edge = edge_name(closer, OBJECT(start));
+}
+
+void write_results(void) {
+    struct wm_census *result = &table->header.census;
+    memset(link_heads, 0, sizeof link_heads);
+    result->links = 1;
+    for (size_t i = 0; i < census.targets.count && result->labels < WM_LABELS; i++) {
+        const struct target *target = &ITEMS(struct target, census.targets)[i];
+        if (target->kind == WM_ARENA) continue;
+        uint32_t root = link_path(target->owner);
+        if (root && VERTEX(root).is_cycle_start) link_cycle(root);
+        table->labels[result->labels++] =
+            (struct wm_label){target->slot, target->serial, VERTEX(target->owner).link, target->reach, target->hops};
+    }
+}

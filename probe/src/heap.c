@@ -1,0 +1,154 @@
+// The malloc family. Each hook forwards to the job's own allocator, and samples by bytes.
+#include "probe.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+// A process gets a table only after this many samples, so that shell commands and other brief children stay free.
+#define SAMPLES_BEFORE_TABLE 8
+
+static void *first_malloc(size_t size);
+static void *first_calloc(size_t count, size_t size);
+static void *first_realloc(void *block, size_t size);
+static void first_free(void *block);
+
+static struct {
+    void *(*malloc)(size_t);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void (*free)(void *);
+} real = {first_malloc, first_calloc, first_realloc, first_free};
+
+// dlsym may call calloc, and copes when that fails.
+static bool resolve(void) {
+    if (self.resolving) return false;
+    real.free = next_symbol("free");
+    real.realloc = next_symbol("realloc");
+    real.calloc = next_symbol("calloc");
+    real.malloc = next_symbol("malloc");
+    return true;
+}
+
+static void *first_malloc(size_t size) { return resolve() ? real.malloc(size) : NULL; }
+static void *first_calloc(size_t count, size_t size) { return resolve() ? real.calloc(count, size) : NULL; }
+static void *first_realloc(void *block, size_t size) { return resolve() ? real.realloc(block, size) : NULL; }
+static void first_free(void *block) {
+    if (resolve()) real.free(block);
+}
+
+uintptr_t real_malloc_address(void) { return (uintptr_t)real.malloc; }
+
+HOOKS(posix_memalign) HOOKS(aligned_alloc) HOOKS(memalign) HOOKS(valloc)
+
+__attribute__((constructor)) static void resolve_early(void) { resolve(); }
+
+// Sampling points lie along each thread's stream of allocated bytes, at gaps drawn evenly from half to one and a
+// half intervals. A block weighs one interval for each point in it, which is unbiased. A block so large that it
+// must hold a point weighs its own size, and leaves the countdown alone.
+uint64_t sample_weight(uint64_t *countdown, uint64_t cost) {
+    struct wm_table *open = LOAD(table);
+    uint64_t interval = open ? open->header.interval : FIRST_INTERVAL;
+    if (cost >= interval + interval / 2) return cost;
+    if (!*countdown) {
+        // A new thread starts at a random place in a gap; with a whole gap, brief threads would never be sampled.
+        uint64_t a = random_below(interval), b = random_below(interval);
+        *countdown = 1 + (random_below(2) ? a / 2 : interval / 2 + (a < b ? a : b));
+    }
+    uint64_t weight = 0;
+    for (; *countdown <= cost; weight += interval) *countdown += interval / 2 + random_below(interval);
+    *countdown -= cost;
+    return weight;
+}
+
+// What glibc takes for a request: a size word, rounded up to 16 bytes.
+static inline uint64_t cost_of(size_t size) { return (size + 23) & ~(uint64_t)15; }
+
+static inline bool unsampled(size_t size) {
+    uint64_t cost = cost_of(size);
+    if (unlikely(cost >= self.countdown)) return false;
+    self.countdown -= cost;
+    return true;
+}
+
+static bool wants_table(uint64_t weight) {
+    static uint64_t sampled;
+    return __atomic_add_fetch(&sampled, weight, __ATOMIC_RELAXED) >= SAMPLES_BEFORE_TABLE * FIRST_INTERVAL;
+}
+
+static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
+    if (!block || self.busy || self.resolving) return block;
+    if (switched_off()) {
+        self.countdown = UINT64_MAX;
+        return block;
+    }
+    uint64_t small_weight = self.small_weight;
+    self.small_weight = 0;
+    uint64_t weight = small_weight ? small_weight : sample_weight(&self.countdown, cost_of(size));
+    bool in_python = false;
+    if (weight && enter(LOAD(table) || !wants_table(weight) ? IF_OPEN : OPENING)) {
+        uint32_t stack = current_stack(small_weight ? 0 : caller);
+        add_block(small_weight ? WM_SMALL : WM_MALLOC, (uintptr_t)block, size, weight, stack);
+        in_python = table->nodes[small_weight ? stack : table->nodes[stack].parent].file;
+        leave();
+    }
+    python_poll(in_python);
+    // Come back at the next allocation, so that the agent is in place before the script's first line.
+    if (python_starting()) self.countdown = 0;
+    return block;
+}
+
+// Runs before the block is released: afterwards another thread may own the address.
+static NOINLINE void forget(void *address) {
+    if (!enter(IF_OPEN)) return;
+    struct wm_block *block = find_block((uintptr_t)address, SAMPLES);
+    if (block) {
+        // A place that is freed again overwrites its own entry, so a line that only churns takes few entries.
+        if (block->kind == WM_MALLOC)
+            table->freed[mix(block->address >> 16, 0) % WM_FREED] =
+                (struct wm_freed){block->address, block->size, block->weight, block->stack, ++table->header.serial};
+        remove_block(block);
+    }
+    leave();
+}
+
+EXPORT void free(void *block) {
+    if (unlikely(maybe_tracked((uintptr_t)block))) forget(block);
+    real.free(block);
+}
+
+EXPORT void *malloc(size_t size) {
+    if (likely(unsampled(size))) return real.malloc(size);
+    return sample(real.malloc(size), size, CALLER);
+}
+
+EXPORT void *calloc(size_t count, size_t size) {
+    if (likely(unsampled(count * size))) return real.calloc(count, size);
+    return sample(real.calloc(count, size), count * size, CALLER);
+}
+
+EXPORT void *realloc(void *block, size_t size) {
+    if (unlikely(maybe_tracked((uintptr_t)block))) forget(block);
+    if (likely(unsampled(size))) return real.realloc(block, size);
+    return sample(real.realloc(block, size), size, CALLER);
+}
+
+EXPORT int posix_memalign(void **block, size_t alignment, size_t size) {
+    int failure = NEXT(posix_memalign)(block, alignment, size);
+    if (!failure && !unsampled(size)) sample(*block, size, CALLER);
+    return failure;
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size) {
+    void *block = NEXT(aligned_alloc)(alignment, size);
+    return unsampled(size) ? block : sample(block, size, CALLER);
+}
+
+EXPORT void *memalign(size_t alignment, size_t size) {
+    void *block = NEXT(memalign)(alignment, size);
+    return unsampled(size) ? block : sample(block, size, CALLER);
+}
+
+EXPORT void *valloc(size_t size) {
+    void *block = NEXT(valloc)(size);
+    return unsampled(size) ? block : sample(block, size, CALLER);
+}

@@ -1,0 +1,31 @@
+// Which stack loaded each library, so that its pages are charged to the import that brought it in.
+#include "probe.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+HOOKS(dlopen)
+
+static int note_library(struct dl_phdr_info *library, size_t, void *) {
+    uintptr_t address = (uintptr_t)library->dlpi_phdr;
+    if (!enter(IF_OPEN)) return 1;
+    if (!find_block(address, KIND(WM_LIBRARY))) add_block(WM_LIBRARY, address, 0, 0, table->header.last_dlopen);
+    leave();
+    return 0;
+}
+
+// dlopen searches the run path of its caller, so the hook must leave no frame behind, and cannot see the result.
+// Each call therefore settles what the one before it loaded; whymem gives the rest to `last_dlopen`.
+static NOINLINE void before_dlopen(void) {
+    if (!python_present() || !enter(IF_OPEN)) return;
+    leave();
+    dl_iterate_phdr(note_library, NULL);
+    if (!enter(IF_OPEN)) return;
+    table->header.last_dlopen = current_stack(0);
+    leave();
+}
+
+EXPORT void *dlopen(const char *path, int flags) {
+    if (path && !(flags & RTLD_NOLOAD) && !forked()) before_dlopen();
+    __attribute__((musttail)) return NEXT(dlopen)(path, flags);
+}

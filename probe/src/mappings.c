@@ -1,0 +1,87 @@
+// mmap and its kin. glibc's malloc and the loader call the kernel directly, so their mappings are not seen here.
+#include "probe.h"
+
+#include <stdarg.h>
+#include <sys/mman.h>
+
+// A smaller mapping does not make a table by itself: every dynamic program maps its locale.
+#define NOTABLE_MAPPING (1 << 20)
+
+HOOKS(mmap) HOOKS(munmap) HOOKS(mremap)
+
+static uint64_t whole_pages(uint64_t size) {
+    uint64_t page = (uint64_t)getpagesize();
+    return (size + page - 1) & ~(page - 1);
+}
+
+static void remember(enum wm_block_kind kind, void *address, size_t size, uintptr_t caller) {
+    if (address == MAP_FAILED || !enter(size >= NOTABLE_MAPPING ? OPENING : IF_OPEN)) return;
+    add_block(kind, (uintptr_t)address, whole_pages(size), whole_pages(size), current_stack(caller));
+    leave();
+    python_poll(false);
+}
+
+static void cut(struct wm_block *block, uintptr_t start, uintptr_t end) {
+    struct wm_block was = *block;
+    uintptr_t was_end = was.address + was.size;
+    remove_block(block);
+    if (was.address < start) add_block(was.kind, was.address, start - was.address, start - was.address, was.stack);
+    if (was_end > end) add_block(was.kind, end, was_end - end, was_end - end, was.stack);
+}
+
+// Returns the kind of what was there, or WM_UNUSED.
+static enum wm_block_kind forget(void *address, size_t size) {
+    uintptr_t start = (uintptr_t)address, end = start + whole_pages(size);
+    enum wm_block_kind kind = WM_UNUSED;
+    if (!enter(IF_OPEN)) return kind;
+    struct wm_block *block = find_block(start, REGIONS);
+    if (block && block->size >= end - start) {
+        kind = block->kind;
+        cut(block, start, end);
+    } else {
+        for (block = table->blocks; block < table->blocks + table->header.blocks; block++) {
+            if (!(KIND(block->kind) & REGIONS) || block->address >= end || block->address + block->size <= start) continue;
+            kind = block->kind;
+            cut(block, start, end);
+        }
+    }
+    leave();
+    return kind;
+}
+
+static inline void *map(void *hint, size_t size, int protection, int flags, int file, off_t offset, uintptr_t caller) {
+    if (unlikely(self.resolving)) return (void *)SYSCALL(SYS_mmap, hint, size, protection, flags, file, offset);
+    void *address = NEXT(mmap)(hint, size, protection, flags, file, offset);
+    bool is_private_memory = (flags & MAP_ANONYMOUS) && !(flags & MAP_SHARED);
+    // Allocators commit and release parts of a reservation with MAP_FIXED; the reservation stands for them all.
+    if (!(flags & (MAP_FIXED | MAP_STACK)))
+        remember(!is_private_memory ? WM_FILE : self.in_arena ? WM_ARENA : WM_MAPPED, address, size, caller);
+    return address;
+}
+
+EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int file, off_t offset) {
+    return map(hint, size, protection, flags, file, offset, CALLER);
+}
+
+EXPORT void *mmap64(void *hint, size_t size, int protection, int flags, int file, off64_t offset) {
+    return map(hint, size, protection, flags, file, offset, CALLER);
+}
+
+EXPORT int munmap(void *address, size_t size) {
+    if (unlikely(self.resolving)) return (int)SYSCALL(SYS_munmap, address, size);
+    forget(address, size);
+    return NEXT(munmap)(address, size);
+}
+
+EXPORT void *mremap(void *address, size_t size, size_t new_size, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    void *target = va_arg(rest, void *);
+    va_end(rest);
+    enum wm_block_kind kind = forget(address, size);
+    void *moved = NEXT(mremap)(address, size, new_size, flags, flags & ~MREMAP_MAYMOVE ? target : NULL);
+    if (kind == WM_UNUSED) return moved;
+    if (moved == MAP_FAILED) remember(kind, address, size, CALLER);
+    else remember(kind, moved, new_size, CALLER);
+    return moved;
+}

@@ -1,0 +1,123 @@
+// What the parts of the probe know of each other.
+//
+// The probe runs inside malloc, in any thread, between fork and exec, and in signal handlers. So it allocates
+// nothing, makes its system calls directly (they are then no cancellation points), and leaves errno as it was.
+// It imports only symbols that musl has too.
+#pragma once
+
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "table.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define NOINLINE __attribute__((noinline))
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+#define CALLER ((uintptr_t)__builtin_return_address(0))
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define LOAD(x) __atomic_load_n(&(x), __ATOMIC_ACQUIRE)
+#define PUBLISH(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELEASE)
+
+// syscall() reads six longs, whatever it was given.
+#define SYSCALL6(n, a, b, c, d, e, f, ...) syscall(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define SYSCALL(...) SYSCALL6(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+// HOOKS(name) declares NEXT(name), the definition that our hook hides. It is looked up at load, since dlsym takes
+// the loader's lock and the first call may come after a fork; other constructors may need it even earlier.
+#define HOOKS(name)                                                                                                    \
+    static __typeof__(name) *next_##name;                                                                              \
+    __attribute__((constructor)) static void find_##name(void) { next_##name = next_symbol(#name); }
+#define NEXT(name) (likely(next_##name) ? next_##name : (find_##name(), next_##name))
+
+// One sample in 128 KiB puts the 95th-percentile error of a 150 MB site under 6%.
+#define FIRST_INTERVAL (128 * 1024)
+
+struct thread_state {
+    uint64_t countdown;    // bytes until this thread's next sample
+    uint64_t small_weight; // set while a sampled small object is on its way to malloc
+    uint64_t random;
+    uint32_t tid;
+    uint32_t origin; // the stack that started this thread
+    bool busy;       // inside the probe
+    bool in_arena;   // inside pymalloc's arena allocator
+    bool resolving;  // inside dlsym, which may allocate
+};
+extern __thread struct thread_state self __attribute__((tls_model("initial-exec")));
+
+static inline uint64_t mix(uint64_t a, uint64_t b) {
+    uint64_t x = (a ^ (b * 0x9e3779b97f4a7c15ULL)) * 0xd6e8feb86659fd93ULL;
+    return x ^ (x >> 32);
+}
+
+// system.c
+void *next_symbol(const char *name);
+bool readable(uintptr_t address);
+uint64_t now_nanoseconds(void);
+uint64_t random_below(uint64_t bound);
+
+// session.c. Everything below it needs the lock that enter() takes, unless it says otherwise.
+extern struct wm_table *table;
+extern struct private_index *lookup;
+enum entry { IF_OPEN, OPENING, FROM_VFORK };
+bool enter(enum entry how);
+void leave(void);
+bool switched_off(void); // these two need no lock
+bool forked(void);       // the loader's locks may be held by a thread that the fork left behind
+struct wm_event *begin_event(enum wm_event_kind kind, uintptr_t caller);
+void end_event(void);
+
+// What only the probe needs. It lies behind the table so that the job's own memory stays as it would be.
+#define FILTER_SIZE (1 << 20)
+struct frame_memo {
+    uint64_t key;
+    uint32_t node;
+};
+struct private_index {
+    uint8_t filter[FILTER_SIZE];
+    uint32_t block_heads[16384];
+    uint32_t node_heads[8192];
+    uint32_t text_heads[4096];
+    struct frame_memo memo[4096];
+    uint32_t spare_blocks;
+    uint32_t samples;
+    uint32_t peak_request;
+    int64_t live, peak;
+};
+
+// blocks.c
+extern uint8_t *filter;
+void reset_filter(void);
+static inline uint8_t *filter_cell(uint8_t *cells, uintptr_t address) {
+    return &cells[((address >> 6) + (address >> 26)) & (FILTER_SIZE - 1)];
+}
+static inline bool maybe_tracked(uintptr_t address) { return *filter_cell(filter, address); } // needs no lock
+void add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack);
+struct wm_block *find_block(uintptr_t address, unsigned kinds);
+void remove_block(struct wm_block *block);
+#define KIND(kind) (1u << (kind))
+#define SAMPLES (KIND(WM_MALLOC) | KIND(WM_SMALL))
+#define REGIONS (KIND(WM_MAPPED) | KIND(WM_ARENA) | KIND(WM_FILE))
+
+// stacks.c
+uint32_t intern_text(const char *text, size_t length);
+uint32_t intern_node(uint32_t parent, uint32_t file, uint32_t function, uint32_t line, uintptr_t address);
+uint32_t current_stack(uintptr_t caller);
+void set_phase(const char *name);
+
+// heap.c; needs no lock
+uintptr_t real_malloc_address(void);
+uint64_t sample_weight(uint64_t *countdown, uint64_t cost);
+
+// python_*.c
+uint32_t python_stack(uint32_t root);
+bool python_starting(void); // these four need no lock
+void python_poll(bool may_start_thread);
+void python_after_fork(void);
+bool python_present(void);
+void python_describe(void);

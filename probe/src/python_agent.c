@@ -1,0 +1,208 @@
+// Starts the agent, and gets the census to run. Inside malloc, Python's objects are half built, so both wait for
+// a pending call. Neither depends on PYTHONPATH or sitecustomize, and so neither is lost to -I, -E or -S.
+#include "python.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define PEEK_BYTES 1024
+// Only the main thread serves pending calls. If it has not within this time, it is probably waiting for the others.
+#define PATIENCE_NANOSECONDS 150000000
+// A program that links Python may never start it, and must not stay on the slow path. Python starts within 20,000.
+#define STARTING_ALLOCATIONS 50000
+
+static const char agent_source[] = {
+#embed "../agent.py"
+    , 0};
+
+static enum { WAITING, QUEUED, STARTED, STOPPED } agent;
+static unsigned flags, polls;
+static char description[sizeof table->header.interpreter];
+static uint32_t queued_request;
+static uint64_t queued_at;
+static bool helper_running;
+
+bool python_present(void) { return Py_IsInitialized && Py_AddPendingCall; }
+bool python_starting(void) { return python_present() && agent == WAITING && polls < STARTING_ALLOCATIONS; }
+
+void python_after_fork(void) {
+    queued_request = 0;
+    queued_at = 0;
+    helper_running = false;
+}
+
+void python_describe(void) {
+    memcpy(table->header.interpreter, description, sizeof description);
+    table->header.flags = (table->header.flags & ~(unsigned)(WM_HAS_STACKS | WM_HAS_CENSUS)) | flags;
+}
+
+static py_object *none(void) {
+    Py_IncRef(&_Py_NoneStruct);
+    return &_Py_NoneStruct;
+}
+
+// peek(address): the bytes there, as many as can be read.
+static py_object *peek(py_object *, py_object *argument) {
+    uintptr_t address = PyLong_AsUnsignedLongLongMask(argument);
+    size_t length = address % 8 || !readable(address) ? 0 : PEEK_BYTES;
+    if (length && !readable(address + length - 8)) length = PEEK_BYTES - (address + PEEK_BYTES) % 4096;
+    return PyErr_Occurred() ? NULL : PyBytes_FromStringAndSize((char *)address, (int64_t)length);
+}
+
+// try_layout(bytes): the line at which this layout finds the caller.
+static py_object *try_layout(py_object *, py_object *argument) {
+    uintptr_t line = 0;
+    if (PyBytes_Size(argument) == sizeof layout && enter(OPENING)) {
+        memcpy(&layout, PyBytes_AsString(argument), sizeof layout);
+        walks_frames = true;
+        line = table->nodes[python_stack(0)].line;
+        walks_frames = false;
+        leave();
+    }
+    return PyErr_Occurred() ? NULL : PyLong_FromVoidPtr((void *)line);
+}
+
+// begin(): the layout has proved itself.
+static py_object *begin(py_object *, py_object *) {
+    if (!enter(OPENING)) return none();
+    walks_frames = true;
+    flags |= WM_HAS_STACKS | (layout.generations > 0 ? WM_HAS_CENSUS : 0);
+    python_describe();
+    leave();
+    watch_pymalloc();
+    return none();
+}
+
+// describe(bytes): this interpreter's version.
+static py_object *describe(py_object *, py_object *argument) {
+    const char *text = PyBytes_AsString(argument);
+    if (!text) return NULL;
+    strncpy(description, text, sizeof description - 1);
+    flags |= WM_HAS_PYTHON;
+    if (enter(OPENING)) {
+        python_describe();
+        leave();
+    }
+    return none();
+}
+
+// mark(bytes): the phase from now on. mark(None): one more step.
+static py_object *mark(py_object *, py_object *argument) {
+    const char *name = argument == &_Py_NoneStruct ? NULL : PyBytes_AsString(argument);
+    if (PyErr_Occurred()) return NULL;
+    if (enter(OPENING)) {
+        if (name) set_phase(name);
+        else table->header.steps++;
+        leave();
+    }
+    return none();
+}
+
+// stop(), at exit: the interpreter is about to free the frames of daemon threads that may still allocate.
+static py_object *stop(py_object *, py_object *) {
+    bool entered = enter(IF_OPEN);
+    walks_frames = false;
+    __atomic_store_n(&agent, STOPPED, __ATOMIC_SEQ_CST);
+    if (entered) leave();
+    while (__atomic_load_n(&helper_running, __ATOMIC_SEQ_CST)) {
+        void *thread_state = PyEval_SaveThread();
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        PyEval_RestoreThread(thread_state);
+    }
+    return none();
+}
+
+static bool define(py_object *globals, const char *name, py_object *value) {
+    bool ok = value && PyDict_SetItemString(globals, name, value) == 0;
+    Py_DecRef(value);
+    return ok;
+}
+
+static int run_agent(void *) {
+    enum { NO_ARGUMENT = 4, ONE_ARGUMENT = 8, FILE_INPUT = 257, WITHOUT_DOCSTRINGS = 2 };
+    static py_method methods[] = {{"peek", peek, ONE_ARGUMENT, 0},  {"try_layout", try_layout, ONE_ARGUMENT, 0},
+                                  {"begin", begin, NO_ARGUMENT, 0}, {"describe", describe, ONE_ARGUMENT, 0},
+                                  {"mark", mark, ONE_ARGUMENT, 0},  {"stop", stop, NO_ARGUMENT, 0}};
+    agent = STARTED;
+    py_object *globals = PyDict_New();
+    bool ok = globals && PyDict_SetItemString(globals, "__builtins__", PyEval_GetBuiltins()) == 0 &&
+              define(globals, "THREAD_STATE", PyLong_FromVoidPtr(PyGILState_GetThisThreadState()));
+    for (size_t i = 0; ok && i < COUNT(methods); i++)
+        ok = define(globals, methods[i].name, PyCFunction_NewEx(&methods[i], NULL, NULL));
+    py_object *code = ok ? Py_CompileStringExFlags(agent_source, "<whymem>", FILE_INPUT, NULL, WITHOUT_DOCSTRINGS) : NULL;
+    Py_DecRef(code ? PyEval_EvalCode(code, globals, globals) : NULL);
+    Py_DecRef(code);
+    // The agent's own failure is swallowed; a KeyboardInterrupt that landed in it belongs to the job.
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
+    if (globals) PyDict_Clear(globals); // leave no cycle for the job's collector
+    Py_DecRef(globals);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static uint32_t open_request(void) {
+    struct wm_table *open = LOAD(table);
+    uint32_t request = open ? LOAD(open->control.census_request) : 0;
+    return open && request != LOAD(open->header.census.served) ? request : 0;
+}
+
+static int serve_request(void *) {
+    uint32_t request = open_request();
+    if (request && agent == STARTED && !take_census(request)) queued_request = 0; // ask again
+    return 0;
+}
+
+static void *serve_from_thread(void *) {
+    if (__atomic_load_n(&agent, __ATOMIC_SEQ_CST) == STARTED) {
+        int held = PyGILState_Ensure();
+        serve_request(NULL);
+        PyGILState_Release(held);
+    }
+    PUBLISH(helper_running, false);
+    return NULL;
+}
+
+// The thread lives for one census, and takes none of the job's signals.
+static void start_helper(void) {
+    if (__atomic_exchange_n(&helper_running, true, __ATOMIC_SEQ_CST)) return;
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&thread, NULL, serve_from_thread, NULL) == 0) pthread_detach(thread);
+    else PUBLISH(helper_running, false);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void ask_for_census(uint32_t request, bool may_start_thread) {
+    if (__atomic_exchange_n(&queued_request, request, __ATOMIC_RELAXED) != request) {
+        queued_at = now_nanoseconds();
+        Py_AddPendingCall(serve_request, NULL);
+        return;
+    }
+    // Only a process that has threads already gets one more: from 3.12, os.fork() warns when there are any.
+    if (may_start_thread && self.origin && now_nanoseconds() - queued_at > PATIENCE_NANOSECONDS) start_helper();
+}
+
+static bool is_supported_version(void) {
+    const char *version = Py_GetVersion ? Py_GetVersion() : "";
+    return version[0] == '3' && (version[2] >= '7' || version[3] != '.');
+}
+
+void python_poll(bool may_start_thread) {
+    if (!python_present() || self.busy || switched_off()) return;
+    uint32_t request = agent == STARTED && (flags & WM_HAS_CENSUS) ? open_request() : 0;
+    if (agent != WAITING && !request) return;
+    int saved = errno;
+    self.busy = true;
+    if (request) {
+        if (Py_IsInitialized()) ask_for_census(request, may_start_thread);
+    } else if (!Py_IsInitialized()) {
+        polls++;
+    } else if (__atomic_exchange_n(&agent, QUEUED, __ATOMIC_RELAXED) == WAITING && is_supported_version()) {
+        Py_AddPendingCall(run_agent, NULL);
+    }
+    self.busy = false;
+    errno = saved;
+}

@@ -1,0 +1,94 @@
+// Python's small objects, which pymalloc serves from arenas of its own.
+//
+// The line that asks for a new arena is rarely the one whose objects stay. So while the arenas grow, a sampled
+// object is requested as one byte more than pymalloc serves. It then comes from malloc, and free sees it die.
+#include "python.h"
+
+#define LARGEST_SMALL 512
+#define OLD_ARENA_SIZE (256 << 10) // until 3.9
+#define ARENA_SIZE (1 << 20)
+// After 64 MiB of small objects without one more arena they only churn, and the hook's few percent buy nothing.
+#define QUIET_SAMPLES 512
+
+enum { DOMAIN_MEMORY = 1, DOMAIN_OBJECT = 2 };
+
+static py_arena_allocator arenas;
+static py_allocator originals[3];
+static int64_t arena_count, most_arenas;
+static uint64_t countdown;
+static unsigned quiet_samples;
+
+static void set_hooks(bool armed);
+
+static NOINLINE size_t promote(size_t size, uint64_t cost) {
+    if (++quiet_samples > QUIET_SAMPLES || switched_off()) set_hooks(false);
+    self.small_weight = switched_off() ? 0 : sample_weight(&countdown, cost);
+    if (!self.small_weight) return size;
+    self.countdown = 0;
+    return LARGEST_SMALL + 1;
+}
+
+static inline size_t request_for(size_t size) {
+    uint64_t cost = (size + 15) & ~(uint64_t)15;
+    if (size - 1 >= LARGEST_SMALL) return size;
+    if (unlikely(cost >= countdown)) return promote(size, cost);
+    countdown -= cost;
+    return size;
+}
+
+// The hooks keep each domain's context and its free, so a caller that reads the allocator mid-change is still right.
+#define DOMAIN_HOOKS(domain)                                                                                           \
+    static void *malloc_##domain(void *context, size_t size) {                                                         \
+        return originals[domain].malloc(context, request_for(size));                                                   \
+    }                                                                                                                  \
+    static void *calloc_##domain(void *context, size_t count, size_t size) {                                           \
+        if (count != 1) return originals[domain].calloc(context, count, size);                                         \
+        return originals[domain].calloc(context, 1, request_for(size));                                                \
+    }                                                                                                                  \
+    static void *realloc_##domain(void *context, void *block, size_t size) {                                           \
+        return originals[domain].realloc(context, block, request_for(size));                                           \
+    }
+DOMAIN_HOOKS(DOMAIN_MEMORY)
+DOMAIN_HOOKS(DOMAIN_OBJECT)
+
+// Changes nothing if tracemalloc or another tool has put its own allocator in place.
+static void swap(int domain, py_allocator hooks, bool armed) {
+    py_allocator current, original = originals[domain];
+    hooks.context = original.context;
+    hooks.free = original.free;
+    PyMem_GetAllocator(domain, &current);
+    if (current.malloc == (armed ? original : hooks).malloc) PyMem_SetAllocator(domain, armed ? &hooks : &original);
+}
+
+static void set_hooks(bool armed) {
+    swap(DOMAIN_MEMORY, (py_allocator){0, malloc_DOMAIN_MEMORY, calloc_DOMAIN_MEMORY, realloc_DOMAIN_MEMORY, 0}, armed);
+    swap(DOMAIN_OBJECT, (py_allocator){0, malloc_DOMAIN_OBJECT, calloc_DOMAIN_OBJECT, realloc_DOMAIN_OBJECT, 0}, armed);
+}
+
+// From 3.11 frames come from here too, in smaller pieces. An arena also proves that pymalloc is in use: under
+// mimalloc a promoted object would never reach malloc.
+static bool is_arena(size_t size) { return size == ARENA_SIZE || size == OLD_ARENA_SIZE; }
+
+static void *allocate_arena(void *context, size_t size) {
+    self.in_arena = is_arena(size);
+    void *arena = arenas.allocate(context, size);
+    self.in_arena = false;
+    if (arena && is_arena(size) && ++arena_count > most_arenas) {
+        most_arenas = arena_count;
+        quiet_samples = 0;
+        set_hooks(walks_frames && !switched_off());
+    }
+    return arena;
+}
+
+static void free_arena(void *context, void *arena, size_t size) {
+    arena_count -= is_arena(size);
+    arenas.free(context, arena, size);
+}
+
+void watch_pymalloc(void) {
+    PyMem_GetAllocator(DOMAIN_MEMORY, &originals[DOMAIN_MEMORY]);
+    PyMem_GetAllocator(DOMAIN_OBJECT, &originals[DOMAIN_OBJECT]);
+    PyObject_GetArenaAllocator(&arenas);
+    PyObject_SetArenaAllocator(&(py_arena_allocator){arenas.context, allocate_arena, free_arena});
+}

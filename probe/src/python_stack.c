@@ -1,0 +1,85 @@
+// The Python stack of the calling thread. torch and ctypes allocate without the GIL, so this reads the frames
+// directly: they are this thread's own, and stand still while it is here.
+#include "python.h"
+
+// Deep imports reach 200 frames, and the user's own line is the outermost of them.
+#define MAX_FRAMES 512
+#define MAX_NAME 512
+
+struct py_layout layout;
+bool walks_frames;
+
+void *top_frame(void *thread_state) {
+    void *frame = FIELD(void *, thread_state, layout.state_frame);
+    return frame && layout.state_frame_hop >= 0 ? FIELD(void *, frame, layout.state_frame_hop) : frame;
+}
+
+// Null for the interpreter's own shim frames.
+py_object *code_of(void *frame) {
+    py_object *code = untagged(FIELD(uintptr_t, frame, layout.frame_code));
+    return code && code->type == &PyCode_Type ? code : NULL;
+}
+
+static int bytecode_offset(void *frame, py_object *code) {
+    if (layout.instruction_unit) return FIELD(int, frame, layout.frame_instruction) * (int)layout.instruction_unit;
+    return (int)(FIELD(char *, frame, layout.frame_instruction) - ((char *)code + layout.code_bytecode));
+}
+
+// PyUnicode_AsUTF8 would allocate. The result is cut at a whole character, and ends in a NUL.
+size_t utf8_of(py_object *text, char *buffer, size_t capacity) {
+    enum { STATE = 32, COMPACT = 1 << 5, ASCII = 1 << 6, UNDECODED_BYTES = 0xdc80 };
+    uint32_t state = text && text->type == &PyUnicode_Type ? FIELD(uint32_t, text, STATE) : 0;
+    int64_t length = state & COMPACT ? ((py_sized *)text)->size : 0;
+    unsigned width = state >> 2 & 7;
+    const unsigned char *data = (unsigned char *)text + (state & ASCII ? layout.ascii_data : layout.compact_data);
+    size_t used = 0;
+    for (int64_t i = 0; i < length && used + 5 <= capacity; i++) {
+        uint32_t c = width == 1 ? data[i] : width == 2 ? ((uint16_t *)data)[i] : ((uint32_t *)data)[i];
+        if (c < 0x80 || (c & ~0x7fu) == UNDECODED_BYTES) {
+            buffer[used++] = (char)c;
+            continue;
+        }
+        int following = c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
+        buffer[used++] = (char)(0xff80 >> following | c >> 6 * following);
+        while (following--) buffer[used++] = (char)(0x80 | (c >> 6 * following & 0x3f));
+    }
+    buffer[used] = 0;
+    return used;
+}
+
+uint32_t intern_string(py_object *text) {
+    static char buffer[MAX_NAME];
+    utf8_of(text, buffer, sizeof buffer);
+    return intern_text(buffer, strlen(buffer));
+}
+
+// Names and line numbers are slow to find, so a frame is first looked up by its addresses. Those of its names are
+// part of the key because a freed code object's address is soon used again.
+static uint32_t node_of(void *frame, py_object *code, uint32_t parent) {
+    int offset = bytecode_offset(frame, code);
+    py_object *file = FIELD(py_object *, code, layout.code_file), *name = FIELD(py_object *, code, layout.code_name);
+    if (file == name) return parent; // the shim under a constructor
+    uint64_t key = mix(mix((uintptr_t)code, (uint64_t)parent << 32 | (uint32_t)offset), mix((uintptr_t)file, (uintptr_t)name));
+    struct frame_memo *memo = &lookup->memo[key % COUNT(lookup->memo)];
+    if (memo->key != key) {
+        int line = PyCode_Addr2Line(code, offset);
+        uint32_t node = intern_node(parent, intern_string(file), intern_string(name), line > 0 ? (uint32_t)line : 0, 0);
+        *memo = (struct frame_memo){key, node};
+    }
+    return memo->node;
+}
+
+uint32_t python_stack(uint32_t root) {
+    static void *frames[MAX_FRAMES];
+    void *thread_state = walks_frames && Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+    if (!thread_state) return root;
+    size_t depth = 0;
+    for (void *frame = top_frame(thread_state); frame && depth < MAX_FRAMES;
+         frame = FIELD(void *, frame, layout.frame_previous))
+        frames[depth++] = frame;
+    while (depth--) {
+        py_object *code = code_of(frames[depth]);
+        if (code) root = node_of(frames[depth], code, root);
+    }
+    return root;
+}

@@ -1,0 +1,172 @@
+// The life of a process's table: made when first needed, handed to whymem, dropped at a fork.
+#include "probe.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define SHARED_SIZE (sizeof(struct wm_table) + sizeof(struct private_index))
+#define MEMFD_CLOEXEC 1
+
+struct wm_table *table;
+struct private_index *lookup;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct sockaddr_un recorder = {.sun_family = AF_UNIX};
+static socklen_t recorder_length;
+static enum { UNSTARTED, ON, OFF } state;
+static long owner;
+static bool is_fork;
+static int errno_at_entry;
+
+bool switched_off(void) { return state == OFF; }
+bool forked(void) { return is_fork; }
+
+// The name is abstract, so anyone could bind it once whymem has gone: talk only to our own user, or to root.
+static int connect_to_recorder(void) {
+    int socket = (int)SYSCALL(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (socket < 0) return -1;
+    struct ucred peer;
+    socklen_t length = sizeof peer;
+    if (SYSCALL(SYS_connect, socket, &recorder, recorder_length) == 0 &&
+        SYSCALL(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+        (peer.uid == 0 || peer.uid == geteuid()))
+        return socket;
+    SYSCALL(SYS_close, socket);
+    return -1;
+}
+
+// For kernels without memfd. A full /dev/shm would turn a write to the table into SIGBUS, so reserve it all.
+static int create_in_dev_shm(void) {
+    char path[] = "/dev/shm/whymem-table-XXXXXXXXXXXX";
+    for (char *letter = strchr(path, 'X'); *letter; letter++) *letter = (char)('a' + random_below(26));
+    int file = (int)SYSCALL(SYS_openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0) return -1;
+    SYSCALL(SYS_unlinkat, AT_FDCWD, path, 0);
+    if (SYSCALL(SYS_fallocate, file, 0, 0, SHARED_SIZE) == 0) return file;
+    SYSCALL(SYS_close, file);
+    return -1;
+}
+
+static int create_file(void) {
+    struct rlimit largest; // growing a file past this limit raises SIGXFSZ
+    if (getrlimit(RLIMIT_FSIZE, &largest) != 0 || largest.rlim_cur < SHARED_SIZE) return -1;
+    int file = (int)SYSCALL(SYS_memfd_create, "whymem-table", MEMFD_CLOEXEC);
+    if (file < 0) return create_in_dev_shm();
+    if (SYSCALL(SYS_ftruncate, file, SHARED_SIZE) == 0) return file;
+    SYSCALL(SYS_close, file);
+    return -1;
+}
+
+static bool send_file(int socket, int file) {
+    char byte = 0;
+    struct iovec payload = {&byte, 1};
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof file)];
+    } control = {.header = {.cmsg_len = CMSG_LEN(sizeof file), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &file, sizeof file);
+    struct msghdr message = {
+        .msg_iov = &payload, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    return SYSCALL(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == 1;
+}
+
+static void share(int socket, int file) {
+    struct wm_table *mapped = (void *)SYSCALL(SYS_mmap, 0, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (mapped == MAP_FAILED) return;
+    SYSCALL(SYS_madvise, mapped, SHARED_SIZE, MADV_DONTDUMP);
+    mapped->header = (struct wm_header){.magic = WM_MAGIC,
+                                        .image = getauxval(AT_RANDOM),
+                                        .allocator = real_malloc_address(),
+                                        .interval = FIRST_INTERVAL,
+                                        .blocks = 1,
+                                        .nodes = 1,
+                                        .text = 1};
+    if (!send_file(socket, file)) {
+        SYSCALL(SYS_munmap, mapped, SHARED_SIZE);
+        return;
+    }
+    lookup = (struct private_index *)(mapped + 1);
+    PUBLISH(table, mapped);
+    PUBLISH(filter, lookup->filter);
+    python_describe();
+}
+
+// Both descriptors are closed again, so the job's own stay as they were, and the kernel frees the table when the
+// job and whymem are both done with it, however they end.
+static void open_table(void) {
+    int socket = connect_to_recorder();
+    int file = socket < 0 ? -1 : create_file();
+    if (file >= 0) {
+        share(socket, file);
+        SYSCALL(SYS_close, file);
+    }
+    if (socket >= 0) SYSCALL(SYS_close, socket);
+    if (!table) state = OFF;
+}
+
+bool enter(enum entry how) {
+    if (self.busy || state != ON || (how != OPENING && !LOAD(table))) return false;
+    // A child of vfork or of a raw clone ran no fork handler, and would write to its parent's table.
+    if (how != FROM_VFORK && SYSCALL(SYS_getpid) != owner) return false;
+    self.busy = true;
+    int saved = errno;
+    pthread_mutex_lock(&lock);
+    errno_at_entry = saved;
+    if (!table && state == ON) open_table();
+    if (table) return true;
+    leave();
+    return false;
+}
+
+void leave(void) {
+    int saved = errno_at_entry;
+    pthread_mutex_unlock(&lock);
+    errno = saved;
+    self.busy = false;
+}
+
+struct wm_event *begin_event(enum wm_event_kind kind, uintptr_t caller) {
+    struct wm_event *event = &table->events[table->header.events % WM_EVENTS];
+    *event = (struct wm_event){.kind = kind, .stack = current_stack(caller)};
+    return event;
+}
+
+void end_event(void) { PUBLISH(table->header.events, table->header.events + 1); }
+
+static void after_fork_in_child(void) {
+    int saved = errno;
+    // A signal handler that forked may return into the probe, which then still needs the mapping.
+    if (self.busy) {
+        state = OFF;
+        if (table) SYSCALL(SYS_mmap, table, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
+    } else {
+        reset_filter();
+        if (table) SYSCALL(SYS_munmap, table, SHARED_SIZE);
+        table = NULL;
+        lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    }
+    owner = SYSCALL(SYS_getpid);
+    is_fork = true;
+    self.random = self.tid = self.origin = 0;
+    python_after_fork();
+    errno = saved;
+}
+
+__attribute__((constructor)) static void start(void) {
+    const char *name = getenv("WHYMEM_SOCKET");
+    size_t length = name ? strlen(name) : 0;
+    if (!length || length >= sizeof recorder.sun_path || pthread_atfork(NULL, NULL, after_fork_in_child) != 0) {
+        state = OFF;
+        return;
+    }
+    memcpy(recorder.sun_path + 1, name, length);
+    recorder_length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
+    owner = SYSCALL(SYS_getpid);
+    state = ON;
+}

@@ -1,0 +1,85 @@
+// Stacks and the names in them, each stored once.
+#include "probe.h"
+
+// operator new and std::string are a few small frames deep; a longer search would mostly meet stale addresses.
+#define CALLER_SEARCH_WORDS 96
+#define SMALLEST_PAGE 4096
+
+static char phase[128];
+
+// An entry is the offset of the next one in its chain, then the text and a NUL. Offset 0 is the empty text.
+uint32_t intern_text(const char *text, size_t length) {
+    if (!length) return 0;
+    uint64_t hash = length;
+    for (size_t i = 0; i < length; i++) hash = hash * 31 + (unsigned char)text[i];
+    uint32_t *head = &lookup->text_heads[mix(hash, 0) % COUNT(lookup->text_heads)];
+    for (uint32_t at = *head; at; memcpy(&at, table->text + at - sizeof at, sizeof at))
+        if (!strncmp(table->text + at, text, length) && !table->text[at + length]) return at;
+
+    uint32_t at = table->header.text + sizeof *head;
+    if (at + length + 1 > WM_TEXT) {
+        table->header.flags |= WM_STACKS_FULL;
+        return 0;
+    }
+    memcpy(table->text + at - sizeof *head, head, sizeof *head);
+    memcpy(table->text + at, text, length);
+    PUBLISH(table->header.text, (uint32_t)(at + length + 1));
+    return *head = at;
+}
+
+// When the tree is full, a new stack is known by the part of it that is there already.
+uint32_t intern_node(uint32_t parent, uint32_t file, uint32_t function, uint32_t line, uintptr_t address) {
+    uint64_t hash = mix(mix((uint64_t)parent << 32 | line, (uint64_t)file << 32 | function), address);
+    uint32_t *head = &lookup->node_heads[hash % COUNT(lookup->node_heads)];
+    for (uint32_t id = *head; id; id = table->nodes[id].next) {
+        const struct wm_node *node = &table->nodes[id];
+        if (node->parent == parent && node->line == line && node->file == file && node->function == function &&
+            node->address == address)
+            return id;
+    }
+    uint32_t id = table->header.nodes;
+    if (id == WM_NODES) {
+        table->header.flags |= WM_STACKS_FULL;
+        return parent;
+    }
+    table->nodes[id] = (struct wm_node){
+        .address = address, .parent = parent, .file = file, .function = function, .line = line, .next = *head};
+    PUBLISH(table->header.nodes, id + 1);
+    return *head = id;
+}
+
+static const struct wm_code_range *code_at(uintptr_t address) {
+    const struct wm_code_range *code = table->control.code;
+    uint64_t low = 0, high = LOAD(table->control.code_ranges);
+    if (high > WM_CODE_RANGES) return NULL;
+    while (low < high) {
+        uint64_t middle = (low + high) / 2;
+        if (address < code[middle].start) high = middle;
+        else if (address >= code[middle].end) low = middle + 1;
+        else return &code[middle];
+    }
+    return NULL;
+}
+
+// "libstdc++" would be the answer for every C++ library, so look up the stack for the code that called it.
+// Unwinders take the loader's lock, which can deadlock here; the nearest return address is nearly as good.
+__attribute__((no_sanitize("address"))) static uintptr_t past_runtime(uintptr_t caller) {
+    const struct wm_code_range *code = code_at(caller);
+    if (!code || !code->is_runtime) return caller;
+    bool passed_caller = false;
+    const uintptr_t *word = __builtin_frame_address(0);
+    for (int i = 0; i < CALLER_SEARCH_WORDS; i++, word++) {
+        if ((uintptr_t)word % SMALLEST_PAGE == 0 && !readable((uintptr_t)word)) break;
+        passed_caller |= *word == caller;
+        if (passed_caller && (code = code_at(*word)) && !code->is_runtime) return *word;
+    }
+    return caller;
+}
+
+uint32_t current_stack(uintptr_t caller) {
+    uint32_t stack = phase[0] ? intern_node(0, 0, intern_text(phase, strlen(phase)), 0, 0) : 0;
+    stack = python_stack(stack);
+    return caller ? intern_node(stack, 0, 0, 0, past_runtime(caller)) : stack;
+}
+
+void set_phase(const char *name) { strncpy(phase, name, sizeof phase - 1); }

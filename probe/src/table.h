@@ -1,0 +1,170 @@
+// The table: the one piece of memory that a process of the job shares with whymem.
+// The probe writes it; whymem writes only `struct wm_control`. probe/layout.go mirrors this file, and a test
+// compares the two.
+#pragma once
+
+#include <stdint.h>
+
+#define WM_MAGIC 0x31656c6261746d77ULL // "wmtable1"
+
+// Capacities. The table is sparse, so a process pays only for the entries that it has used.
+#define WM_BLOCKS 131072
+#define WM_NODES 65536
+#define WM_TEXT (1 << 20)
+#define WM_FREED 8192
+#define WM_EVENTS 1024
+#define WM_CODE_RANGES 1024
+#define WM_LINKS 16384
+#define WM_LABELS 65536
+
+enum wm_block_kind {
+    WM_UNUSED,
+    WM_MALLOC, // a sampled block of the C heap
+    WM_SMALL,  // a sampled Python object that pymalloc would have served
+    WM_MAPPED, // an anonymous private mapping
+    WM_ARENA,  // an arena of pymalloc
+    WM_FILE,   // a mapping of a file, or of shared memory
+    WM_THREAD, // a running thread; its address is its pthread_t, which lies in its stack
+    WM_LIBRARY, // a loaded library; its address lies in its first mapping
+};
+
+struct wm_block {
+    uint64_t address;
+    uint64_t size;
+    uint64_t weight; // the bytes that this sample stands for
+    uint32_t stack;
+    uint32_t thread; // the stack that started the thread which made it
+    uint32_t tid;
+    uint32_t serial;
+    uint32_t kind;
+    uint32_t next;
+};
+
+// Stacks form a tree, and a stack is known by its innermost node. Node 0 is the empty stack. A node is a Python
+// frame, a native caller (`address`), or a phase (`function` alone).
+struct wm_node {
+    uint64_t address;
+    uint32_t parent;
+    uint32_t file; // offsets into `text`
+    uint32_t function;
+    uint32_t line;
+    uint32_t next;
+    uint32_t epoch;  // `at_peak` holds only while this equals the header's; otherwise `live` has not moved since
+    int64_t live;    // the weight of this stack's blocks
+    int64_t at_peak; // the same, when the process last set a record
+};
+
+// Where a sampled block was, after it was freed.
+struct wm_freed {
+    uint64_t address;
+    uint64_t size;
+    uint64_t weight;
+    uint32_t stack;
+    uint32_t serial;
+};
+
+enum wm_event_kind { WM_FORKED = 1, WM_SPAWNED, WM_TMPFS_FILE };
+
+struct wm_event {
+    uint32_t kind;
+    uint32_t stack;
+    uint64_t id;     // the child's pid, or the file's inode
+    uint64_t amount; // the anonymous pages that a forked child inherits, or the file's device
+    char path[232];
+};
+
+struct wm_code_range {
+    uint64_t start;
+    uint64_t end;
+    uint64_t is_runtime; // libc or libstdc++, which allocate on behalf of their callers
+};
+
+enum wm_reach { WM_UNREACHED, WM_ROOTED, WM_EXTERNAL, WM_GARBAGE };
+enum wm_link_kind { WM_OBJECT, WM_MODULE, WM_FRAME, WM_INTERPRETER, WM_NAMESPACE, WM_VIEW };
+
+// One step of a holder's path. Objects that are held in the same way share their links.
+struct wm_link {
+    uint64_t length; // of a container or an array
+    uint32_t parent;
+    uint32_t edge;  // the attribute or variable of the parent that leads here
+    uint32_t type;  // offsets into `text`
+    uint32_t label; // a module's, function's or class's own name
+    uint32_t kind;
+    uint32_t count;  // the objects that share this link
+    uint32_t thread; // of a frame: the stack that started its thread
+    uint32_t closer; // of the first object of a cycle: the link that leads back to it
+    uint32_t closing_edge;
+    uint32_t next;
+};
+
+struct wm_label {
+    uint32_t slot;
+    uint32_t serial;
+    uint32_t link;
+    uint16_t reach;
+    uint16_t hops; // native structures between the Python object and the block
+};
+
+enum wm_census_status { WM_COMPLETE, WM_PYTHON_ONLY, WM_OUT_OF_TIME, WM_OUT_OF_MEMORY };
+
+struct wm_census {
+    uint32_t served; // the request that these results answer
+    uint32_t running;
+    uint32_t status;
+    uint32_t links;
+    uint32_t labels;
+    uint32_t unused;
+    uint64_t objects;
+    uint64_t pause_nanoseconds;
+    uint64_t scratch_bytes;
+    int64_t arrow_bytes; // live in Arrow's pool; -1 without pyarrow
+};
+
+struct wm_control {
+    uint32_t peak_request; // a change starts a new peak from the present level
+    uint32_t census_request;
+    uint64_t max_pause_nanoseconds;
+    uint64_t max_scratch_bytes;
+    uint64_t code_ranges;
+    struct wm_code_range code[WM_CODE_RANGES];
+};
+
+enum wm_flags {
+    WM_HAS_PYTHON = 1,
+    WM_HAS_STACKS = 2,
+    WM_HAS_CENSUS = 4,
+    WM_STACKS_FULL = 8,
+    WM_BLOCKS_FULL = 16,
+};
+
+struct wm_header {
+    uint64_t magic;
+    uint64_t image;     // an address in the first stack, which tells this program from one that it execs
+    uint64_t allocator; // the address of the real malloc
+    uint64_t interval;  // mean bytes between samples
+    uint64_t changes;
+    uint64_t events;
+    uint64_t steps;
+    uint32_t flags;
+    uint32_t blocks; // these three count the entries used so far
+    uint32_t nodes;
+    uint32_t text;
+    uint32_t epoch;
+    uint32_t serial;
+    uint32_t last_dlopen; // a stack
+    uint32_t unused;
+    struct wm_census census;
+    char interpreter[32]; // Python's version
+};
+
+struct wm_table {
+    struct wm_header header;
+    struct wm_control control;
+    struct wm_event events[WM_EVENTS];
+    struct wm_freed freed[WM_FREED];
+    struct wm_block blocks[WM_BLOCKS];
+    struct wm_node nodes[WM_NODES];
+    char text[WM_TEXT];
+    struct wm_link links[WM_LINKS];
+    struct wm_label labels[WM_LABELS];
+};

@@ -1,0 +1,124 @@
+// Threads and children, each with the stack that started it.
+#include "probe.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdlib.h>
+
+HOOKS(pthread_create) HOOKS(fork) HOOKS(execv) HOOKS(execve) HOOKS(posix_spawn) HOOKS(posix_spawnp)
+
+#pragma weak dlvsym
+
+struct launch {
+    void *(*routine)(void *);
+    void *argument;
+    uint32_t origin;
+};
+
+static pthread_key_t ending;
+static bool sees_endings;
+
+static void end_thread(void *handle) {
+    if (!enter(IF_OPEN)) return;
+    struct wm_block *block = find_block((uintptr_t)handle, KIND(WM_THREAD));
+    if (block) remove_block(block);
+    leave();
+}
+
+static void *begin_thread(void *data) {
+    struct launch launch = *(struct launch *)data;
+    free(data);
+    self.origin = launch.origin;
+    void *handle = (void *)pthread_self();
+    if (pthread_setspecific(ending, handle) == 0 && enter(IF_OPEN)) {
+        add_block(WM_THREAD, (uintptr_t)handle, 0, 0, launch.origin);
+        leave();
+    }
+    return launch.routine(launch.argument);
+}
+
+EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *), void *argument) {
+    if (!sees_endings || !enter(OPENING)) return NEXT(pthread_create)(thread, attributes, routine, argument);
+    uint32_t origin = current_stack(CALLER);
+    leave();
+    struct launch *launch = malloc(sizeof *launch);
+    if (!launch) return NEXT(pthread_create)(thread, attributes, routine, argument);
+    *launch = (struct launch){routine, argument, origin};
+    int failure = NEXT(pthread_create)(thread, attributes, begin_thread, launch);
+    if (failure) free(launch);
+    return failure;
+}
+
+// statm begins with the size, the resident pages, and those of them that belong to files.
+static uint64_t anonymous_pages(void) {
+    char text[96] = {0};
+    int file = (int)SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return 0;
+    SYSCALL(SYS_read, file, text, sizeof text - 1);
+    SYSCALL(SYS_close, file);
+    uint64_t pages[3] = {0};
+    const char *at = text;
+    for (size_t i = 0; i < COUNT(pages) && *at; i++, at++)
+        for (; *at >= '0' && *at <= '9'; at++) pages[i] = pages[i] * 10 + (uint64_t)(*at - '0');
+    return pages[1] - pages[2];
+}
+
+static void note_child(enum entry how, enum wm_event_kind kind, long pid, uintptr_t caller) {
+    if (!enter(how)) return;
+    struct wm_event *event = begin_event(kind, caller);
+    event->id = (uint64_t)pid;
+    event->amount = kind == WM_FORKED ? anonymous_pages() : 0;
+    end_event();
+    leave();
+}
+
+static enum entry for_children(void) { return python_present() ? OPENING : IF_OPEN; }
+
+EXPORT pid_t fork(void) {
+    pid_t pid = NEXT(fork)();
+    if (pid > 0) note_child(for_children(), WM_FORKED, pid, CALLER);
+    return pid;
+}
+
+// vfork cannot be wrapped in C, and Python's subprocess uses it. Its child runs on its parent's thread until it
+// execs, so that is the moment to read the stack.
+static void note_exec(uintptr_t caller) {
+    if (python_present()) note_child(FROM_VFORK, WM_SPAWNED, SYSCALL(SYS_getpid), caller);
+}
+
+EXPORT int execv(const char *path, char *const arguments[]) {
+    note_exec(CALLER);
+    return NEXT(execv)(path, arguments);
+}
+
+EXPORT int execve(const char *path, char *const arguments[], char *const environment[]) {
+    note_exec(CALLER);
+    return NEXT(execve)(path, arguments, environment);
+}
+
+#define SPAWN_HOOK(name)                                                                                               \
+    EXPORT int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,                           \
+                    const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[]) {         \
+        pid_t child;                                                                                                   \
+        int failure = NEXT(name)(&child, path, actions, attributes, arguments, environment);                           \
+        if (failure) return failure;                                                                                   \
+        if (pid) *pid = child;                                                                                         \
+        note_child(for_children(), WM_SPAWNED, child, CALLER);                                                         \
+        return 0;                                                                                                      \
+    }
+SPAWN_HOOK(posix_spawn)
+SPAWN_HOOK(posix_spawnp)
+
+__attribute__((constructor)) static void start(void) {
+    sees_endings = pthread_key_create(&ending, end_thread) == 0;
+#ifdef __x86_64__
+    // Before glibc 2.36, dlsym gives the oldest posix_spawn, which runs a file of unknown format as a shell script.
+    void *spawn = dlvsym ? dlvsym(RTLD_NEXT, "posix_spawn", "GLIBC_2.15") : NULL;
+    void *spawnp = dlvsym ? dlvsym(RTLD_NEXT, "posix_spawnp", "GLIBC_2.15") : NULL;
+    if (spawn && next_posix_spawn == dlvsym(RTLD_NEXT, "posix_spawn", "GLIBC_2.2.5")) next_posix_spawn = spawn;
+    if (spawnp && next_posix_spawnp == dlvsym(RTLD_NEXT, "posix_spawnp", "GLIBC_2.2.5")) next_posix_spawnp = spawnp;
+#endif
+    dlerror(); // a symbol that this libc lacks must not become the job's error
+}
