@@ -21,7 +21,7 @@ type Location struct {
 }
 
 // Lookup describes the call that returns to offset.
-func Lookup(path string, offset uint64) Location {
+func Lookup(path string, offset uint64, withLine bool) Location {
 	file, err := elf.Open(path)
 	if err != nil || offset == 0 {
 		return Location{}
@@ -30,7 +30,10 @@ func Lookup(path string, offset uint64) Location {
 	for _, segment := range file.Progs {
 		if segment.Type == elf.PT_LOAD && offset >= segment.Off && offset < segment.Off+segment.Filesz {
 			call := offset - segment.Off + segment.Vaddr - 1
-			location := sourceLine(file, call)
+			var location Location
+			if withLine {
+				location = sourceLine(file, call)
+			}
 			location.Function = demangle.Filter(function(file, call), demangle.NoParams, demangle.NoTemplateParams)
 			return location
 		}

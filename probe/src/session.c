@@ -158,10 +158,19 @@ static void after_fork_in_child(void) {
     errno = saved;
 }
 
+// glibc's pthread_atfork is a wrapper that is linked in, and would import a symbol that musl lacks.
+static bool on_fork(void (*in_child)(void)) {
+    typedef void (*handler)(void);
+    int (*glibc)(handler, handler, handler, void *) = next_symbol("__register_atfork");
+    if (glibc) return glibc(NULL, NULL, in_child, NULL) == 0;
+    int (*musl)(handler, handler, handler) = next_symbol("pthread_atfork");
+    return musl && musl(NULL, NULL, in_child) == 0;
+}
+
 __attribute__((constructor)) static void start(void) {
     const char *name = getenv("WHYMEM_SOCKET");
     size_t length = name ? strlen(name) : 0;
-    if (!length || length >= sizeof recorder.sun_path || pthread_atfork(NULL, NULL, after_fork_in_child) != 0) {
+    if (!length || length >= sizeof recorder.sun_path || !on_fork(after_fork_in_child)) {
         state = OFF;
         return;
     }

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"whymem/internal/compare"
+	"whymem/internal/view/text"
+)
+
+func diffCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:                   "diff [flags] RECORDING RECORDING...",
+		Short:                 "Show runs side by side, and what accounts for the difference from the first",
+		Example:               "  whymem diff before.wm after.wm",
+		DisableFlagsInUseLine: true,
+		RunE: func(_ *cobra.Command, paths []string) error {
+			if len(paths) < 2 {
+				return errors.New("diff needs at least two recordings")
+			}
+			var inputs []compare.Input
+			for _, given := range paths {
+				path, err := findRecording(given)
+				if err != nil {
+					return failed(err)
+				}
+				report, err := diagnoseFile(path)
+				if err != nil {
+					return failed(err)
+				}
+				for _, warning := range report.Warnings {
+					say("warning: %s: %s", path, warning)
+				}
+				inputs = append(inputs, compare.Input{Recording: path, Report: report})
+			}
+			comparison := compare.Runs(inputs)
+			if asJSON {
+				return failed(writeJSON(os.Stdout, comparison))
+			}
+			_, err := fmt.Print(text.Comparison(comparison, styleFor(os.Stdout)))
+			return failed(err)
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print the comparison as JSON")
+	return command
+}

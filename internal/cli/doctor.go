@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"whymem/internal/doctor"
+	"whymem/internal/view/text"
+)
+
+func doctorCommand() *cobra.Command {
+	var python string
+	command := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Say what works on this machine, and why not",
+		Example: "  whymem doctor\n  whymem doctor --python .venv/bin/python",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			rows := [][]string{{"ok", "whymem", version() + " on Linux " + kernelRelease()}}
+			for _, check := range doctor.Examine(python) {
+				rows = append(rows, []string{string(check.Outcome), check.Subject, check.Detail})
+			}
+			_, err := fmt.Fprint(os.Stdout, text.Table(rows))
+			return failed(err)
+		},
+	}
+	command.Flags().StringVar(&python, "python", "python3", "the `interpreter` to try the probe in")
+	return command
+}

@@ -1,0 +1,88 @@
+// Package cli is whymem's commands: their flags, and the wiring of the other packages.
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"whymem/internal/scrub"
+	"whymem/internal/view/text"
+)
+
+// The exit codes of every command but run, which passes on the job's.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// exitError is an error with its exit code. Any other error is a mistake on the command line.
+type exitError struct {
+	code int
+	error
+}
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exitError{exitFailed, err}
+}
+
+// Main runs a command line and returns the exit code.
+func Main(arguments []string) int {
+	root := &cobra.Command{
+		Use:   "whymem",
+		Short: "whymem says why a job's memory grows",
+		Example: `  whymem run -- python train.py
+  whymem report
+  whymem explain allocator-slack`,
+		Version:       version(),
+		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
+	}
+	root.AddCommand(runCommand(), reportCommand(), diffCommand(), explainCommand(), doctorCommand())
+	root.SetArgs(arguments)
+	command, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	var exit exitError
+	if errors.As(err, &exit) {
+		say("%v", err)
+		return exit.code
+	}
+	say("%v; see: %s --help", err, command.CommandPath())
+	if command.Name() == "run" {
+		return exitRunFailed
+	}
+	return exitUsage
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" && build.Main.Version != "(devel)" {
+		return build.Main.Version
+	}
+	return "0.1.0"
+}
+
+// say writes one line of whymem's own to stderr.
+func say(format string, arguments ...any) {
+	fmt.Fprintln(os.Stderr, "whymem: "+scrub.Text(fmt.Sprintf(format, arguments...)))
+}
+
+func styleFor(out *os.File) text.Style {
+	return text.Style{Color: term.IsTerminal(int(out.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}
+
+func writeJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

@@ -1,0 +1,111 @@
+package collect
+
+import (
+	"cmp"
+	"slices"
+
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/table"
+)
+
+const (
+	// mostBlamed is more sites than anyone reads.
+	mostBlamed = 24
+	// blocksChecked bounds the pagemap reads of one blame; beyond it, small blocks are picked evenly.
+	blocksChecked = 512
+)
+
+func (c *Collector) writeBlame(blame record.Blame, p *process, sites map[record.StackID]int64) {
+	for stack, bytes := range sites {
+		if bytes > 0 {
+			blame.Sites = append(blame.Sites, record.Amount{Source: record.Source{Stack: stack}, Bytes: bytes})
+		}
+	}
+	if len(blame.Sites) == 0 {
+		return
+	}
+	slices.SortFunc(blame.Sites, func(a, b record.Amount) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	blame.Time, blame.Process, blame.Sites = c.now, p.ID, blame.Sites[:min(len(blame.Sites), mostBlamed)]
+	for _, site := range blame.Sites {
+		c.stacks.write(site.Stack)
+	}
+	c.Out.Add(record.Line{Blame: &blame})
+}
+
+// cover marks a span as taken, and returns how many of its bytes were not yet.
+func (s *spans) cover(added span) uint64 {
+	first, _ := s.find(added.start)
+	fresh, merged, last := added.end-added.start, added, first
+	for ; last < len(*s) && (*s)[last].start < added.end; last++ {
+		old := (*s)[last]
+		fresh -= min(old.end, added.end) - max(old.start, added.start)
+		merged = span{min(merged.start, old.start), max(merged.end, old.end)}
+	}
+	*s = slices.Replace(*s, first, last, merged)
+	return fresh
+}
+
+// blameFreed finds who last used the heap that is now free and still resident. Counting freed bytes instead would
+// blame whichever line churns most.
+func (c *Collector) blameFreed(p *process, heaps spans, threadHeaps int) {
+	var taken spans
+	for _, s := range p.heap.slots {
+		if s.Kind == table.Malloc && s.Size >= smallestMeasured && s.source.Kind != "" {
+			taken.cover(span{s.Address, s.Address + s.Size})
+		}
+	}
+	freed := slices.DeleteFunc(p.table.Freed(), func(f table.Freed) bool {
+		_, inHeap := heaps.find(f.Address)
+		return !inHeap || f.Size > largestBlock
+	})
+	slices.SortFunc(freed, func(a, b table.Freed) int { return cmp.Compare(b.Serial, a.Serial) })
+	sites := map[record.StackID]int64{}
+	var total, inThreadHeaps float64
+	for i, block := range freed {
+		bytes := float64(taken.cover(span{block.Address, block.Address + block.Size})) / float64(block.Size) * float64(block.Weight)
+		if bytes > 0 && i < blocksChecked && block.Size >= smallestMeasured {
+			if share, ok := p.handle.Share(block.Address, block.Size, 4, procfs.Page.Present); ok {
+				bytes *= share
+			}
+		}
+		sites[c.stacks.of(p, block.Stack)] += int64(bytes)
+		total += bytes
+		if m := p.maps.Find(block.Address); m != nil && m.Path != "[heap]" && p.Allocator == glibc {
+			inThreadHeaps += bytes
+		}
+	}
+	c.writeBlame(record.Blame{Topic: record.FreedBlocks, ThreadArenas: threadHeaps, InThreadArenas: inThreadHeaps / max(total, 1)}, p, sites)
+}
+
+// blameCopied finds which of the parent's blocks have become the child's own pages.
+func (c *Collector) blameCopied(child *process) {
+	slots := child.parent.heap.slots
+	stride := len(slots)/blocksChecked + 1
+	sites := map[record.StackID]int64{}
+	for i, s := range slots {
+		weight := float64(s.resident)
+		if s.Size < suddenChange {
+			if weight *= float64(stride); i%stride != 0 {
+				continue
+			}
+		}
+		if weight == 0 || s.Serial > child.parentSerial || (s.Kind != table.Malloc && s.Kind != table.Small && s.Kind != table.Mapped) {
+			continue
+		}
+		if c.tellsExclusive {
+			share, _ := child.handle.Share(s.Address, s.Size, 32, procfs.Page.Exclusive)
+			weight *= share
+		}
+		sites[s.source.Stack] += int64(weight)
+	}
+	c.writeBlame(record.Blame{Topic: record.CopiedPages}, child, sites)
+}
+
+func (c *Collector) blameBurst(p *process) {
+	sites := map[record.StackID]int64{}
+	for node, bytes := range p.burstsBy {
+		sites[c.stacks.of(p, node)] += bytes
+	}
+	c.writeBlame(record.Blame{Topic: record.BurstBlocks}, p, sites)
+}

@@ -1,0 +1,208 @@
+package collect
+
+import (
+	"time"
+
+	"whymem/internal/record"
+	"whymem/internal/table"
+	"whymem/internal/units"
+)
+
+const (
+	// A census is taken once this much live memory has grown that no census has seen: the least that can be a
+	// finding. A site counts as seen until it has doubled.
+	unseenGrowth = 32 * units.MiB
+	// A site that set fewer records than this was loaded, and is not growing.
+	fewestRecords = 4
+	// A site under this size may be one of many stacks that grow together, each too seldom to set records.
+	smallSite = 2 * units.MiB
+	// All pauses together take at most this long, plus this share of the run.
+	pauseAllowance = 2 * time.Second
+	pauseShare     = 0.005
+	// With less time than this a census of any real job would only give up.
+	shortestPause = 20 * time.Millisecond
+	// The census's scratch memory may take this share of what is left before the limit.
+	scratchShare = 4
+	// A request that is this many seconds old no longer holds back the other processes.
+	requestPatience = 1.0
+)
+
+// censusPlan is the budget of the whole job.
+type censusPlan struct {
+	paused      time.Duration
+	requestedAt float64
+}
+
+type siteHistory struct {
+	highest, seen int64
+	records       int
+}
+
+// censusState is one process's part in it.
+type censusState struct {
+	sites   map[record.Source]*siteHistory
+	whole   siteHistory
+	unseen  int64
+	waiting bool
+	// needs is the pause that the next census must be allowed, after one has run out of time.
+	needs time.Duration
+}
+
+func (h *siteHistory) observe(bytes int64) {
+	if bytes > h.highest+h.highest/100 {
+		h.highest = bytes
+		h.records++
+	}
+}
+
+// liveSites visits what a census could explain. Small objects that went unsampled count as one more site.
+func (c *Collector) liveSites(p *process, visit func(*siteHistory, int64)) {
+	state := &p.census
+	if state.sites == nil {
+		state.sites = map[record.Source]*siteHistory{}
+	}
+	site := func(source record.Source, bytes int64) {
+		if state.sites[source] == nil {
+			state.sites[source] = &siteHistory{}
+		}
+		visit(state.sites[source], bytes)
+	}
+	for source, amount := range p.heap.amounts {
+		isLive := source.Kind == record.Malloc || source.Kind == record.Small || source.Kind == record.Mapped
+		if isLive && !c.stacks.inLibraryImport(source.Stack) {
+			site(source, amount.Bytes)
+		}
+	}
+	site(record.Source{}, int64(p.arenas.share*float64(p.heap.arenas))-p.heap.small)
+}
+
+func (c *Collector) countUnseen(p *process) {
+	var whole, large, small int64
+	c.liveSites(p, func(site *siteHistory, bytes int64) {
+		site.observe(bytes)
+		whole += bytes
+		if unseen := max(bytes-2*site.seen, 0); bytes < smallSite {
+			small += unseen
+		} else if site.records >= fewestRecords {
+			large += unseen
+		}
+	})
+	p.census.whole.observe(whole)
+	if p.census.unseen = large; p.census.whole.records >= fewestRecords {
+		p.census.unseen += small
+	}
+}
+
+// planCensus asks the process with the most unseen growth for a census, once the whole job has enough of it.
+func (c *Collector) planCensus() {
+	var most *process
+	var unseen int64
+	for _, p := range c.tree.ordered {
+		if !p.HasCensus || p.table == nil || c.MaxPause == 0 {
+			continue
+		}
+		if p.census.waiting {
+			if c.now-c.census.requestedAt < requestPatience {
+				return
+			}
+			continue
+		}
+		if p.heap.changed && !p.heap.importing {
+			c.countUnseen(p)
+		}
+		unseen += p.census.unseen
+		// Only a process that allocates will notice the request.
+		if p.heap.changed && (most == nil || p.census.unseen > most.census.unseen) {
+			most = p
+		}
+	}
+	if most == nil || unseen < unseenGrowth || most.census.unseen < smallSite {
+		return
+	}
+	allowed := min(c.MaxPause, max(pauseAllowance, c.MaxPause)+seconds(c.now*pauseShare)-c.census.paused)
+	if allowed < max(min(shortestPause, c.MaxPause), most.census.needs) {
+		return
+	}
+	most.table.RequestCensus(allowed, max(c.headroom/scratchShare, 0))
+	most.census.waiting, c.census.requestedAt = true, c.now
+}
+
+var (
+	statuses  = []record.CensusStatus{record.Complete, record.PythonOnly, record.OutOfTime, record.OutOfMemory}
+	reaches   = []record.Reach{record.Unreached, record.Rooted, record.External, record.Garbage}
+	linkKinds = []record.LinkKind{"", record.ModuleLink, record.FrameLink, record.InterpreterLink, record.NamespaceLink, record.ViewLink}
+)
+
+// readCensus writes the results of a census that has just been taken, if there is one.
+func (c *Collector) readCensus(p *process) bool {
+	if !p.census.waiting || p.table == nil || !p.table.CensusServed() {
+		return false
+	}
+	result := p.table.Header.Census
+	pause := time.Duration(result.PauseNanoseconds)
+	p.census.waiting, p.census.unseen = false, 0
+	c.census.paused += pause
+	c.liveSites(p, func(site *siteHistory, bytes int64) { site.seen = max(site.seen, bytes) })
+
+	census := record.Census{
+		Time: c.now, Process: p.ID, Status: statuses[int(result.Status)%len(statuses)],
+		Objects: int64(result.Objects), Pause: pause.Round(time.Millisecond).Seconds(),
+	}
+	switch {
+	case census.Status == record.OutOfTime:
+		p.census.needs = 2 * pause
+	case census.Status == record.Complete && p.Allocator != glibc:
+		census.Status = record.PythonOnly // the census knows where a block ends by glibc's headers
+	}
+	if result.ArrowBytes >= 0 {
+		census.Arrow = &result.ArrowBytes
+	}
+	links, labels := p.table.CensusResults()
+	c.translateCensus(p, &census, links, labels)
+	c.Out.Add(record.Line{Census: &census})
+	return true
+}
+
+// translateCensus adds up the labelled blocks by source and path, and keeps only the links that those paths use.
+func (c *Collector) translateCensus(p *process, census *record.Census, links []table.Link, labels []table.Label) {
+	numbers := map[uint32]int{}
+	var number func(id uint32) int
+	number = func(id uint32) int {
+		if _, found := numbers[id]; found || id == 0 || int(id) >= len(links) || links[id].Parent >= id {
+			return numbers[id]
+		}
+		link := links[id]
+		added := record.Link{
+			Parent: number(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length),
+			Edge: p.text(link.Edge, false), Type: p.text(link.Type, false), Label: p.text(link.Label, false),
+			Count: int(link.Count), Thread: c.stacks.of(p, link.Thread), ClosingEdge: p.text(link.ClosingEdge, false),
+		}
+		c.stacks.write(added.Thread)
+		census.Links = append(census.Links, added)
+		numbers[id] = len(census.Links)
+		closer := number(link.Closer)
+		census.Links[numbers[id]-1].Closer = closer
+		return numbers[id]
+	}
+	places := map[record.Held]int{}
+	for _, label := range labels {
+		if int(label.Slot) >= len(p.heap.slots) {
+			continue
+		}
+		// Blocks that came or went since the last tick are left out: it is their shares that matter.
+		s := &p.heap.slots[label.Slot]
+		if s.Serial != label.Serial || s.resident == 0 || c.stacks.inLibraryImport(s.source.Stack) {
+			continue
+		}
+		key := record.Held{Source: s.source, Reach: reaches[int(label.Reach)%len(reaches)], Link: number(label.Link)}
+		place, found := places[key]
+		if !found {
+			place, places[key] = len(census.Held), len(census.Held)
+			census.Held = append(census.Held, key)
+			c.stacks.write(key.Stack)
+			c.stacks.write(key.Thread)
+		}
+		held := &census.Held[place]
+		held.Bytes, held.Hops = held.Bytes+s.resident, max(held.Hops, int(label.Hops))
+	}
+}

@@ -1,0 +1,189 @@
+// Package collect watches a job and writes its recording. It decides what to read when: the cheap counters at
+// every tick, and the costly surveys only when something has moved and the budget allows.
+package collect
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"whymem/internal/cgroup"
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/table"
+)
+
+const (
+	// Ticks are 100 ms apart at first, when a short job needs the detail, and a second apart after ten minutes.
+	shortestTick = 100 * time.Millisecond
+	longestTick  = time.Second
+	ticksPerRun  = 600
+	// A tree so large that ticks cost more than this share of a core is read less often.
+	tickShare = 0.006
+	// flushEvery keeps a killed recording under two seconds behind, even at the longest tick.
+	flushEvery = 900 * time.Millisecond
+)
+
+// Options says what to watch.
+type Options struct {
+	Proc   *procfs.FS
+	Cgroup *cgroup.Group // may be nil
+	// Tables is nil when the job runs without the probe.
+	Tables *table.Listener
+	Out    *record.Writer
+	// IsHelper tells whymem's own children from the job's.
+	IsHelper func(pid int) bool
+	// MaxPause bounds each heap census; 0 means none.
+	MaxPause time.Duration
+}
+
+// Collector records one job. It is not safe for concurrent use, and measures its own cost by the clock of the
+// calling thread, so its goroutine should be locked to one.
+type Collector struct {
+	Options
+	started time.Time
+	now     float64
+
+	tree    tree
+	stacks  *stacks
+	files   *files
+	budget  budget
+	census  censusPlan
+	journal journal
+
+	machine        record.Machine
+	headroom       int64
+	machineShmem   int64
+	oomKillsBefore int64
+	tickCost       time.Duration
+
+	hasPagemap, tellsExclusive bool
+	blocks                     []table.Block
+}
+
+// New returns a collector whose clock starts now. Call it before the job starts.
+func New(options Options) *Collector {
+	c := &Collector{Options: options, started: time.Now(), stacks: newStacks(options.Out), budget: newBudget()}
+	c.tree = newTree(options.Proc, os.Getpid())
+	c.files = newFiles(options.Proc.Tmpfs(), c.stacks.hasUser)
+	c.hasPagemap, c.tellsExclusive = options.Proc.PagemapSupport()
+	c.readMachine()
+	c.oomKillsBefore, c.machine.OOMKills = c.machine.OOMKills, 0
+	return c
+}
+
+// Begin completes the header with what the collector knows, and writes it.
+func (c *Collector) Begin(header record.Header, pid int) error {
+	header.Format, header.Started = record.Format, c.started.UTC()
+	header.Boot, header.NoPagemap = c.Proc.BootID(), !c.hasPagemap
+	header.Recorder, header.Job = identify(c.Proc, os.Getpid()), identify(c.Proc, pid)
+	c.Out.Add(record.Line{Header: &header})
+	return c.Out.Flush()
+}
+
+func identify(proc *procfs.FS, pid int) record.Identity {
+	process := proc.Process(pid)
+	defer process.Close()
+	stat, err := process.Stat()
+	if err != nil || stat.Ended {
+		return record.Identity{}
+	}
+	return record.Identity{PID: pid, Started: stat.Started}
+}
+
+// StillRuns reports whether a recording's recorder and its job are alive on this machine.
+func StillRuns(proc *procfs.FS, header record.Header) (recorder, job bool) {
+	alive := func(who record.Identity) bool {
+		return who.PID != 0 && header.Boot == proc.BootID() && identify(proc, who.PID) == who
+	}
+	return alive(header.Recorder), alive(header.Job)
+}
+
+// Tick reads the job once, and returns how long to wait for the next. An error means that the recording cannot be
+// written.
+func (c *Collector) Tick() (time.Duration, error) {
+	c.now = c.elapsed()
+	wait := min(max(time.Since(c.started)/ticksPerRun, shortestTick), longestTick)
+	// A slow reading is put off; the heartbeat is not.
+	if since := seconds(c.now - c.journal.lastRead); since >= time.Duration(float64(c.tickCost)/tickShare) || c.now < 1 {
+		c.read()
+	}
+	c.heartbeat()
+	if seconds(c.now-c.journal.lastFlush)+wait < flushEvery {
+		return wait, nil
+	}
+	c.journal.lastFlush = c.now
+	return wait, c.Out.Flush()
+}
+
+func (c *Collector) read() {
+	began := cpuTime()
+	c.journal.lastRead = c.now
+	c.readMachine()
+	c.updateTree()
+	for _, p := range c.tree.ordered {
+		c.readProcess(p)
+	}
+	// The average keeps one dear tick, such as the one after a large import, from opening a gap.
+	const memory = 8
+	c.tickCost += (min(cpuTime()-began, 2*c.tickCost+time.Millisecond) - c.tickCost) / memory
+	c.survey()
+	c.planCensus()
+	c.writeSampleIfDue()
+}
+
+// End writes the last line and lets go of everything. The job has been reaped by now.
+func (c *Collector) End(code, signal int) error {
+	for _, p := range c.tree.ordered {
+		if p.table != nil && p.table.Refresh() == nil {
+			c.readCensus(p)
+		}
+	}
+	c.writeSample()
+	c.now = c.elapsed()
+	c.readMachine()
+	c.updateTree()
+	c.Out.Add(record.Line{End: &record.End{
+		Time: c.now, Code: code, Signal: signal, Left: len(c.tree.ordered), Machine: c.machine,
+	}})
+	for _, p := range c.tree.ordered {
+		p.close()
+	}
+	return c.Out.Flush()
+}
+
+func (c *Collector) readMachine() {
+	info, _ := c.Proc.Meminfo()
+	oomKills := int64(-1)
+	c.machine, c.machineShmem, c.headroom = record.Machine{Available: info.Available}, info.Shmem, info.Available
+	if c.Cgroup != nil {
+		if reading, err := c.Cgroup.Read(); err == nil {
+			c.machine.Charged, c.machine.Reclaimable, oomKills = reading.Usage, reading.Reclaimable, reading.OOMKills
+			if reading.Limit > 0 {
+				c.headroom = min(c.headroom, reading.Limit-reading.Usage+reading.Reclaimable)
+			}
+		}
+	}
+	if oomKills < 0 {
+		oomKills = c.Proc.OOMKills()
+	}
+	c.machine.OOMKills = max(oomKills-c.oomKillsBefore, 0)
+	var shm unix.Statfs_t
+	if unix.Statfs("/dev/shm", &shm) == nil && shm.Type == unix.TMPFS_MAGIC {
+		c.machine.ShmUsed = int64(shm.Blocks-shm.Bfree) * shm.Bsize
+	}
+}
+
+func (c *Collector) elapsed() float64 { return float64(time.Since(c.started).Milliseconds()) / 1000 }
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+// cpuTime is used for costs because the clock on the wall also counts the time that the job had the core.
+func cpuTime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now)
+	return time.Duration(now.Nano())
+}
+
+func distance(a, b int64) int64 { return max(a-b, b-a) }

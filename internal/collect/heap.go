@@ -1,0 +1,207 @@
+package collect
+
+import (
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/table"
+	"whymem/internal/units"
+)
+
+const (
+	// A block under this size shares its pages with others, and is taken to be resident.
+	smallestMeasured = 16 * units.KiB
+	// A block that is this resident is not measured again: malloc gives pages back only once they are free.
+	settledShare = 0.98
+	// A block that did not change is measured half as often, down to once in this many ticks...
+	longestWait = 32
+	// ...unless both it and the process's change since the last tick are at least this large.
+	suddenChange = 4 * units.MiB
+)
+
+var kinds = map[table.Kind]record.Kind{
+	table.Malloc: record.Malloc, table.Small: record.Small, table.Mapped: record.Mapped,
+	table.Arena: record.Arena, table.Thread: record.ThreadStack,
+}
+
+// slot mirrors a slot of the table, with how much of its block is resident.
+type slot struct {
+	table.Block
+	source     record.Source // of no kind for a block that is no amount
+	resident   int64
+	wait, idle uint8
+	settled    bool
+}
+
+// heap is one process's amounts, kept up to date from the slots that changed.
+type heap struct {
+	slots   []slot
+	amounts map[record.Source]record.Amount
+	written map[record.Source]record.Amount
+	dirty   map[record.Source]bool
+	threads map[uint32]bool
+	// total leaves out small objects, which lie within the arenas.
+	total, arenas, small, imported int64
+
+	changes         uint64
+	fileChanges     int
+	measuredThreads int
+	changed         bool
+	importing       bool
+	hasStatic       bool
+}
+
+func newHeap() *heap {
+	return &heap{
+		amounts: map[record.Source]record.Amount{}, written: map[record.Source]record.Amount{},
+		dirty: map[record.Source]bool{}, threads: map[uint32]bool{},
+	}
+}
+
+func (c *Collector) add(h *heap, source record.Source, bytes int64, count int) {
+	if source.Kind == "" || (bytes == 0 && count == 0) {
+		return
+	}
+	amount := h.amounts[source]
+	amount = record.Amount{Source: source, Bytes: amount.Bytes + bytes, Count: amount.Count + count}
+	if h.amounts[source], h.dirty[source] = amount, true; amount.Bytes == 0 && amount.Count == 0 {
+		delete(h.amounts, source)
+	}
+	switch source.Kind {
+	case record.Small:
+		h.small += bytes
+		return
+	case record.Arena:
+		h.arenas += bytes
+	}
+	h.total += bytes
+	if c.stacks.inLibraryImport(source.Stack) {
+		h.imported += bytes
+	}
+}
+
+func (s *slot) count() int {
+	if s.Kind == table.Thread {
+		return 1
+	}
+	return 0
+}
+
+func (c *Collector) setResident(h *heap, s *slot, bytes int64) {
+	c.add(h, s.source, bytes-s.resident, 0)
+	s.resident = bytes
+}
+
+func (c *Collector) readHeap(p *process, moved bool) {
+	h := p.heap
+	imported := h.imported
+	if h.changed = h.changes != p.table.Header.Changes; h.changed {
+		h.changes = p.table.Header.Changes
+		c.blocks = p.table.Blocks(c.blocks)
+		c.mirror(p, c.blocks)
+	}
+	if h.changed || moved {
+		sudden := distance(p.stat.Resident, p.readAt.Resident) >= suddenChange
+		counts := c.residencyTest(p)
+		for i := range h.slots {
+			if s := &h.slots[i]; !s.settled && s.Kind != table.Unused {
+				c.measure(p, s, counts, sudden)
+			}
+		}
+	}
+	h.importing = h.imported > imported
+	c.measureArenas(p)
+}
+
+func (c *Collector) mirror(p *process, blocks []table.Block) {
+	h := p.heap
+	h.slots = append(h.slots, make([]slot, max(len(blocks)-len(h.slots), 0))...)
+	running := 0
+	for i := range blocks {
+		if blocks[i].Kind == table.Thread {
+			h.threads[blocks[i].TID] = true
+			running++
+		}
+	}
+	someEnded := running != len(h.threads)
+	if someEnded {
+		clear(h.threads)
+		for i := range blocks {
+			if blocks[i].Kind == table.Thread {
+				h.threads[blocks[i].TID] = true
+			}
+		}
+	}
+	for i := range blocks {
+		s, block := &h.slots[i], &blocks[i]
+		same := s.Serial == block.Serial && s.Kind == block.Kind && s.Weight == block.Weight
+		if same && (!someEnded || s.source.Thread == 0 || h.threads[s.TID]) {
+			continue
+		}
+		if s.Kind == table.File || block.Kind == table.File {
+			h.fileChanges++
+		}
+		c.add(h, s.source, -s.resident, -s.count())
+		*s = slot{Block: *block, source: c.sourceOf(p, block)}
+		s.settled = s.source.Kind == "" || s.Kind == table.Thread
+		c.add(h, s.source, 0, s.count())
+	}
+}
+
+// largestBlock is beyond any address space; a larger size comes from a torn or corrupt entry.
+const largestBlock = 1 << 48
+
+func (c *Collector) sourceOf(p *process, block *table.Block) record.Source {
+	kind := kinds[block.Kind]
+	if kind == "" || block.Size > largestBlock || block.Weight > largestBlock || p.isAllocatorsOwn(block) {
+		return record.Source{}
+	}
+	source := record.Source{Kind: kind, Stack: c.stacks.of(p, block.Stack)}
+	if block.Thread != 0 && kind != record.Arena && p.heap.threads[block.TID] {
+		source.Thread = c.stacks.of(p, block.Thread)
+	}
+	return source
+}
+
+// isAllocatorsOwn reports whether jemalloc or the like mapped this for its heap, whose blocks are counted already.
+func (p *process) isAllocatorsOwn(block *table.Block) bool {
+	if block.Kind != table.Mapped || p.Allocator == glibc {
+		return false
+	}
+	node, _ := p.table.Node(block.Stack)
+	return p.allocatorCode.holds(node.Address)
+}
+
+// residencyTest tells a page that takes memory from the shared page of zeros, by whether it is exclusive. That
+// fails once a fork shares the real pages too, and on old kernels; the ledger then caps the total by the kernel's.
+func (c *Collector) residencyTest(p *process) func(procfs.Page) bool {
+	if c.tellsExclusive && !c.hasForks(p) {
+		return func(page procfs.Page) bool { return page.Swapped() || page.Present() && page.Exclusive() }
+	}
+	return func(page procfs.Page) bool { return page.Swapped() || page.Present() && !page.OfFile() }
+}
+
+// slicesFor reads all of a block up to 4 MiB, and a quarter of it up to 128 MiB.
+func slicesFor(size uint64) int { return int(min(max(size/(512*units.KiB), 32), 256)) }
+
+func (c *Collector) measure(p *process, s *slot, counts func(procfs.Page) bool, sudden bool) {
+	if s.Size < smallestMeasured || !c.hasPagemap {
+		c.setResident(p.heap, s, int64(s.Weight))
+		s.settled = true
+		return
+	}
+	if s.idle++; s.idle < s.wait && (!sudden || s.Size < suddenChange) {
+		return
+	}
+	share, ok := p.handle.Share(s.Address, s.Size, slicesFor(s.Size), counts)
+	if !ok && s.Kind != table.Mapped {
+		share = 1
+	}
+	resident := int64(share * float64(s.Weight))
+	if s.idle = 0; resident == s.resident {
+		s.wait = min(max(2*s.wait, 1), longestWait)
+	} else {
+		s.wait = 0
+	}
+	c.setResident(p.heap, s, resident)
+	s.settled = share >= settledShare && s.Kind != table.Mapped
+}

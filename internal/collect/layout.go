@@ -1,0 +1,174 @@
+package collect
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"sort"
+	"strings"
+
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/table"
+	"whymem/internal/units"
+)
+
+const (
+	glibc = "glibc"
+	// glibcHeapSize is the size and the alignment of each heap of a thread's arena.
+	glibcHeapSize = 64 * units.MiB
+	// Less free heap than this is in every process, and needs no sites.
+	smallestBlamedSlack = 8 * units.MiB
+	// unmeasuredStack is what a new thread is taken to add until the next survey.
+	unmeasuredStack = 256 * units.KiB
+)
+
+type span struct{ start, end uint64 }
+
+func (s span) holds(address uint64) bool { return address >= s.start && address < s.end }
+
+// spans are in order and do not overlap.
+type spans []span
+
+func (s spans) find(address uint64) (int, bool) {
+	i := sort.Search(len(s), func(i int) bool { return s[i].end > address })
+	return i, i < len(s) && s[i].holds(address)
+}
+
+// mapsVersion changes when a process's mappings probably have.
+type mapsVersion struct {
+	size        int64
+	fileChanges int
+}
+
+func (p *process) mapsVersion() mapsVersion { return mapsVersion{p.stat.Size, p.heap.fileChanges} }
+
+// readMaps reads the mappings if they may have changed.
+func (c *Collector) readMaps(p *process) {
+	if p.mapsAt == p.mapsVersion() && len(p.unresolved) == 0 {
+		return
+	}
+	maps, err := p.handle.Maps()
+	if p.mapsAt = p.mapsVersion(); err != nil || len(maps) == 0 {
+		return
+	}
+	p.maps = maps
+	c.stacks.resolve(p)
+	if p.table == nil {
+		return
+	}
+	if code := maps.Find(p.table.Header.Allocator); code != nil {
+		p.allocatorCode, p.Allocator = span{code.Start, code.End}, allocatorName(code.Path)
+	}
+	p.shareCode()
+}
+
+func libraryName(file string) string {
+	name := strings.TrimPrefix(path.Base(file), "lib")
+	return name[:strings.IndexAny(name+".", ".-_")]
+}
+
+func allocatorName(file string) string {
+	switch name := libraryName(file); {
+	case strings.Contains(file, "musl"):
+		return "musl"
+	case name == "c":
+		return glibc
+	default:
+		return name
+	}
+}
+
+// shareCode tells the probe which code allocates only on behalf of its callers.
+func (p *process) shareCode() {
+	var code []table.CodeRange
+	for _, m := range p.maps {
+		if !m.Executable || m.Inode == 0 {
+			continue
+		}
+		entry := table.CodeRange{Start: m.Start, End: m.End}
+		if name := libraryName(m.Path); name == "c" || name == "stdc++" || name == "c++" || name == "whymem" {
+			entry.IsRuntime = 1
+		}
+		code = append(code, entry)
+	}
+	p.table.SetCode(code)
+}
+
+// heaps returns the address space of the allocator's heaps, and how many of them are glibc's for threads.
+func (p *process) heaps() (heaps spans, threadHeaps int) {
+	for i, m := range p.maps {
+		start := (m.Start + glibcHeapSize - 1) &^ (glibcHeapSize - 1)
+		switch {
+		case m.Path == "[heap]":
+			heaps = append(heaps, span{m.Start, m.End})
+		case p.Allocator != glibc || m.Inode != 0 || !m.Writable || start >= m.End:
+		case m.Start == start && m.End%glibcHeapSize == 0,
+			// The part of a heap that is not yet in use is reserved, up to the next boundary.
+			i+1 < len(p.maps) && p.maps[i+1].Start == m.End && !p.maps[i+1].Readable &&
+				p.maps[i+1].End/glibcHeapSize > m.End/glibcHeapSize:
+			heaps = append(heaps, span{start, m.End})
+			threadHeaps += int((m.End - start + glibcHeapSize - 1) / glibcHeapSize)
+		}
+	}
+	for _, s := range p.heap.slots {
+		if s.Kind == table.Mapped && s.source.Kind == "" {
+			heaps = append(heaps, span{s.Address, s.Address + s.Size})
+		}
+	}
+	slices.SortFunc(heaps, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	return heaps, threadHeaps
+}
+
+func (c *Collector) layoutDrift(p *process) int64 {
+	if p.table == nil {
+		return 0
+	}
+	// Steps of a fiftieth keep the number of surveys, and of their lines, small however large the job grows.
+	drift := p.rest() - p.checkedRest - p.checkedRest/50
+	for _, id := range p.unresolved {
+		if !c.stacks.inLibraryImport(id) {
+			drift += p.heap.amounts[record.Source{Kind: record.Malloc, Stack: id}].Bytes
+		}
+	}
+	return max(drift, int64(len(p.heap.threads)-p.heap.measuredThreads)*unmeasuredStack)
+}
+
+// surveyLayout checks that the rest could be free heap at all: no more can be free than the heaps have room for.
+// mallinfo would say the same, but walks every free chunk while it holds the allocator's locks.
+func (c *Collector) surveyLayout(p *process) bool {
+	c.readMaps(p)
+	c.measureStacks(p)
+	heaps, threadHeaps := p.heaps()
+	var room int64
+	for _, heap := range heaps {
+		room += int64(heap.end - heap.start)
+	}
+	for _, s := range p.heap.slots {
+		if _, inHeap := heaps.find(s.Address); inHeap && s.Kind == table.Malloc {
+			room -= s.resident
+		}
+	}
+	rest, before := p.rest(), p.checkedRest
+	p.outside, p.checkedRest = max(rest-max(room, 0), 0), max(before, rest)
+	if rest-p.outside >= smallestBlamedSlack && rest > before {
+		c.blameFreed(p, heaps, threadHeaps)
+	}
+	return before > 0 && rest-before >= smallestBlamedSlack
+}
+
+func (c *Collector) measureStacks(p *process) {
+	p.heap.measuredThreads = len(p.heap.threads)
+	for i := range p.heap.slots {
+		s := &p.heap.slots[i]
+		stack := p.maps.Find(s.Address)
+		if s.Kind != table.Thread || stack == nil || stack.Path == "[heap]" {
+			continue
+		}
+		// A stack is used from the top, and seldom to this depth; whatever lies deeper is left unexplained.
+		const deepest = 2 * units.MiB
+		size := min(s.Address-stack.Start, deepest) + uint64(procfs.PageSize)
+		share, _ := p.handle.Share(s.Address+uint64(procfs.PageSize)-size, size, slicesFor(size), procfs.Page.Present)
+		c.setResident(p.heap, s, int64(share*float64(size)))
+	}
+}

@@ -1,0 +1,189 @@
+package collect
+
+import (
+	"math/bits"
+	"strings"
+
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/table"
+	"whymem/internal/units"
+	"whymem/probe"
+)
+
+const (
+	chunkPages = 64
+	// A mapping of more chunks than this is sampled: 256 MiB are read whole, in about 2 ms.
+	mostChunks = 1024
+	// Libraries are paged in a little at a time for as long as a job runs, and only matter as a total.
+	libraryPatience = 4
+	// smallestFileGrowth is the least rise that makes a survey of files worth its discount.
+	smallestFileGrowth = 1 * units.MiB
+)
+
+// residence is which pages of a file a process has mapped in. Chunks are picked by their offset in the file, so
+// that every process picks the same ones and their union can be taken.
+type residence struct {
+	kind   record.FileKind
+	path   string
+	stack  record.StackID
+	stride uint64
+	chunks map[uint64]uint64
+}
+
+func (r *residence) bytes() int64 {
+	var pages uint64
+	for chunk, present := range r.chunks {
+		if chunk%r.stride == 0 {
+			pages += uint64(bits.OnesCount64(present))
+		}
+	}
+	return int64(pages*r.stride) * procfs.PageSize
+}
+
+// fileSurvey is the result of the last look at one process's data files, or at its libraries.
+type fileSurvey struct {
+	files    map[fileKey]*residence
+	bytes    int64
+	resident int64 // the process's file and shared pages then, less those of its data files for libraries
+}
+
+func (p *process) fileResident() int64 { return p.status.File + p.status.Shmem }
+
+func (c *Collector) dataDrift(p *process) int64 {
+	if !c.hasPagemap {
+		return 0
+	}
+	return distance(p.fileResident(), p.data.resident)
+}
+
+func (c *Collector) libraryDrift(p *process) int64 {
+	if !c.hasPagemap || c.dataDrift(p) >= smallestDrift {
+		return 0
+	}
+	drift := distance(p.fileResident()-p.data.bytes, p.libraries.resident)
+	if p.libraries.files != nil || p.inherited > 0 {
+		drift /= libraryPatience
+	}
+	return drift
+}
+
+func (c *Collector) surveyData(p *process) bool {
+	before := p.data.bytes
+	c.readMaps(p)
+	p.data = c.surveyFiles(p, false)
+	p.data.resident = p.fileResident()
+	return p.data.bytes-before >= smallestFileGrowth
+}
+
+func (c *Collector) surveyLibraries(p *process) bool {
+	c.readMaps(p)
+	for source, amount := range p.heap.amounts {
+		if source.Kind == record.Static {
+			c.add(p.heap, source, -amount.Bytes, 0)
+		}
+	}
+	rest := p.rest()
+	p.libraries = c.surveyFiles(p, true)
+	p.libraries.resident = p.fileResident() - p.data.bytes
+	// What the libraries have written to their own data had been outside the heap, with no name.
+	if !p.heap.hasStatic {
+		p.outside, p.heap.hasStatic = max(p.outside-(rest-p.rest()), 0), true
+	}
+	return false
+}
+
+func (c *Collector) surveyFiles(p *process, libraries bool) fileSurvey {
+	isCode := map[fileKey]bool{}
+	for _, m := range p.maps {
+		if m.Executable && m.Inode != 0 {
+			isCode[fileKey{m.Device, m.Inode}] = true
+		}
+	}
+	mappers := c.mappers(p, libraries)
+	survey := fileSurvey{files: map[fileKey]*residence{}}
+	for _, m := range p.maps {
+		key := fileKey{m.Device, m.Inode}
+		kind := c.files.kindOf(m, isCode[key])
+		if kind == "" || (kind == record.LibraryFile) != libraries || !m.Readable || probe.IsProbe(m.Path) {
+			continue
+		}
+		file := survey.files[key]
+		if file == nil {
+			file = &residence{kind: kind, path: strings.TrimSuffix(m.Path, " (deleted)"), stride: 1, chunks: map[uint64]uint64{}}
+			file.stack = mappers(key)
+			survey.files[key] = file
+		}
+		if written := c.readPages(p, m, file); libraries && p.Probed && p.inherited == 0 {
+			c.add(p.heap, record.Source{Kind: record.Static, Stack: c.stacks.library(file.stack, m.Path)}, written, 0)
+		}
+	}
+	for _, file := range survey.files {
+		survey.bytes += file.bytes()
+	}
+	c.files.stale = true
+	return survey
+}
+
+// mappers returns a function that gives the stack which mapped or loaded a file, in this process or before a fork.
+func (c *Collector) mappers(p *process, libraries bool) func(fileKey) record.StackID {
+	wanted := table.File
+	if libraries {
+		wanted = table.Library
+	}
+	known := map[fileKey]record.StackID{}
+	for owner := p; owner != nil; owner = owner.parent {
+		for _, s := range owner.heap.slots {
+			if s.Kind != wanted {
+				continue
+			}
+			if m := p.maps.Find(s.Address); m != nil && known[fileKey{m.Device, m.Inode}] == 0 {
+				known[fileKey{m.Device, m.Inode}] = c.stacks.of(owner, s.Stack)
+			}
+		}
+		if !owner.Forked {
+			break
+		}
+	}
+	return func(key fileKey) record.StackID {
+		stack, found := known[key]
+		if !found && libraries && p.table != nil && !p.Forked {
+			return c.stacks.of(p, p.table.Header.LastDlopen)
+		}
+		return stack
+	}
+}
+
+// readPages adds a mapping's file pages to file, and returns the bytes that were written to privately.
+func (c *Collector) readPages(p *process, m procfs.Mapping, file *residence) (written int64) {
+	page := uint64(procfs.PageSize)
+	first, end := m.Offset/page, (m.Offset+m.End-m.Start)/page
+	for (end-first)/chunkPages/file.stride > mostChunks {
+		file.stride *= 2
+	}
+	var buffer [16 * chunkPages]procfs.Page
+	length, step := uint64(len(buffer)), uint64(len(buffer))
+	if file.stride > 1 {
+		length, step = chunkPages, chunkPages*file.stride
+	}
+	for at := first / step * step; at < end; at += step {
+		from, to := max(at, first), min(at+length, end)
+		if from >= to {
+			continue
+		}
+		var present [len(buffer) / chunkPages]uint64
+		for i, entry := range p.handle.Pages(buffer[:to-from], m.Start+(from-first)*page) {
+			if index := from + uint64(i) - at; entry.Present() && entry.OfFile() {
+				present[index/chunkPages] |= 1 << (index % chunkPages)
+			} else if entry.Present() {
+				written += procfs.PageSize * int64(file.stride)
+			}
+		}
+		for i, pages := range present {
+			if pages != 0 {
+				file.chunks[at/chunkPages+uint64(i)] |= pages
+			}
+		}
+	}
+	return written
+}

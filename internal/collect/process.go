@@ -1,0 +1,161 @@
+package collect
+
+import (
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/table"
+	"whymem/internal/units"
+)
+
+const (
+	unknown = -1
+	// smallestBurst is the least excess of a peak between two ticks that is worth a line in the recording.
+	smallestBurst = 8 * units.MiB
+)
+
+// process is what the collector knows of one program run by one process.
+type process struct {
+	record.Process
+	handle *procfs.Process
+	table  *table.Table // nil without a probe, and until it has allocated enough
+	parent *process
+	born   float64
+	ended  bool
+
+	stat     procfs.Stat
+	readAt   procfs.Stat // when status was last read
+	status   procfs.Status
+	steps    int64
+	burst    int64
+	burstsBy map[uint32]int64
+
+	heap          *heap
+	maps          procfs.Maps
+	mapsAt        mapsVersion
+	allocatorCode span
+	outside       int64
+	// checkedRest is the largest rest that a survey has compared with the size of the allocator's heaps.
+	checkedRest int64
+	arenas      arenaUse
+
+	inherited    int64
+	adopted      int64 // inherited from a parent that has ended
+	parentSerial uint32
+	sharing      sharing
+
+	data, libraries fileSurvey
+	surveyedAt      [taskCount]float64
+	census          censusState
+
+	stackIDs   map[uint32]record.StackID
+	texts      map[uint32]string
+	unresolved []record.StackID // native frames whose library is not known yet
+	written    *record.Process
+}
+
+func newProcess(handle *procfs.Process) *process {
+	return &process{
+		handle: handle, heap: newHeap(), inherited: unknown,
+		stackIDs: map[uint32]record.StackID{}, texts: map[uint32]string{},
+	}
+}
+
+func (p *process) close() {
+	p.handle.Close()
+	if p.table != nil {
+		p.table.Close()
+	}
+	p.table, p.ended = nil, true
+}
+
+// rest is the anonymous memory that the process gained itself and that nothing the probe saw accounts for.
+func (p *process) rest() int64 {
+	return p.status.Anon + p.status.Swap - max(p.inherited, 0) - p.adopted - p.heap.total
+}
+
+func (c *Collector) readProcess(p *process) {
+	// The census's scratch memory is ours, not the job's.
+	if p.table != nil && p.table.Header.Census.Running != 0 {
+		return
+	}
+	hadCensus := c.readCensus(p)
+	before := p.status
+	moved := p.stat.Faults != p.readAt.Faults || p.stat.Resident != p.readAt.Resident
+	if p.table != nil {
+		c.describe(p)
+		c.readHeap(p, moved)
+	}
+	if moved {
+		// A process that is exiting has no memory left to show, and keeps its last figures until it is gone.
+		if status, err := p.handle.Status(); err == nil && status.Resident() > 0 {
+			p.status, p.readAt = status, p.stat
+			if p.table != nil {
+				p.status.Shmem = max(p.status.Shmem-p.table.Resident(), 0)
+			}
+		}
+	}
+	if len(p.Command) == 0 {
+		p.Command = scrubbedCommand(p.handle) // empty in the middle of an exec
+	}
+	c.settleInheritance(p)
+	if !hadCensus && before.Peak > 0 {
+		c.noteBurst(p, before)
+	}
+}
+
+func (c *Collector) describe(p *process) {
+	header := &p.table.Header
+	p.Interval, p.steps = int64(header.Interval), int64(header.Steps)
+	p.HasStacks, p.HasCensus = header.Flags&table.HasStacks != 0, header.Flags&table.HasCensus != 0
+	p.Overflowed = header.Flags&(table.StacksFull|table.BlocksFull) != 0
+	if p.Python == "" && header.Flags&table.HasPython != 0 {
+		p.Python = p.table.Python()
+	}
+}
+
+// settleInheritance gives the pages of a parent that has ended to its eldest fork, which alone counts them then.
+func (c *Collector) settleInheritance(p *process) {
+	if p.inherited == unknown {
+		p.inherited = 0
+		if p.Forked && p.parent != nil && !p.parent.ended {
+			p.inherited = min(p.status.Anon, p.parent.status.Anon)
+		}
+	}
+	if p.inherited == 0 || p.parent == nil || !p.parent.ended {
+		return
+	}
+	ended := p.parent
+	if ended.inherited > 0 {
+		p.parent = ended.parent
+		return
+	}
+	p.adopted, p.inherited, p.sharing, p.parent = p.inherited, 0, sharing{}, nil
+	for _, sibling := range c.tree.ordered {
+		if sibling.parent == ended && sibling.inherited > 0 {
+			sibling.parent, sibling.parentSerial = p, 0
+		}
+	}
+}
+
+// noteBurst catches a peak that came and went between two ticks, from the kernel's high-water mark.
+func (c *Collector) noteBurst(p *process, before procfs.Status) {
+	excess := p.status.Peak - max(p.status.Resident(), before.Resident())
+	isBurst := p.status.Peak > before.Peak && excess >= smallestBurst
+	if isBurst {
+		p.burst = p.status.Peak - p.status.Resident()
+	}
+	if p.table == nil {
+		return
+	}
+	if isBurst {
+		p.burstsBy = p.table.AbovePresent()
+		var allocated int64
+		for _, bytes := range p.burstsBy {
+			allocated += bytes
+		}
+		p.burst = min(p.burst, allocated) // the rest was pages of files
+	}
+	if p.heap.changed {
+		p.table.ResetPeak()
+	}
+}

@@ -1,0 +1,143 @@
+package collect
+
+import (
+	"slices"
+
+	"whymem/internal/procfs"
+	"whymem/internal/units"
+)
+
+const (
+	// Above this size smaps would hold up the process's mmap calls for 25 ms and more, so pagemap is sampled instead.
+	largestExactSharing = 2 * units.GiB
+	sharingSlices       = 2048
+	// A fork copies this much of the interpreter in its first moments, whatever it does.
+	smallestBlamedCopy = 16 * units.MiB
+)
+
+// sharing is what a fork had copied when that was last measured.
+type sharing struct {
+	copied, faults int64
+	// familyFaults is kept by the family's founder.
+	familyFaults int64
+	blamed       int64
+}
+
+func (c *Collector) hasForks(p *process) bool {
+	return p.inherited > 0 || slices.ContainsFunc(c.tree.ordered, func(q *process) bool { return q.parent == p && q.Forked })
+}
+
+// family returns a process and all that share pages with it by descent, or nil unless it is their founder.
+func (c *Collector) family(founder *process) []*process {
+	if founder.inherited > 0 {
+		return nil
+	}
+	members := []*process{founder}
+	for _, p := range c.tree.ordered {
+		ancestor := p
+		for ancestor != nil && ancestor.inherited > 0 {
+			ancestor = ancestor.parent
+		}
+		if ancestor == founder && p != founder {
+			members = append(members, p)
+		}
+	}
+	return members
+}
+
+func faultsOf(members []*process) (faults int64) {
+	for _, p := range members {
+		faults += p.stat.Faults
+	}
+	return faults
+}
+
+// sharingDrift goes by faults, since a copied page changes no process's RSS.
+func (c *Collector) sharingDrift(p *process) int64 {
+	members := c.family(p)
+	// A newborn may be a child of vfork, which shows its parent's memory as its own.
+	if len(members) < 2 || slices.ContainsFunc(members, func(q *process) bool { return q.born == c.now }) {
+		return 0
+	}
+	return distance(faultsOf(members), p.sharing.familyFaults) * procfs.PageSize
+}
+
+// surveySharing measures the copies: the family's anonymous memory with each page counted once, less what its
+// members have gained in RSS. They are shared out among the forks by the private pages that each cannot explain.
+func (c *Collector) surveySharing(founder *process) bool {
+	members := c.family(founder)
+	founder.sharing.familyFaults = faultsOf(members)
+	sampled := c.tellsExclusive && founder.status.Resident() > largestExactSharing
+	newest := c.Proc.LastPID()
+	var copied, weights int64
+	weight := make([]int64, len(members))
+	for i, p := range members {
+		if sampled && p == founder {
+			continue
+		}
+		share, err := c.readSharing(p, sampled)
+		status, statusErr := p.handle.Status()
+		if err != nil || statusErr != nil || status.Anon == 0 {
+			return false
+		}
+		gained := status.Anon - p.inherited
+		copied += share.Proportional - gained
+		if p != founder {
+			weight[i] = max(share.Private-gained, 1)
+			weights += weight[i]
+		}
+	}
+	if c.Proc.LastPID() != newest && c.forkedMeanwhile() {
+		return false
+	}
+	var growth int64
+	for i, p := range members[1:] {
+		mine := int64(float64(copied) * float64(weight[i+1]) / float64(weights))
+		if p.sharing.faults > 0 {
+			growth += mine - p.sharing.copied
+		}
+		p.sharing.copied, p.sharing.faults = mine, p.stat.Faults
+		if mine >= max(smallestBlamedCopy, 2*p.sharing.blamed) {
+			p.sharing.blamed = mine
+			c.blameCopied(p)
+		}
+	}
+	return growth >= smallestBlamedCopy/2
+}
+
+// forkedMeanwhile reports whether a process that we have not read took a share of the pages.
+func (c *Collector) forkedMeanwhile() bool {
+	pids, _ := c.Proc.PIDs()
+	return slices.ContainsFunc(pids, func(pid int) bool {
+		if c.tree.byPID[pid] != nil || c.tree.foreign[pid] {
+			return false
+		}
+		handle := c.Proc.Process(pid)
+		defer handle.Close()
+		stat, err := handle.Stat()
+		return err == nil && stat.Forked && c.tree.byPID[stat.Parent] != nil
+	})
+}
+
+// readSharing, when sampled, counts a fork's exclusive pages and leaves the shared ones to the founder.
+func (c *Collector) readSharing(p *process, sampled bool) (procfs.Sharing, error) {
+	if !sampled {
+		return p.handle.Sharing()
+	}
+	c.readMaps(p)
+	isPrivate := func(m procfs.Mapping) bool { return m.Writable && !m.Shared }
+	var space, private float64
+	for _, m := range p.maps {
+		if isPrivate(m) {
+			space += float64(m.End - m.Start)
+		}
+	}
+	for _, m := range p.maps {
+		if size := m.End - m.Start; isPrivate(m) {
+			share, _ := p.handle.Share(m.Start, size, 1+int(sharingSlices*float64(size)/space),
+				func(page procfs.Page) bool { return page.Present() && page.Exclusive() && !page.OfFile() })
+			private += share * float64(size)
+		}
+	}
+	return procfs.Sharing{Proportional: int64(private), Private: int64(private)}, nil
+}

@@ -1,0 +1,169 @@
+package collect
+
+import (
+	"path/filepath"
+	"strings"
+
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/symbols"
+)
+
+// unknownLibrary marks a native frame until a reading of the mappings names it, and for good if none does.
+const unknownLibrary = "?"
+
+// stacks merges the stacks of all processes into the recording's one tree, and writes a frame when first used.
+type stacks struct {
+	out     *record.Writer
+	ids     map[record.Frame]record.StackID
+	frames  []frame
+	sources *sources
+	symbols map[symbolKey]symbols.Location
+}
+
+type symbolKey struct {
+	library string
+	offset  uint64
+}
+
+type frame struct {
+	record.Frame
+	written, named            bool
+	hasUser, hasPython        bool
+	isImport, inLibraryImport bool
+}
+
+func newStacks(out *record.Writer) *stacks {
+	return &stacks{
+		out: out, ids: map[record.Frame]record.StackID{}, frames: make([]frame, 1),
+		sources: newSources(out), symbols: map[symbolKey]symbols.Location{},
+	}
+}
+
+// inLibraryImport reports whether a stack is importing something that is not the user's own code.
+func (s *stacks) inLibraryImport(id record.StackID) bool { return s.frames[id].inLibraryImport }
+
+func (s *stacks) hasUser(id record.StackID) bool { return s.frames[id].hasUser }
+
+func (s *stacks) intern(added record.Frame) (id record.StackID, isNew bool) {
+	parent := s.frames[added.Parent]
+	isImport := added.IsImport()
+	// The import machinery is six frames deep for each module, and one says as much.
+	if isImport && parent.isImport {
+		return added.Parent, false
+	}
+	if isImport {
+		added = record.Frame{Parent: added.Parent, File: "<frozen importlib>", Function: "import"}
+	}
+	if id, found := s.ids[added]; found {
+		return id, false
+	}
+	id = record.StackID(len(s.frames))
+	s.ids[added] = id
+	added.ID = id
+	isUser := added.IsUser()
+	s.frames = append(s.frames, frame{
+		Frame: added, isImport: isImport, inLibraryImport: isImport || parent.inLibraryImport && !isUser,
+		hasUser: parent.hasUser || isUser, hasPython: parent.hasPython || added.IsPython(),
+	})
+	return id, true
+}
+
+// library returns the stack of a library's own data, under the stack that loaded it.
+func (s *stacks) library(loader record.StackID, path string) record.StackID {
+	id, _ := s.intern(record.Frame{Parent: loader, Library: path})
+	return id
+}
+
+// of translates a stack of one process's table.
+func (s *stacks) of(p *process, node uint32) record.StackID {
+	if id, found := p.stackIDs[node]; found || node == 0 || p.table == nil {
+		return id
+	}
+	entry, ok := p.table.Node(node)
+	if !ok {
+		return 0
+	}
+	added := record.Frame{Parent: s.of(p, entry.Parent)}
+	switch {
+	case entry.Address != 0:
+		added = native(added, p.maps, entry.Address)
+	case entry.File == 0:
+		added.Phase = p.text(entry.Function, false)
+	default:
+		added.File, added.Function, added.Line = p.text(entry.File, true), p.text(entry.Function, false), int(entry.Line)
+	}
+	id := added.Parent
+	// Python 3.12 puts a frame of its own under each call from C.
+	if added.File != "<shim>" {
+		var isNew bool
+		if id, isNew = s.intern(added); isNew && added.Library == unknownLibrary {
+			p.unresolved = append(p.unresolved, id)
+		}
+	}
+	p.stackIDs[node] = id
+	return id
+}
+
+func (p *process) text(offset uint32, isPath bool) string {
+	text, found := p.texts[offset]
+	if !found {
+		text = strings.ToValidUTF8(p.table.Text(offset), "\uFFFD")
+		// Until Python 3.9 the script's own path is as it was typed.
+		if isPath && strings.HasSuffix(text, ".py") && !filepath.IsAbs(text) {
+			text = p.absolute(text)
+		}
+		p.texts[offset] = text
+	}
+	return text
+}
+
+func native(added record.Frame, maps procfs.Maps, address uint64) record.Frame {
+	added.Library, added.Offset = unknownLibrary, address
+	if m := maps.Find(address); m != nil && m.Executable && m.Inode != 0 {
+		added.Library, added.Offset = strings.TrimSuffix(m.Path, " (deleted)"), address-m.Start+m.Offset
+	}
+	return added
+}
+
+// resolve names the libraries that were loaded after the mappings had last been read.
+func (s *stacks) resolve(p *process) {
+	for _, id := range p.unresolved {
+		f := &s.frames[id]
+		if f.Frame = native(f.Frame, p.maps, f.Offset); f.written && f.Library != unknownLibrary {
+			s.out.Add(record.Line{Frame: &f.Frame})
+		}
+	}
+	p.unresolved = nil
+}
+
+// name finds the symbol of a stack's native frame. That takes milliseconds, so it is for large sites only.
+func (s *stacks) name(id record.StackID) {
+	f := &s.frames[id]
+	if f.named || f.Offset == 0 || f.Library == unknownLibrary || f.inLibraryImport {
+		return
+	}
+	key := symbolKey{f.Library, f.Offset}
+	location, found := s.symbols[key]
+	if !found {
+		location = symbols.Lookup(f.Library, f.Offset, !f.hasPython)
+		s.symbols[key] = location
+	}
+	f.Function, f.File, f.Line = location.Function, location.File, location.Line
+	f.named, f.written = true, false
+}
+
+// write makes sure that the recording has a stack's frames.
+func (s *stacks) write(id record.StackID) {
+	f := &s.frames[id]
+	if id == 0 || f.written {
+		return
+	}
+	s.write(f.Parent)
+	if f.IsUser() || (!f.IsPython() && f.File != "") {
+		f.Source = s.sources.line(f.File, f.Line)
+	}
+	s.sources.notePackage(f.Frame)
+	f.written = true
+	s.out.Add(record.Line{Frame: &f.Frame})
+}

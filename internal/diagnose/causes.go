@@ -1,0 +1,14 @@
+package diagnose
+
+// Cause is the explanation of one kind of finding.
+type Cause struct {
+	Name, Brief, Means string
+	// Bad is a small example of it, and Fixed the same without it.
+	Bad, Fixed string
+}
+
+// Causes lists every cause that a report can name.
+var Causes = []Cause{
+	pythonRetained, gcCycles, nativeRetained, allocatorSlack, fileCache, forkCow, sharedMemory, threadLeak,
+	processLeak, spike, overCapacity, unexplained,
+}

@@ -1,0 +1,175 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"whymem/internal/ledger"
+	"whymem/internal/record"
+	"whymem/internal/trend"
+	"whymem/internal/units"
+)
+
+// timelinePoints is enough for a chart in a terminal or a small plot.
+const timelinePoints = 120
+
+// conclude adds what depends on all the findings: the verdict, the limit and the headline.
+func (a *analysis) conclude() {
+	r := a.report
+	if a.canJudge() {
+		a.findSpike()
+		a.noteWaste()
+	}
+	a.findOverCapacity()
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	switch {
+	case len(r.Findings) > 0 || a.death.ofMemory:
+		r.Verdict = Problem
+	case a.canJudge():
+		r.Verdict = Healthy
+	default:
+		r.Verdict = Inconclusive
+	}
+	r.GrowthBytes, r.Limit = int64(max(a.growth, 0)), a.nearestLimit()
+	a.describePeaks()
+	a.describeFootprint()
+	a.describeMarks()
+	a.describeCensuses()
+	a.warn()
+	r.Headline = a.headline()
+	if a.death.sentence != "" && !a.death.ofMemory {
+		r.Notes = slices.Insert(r.Notes, 0, a.death.sentence)
+	}
+	r.Ranks = []Rank{{Rank: rankOf(a.Header.Environment), Host: a.Header.Host, Verdict: r.Verdict, GrowthBytes: r.GrowthBytes}}
+}
+
+// rankOf prefers the innermost launcher's.
+func rankOf(environment map[string]string) int {
+	rank, _ := strconv.Atoi(cmp.Or(environment["RANK"], environment["OMPI_COMM_WORLD_RANK"], environment["SLURM_PROCID"]))
+	return rank
+}
+
+func (a *analysis) describePeaks() {
+	r := a.report
+	r.Timeline = []Point{}
+	hasLimit := slices.ContainsFunc(a.Header.Limits, isCgroupLimit)
+	for i, time := range a.Times {
+		bytes := int64(a.Total[i] + a.Burst[i])
+		r.PeakBytes, r.PeakRSSBytes = max(r.PeakBytes, bytes), max(r.PeakRSSBytes, int64(a.SummedRSS[i]+a.Burst[i]))
+		// Without a limit the cgroup is usually the whole login session's, and says nothing of the job.
+		if charged := a.Samples[i].Charged; hasLimit && charged > 0 && (r.PeakChargedBytes == nil || charged > *r.PeakChargedBytes) {
+			r.PeakChargedBytes = &charged
+		}
+		if last := len(r.Timeline) - 1; last >= 0 && time-r.Timeline[last].Seconds < a.Duration()/timelinePoints {
+			r.Timeline[last].Bytes = max(r.Timeline[last].Bytes, bytes)
+		} else {
+			r.Timeline = append(r.Timeline, Point{time, bytes})
+		}
+	}
+}
+
+func (a *analysis) notePhase(stack record.StackID, bytes float64) {
+	origin, _ := ledger.OriginOf(a.Frames, stack)
+	a.phases[origin.Phase] += bytes
+}
+
+// describeMarks gives the growth by the steps and phases that the job marked.
+func (a *analysis) describeMarks() {
+	r := a.report
+	r.Phases = []Part{}
+	if slices.ContainsFunc(a.Accounts, func(account *ledger.Account) bool { return account.Phase != "" }) {
+		for _, name := range ranked(a.phases) {
+			if a.phases[name] >= smallestPart {
+				r.Phases = append(r.Phases, Part{Name: cmp.Or(name, "(outside any phase)"), Bytes: int64(a.phases[name])})
+			}
+		}
+	}
+	if a.Steps.Peak() == 0 {
+		return
+	}
+	steps := trend.Of(a.Times, a.Steps, a.first, 0)
+	r.Steps = &Steps{Count: int64(a.Steps.Peak())}
+	if steps.Rate == 0 {
+		return
+	}
+	for i := range r.Findings {
+		if finding := &r.Findings[i]; finding.BytesPerSecond > 0 {
+			finding.BytesPerStep = new(math.Round(finding.BytesPerSecond / steps.Rate))
+			r.Steps.BytesPerStep += *finding.BytesPerStep
+		}
+	}
+}
+
+func (a *analysis) describeCensuses() {
+	cost := &a.report.Census
+	for _, census := range a.Censuses {
+		cost.Count++
+		cost.PauseSeconds += census.Pause
+		cost.LongestPauseSeconds = max(cost.LongestPauseSeconds, census.Pause)
+	}
+}
+
+// warn says what the recording lacks.
+func (a *analysis) warn() {
+	warn := func(when bool, text string) {
+		if when && !slices.Contains(a.report.Warnings, text) {
+			a.report.Warnings = append(a.report.Warnings, text)
+		}
+	}
+	warn(a.Damaged > 0, fmt.Sprintf("the recording is damaged: %s could not be read, and this is what the rest shows", units.Bytes(a.Damaged)))
+	warn(a.Truncated && a.report.Job.End != Running, "the recording's last part is cut off or damaged; this is what came before it")
+	warn(a.Header.NoPagemap, "this kernel does not show which pages are resident, so mapped files have no names and sites are rough")
+	if a.Header.NoProbe != "" {
+		a.note("the job ran without the probe (%s), so there are no lines, and the heap is not split", a.Header.NoProbe)
+	}
+	if a.End != nil && a.End.Left > 0 {
+		a.note("%s outlived the command", units.Plural(a.End.Left, "process", "processes"))
+	}
+	var coarsest int64
+	for _, team := range a.Teams {
+		for _, member := range team.Members {
+			warn(member.Python != "" && !member.HasStacks, "this build of Python "+member.Python+" gives no Python lines; one with the GIL would")
+			warn(member.Overflowed, "the job had more stacks or mappings than the probe holds, so some sites are rough")
+			coarsest = max(coarsest, member.Interval)
+		}
+	}
+	const usualInterval = 128 * units.KiB
+	if coarsest > usualInterval {
+		a.note("the heap was so large that it was sampled more thinly, once in %s", units.Bytes(coarsest))
+	}
+}
+
+func (a *analysis) headline() string {
+	r := a.report
+	var rate float64
+	for _, finding := range r.Findings {
+		rate += finding.BytesPerSecond
+	}
+	var claim string
+	switch {
+	case r.Verdict == Inconclusive && r.Job.End == Running:
+		return fmt.Sprintf("too early to judge; the job takes %s so far", units.Bytes(r.PeakBytes))
+	case r.Verdict == Inconclusive && len(a.Times) == 0:
+		return "the job ended before it could be measured"
+	case r.Verdict == Inconclusive:
+		return fmt.Sprintf("too short to judge growth; the job took %s", units.Bytes(r.PeakBytes))
+	case r.Verdict == Healthy:
+		return fmt.Sprintf("healthy: no lasting growth, and a peak of %s", units.Bytes(r.PeakBytes))
+	case a.death.ofMemory && rate > 0:
+		return fmt.Sprintf("%s; it had been growing by %s", a.death.sentence, units.Rate(rate))
+	case a.death.ofMemory:
+		return a.death.sentence
+	case r.Limit != nil && r.Limit.SecondsLeft != nil:
+		return fmt.Sprintf("memory grows by %s; at this rate it meets %s in %s", units.Rate(rate), r.Limit.Phrase(), units.Duration(*r.Limit.SecondsLeft))
+	case r.Findings[0].Cause == spike.Name:
+		claim = "memory is level but for a spike of"
+	case r.Findings[0].Cause == gcCycles.Name:
+		claim = "garbage that waits for the collector takes up to"
+	default:
+		claim = "memory grew by"
+	}
+	return claim + " " + units.Bytes(r.Findings[0].Bytes)
+}

@@ -1,0 +1,215 @@
+// Package diagnose says why a job's memory grew. It is a pure function of the recording, so a recording replays as
+// a test, and an old one gains from new rules. Each cause has a file with its rule, its explanation and its advice.
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"whymem/internal/ledger"
+	"whymem/internal/record"
+	"whymem/internal/trend"
+	"whymem/internal/units"
+)
+
+const (
+	// Growth is a finding above this size and this share of the job's level. Less than that is within what
+	// allocators and caches wander by, and could not be told from the sampling error.
+	smallestFinding = 32 * units.MiB
+	findingShare    = 0.05
+	// After this many seconds, steady growth is no warm-up, and counts whatever its share.
+	longRun = 300
+	// With less time than this after start-up there are too few samples to tell a leak from a load.
+	shortestJudged = 2.0
+	// noise is what an account moves by with a few samples more or less.
+	noise = 1 * units.MiB
+)
+
+// Liveness is what the reader knows beyond the recording: whether whymem and the job still run.
+type Liveness struct{ Recorder, Job bool }
+
+// analysis is the state that the rules share.
+type analysis struct {
+	*ledger.Ledger
+	report *Report
+	death  death
+	// first is the first sample after start-up.
+	first     int
+	threshold float64
+	// claimed holds the share of each account that a finding has taken, so that none is counted twice.
+	claimed map[*ledger.Account]float64
+	// released is live memory that was being freed bit by bit, and so pays for as much growth elsewhere.
+	released float64
+	growth   float64
+	phases   map[string]float64
+	// The holdings that are garbage, or in the frames of these threads, have findings of their own.
+	garbageTaken  bool
+	leakedThreads map[*ledger.Threads]bool
+}
+
+// rules run in this order: threads, processes and shared memory take their bytes before the heap's causes do.
+var rules = []func(*analysis){
+	(*analysis).findProcessLeaks, (*analysis).findThreadLeaks, (*analysis).findSharedMemory,
+	(*analysis).findFileCache, (*analysis).findForkCopies, (*analysis).findGarbage, (*analysis).findRetained,
+	(*analysis).findSlack, (*analysis).findUnexplained,
+}
+
+// Diagnose returns the report of a recording.
+func Diagnose(recording *record.Recording, liveness Liveness) *Report {
+	l := ledger.Build(recording)
+	job, death := describeJob(l, liveness)
+	a := analyse(l, death, startupEnd(l))
+	// A blow-up at the end of a long run is one step to the whole run, and growth to a closer look.
+	const zoom, fewestSamples = 8, 8
+	for span := recording.Duration() / zoom; death.ofMemory && len(a.report.Findings) == 0; span /= zoom {
+		first := l.Index(recording.Duration() - span)
+		if first <= a.first || len(l.Times)-first < fewestSamples {
+			break
+		}
+		if closer := analyse(l, death, first); len(closer.report.Findings) > 0 {
+			a = closer
+		} else if span < 1 {
+			break
+		}
+	}
+	a.report.Job = job
+	a.conclude()
+	return a.report
+}
+
+func analyse(l *ledger.Ledger, death death, first int) *analysis {
+	a := &analysis{
+		Ledger: l, death: death, first: first, claimed: map[*ledger.Account]float64{}, phases: map[string]float64{},
+		leakedThreads: map[*ledger.Threads]bool{},
+		report:        &Report{Schema: Schema, Findings: []Finding{}, Notes: []string{}, Warnings: []string{}},
+	}
+	a.threshold = max(smallestFinding, findingShare*trend.Median(l.Total[first:]))
+	if a.canJudge() {
+		for _, rule := range rules {
+			rule(a)
+		}
+	}
+	return a
+}
+
+func (a *analysis) judgedSeconds() float64 {
+	if len(a.Times) == 0 {
+		return 0
+	}
+	return a.Times[len(a.Times)-1] - a.Times[a.first]
+}
+
+// canJudge is true of any job that died for memory, however briefly it ran.
+func (a *analysis) canJudge() bool {
+	return a.judgedSeconds() >= shortestJudged || (a.death.ofMemory && len(a.Times) > 0)
+}
+
+// startupEnd returns the sample at which the imports that begin the job are over.
+func startupEnd(l *ledger.Ledger) int {
+	// Imports pause for this long at most: a share of the run, since slow file systems make both longer.
+	const shortestGap, gapShare = 0.7, 0.05
+	imported, gap := l.Sum(l.Select(ledger.Imported)), max(shortestGap, gapShare*l.Duration())
+	end, level := 0, 0.0
+	for i := range imported {
+		if level > 0 && l.Times[i]-l.Times[end] > gap || l.Times[i] > l.Duration()/2 && level == 0 {
+			break
+		}
+		if imported[i] >= level+noise {
+			end, level = i, imported[i]
+		}
+	}
+	return end
+}
+
+func (a *analysis) trendOf(series ledger.Series) trend.Trend {
+	return trend.Of(a.Times, series, a.first, noise)
+}
+
+// isLarge reports whether growth is enough for a finding.
+func (a *analysis) isLarge(growth float64, steady bool) bool {
+	return growth >= a.threshold || (steady && growth >= smallestFinding && a.judgedSeconds() >= longRun)
+}
+
+// unclaimed returns the accounts of some kinds that no finding has taken whole.
+func (a *analysis) unclaimed(kinds ...ledger.Kind) []*ledger.Account {
+	return slices.DeleteFunc(a.Select(kinds...), func(account *ledger.Account) bool { return a.claimed[account] >= 1 })
+}
+
+func (a *analysis) sumUnclaimed(accounts []*ledger.Account) ledger.Series {
+	sum := a.NewSeries()
+	for _, account := range accounts {
+		sum.AddScaled(account.Bytes, max(1-a.claimed[account], 0))
+	}
+	return sum
+}
+
+func (a *analysis) claim(accounts []*ledger.Account) {
+	for _, account := range accounts {
+		a.claimed[account] = 1
+	}
+}
+
+func (a *analysis) add(finding Finding) {
+	finding.Evidence, finding.Holders = orEmpty(finding.Evidence), orEmpty(finding.Holders)
+	finding.Sites, finding.Remedies = orEmpty(finding.Sites), orEmpty(finding.Remedies)
+	a.report.Findings = append(a.report.Findings, finding)
+}
+
+func (a *analysis) note(format string, arguments ...any) {
+	a.report.Notes = append(a.report.Notes, fmt.Sprintf(format, arguments...))
+}
+
+// noteStopped tells of a large rise that is over, which is warm-up and no finding.
+func (a *analysis) noteStopped(what string, t trend.Trend) {
+	if !t.Ongoing && t.Growth >= a.threshold {
+		a.note("%s rose by %s in the first %s, and then stopped", what, size(t.Growth), units.Duration(t.Settled))
+	}
+}
+
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+func size(bytes float64) string { return units.Bytes(int64(bytes)) }
+
+func advice(format string, arguments ...any) Remedy {
+	return Remedy{Text: fmt.Sprintf(format, arguments...)}
+}
+
+func remedy(id, text string) Remedy { return Remedy{ID: &id, Text: text} }
+
+// ranked returns a map's keys, largest value first.
+func ranked[K comparable](weights map[K]float64) []K {
+	keys := make([]K, 0, len(weights))
+	for key, weight := range weights {
+		if weight > 0 {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, func(a, b K) int {
+		if order := cmp.Compare(weights[b], weights[a]); order != 0 {
+			return order
+		}
+		return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
+	})
+	return keys
+}
+
+// grouped splits accounts by a key, keeping their order.
+func grouped[K comparable](accounts []*ledger.Account, keyOf func(*ledger.Account) K) [][]*ledger.Account {
+	var groups [][]*ledger.Account
+	places := map[K]int{}
+	for _, account := range accounts {
+		place, found := places[keyOf(account)]
+		if !found {
+			place, places[keyOf(account)] = len(groups), len(groups)
+			groups = append(groups, nil)
+		}
+		groups[place] = append(groups[place], account)
+	}
+	return groups
+}

@@ -1,0 +1,138 @@
+package diagnose
+
+import (
+	"cmp"
+	"path"
+	"slices"
+
+	"whymem/internal/ledger"
+	"whymem/internal/trend"
+	"whymem/internal/units"
+)
+
+const (
+	// Parts under this size are listed as one.
+	smallestPart = 1 * units.MiB
+	otherParts   = "smaller parts"
+	// Slack that does not grow is worth a note from this share of the job.
+	wasteShare = 0.2
+)
+
+// peakSample is where the job was largest.
+func (a *analysis) peakSample() int { return max(slices.Index(a.Total, a.Total.Peak()), 0) }
+
+var kindNames = map[ledger.Kind]string{
+	ledger.ArenaSlack: "freed, but kept by pymalloc", ledger.Copied: "pages copied after a fork",
+	ledger.Stacks: "thread stacks", ledger.PageTables: "page tables",
+}
+
+// partOf charges an account to what brought it in: an import, a call in the user's code, or else what it is.
+func (a *analysis) partOf(account *ledger.Account) Part {
+	isLibrary := account.Kind == ledger.Libraries || account.Kind == ledger.LibraryData
+	var name string
+	switch {
+	case account.Kind == ledger.HeapSlack:
+		name = "freed, but kept by " + account.Name
+	case account.Kind == ledger.Unexplained:
+		name = "unexplained, in " + account.Team.Command
+	case account.Import != "":
+		name = "import " + account.Import
+	case kindNames[account.Kind] != "":
+		name = kindNames[account.Kind]
+	case account.Path != "" && !isLibrary:
+		return Part{Name: fileHolder(account), Identity: path.Base(account.Name)}
+	case account.Site.Line > 0:
+		part := Part{Name: account.Site.String() + "  " + cmp.Or(account.Site.Source, account.Site.Function)}
+		part.Identity = path.Base(account.Site.File) + " " + account.Site.Function + " " + cmp.Or(account.Site.Source, part.Name)
+		return part
+	case isLibrary && account.Name != ledger.UnsurveyedFiles:
+		name = "the program and its libraries"
+	case account.Site.File != "":
+		name = account.Site.String()
+	default:
+		name = cmp.Or(account.Name, "allocated outside Python code")
+	}
+	return Part{Name: name, Identity: name}
+}
+
+// libraryOf is the native library that an account's pages belong to or that allocated them, or "".
+func (a *analysis) libraryOf(account *ledger.Account) string {
+	switch account.Kind {
+	case ledger.Libraries:
+		return baseName(account.Path)
+	case ledger.LibraryData:
+		return baseName(account.Name)
+	case ledger.Live, ledger.Imported:
+		return baseName(a.LibraryOf(account.Stack))
+	default:
+		return ""
+	}
+}
+
+func partsOf(bytes map[string]float64, describe func(key string) Part) []Part {
+	parts := []Part{}
+	var rest float64
+	for _, key := range ranked(bytes) {
+		if bytes[key] < smallestPart {
+			rest += bytes[key]
+			continue
+		}
+		part := describe(key)
+		part.Bytes = int64(bytes[key])
+		parts = append(parts, part)
+	}
+	if rest > 0 {
+		parts = append(parts, Part{Name: otherParts, Identity: otherParts, Bytes: int64(rest)})
+	}
+	slices.SortStableFunc(parts, func(a, b Part) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	return parts
+}
+
+func named(name string) Part { return Part{Name: name, Identity: name} }
+
+// describeFootprint splits the job at its largest sample in three ways.
+func (a *analysis) describeFootprint() {
+	at := a.peakSample()
+	byPart, byLibrary, byKind := map[string]float64{}, map[string]float64{}, map[string]float64{}
+	parts, libraries := map[string]Part{}, map[string]map[string]float64{}
+	for _, account := range a.Accounts {
+		bytes, part, library := account.Bytes[at], a.partOf(account), a.libraryOf(account)
+		if _, known := parts[part.Identity]; !known {
+			parts[part.Identity], libraries[part.Identity] = part, map[string]float64{}
+		}
+		byPart[part.Identity] += bytes
+		byKind[string(account.Kind)] += bytes
+		if library != "" {
+			byLibrary[library] += bytes
+		}
+		if account.Kind == ledger.Live && account.Import == "" && account.Site.Line > 0 {
+			libraries[part.Identity][library] += bytes
+		}
+	}
+	a.report.Footprint = partsOf(byPart, func(key string) Part {
+		part := parts[key]
+		if names := ranked(libraries[key]); len(names) > 0 && names[0] != "" {
+			part.Library, part.Name = names[0], part.Name+"  ("+names[0]+")"
+		}
+		return part
+	})
+	a.report.Libraries, a.report.Accounts = partsOf(byLibrary, named), partsOf(byKind, named)
+}
+
+// noteWaste points out freed memory that stands unused for most of the run.
+func (a *analysis) noteWaste() {
+	level := trend.Median(a.Total[a.first:])
+	for _, waste := range []struct {
+		kind         ledger.Kind
+		keeper, cure string
+	}{
+		{ledger.HeapSlack, "malloc", "malloc_trim(0) now and then, or MALLOC_MMAP_THRESHOLD_=131072, would give it back"},
+		{ledger.ArenaSlack, "pymalloc", "a few surviving objects pin its arenas"},
+	} {
+		// The lower quartile, so that a working set which is freed and used again does not count.
+		values := slices.Sorted(slices.Values(a.Sum(a.unclaimed(waste.kind))[a.first:]))
+		if standing := values[len(values)/4]; standing >= max(smallestSpike, wasteShare*level) {
+			a.note("%s of the job's %s is freed memory that %s keeps; %s", size(standing), size(level), waste.keeper, waste.cure)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package diagnose
+
+import (
+	"math"
+	"slices"
+
+	"whymem/internal/ledger"
+	"whymem/internal/limit"
+)
+
+// usageOf is the job's memory as a limit counts it.
+func usageOf(l *ledger.Ledger, applied limit.Limit) ledger.Series {
+	var series ledger.Series
+	switch applied.Counts {
+	case limit.SummedRSS:
+		series = slices.Clone(l.SummedRSS)
+	case limit.Anonymous:
+		series = slices.Clone(l.SummedAnon)
+	case limit.PSS:
+		series = slices.Clone(l.Total)
+	case limit.TmpfsFiles:
+		series = l.NewSeries()
+		for i, sample := range l.Samples {
+			series[i] = float64(sample.ShmUsed)
+		}
+		return series
+	default:
+		series = l.Unreclaimable()
+	}
+	series.Add(l.Burst)
+	return series
+}
+
+func (a *analysis) usage(applied limit.Limit) ledger.Series { return usageOf(a.Ledger, applied) }
+
+// headroomOf is what was left of a limit at a sample, after what others had taken of it.
+func headroomOf(l *ledger.Ledger, applied limit.Limit, usage ledger.Series, at int) float64 {
+	left, sample := float64(applied.Bytes)-usage[at], l.Samples[at]
+	switch {
+	case applied.Kind == limit.RAM && sample.Available > 0:
+		return min(left, float64(sample.Available))
+	case applied.Kind != limit.RAM && applied.Counts == limit.Unreclaimable && sample.Charged > 0:
+		return min(left, float64(applied.Bytes-sample.Charged+sample.Reclaimable))
+	default:
+		return left
+	}
+}
+
+func (a *analysis) limitCounting(measures ...limit.Measure) *limit.Limit {
+	for _, applied := range a.Header.Limits {
+		if slices.Contains(measures, applied.Counts) {
+			return &applied
+		}
+	}
+	return nil
+}
+
+// nearestLimit is the limit that was met, or else the one that the growth would meet first, or else the one with the
+// least room. /dev/shm counts only when it is the job that fills it.
+func (a *analysis) nearestLimit() *Limit {
+	if met := a.death.limit; met != nil {
+		return &Limit{Limit: *met, UsedBytes: int64(a.usage(*met).Peak())}
+	}
+	var nearest *Limit
+	soonest, tightest := math.Inf(1), math.Inf(1)
+	fillsShm := slices.ContainsFunc(a.report.Findings, func(f Finding) bool { return f.Cause == sharedMemory.Name })
+	for _, applied := range a.Header.Limits {
+		if len(a.Times) == 0 || (applied.Kind == limit.SharedMemory && !fillsShm) {
+			continue
+		}
+		usage := a.usage(applied)
+		candidate, t := &Limit{Limit: applied, UsedBytes: int64(usage.Peak())}, a.trendOf(usage)
+		// It is the peaks that meet a limit, and not the floor.
+		room := max(headroomOf(a.Ledger, applied, usage, slices.Index(usage, usage.Peak())), 0)
+		if a.isGrowing() && t.Ongoing && t.Growth >= smallestFinding/2 {
+			if left := room / t.Rate; left < soonest {
+				soonest, nearest, candidate.SecondsLeft = left, candidate, new(math.Round(left))
+			}
+		} else if math.IsInf(soonest, 1) && room < tightest && applied.Kind != limit.SharedMemory {
+			tightest, nearest = room, candidate
+		}
+	}
+	return nearest
+}
+
+func (a *analysis) isGrowing() bool {
+	return slices.ContainsFunc(a.report.Findings, func(f Finding) bool { return f.BytesPerSecond > 0 })
+}
+
+func isCgroupLimit(applied limit.Limit) bool {
+	return applied.Counts == limit.Unreclaimable && applied.Kind != limit.RAM
+}

@@ -1,0 +1,70 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"whymem/internal/ledger"
+	"whymem/internal/limit"
+)
+
+var overCapacity = Cause{
+	Name:  "over-capacity",
+	Brief: "the job does not grow, but needs more than it may have",
+	Means: `Nothing leaks: the job's ordinary working set is larger than its limit, or than /dev/shm, which is 64 MiB in a
+Docker container unless it is raised. The site is the line that brought in the largest part; the footprint has the
+rest.`,
+	Bad:   `docker run image python train.py --workers 16`,
+	Fixed: `docker run --shm-size=8g image python train.py --workers 8`,
+}
+
+// Growth explains a death if it is this share of the peak; with less, the job was nearly too large to begin with.
+const explainingShare = 0.25
+
+func (a *analysis) findOverCapacity() {
+	met := a.death.limit
+	if met == nil {
+		return
+	}
+	var explained float64
+	for _, finding := range a.report.Findings {
+		explained += float64(finding.Bytes)
+	}
+	used := a.usage(*met).Peak()
+	if explained > 0 && explained >= explainingShare*used {
+		return
+	}
+	sites, at := newTally(), a.peakSample()
+	for _, account := range a.Accounts {
+		isWaste := account.Kind == ledger.HeapSlack || account.Kind == ledger.ArenaSlack
+		counts := !account.Kind.Reclaimable() || met.Counts == limit.SummedRSS || met.Counts == limit.PSS
+		if met.Kind == limit.SharedMemory {
+			counts = account.Kind == ledger.Shared
+		}
+		if counts && !isWaste {
+			sites.add(account.Site, account.Stack, account.Bytes[at])
+		}
+	}
+	// The last allocation may have been cut short between two samples, so the limit is the better figure.
+	bytes := used
+	if met.Kind != limit.RAM {
+		bytes = max(used, float64(met.Bytes))
+	}
+	finding := Finding{
+		Cause: overCapacity.Name, Bytes: int64(bytes - explained), Holders: []string{met.Phrase()},
+		Summary:  "the job needs more than " + met.Phrase(),
+		Evidence: []string{fmt.Sprintf("it was last seen at %s, as that limit counts, and had not been growing towards it", size(used))},
+		Remedies: []Remedy{advice("ask for more memory, or make the largest part smaller: fewer workers, smaller batches")},
+	}
+	var placed float64
+	for _, part := range sites.bytes {
+		placed += part
+	}
+	finding.Sites = a.sites(sites, placed)
+	switch {
+	case met.Kind == limit.SharedMemory:
+		finding.Remedies[0] = advice("make /dev/shm larger (docker --shm-size; in Kubernetes an emptyDir of medium Memory), or use fewer workers")
+	case met.Kind == limit.RAM && used < float64(met.Bytes)/2:
+		finding.Evidence = append(finding.Evidence, "other programs, or a limit that whymem could not see, took the rest")
+	}
+	a.add(finding)
+}

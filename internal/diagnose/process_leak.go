@@ -1,0 +1,68 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"whymem/internal/ledger"
+	"whymem/internal/trend"
+	"whymem/internal/units"
+)
+
+var processLeak = Cause{
+	Name:  "process-leak",
+	Brief: "child processes pile up",
+	Means: `Children are started and never stopped: pools, simulators or loaders that are made again and not closed. No
+single process grows, so a profiler that looks at one sees nothing. The site is the line that started them.`,
+	Bad: `def evaluate(policy):
+    envs = SubprocVecEnv(makers)
+    return rollout(envs, policy)`,
+	Fixed: `def evaluate(policy):
+    with contextlib.closing(SubprocVecEnv(makers)) as envs:
+        return rollout(envs, policy)`,
+}
+
+func (a *analysis) findProcessLeaks() {
+	for _, team := range a.Teams {
+		count, piling := a.pilesUp(team.Count)
+		if !piling {
+			a.noteRecycling(team)
+			continue
+		}
+		accounts := slices.DeleteFunc(slices.Clone(a.Accounts), func(account *ledger.Account) bool { return account.Team != team })
+		t := a.trendOf(a.Sum(accounts))
+		if !t.Ongoing || !a.isLarge(t.Growth, t.Steady) {
+			if count.Growth >= notableCount {
+				a.note("%s have piled up, though they hold little", teamName(team, count.To))
+			}
+			continue
+		}
+		a.claim(accounts)
+		a.growth += t.Growth
+		a.notePhase(team.Stack, t.Growth)
+		a.add(Finding{
+			Cause: processLeak.Name, Bytes: int64(t.Growth), BytesPerSecond: t.Rate,
+			Summary:  fmt.Sprintf("child processes are started and never end, at %s each", size(t.Growth/count.Growth)),
+			Evidence: []string{fmt.Sprintf("their number rose from %.0f to %.0f", count.From, count.To)},
+			Sites:    a.onlySite(team.Origin, team.Stack, t.Growth),
+			Holders:  []string{teamName(team, count.To)},
+			Remedies: []Remedy{advice("stop and join the children when their work is done, or reuse one set of them")},
+		})
+	}
+}
+
+// noteRecycling tells of workers that grow for as long as they live, and are replaced in time.
+func (a *analysis) noteRecycling(team *ledger.Team) {
+	const fewestLives = 2
+	var growths []float64
+	for _, member := range team.Members {
+		t := trend.Of(a.Times[member.First:member.First+len(member.Own)], member.Own, 0, noise)
+		if t.Ongoing && t.Growth >= smallestFinding {
+			growths = append(growths, t.Growth)
+		}
+	}
+	if len(growths) >= fewestLives*int(team.Count.Peak()) && len(growths) > 0 {
+		a.note("%s from %s each grew by about %s until it ended; only their being replaced keeps the job level",
+			units.Plural(len(growths), "worker", "workers"), team.Origin, size(trend.Median(growths)))
+	}
+}

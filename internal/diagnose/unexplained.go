@@ -1,0 +1,48 @@
+package diagnose
+
+import (
+	"whymem/internal/ledger"
+)
+
+var unexplained = Cause{
+	Name:  "unexplained",
+	Brief: "anonymous memory grows where whymem cannot see",
+	Means: `The kernel says that the memory is there, and the probe did not see it being allocated. The process ran without
+the probe (--no-probe; a static or setuid program; one that cleared LD_PRELOAD), or it asks the kernel for memory
+directly, as Go programs do. whymem can then name the process and the rate, but no line.`,
+	Bad:   `whymem run --no-probe -- python train.py`,
+	Fixed: `whymem run -- python train.py`,
+}
+
+func (a *analysis) findUnexplained() {
+	accounts := a.unclaimed(ledger.Unexplained)
+	t := a.trendOf(a.Sum(accounts))
+	a.growth += t.Growth
+	a.report.UnexplainedBytes = int64(t.Growth)
+	if !t.Ongoing || !a.isLarge(t.Growth, t.Steady) {
+		a.noteStopped("anonymous memory", t)
+		return
+	}
+	holders := newHolderTally()
+	var largest growing
+	for _, part := range a.apportion(accounts, t) {
+		holders.add(teamName(part.Team, max(part.Team.Count[t.Last], 1)), ledger.Holding{}, part.bytes)
+		if part.bytes > largest.bytes {
+			largest = part
+		}
+	}
+	why := "it did not come through malloc or mmap, or the probe would have seen it"
+	next := advice("use that program's own memory profiler")
+	switch {
+	case a.Header.NoProbe != "":
+		why, next = "the job ran without the probe: "+a.Header.NoProbe, advice("run it again with the probe, to learn the kind and the line")
+	case largest.Account != nil && !largest.Team.Members[len(largest.Team.Members)-1].Probed:
+		why = "the probe did not enter " + largest.Team.Command + ": it may be static or setuid, or have lost LD_PRELOAD"
+		next = advice("run a dynamically linked build with LD_PRELOAD and WHYMEM_SOCKET passed on, or use its own profiler")
+	}
+	a.claim(accounts)
+	a.add(Finding{
+		Cause: unexplained.Name, Bytes: int64(t.Growth), BytesPerSecond: t.Rate, Holders: holders.names(),
+		Summary: "anonymous memory grows, and whymem could not see what kind", Evidence: []string{why}, Remedies: []Remedy{next},
+	})
+}

@@ -1,0 +1,290 @@
+package ledger
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+
+	"whymem/internal/record"
+)
+
+// The names of accounts that have no site.
+const (
+	UnsampledObjects = "small Python objects"
+	UnsurveyedFiles  = "pages of files not yet surveyed"
+	UnsurveyedShared = "shared memory not yet surveyed"
+)
+
+type teamKey struct {
+	origin  Place
+	command string
+}
+
+// posting is what one process has in one account, from sources of one kind.
+type posting struct {
+	account *Account
+	kind    record.Kind
+}
+
+// book is one process's state while the samples are replayed.
+type book struct {
+	*Member
+	amounts  map[record.Source]record.Amount
+	postings map[posting]int64
+	order    []posting // so that sums come out the same in every run
+	threads  map[*Threads]int
+	copies   []copyReading
+}
+
+type builder struct {
+	*Ledger
+	accounts map[Key]*Account
+	teams    map[teamKey]*Team
+	threads  map[Place]*Threads
+	books    map[int]*book
+	files    map[int]record.FileUsage
+	fileKeys map[int]*Account
+	postings map[sourceKey]*Account
+}
+
+type sourceKey struct {
+	record.Source
+	team *Team
+}
+
+// Build replays a recording.
+func Build(recording *record.Recording) *Ledger {
+	l := &Ledger{Recording: recording, Members: map[int]*Member{}}
+	for _, sample := range recording.Samples {
+		l.Times = append(l.Times, sample.Time)
+	}
+	l.Burst, l.SummedRSS, l.SummedAnon, l.Steps = l.NewSeries(), l.NewSeries(), l.NewSeries(), l.NewSeries()
+	b := &builder{
+		Ledger: l, accounts: map[Key]*Account{}, teams: map[teamKey]*Team{}, threads: map[Place]*Threads{},
+		books: map[int]*book{}, files: map[int]record.FileUsage{}, fileKeys: map[int]*Account{},
+		postings: map[sourceKey]*Account{},
+	}
+	for at, sample := range recording.Samples {
+		for _, usage := range sample.Processes {
+			b.bookOf(usage.ID, at).noteCopies(usage)
+		}
+	}
+	for at, sample := range recording.Samples {
+		for _, usage := range sample.Processes {
+			b.postProcess(at, usage)
+		}
+		b.postFiles(at, sample)
+	}
+	b.attachCensuses()
+	l.Total = l.Sum(l.Accounts)
+	return l
+}
+
+func (b *builder) account(key Key) *Account {
+	if b.accounts[key] == nil {
+		b.accounts[key] = &Account{Key: key, Bytes: b.NewSeries()}
+		b.Accounts = append(b.Accounts, b.accounts[key])
+	}
+	return b.accounts[key]
+}
+
+func (b *builder) post(at int, key Key, bytes float64) {
+	if bytes > 0 {
+		b.account(key).Bytes[at] += bytes
+	}
+}
+
+func (b *builder) bookOf(id, at int) *book {
+	if b.books[id] != nil {
+		return b.books[id]
+	}
+	process := b.Processes[id]
+	origin, _ := OriginOf(b.Frames, process.Origin)
+	key := teamKey{origin: origin.Site}
+	if len(process.Command) > 0 {
+		key.command = path.Base(process.Command[0])
+	}
+	if process.Forked && origin.Site == (Place{}) {
+		key.command += " (forked)"
+	}
+	if b.teams[key] == nil {
+		b.teams[key] = &Team{Origin: key.origin, Stack: process.Origin, Command: key.command, Forked: process.Forked, Count: b.NewSeries()}
+		b.Teams = append(b.Teams, b.teams[key])
+	}
+	member := &Member{Process: process, Team: b.teams[key], First: at}
+	member.Team.Members, b.Members[id] = append(member.Team.Members, member), member
+	b.books[id] = &book{
+		Member: member, amounts: map[record.Source]record.Amount{}, postings: map[posting]int64{}, threads: map[*Threads]int{},
+	}
+	return b.books[id]
+}
+
+func (b *builder) threadsOf(stack record.StackID) *Threads {
+	origin, _ := OriginOf(b.Frames, stack)
+	if b.threads[origin.Site] == nil {
+		b.threads[origin.Site] = &Threads{Origin: origin.Site, Stack: stack, Count: b.NewSeries()}
+		b.Threads = append(b.Threads, b.threads[origin.Site])
+	}
+	return b.threads[origin.Site]
+}
+
+var accountKinds = map[record.Kind]Kind{
+	record.Arena: ArenaSlack, record.ThreadStack: Stacks, record.Static: LibraryData,
+}
+
+func (b *builder) accountOf(team *Team, source record.Source) *Account {
+	if account := b.postings[sourceKey{source, team}]; account != nil {
+		return account
+	}
+	origin, inLibraryImport := OriginOf(b.Frames, source.Stack, source.Thread, team.Stack)
+	key := Key{Kind: cmp.Or(accountKinds[source.Kind], Live), Origin: origin, Team: team}
+	stack := b.Frames.Stack(source.Stack)
+	switch {
+	case key.Kind == Live && inLibraryImport:
+		key.Kind = Imported
+	case key.Kind == LibraryData && len(stack) > 0:
+		key.Name = stack[len(stack)-1].Library
+	case key.Kind == Live && source.Kind == record.Mapped:
+		key.Name = string(record.Mapped)
+	}
+	if source.Thread != 0 {
+		threads := b.threadsOf(source.Thread)
+		key.Thread, threads.Target = threads.Origin, cmp.Or(threads.Target, targetOf(stack, "threading.py"))
+	}
+	if target := targetOf(stack, "multiprocessing/process.py"); team.Target == "" && team.Stack != 0 {
+		team.Target = target
+	}
+	b.postings[sourceKey{source, team}] = b.account(key)
+	return b.account(key)
+}
+
+func (b *builder) takeAmounts(book *book, amounts []record.Amount) {
+	for _, amount := range amounts {
+		before := book.amounts[amount.Source]
+		book.amounts[amount.Source] = amount
+		account := b.accountOf(book.Team, amount.Source)
+		if amount.Bytes > account.stackBytes {
+			account.Stack, account.stackBytes = amount.Stack, amount.Bytes
+		}
+		entry := posting{account, amount.Kind}
+		if _, known := book.postings[entry]; !known {
+			book.order = append(book.order, entry)
+		}
+		book.postings[entry] += amount.Bytes - before.Bytes
+		if amount.Kind == record.ThreadStack {
+			book.threads[b.threadsOf(amount.Stack)] += amount.Count - before.Count
+		}
+	}
+}
+
+// postProcess takes its totals from the kernel and only its shares from the samples.
+func (b *builder) postProcess(at int, usage record.Usage) {
+	book := b.books[usage.ID]
+	b.takeAmounts(book, usage.Heap)
+	var tracked, arenas, small float64
+	for entry, bytes := range book.postings {
+		switch entry.kind {
+		case record.Small:
+			small += float64(bytes)
+			continue
+		case record.Arena:
+			arenas += float64(bytes)
+		}
+		tracked += float64(bytes)
+	}
+	own, copied := float64(usage.Anon+usage.Swap-usage.Inherited), 0.0
+	if usage.Inherited > 0 {
+		// A fork's new blocks may lie in heap that it inherited, where the kernel sees them as copies.
+		copied = max(book.copiedAt(usage)-max(tracked-own, 0), 0)
+		own = max(own, tracked)
+	}
+	scale := min(own/max(tracked, 1), 1)
+	used := min(small, arenas)
+	if usage.ArenaUse > 0 {
+		used = min(usage.ArenaUse, 1) * arenas
+	}
+	for _, entry := range book.order {
+		bytes := float64(book.postings[entry]) * scale
+		switch entry.kind {
+		case record.Small:
+			bytes *= min(used/max(small, 1), 1)
+		case record.Arena:
+			bytes *= 1 - used/max(arenas, 1)
+		}
+		entry.account.Bytes[at] += bytes
+	}
+	team := book.Team
+	rest := max(own-tracked, 0)
+	outside := rest
+	if book.Probed {
+		outside = min(float64(usage.Outside), rest)
+	}
+	b.post(at, Key{Kind: Live, Team: team, Name: UnsampledObjects}, (used-small)*scale)
+	b.post(at, Key{Kind: HeapSlack, Team: team, Name: cmp.Or(book.Allocator, "glibc")}, rest-outside)
+	b.post(at, Key{Kind: Unexplained, Team: team}, outside)
+	b.post(at, Key{Kind: Copied, Team: team}, copied)
+	b.post(at, Key{Kind: PageTables, Team: team}, float64(usage.Tables))
+
+	for len(book.Own) <= at-book.First {
+		book.Own = append(book.Own, own+copied)
+	}
+	team.Count[at]++
+	for threads, count := range book.threads {
+		threads.Count[at] += float64(count)
+	}
+	b.SummedRSS[at] += float64(usage.Anon + usage.File + usage.Shmem)
+	b.SummedAnon[at] += float64(usage.Anon)
+	b.Burst[at] = max(b.Burst[at], float64(usage.Burst))
+	b.Steps[at] = max(b.Steps[at], float64(usage.Steps))
+}
+
+var fileKinds = map[record.FileKind]Kind{record.SharedFile: Shared, record.DataFile: DataFiles}
+
+func (b *builder) postFiles(at int, sample record.Sample) {
+	for _, usage := range sample.Files {
+		if b.files[usage.ID] = usage; usage.Bytes == 0 {
+			delete(b.files, usage.ID)
+		}
+	}
+	var filePages, sharedMapped float64
+	for _, id := range slices.Sorted(maps.Keys(b.files)) {
+		usage, account := b.files[id], b.fileAccount(id)
+		account.Bytes[at] += float64(usage.Bytes)
+		account.Files = max(account.Files, usage.Count)
+		if account.Kind != Libraries {
+			account.Summed[at] += float64(usage.Summed)
+		}
+		if account.Kind == Shared {
+			sharedMapped += float64(min(usage.Bytes, usage.Summed))
+		} else {
+			filePages += float64(usage.Bytes)
+		}
+	}
+	// The job has at least as many as any one of its processes, whatever the surveys have got round to.
+	var mostFile, mostShared float64
+	for _, usage := range sample.Processes {
+		mostFile, mostShared = max(mostFile, float64(usage.File)), max(mostShared, float64(usage.Shmem))
+	}
+	if mostShared == 0 {
+		mostFile -= sharedMapped // old kernels count shared memory as files
+	}
+	b.post(at, Key{Kind: Libraries, Name: UnsurveyedFiles}, mostFile-filePages)
+	b.post(at, Key{Kind: Shared, Name: UnsurveyedShared}, mostShared-sharedMapped)
+}
+
+func (b *builder) fileAccount(id int) *Account {
+	if b.fileKeys[id] == nil {
+		file := b.Files[id]
+		origin, _ := OriginOf(b.Frames, file.Stack)
+		account := b.account(Key{Kind: cmp.Or(fileKinds[file.Kind], Libraries), Origin: origin, Name: file.Pattern})
+		if account.Path == "" {
+			account.Path, account.Stack = file.Path, file.Stack
+		}
+		if account.Summed == nil && account.Kind != Libraries {
+			account.Summed = b.NewSeries()
+		}
+		b.fileKeys[id] = account
+	}
+	return b.fileKeys[id]
+}

@@ -1,0 +1,95 @@
+package ledger
+
+import (
+	"strings"
+
+	"whymem/internal/record"
+)
+
+// Census is what one census found of one account.
+type Census struct {
+	*record.Census
+	Holdings []Holding
+	Bytes    float64
+	// PoolFree is the share of the account that Arrow's pool held with nothing in it.
+	PoolFree float64
+}
+
+// Holding is the part of an account that one path leads to.
+type Holding struct {
+	record.Held
+	// Path goes from the root to the last Python object. Cycle, for garbage, goes from the root round to it again.
+	Path, Cycle []record.Link
+	// ByThreads is set when the root is a frame of one of those threads.
+	ByThreads *Threads
+}
+
+func pathTo(links []record.Link, number int) []record.Link {
+	if number < 1 || number > len(links) {
+		return nil
+	}
+	link := links[number-1]
+	if link.Parent >= number {
+		return []record.Link{link}
+	}
+	return append(pathTo(links, link.Parent), link)
+}
+
+// LibraryOf is the path of the native library that made a stack's allocation, or "".
+func (l *Ledger) LibraryOf(stack record.StackID) string {
+	return strings.TrimPrefix(l.Frames[stack].Library, "?")
+}
+
+func (b *builder) isArrowPool(held record.Held) bool {
+	return held.Kind == record.Mapped && strings.Contains(b.LibraryOf(held.Stack), "libarrow")
+}
+
+func (b *builder) attachCensuses() {
+	for i := range b.Censuses {
+		census := &b.Censuses[i]
+		book := b.books[census.Process]
+		if book == nil {
+			continue
+		}
+		var pools float64
+		for _, held := range census.Held {
+			if b.isArrowPool(held) {
+				pools += float64(held.Bytes)
+			}
+		}
+		for _, held := range census.Held {
+			if held.Bytes <= 0 {
+				continue
+			}
+			account := b.accountOf(book.Team, held.Source)
+			if n := len(account.Censuses); n == 0 || account.Censuses[n-1].Census != census {
+				account.Censuses = append(account.Censuses, Census{Census: census})
+			}
+			found := &account.Censuses[len(account.Censuses)-1]
+			found.Holdings, found.Bytes = append(found.Holdings, b.holding(census, held)), found.Bytes+float64(held.Bytes)
+			if census.Arrow != nil && b.isArrowPool(held) {
+				found.PoolFree = max(1-float64(*census.Arrow)/pools, 0)
+			}
+		}
+	}
+}
+
+func (b *builder) holding(census *record.Census, held record.Held) Holding {
+	holding := Holding{Held: held, Path: pathTo(census.Links, held.Link)}
+	if len(holding.Path) == 0 {
+		return holding
+	}
+	root := holding.Path[0]
+	if root.Closer != 0 {
+		again := root
+		again.Edge = root.ClosingEdge
+		holding.Cycle = append(pathTo(census.Links, root.Closer), again)
+	}
+	if root.Thread != 0 {
+		holding.ByThreads = b.threadsOf(root.Thread)
+		if holding.ByThreads.Target == "" && !strings.Contains(root.Label, "_bootstrap") {
+			holding.ByThreads.Target = root.Label
+		}
+	}
+	return holding
+}

@@ -1,0 +1,154 @@
+// Package ledger turns a recording into accounts over time. Every resident byte of the job is in exactly one
+// account, and the accounts add up to what the kernel said.
+package ledger
+
+import (
+	"cmp"
+	"slices"
+
+	"whymem/internal/record"
+)
+
+// Kind is the sort of memory in an account.
+type Kind string
+
+// The kinds of account.
+const (
+	Live        Kind = "live"     // heap blocks, small objects and anonymous mappings that are in use
+	Imported    Kind = "imported" // the same, allocated while a library was imported
+	HeapSlack   Kind = "heap-slack"
+	ArenaSlack  Kind = "pymalloc-slack"
+	Copied      Kind = "fork-copies"
+	Stacks      Kind = "thread-stacks"
+	PageTables  Kind = "page-tables"
+	LibraryData Kind = "library-data"
+	Shared      Kind = "shared"
+	DataFiles   Kind = "data-files"
+	Libraries   Kind = "libraries"
+	Unexplained Kind = "unexplained"
+)
+
+// Reclaimable reports whether the kernel can drop this memory instead of killing the job.
+func (k Kind) Reclaimable() bool { return k == DataFiles || k == Libraries }
+
+// Series has one value for each sample.
+type Series []float64
+
+// Add adds other to s.
+func (s Series) Add(other Series) { s.AddScaled(other, 1) }
+
+// AddScaled adds a multiple of other to s.
+func (s Series) AddScaled(other Series, factor float64) {
+	for i, value := range other {
+		s[i] += factor * value
+	}
+}
+
+// Peak is the largest value, or 0.
+func (s Series) Peak() float64 {
+	if len(s) == 0 {
+		return 0
+	}
+	return slices.Max(s)
+}
+
+// Key tells one account from another.
+type Key struct {
+	Kind Kind
+	Origin
+	// Team is the processes that hold it, and Thread the line that started the threads that do; both may be zero.
+	Team   *Team
+	Thread Place
+	// Name is the allocator of slack, or the pattern of files.
+	Name string
+}
+
+// Account is the memory of one kind from one place.
+type Account struct {
+	Key
+	Bytes Series
+	// Stack is the largest of the stacks in it.
+	Stack record.StackID
+	// Path and Files are the first of a pattern's files and the most there were; Summed counts them per process.
+	Path   string
+	Files  int
+	Summed Series
+	// Censuses say what held it, oldest first.
+	Censuses []Census
+
+	stackBytes int64
+}
+
+// Team is the processes that one line started, or all that were started from outside.
+type Team struct {
+	Origin  Place
+	Stack   record.StackID
+	Command string
+	// Target is the Python function that they run, if known.
+	Target  string
+	Forked  bool
+	Count   Series
+	Members []*Member
+}
+
+// Member is one process of a team.
+type Member struct {
+	record.Process
+	Team *Team
+	// First is its first sample; Own, from there on, is the memory that it added to the job.
+	First int
+	Own   Series
+}
+
+// Threads is the threads that one line started.
+type Threads struct {
+	Origin Place
+	Stack  record.StackID
+	Target string
+	Count  Series
+}
+
+// Ledger is the accounts of one recording.
+type Ledger struct {
+	*record.Recording
+	Times    []float64
+	Accounts []*Account
+	Teams    []*Team
+	Threads  []*Threads
+	Members  map[int]*Member
+	// Total is the sum of the accounts. Burst is how far above it the job was since the sample before.
+	Total, Burst Series
+	// SummedRSS and SummedAnon count shared pages once for each process, as top and Slurm do.
+	SummedRSS, SummedAnon, Steps Series
+}
+
+// NewSeries returns zeros.
+func (l *Ledger) NewSeries() Series { return make(Series, len(l.Times)) }
+
+// Select returns the accounts of the given kinds.
+func (l *Ledger) Select(kinds ...Kind) []*Account {
+	return slices.DeleteFunc(slices.Clone(l.Accounts), func(a *Account) bool { return !slices.Contains(kinds, a.Kind) })
+}
+
+// Sum adds up accounts.
+func (l *Ledger) Sum(accounts []*Account) Series {
+	sum := l.NewSeries()
+	for _, account := range accounts {
+		sum.Add(account.Bytes)
+	}
+	return sum
+}
+
+// Unreclaimable is the total less the clean pages of files.
+func (l *Ledger) Unreclaimable() Series {
+	return l.Sum(slices.DeleteFunc(slices.Clone(l.Accounts), func(a *Account) bool { return a.Kind.Reclaimable() }))
+}
+
+// Index returns the last sample at or before a time, or the first.
+func (l *Ledger) Index(time float64) int {
+	at, found := slices.BinarySearchFunc(l.Times, time, cmp.Compare)
+	if !found {
+		at--
+	}
+	return max(at, 0)
+}

@@ -1,0 +1,214 @@
+// Package trend says whether a series grows.
+//
+// It judges the floor: at each moment, the least that the series will ever be again. Whatever comes back, such as a
+// batch or a saw-tooth, is no part of that. Two things are cut off first: teardown, which would pull the whole floor
+// down, and a last tooth that had no time to fall.
+package trend
+
+import (
+	"slices"
+	"sort"
+)
+
+const (
+	// Teardown is a fall that never recovers and that begins in this last share of the run.
+	teardownShare = 0.25
+	// A tooth may last this much longer than the longest before it and still be taken for one.
+	toothAllowance = 1.5
+	// The floor is cut into this many equal times. A load then takes one or two, and a leak most of them.
+	parts = 24
+	// A part counts as rising if it has this share of the growth; an even leak gives each twice as much.
+	risingShare = 0.02
+	// A rise within two parts is a step if it is this many times the next largest.
+	stepFactor = 3
+	// Loading two things is start-up; a third rise is a pattern.
+	fewestRises = 3
+	// Growth goes on if the last third of the run has this share of it; an even leak has a third.
+	lateShare = 0.1
+)
+
+// Trend describes the floor of a series. Sizes are in the series' own unit.
+type Trend struct {
+	// Rise is the whole rise of the floor. Growth is the same without steps, and is 0 if steps are all there is.
+	Rise, Growth float64
+	// Ongoing is set if there is growth, and it had not stopped by the last third of the run.
+	Ongoing bool
+	// Steady is set if nearly all of the run has its share of the growth.
+	Steady bool
+	// Rate is per second: over the second half if the growth is ongoing, and otherwise while it lasted.
+	Rate float64
+	// Rises counts the samples at which the floor rose by a noticeable share.
+	Rises int
+	// First and Last are the samples that were judged, and From and To the floor there.
+	First, Last int
+	From, To    float64
+	// Settled is the time at which the floor had made nearly all of its rise.
+	Settled float64
+}
+
+// Of judges values from the sample first on. Changes under noise are not taken for teeth or for a fall.
+func Of(times, values []float64, first int, noise float64) Trend {
+	if len(values)-first < 2 || times[len(times)-1] <= times[first] {
+		return Trend{First: first, Last: max(len(values)-1, 0)}
+	}
+	times, values = times[first:], withoutGlitches(values[first:])
+	last := beforeTeardown(times, values, noise)
+	last = beforeLastTooth(times[:last+1], values[:last+1], noise)
+	floor := floorOf(values[:last+1])
+	trend := Trend{First: first, Last: first + last, From: floor[0], To: floor[last], Rise: floor[last] - floor[0]}
+	if trend.Rise > 0 && times[last] > times[0] {
+		trend.describe(times[:last+1], floor)
+	}
+	return trend
+}
+
+// withoutGlitches fills a dip of one sample, as when a block was caught in the middle of a realloc.
+func withoutGlitches(values []float64) []float64 {
+	filled := slices.Clone(values)
+	for i := 1; i+1 < len(values); i++ {
+		filled[i] = max(values[i], min(values[i-1], values[i+1]))
+	}
+	return filled
+}
+
+func floorOf(values []float64) []float64 {
+	floor := slices.Clone(values)
+	for i := len(floor) - 2; i >= 0; i-- {
+		floor[i] = min(floor[i], floor[i+1])
+	}
+	return floor
+}
+
+// indexAt returns the first sample at or after a share of the run.
+func indexAt(times []float64, share float64) int {
+	return min(sort.SearchFloat64s(times, times[0]+share*(times[len(times)-1]-times[0])), len(times)-1)
+}
+
+// Median is the middle of values, or the upper of the two there.
+func Median(values []float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
+
+func beforeTeardown(times, values []float64, noise float64) int {
+	zone := indexAt(times, 1-teardownShare)
+	// The level just before the zone stands in when the fall comes so early that most of the zone is low.
+	level := max(Median(values[zone:]), slices.Min(values[indexAt(times, 1-1.4*teardownShare):zone+1]))
+	last := len(values) - 1
+	for last > zone && (values[last] < level-noise || values[last-1] > values[last]+noise) {
+		last--
+	}
+	return last
+}
+
+// beforeLastTooth returns the lowest sample within one tooth of the end, if the series has had teeth.
+func beforeLastTooth(times, values []float64, noise float64) int {
+	floor, last := floorOf(values), len(values)-1
+	var tallest, longest float64
+	for i := range values {
+		tallest = max(tallest, values[i]-floor[i])
+	}
+	if tallest <= noise {
+		return last
+	}
+	began := 0
+	for i := range values {
+		if values[i]-floor[i] <= tallest/4 {
+			if i > began+1 {
+				longest = max(longest, times[i]-times[began])
+			}
+			began = i
+		}
+	}
+	reach := min(toothAllowance*longest, (times[last]-times[0])/2)
+	lowest := last
+	for i := last; i >= 0 && times[i] >= times[last]-reach; i-- {
+		// An earlier trough that is only a little lower is the same floor, or a leak under the teeth.
+		if values[i] < values[lowest]-tallest/4 {
+			lowest = i
+			for lowest > 0 && values[lowest-1] < values[lowest] && values[lowest-1] > values[i]-tallest/4 && times[lowest-1] >= times[last]-reach {
+				lowest--
+			}
+		}
+	}
+	// No tooth is taller than the ones before it; what stands above that is there to stay.
+	if values[last]-values[lowest] > toothAllowance*tallest {
+		return last
+	}
+	return lowest
+}
+
+func valueAt(times, values []float64, time float64) float64 {
+	next := sort.SearchFloat64s(times, time)
+	if next == 0 || next == len(times) {
+		return values[min(next, len(values)-1)]
+	}
+	return values[next-1] + (values[next]-values[next-1])*(time-times[next-1])/(times[next]-times[next-1])
+}
+
+func sum(values []float64) (total float64) {
+	for _, value := range values {
+		total += value
+	}
+	return total
+}
+
+func largestPair(rises []float64) (at int, size float64) {
+	for i := range len(rises) - 1 {
+		if rises[i]+rises[i+1] > size {
+			at, size = i, rises[i]+rises[i+1]
+		}
+	}
+	return at, size
+}
+
+// withoutStep cuts the largest rise down to the size of the next, if it stands alone.
+func withoutStep(rises []float64) []float64 {
+	at, step := largestPair(rises)
+	others := slices.Clone(rises)
+	others[at], others[at+1] = 0, 0
+	if _, next := largestPair(others); step > stepFactor*next {
+		others[at] = min(next, 2*Median(others))
+		return others
+	}
+	return rises
+}
+
+func (t *Trend) describe(times, floor []float64) {
+	start, length := times[0], times[len(times)-1]-times[0]
+	for i := 1; i < len(floor); i++ {
+		if floor[i]-floor[i-1] >= t.Rise*risingShare/4 {
+			t.Rises++
+		}
+	}
+	began := times[max(sort.SearchFloat64s(floor, t.From+t.Rise*risingShare)-1, 0)]
+	t.Settled = times[min(sort.SearchFloat64s(floor, t.To-t.Rise*risingShare), len(times)-1)]
+	t.Rate = t.Rise / max(t.Settled-began, length/float64(len(times)))
+
+	rises := make([]float64, parts)
+	for i := range rises {
+		rises[i] = valueAt(times, floor, start+length*float64(i+1)/parts) - valueAt(times, floor, start+length*float64(i)/parts)
+	}
+	rises = withoutStep(rises)
+	growth := sum(rises)
+	var rising, separate, latest int // latest is the length of the rise that goes on at the end
+	for _, rise := range rises {
+		if rise <= 0 || rise < growth*risingShare {
+			latest = 0
+			continue
+		}
+		if rising++; latest == 0 {
+			separate++
+		}
+		latest++
+	}
+	if separate < fewestRises && rising < parts/3 && latest < parts/6 {
+		return
+	}
+	t.Growth, t.Steady = growth, rising >= parts*3/4
+	if t.Ongoing = sum(rises[parts*2/3:]) >= growth*lateShare; t.Ongoing {
+		t.Rate = sum(rises[parts/2:]) / (length / 2)
+	}
+}

@@ -1,0 +1,57 @@
+package text
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"whymem/internal/compare"
+	"whymem/internal/scrub"
+	"whymem/internal/units"
+)
+
+const shownDifferences = 8
+
+// Comparison shows runs side by side, and then each later run's differences from the first.
+func Comparison(comparison compare.Comparison, style Style) string {
+	p := page{Style: style}
+	rows := [][]string{{"", "recording", "peak", "growth", "time", "verdict", "command"}}
+	for i, run := range comparison.Runs {
+		rows = append(rows, []string{
+			fmt.Sprint(i + 1), run.Recording, units.Bytes(run.PeakBytes), units.Bytes(run.GrowthBytes), units.Duration(run.DurationSeconds),
+			cmp.Or(strings.Join(run.Causes, ", "), string(run.Verdict)), scrub.ShellLine(run.Command),
+		})
+	}
+	p.WriteString(Table(rows))
+	for i, run := range comparison.Runs[1:] {
+		p.blank()
+		p.styled(bold, "run %d against run 1: %s at the peak", i+2, units.Signed(run.PeakBytes-comparison.Runs[0].PeakBytes))
+		if len(run.Differences) == 0 {
+			p.line("  no import or call differs by more than the sampling error")
+		}
+		p.differences(first(run.Differences, shownDifferences))
+		if len(run.Libraries) > 0 {
+			p.line("by native library:")
+			p.differences(first(run.Libraries, shownParts))
+		}
+		p.changes("environment", run.Environment)
+		p.changes("version", run.Versions)
+	}
+	return p.String()
+}
+
+func (p *page) differences(differences []compare.Difference) {
+	for _, difference := range differences {
+		was := "new"
+		if difference.FirstBytes > 0 {
+			was = "was " + units.Bytes(difference.FirstBytes)
+		}
+		p.line("%10s  %-12s %s", units.Signed(difference.Bytes), was, difference.Name)
+	}
+}
+
+func (p *page) changes(label string, changes []compare.Change) {
+	for _, change := range changes {
+		p.line("%s: %s was %s, is %s", label, change.Name, cmp.Or(change.First, "unset"), cmp.Or(change.Value, "unset"))
+	}
+}

@@ -1,0 +1,62 @@
+package text
+
+import (
+	"slices"
+	"strings"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/scrub"
+	"whymem/internal/units"
+)
+
+const (
+	fullParts  = 15
+	fullFrames = 12
+)
+
+// Full is the verdict with every site, holder and note, and the footprint.
+func Full(report *diagnose.Report, style Style) string {
+	p := page{Style: style}
+	p.overview(report)
+	for i, finding := range report.Findings {
+		p.fullFinding(i+1, finding)
+		p.blank()
+	}
+	p.parts("at its largest, by import and by call:", first(report.Footprint, fullParts))
+	p.parts("by native library, pages and allocations:", first(report.Libraries, fullParts))
+	p.parts("by kind of memory:", report.Accounts)
+	p.blank()
+	p.line("command: %s", scrub.ShellLine(report.Job.Command))
+	p.line("growth: %s, of which %s is unexplained", units.Bytes(report.GrowthBytes), units.Bytes(report.UnexplainedBytes))
+	if census := report.Census; census.Count > 0 {
+		p.line("heap census: %s, %s in all", units.Plural(census.Count, "pause", "pauses"), units.Duration(census.PauseSeconds))
+	}
+	p.marks(report)
+	p.remarks(report.Notes, report.Warnings)
+	return p.String()
+}
+
+func (p *page) fullFinding(number int, finding diagnose.Finding) {
+	p.heading(number, finding)
+	if finding.BytesPerSecond > 0 {
+		p.item("rate", units.Rate(finding.BytesPerSecond))
+	}
+	var sites, stack []string
+	for _, site := range finding.Sites {
+		sites = append(sites, siteLine(site)+"  ("+units.Bytes(site.Bytes)+")")
+	}
+	if len(finding.Sites) > 0 {
+		largest := finding.Sites[0]
+		if largest.Library != "" {
+			stack = append(stack, strings.TrimPrefix(largest.Symbol+" in "+largest.Library, " in "))
+		}
+		for _, frame := range slices.Backward(largest.Stack) {
+			stack = append(stack, frame.String()+" in "+frame.Function)
+		}
+	}
+	p.labelled("at", sites)
+	p.labelled("stack", first(stack, fullFrames))
+	p.labelled("held", finding.Holders)
+	p.labelled("seen", finding.Evidence)
+	p.labelled("fix", remedyLines(finding.Remedies))
+}

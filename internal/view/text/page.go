@@ -1,0 +1,66 @@
+// Package text renders reports for a terminal. Everything that came from the job passes through scrub.Text, so it
+// stays text.
+package text
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"whymem/internal/scrub"
+)
+
+// Style says what the terminal can show. Colour never carries meaning alone.
+type Style struct{ Color bool }
+
+const (
+	plain  = ""
+	bold   = "1"
+	dim    = "2"
+	red    = "1;31"
+	green  = "1;32"
+	yellow = "1;33"
+)
+
+// page collects lines.
+type page struct {
+	strings.Builder
+	Style
+}
+
+func (p *page) styled(attributes, format string, arguments ...any) {
+	line := strings.TrimRight(scrub.Text(fmt.Sprintf(format, arguments...)), " ")
+	if p.Color && attributes != plain {
+		line = "\x1b[" + attributes + "m" + line + "\x1b[0m"
+	}
+	p.WriteString(line + "\n")
+}
+
+func (p *page) line(format string, arguments ...any) { p.styled(plain, format, arguments...) }
+
+func (p *page) blank() { p.WriteString("\n") }
+
+// item writes a line of a finding, with its label in the margin.
+func (p *page) item(label, text string) { p.line("   %-5s %s", label, text) }
+
+// Table aligns rows of cells in columns.
+func Table(rows [][]string) string {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], utf8.RuneCountInString(scrub.Text(cell)))
+		}
+	}
+	var p page
+	for _, row := range rows {
+		var line string
+		for i, cell := range row {
+			line += fmt.Sprintf("%-*s  ", widths[i], scrub.Text(cell))
+		}
+		p.line("%s", line)
+	}
+	return p.String()
+}

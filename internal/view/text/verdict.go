@@ -1,0 +1,191 @@
+package text
+
+import (
+	"fmt"
+	"strings"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/scrub"
+	"whymem/internal/units"
+)
+
+const (
+	// A verdict stays under this many lines, so that it fits a terminal and the tail of a log.
+	longestVerdict = 25
+	// A second site or holder is shown if it has this share of the finding.
+	secondShare = 0.25
+	shownParts  = 5
+	// longestSource keeps a line of code from wrapping.
+	longestSource = 80
+)
+
+// detail is how much of each finding is shown. A verdict uses the most that fits.
+type detail struct{ findings, evidence, remedies, notes int }
+
+var details = []detail{{3, 2, 2, 3}, {3, 1, 2, 2}, {3, 0, 1, 1}, {2, 0, 1, 1}, {1, 0, 1, 1}}
+
+var verdictColors = map[diagnose.Verdict]string{diagnose.Problem: red, diagnose.Healthy: green, diagnose.Inconclusive: yellow}
+
+// Verdict is the claim, the evidence, the remedy and the next command.
+func Verdict(report *diagnose.Report, recording string, style Style) string {
+	var text string
+	for _, shown := range details {
+		p := page{Style: style}
+		p.verdict(report, recording, shown)
+		if text = p.String(); strings.Count(text, "\n") < longestVerdict {
+			break
+		}
+	}
+	return text
+}
+
+func first[T any](list []T, count int) []T { return list[:min(len(list), count)] }
+
+func (p *page) verdict(report *diagnose.Report, recording string, shown detail) {
+	p.overview(report)
+	for i, finding := range first(report.Findings, shown.findings) {
+		p.finding(i+1, finding, shown)
+	}
+	if hidden := report.Findings[min(len(report.Findings), shown.findings):]; len(hidden) > 0 {
+		var names []string
+		for _, finding := range hidden {
+			names = append(names, finding.Cause+" "+units.Bytes(finding.Bytes))
+		}
+		p.line("also: %s", strings.Join(names, ", "))
+	}
+	if len(report.Findings) > 0 && report.UnexplainedBytes >= units.MiB && report.Findings[0].Cause != "unexplained" {
+		p.line("   unexplained: %s", units.Signed(report.UnexplainedBytes))
+	}
+	if len(report.Findings) == 0 || report.Findings[0].Cause == "over-capacity" {
+		p.parts("its largest parts:", first(report.Footprint, shownParts))
+	}
+	p.marks(report)
+	p.remarks(first(report.Notes, shown.notes), first(report.Warnings, shown.notes))
+	p.blank()
+	next := "whymem report --full " + scrub.ShellLine([]string{recording})
+	if len(report.Findings) > 0 {
+		next = "whymem explain " + report.Findings[0].Cause + "    " + next
+	}
+	p.styled(dim, "next: %s", next)
+}
+
+func (p *page) overview(report *diagnose.Report) {
+	p.styled(verdictColors[report.Verdict], "whymem: %s", report.Headline)
+	if len(report.Timeline) == 0 {
+		return
+	}
+	job := units.Plural(report.Job.MostProcesses, "process", "processes") + ", " + units.Duration(report.Job.DurationSeconds)
+	switch code := report.Job.ExitCode; {
+	case report.Job.End == diagnose.Running:
+		job += " so far"
+	case code != nil && *code != 0:
+		job += fmt.Sprintf(", exit status %d", *code)
+	}
+	use := fmt.Sprintf("real use %s; summed RSS %s", units.Bytes(report.PeakBytes), units.Bytes(report.PeakRSSBytes))
+	if report.PeakChargedBytes != nil {
+		use += "; cgroup " + units.Bytes(*report.PeakChargedBytes)
+	}
+	var limit string
+	if report.Limit != nil {
+		limit = fmt.Sprintf("%s counts against %s", units.Bytes(report.Limit.UsedBytes), report.Limit.Phrase())
+	}
+	p.blank()
+	p.chart(report.Timeline, [chartRows]string{job, use, limit})
+	p.blank()
+}
+
+func (p *page) heading(number int, finding diagnose.Finding) {
+	amount := units.Bytes(finding.Bytes)
+	if finding.BytesPerSecond > 0 || finding.Cause == "spike" {
+		amount = units.Signed(finding.Bytes)
+	}
+	cause := finding.Cause
+	if finding.IsGuess {
+		cause += " (a guess)"
+	}
+	p.styled(bold, "%d. %s, %s: %s", number, cause, amount, finding.Summary)
+}
+
+func siteLine(site diagnose.Site) string {
+	source := []rune(site.Source)
+	if len(source) > longestSource {
+		source = append(source[:longestSource-3], []rune("...")...)
+	}
+	if len(source) == 0 && site.Line > 0 {
+		return site.String() + "  in " + site.Function
+	}
+	return site.String() + "  " + string(source)
+}
+
+// viaLine names the library's code that the user's line led to, which is what its maintainer needs.
+func viaLine(site diagnose.Site) string {
+	if site.Via == nil {
+		return ""
+	}
+	return site.Via.String() + " in " + site.Via.Function
+}
+
+func (p *page) labelled(label string, lines []string) {
+	for _, line := range lines {
+		p.item(label, line)
+		label = ""
+	}
+}
+
+func remedyLines(remedies []diagnose.Remedy) (lines []string) {
+	for _, remedy := range remedies {
+		lines = append(lines, remedy.Text)
+	}
+	return lines
+}
+
+func (p *page) finding(number int, finding diagnose.Finding, shown detail) {
+	p.heading(number, finding)
+	if sites := finding.Sites; len(sites) > 0 {
+		p.item("at", siteLine(sites[0]))
+		if via := viaLine(sites[0]); via != "" && shown.evidence > 0 {
+			p.item("via", via)
+		}
+		if len(sites) > 1 && shown.evidence > 0 && float64(sites[1].Bytes) >= secondShare*float64(finding.Bytes) {
+			p.item("and", siteLine(sites[1]))
+		}
+	}
+	p.labelled("held", first(finding.Holders, 1))
+	evidence := first(finding.Evidence, shown.evidence)
+	if finding.IsGuess && len(finding.Evidence) > 0 {
+		evidence = finding.Evidence[len(finding.Evidence)-1:] // why it is a guess
+	}
+	p.labelled("seen", evidence)
+	p.labelled("fix", remedyLines(first(finding.Remedies, shown.remedies)))
+}
+
+func (p *page) parts(title string, parts []diagnose.Part) {
+	if len(parts) > 0 {
+		p.styled(bold, "%s", title)
+	}
+	for _, part := range parts {
+		p.line("%9s  %s", units.Bytes(part.Bytes), part.Name)
+	}
+}
+
+func (p *page) marks(report *diagnose.Report) {
+	var said []string
+	if steps := report.Steps; steps != nil && steps.BytesPerStep > 0 {
+		said = append(said, fmt.Sprintf("%s in each of %s steps", units.Signed(int64(steps.BytesPerStep)), units.Count(steps.Count)))
+	}
+	for _, phase := range first(report.Phases, shownParts) {
+		said = append(said, units.Signed(phase.Bytes)+" in "+phase.Name)
+	}
+	if len(said) > 0 {
+		p.line("marks: %s", strings.Join(said, "; "))
+	}
+}
+
+func (p *page) remarks(notes, warnings []string) {
+	for _, note := range notes {
+		p.line("note: %s", note)
+	}
+	for _, warning := range warnings {
+		p.styled(yellow, "warning: %s", warning)
+	}
+}
