@@ -46,8 +46,9 @@ func (s *spans) cover(added span) uint64 {
 	return fresh
 }
 
-// blameFreed finds who last used the heap that is now free and still resident. Counting freed bytes instead would
-// blame whichever line churns most.
+// blameFreed finds whose blocks lay where the heap is now free and still resident. A hole goes to the largest block
+// that it has held, since the heap grew to fit that one and smaller ones only borrowed it. Counting freed bytes
+// instead would blame whichever line churns most.
 func (c *Collector) blameFreed(p *process, heaps spans, threadHeaps int) {
 	var taken spans
 	for _, s := range p.heap.slots {
@@ -57,13 +58,16 @@ func (c *Collector) blameFreed(p *process, heaps spans, threadHeaps int) {
 	}
 	freed := slices.DeleteFunc(p.table.Freed(), func(f table.Freed) bool {
 		_, inHeap := heaps.find(f.Address)
-		return !inHeap || f.Size > largestBlock
+		return !inHeap || f.Weight > largestBlock
 	})
-	slices.SortFunc(freed, func(a, b table.Freed) int { return cmp.Compare(b.Serial, a.Serial) })
+	slices.SortFunc(freed, func(a, b table.Freed) int {
+		return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(b.Serial, a.Serial))
+	})
 	sites := map[record.StackID]int64{}
 	var total, inThreadHeaps float64
 	for i, block := range freed {
-		bytes := float64(taken.cover(span{block.Address, block.Address + block.Size})) / float64(block.Size) * float64(block.Weight)
+		// A sampled small block stands for its neighbours too.
+		bytes := float64(taken.cover(span{block.Address, block.Address + block.Weight}))
 		if bytes > 0 && i < blocksChecked && block.Size >= smallestMeasured {
 			if share, ok := p.handle.Share(block.Address, block.Size, 4, procfs.Page.Present); ok {
 				bytes *= share

@@ -14,6 +14,9 @@ const (
 	unseenGrowth = 32 * units.MiB
 	// A site that set fewer records than this was loaded, and is not growing.
 	fewestRecords = 4
+	// Garbage can come and go too fast to set records. It shows as many blocks of one site, again and again.
+	fewestPiles  = 12
+	smallestPile = 3
 	// A site under this size may be one of many stacks that grow together, each too seldom to set records.
 	smallSite = 2 * units.MiB
 	// All pauses together take at most this long, plus this share of the run.
@@ -34,8 +37,8 @@ type censusPlan struct {
 }
 
 type siteHistory struct {
-	highest, seen int64
-	records       int
+	last, highest, seen int64
+	records, piles      int
 }
 
 // censusState is one process's part in it.
@@ -48,15 +51,21 @@ type censusState struct {
 	needs time.Duration
 }
 
-func (h *siteHistory) observe(bytes int64) {
+func (h *siteHistory) observe(bytes int64, blocks int) {
 	if bytes > h.highest+h.highest/100 {
 		h.highest = bytes
 		h.records++
 	}
+	if blocks >= smallestPile && bytes >= max(h.last+smallSite, unseenGrowth/2) {
+		h.piles++
+	}
+	h.last = bytes
 }
 
+func (h *siteHistory) grows() bool { return h.records >= fewestRecords || h.piles >= fewestPiles }
+
 // liveSites visits what a census could explain. Small objects that went unsampled count as one more site.
-func (c *Collector) liveSites(p *process, visit func(*siteHistory, int64)) {
+func (c *Collector) liveSites(p *process, visit func(site *siteHistory, bytes int64, blocks int)) {
 	state := &p.census
 	if state.sites == nil {
 		state.sites = map[record.Source]*siteHistory{}
@@ -65,7 +74,7 @@ func (c *Collector) liveSites(p *process, visit func(*siteHistory, int64)) {
 		if state.sites[source] == nil {
 			state.sites[source] = &siteHistory{}
 		}
-		visit(state.sites[source], bytes)
+		visit(state.sites[source], bytes, p.heap.blocks[source])
 	}
 	for source, amount := range p.heap.amounts {
 		isLive := source.Kind == record.Malloc || source.Kind == record.Small || source.Kind == record.Mapped
@@ -78,17 +87,17 @@ func (c *Collector) liveSites(p *process, visit func(*siteHistory, int64)) {
 
 func (c *Collector) countUnseen(p *process) {
 	var whole, large, small int64
-	c.liveSites(p, func(site *siteHistory, bytes int64) {
-		site.observe(bytes)
+	c.liveSites(p, func(site *siteHistory, bytes int64, blocks int) {
+		site.observe(bytes, blocks)
 		whole += bytes
 		if unseen := max(bytes-2*site.seen, 0); bytes < smallSite {
 			small += unseen
-		} else if site.records >= fewestRecords {
+		} else if site.grows() {
 			large += unseen
 		}
 	})
-	p.census.whole.observe(whole)
-	if p.census.unseen = large; p.census.whole.records >= fewestRecords {
+	p.census.whole.observe(whole, 0)
+	if p.census.unseen = large; p.census.whole.grows() {
 		p.census.unseen += small
 	}
 }
@@ -142,7 +151,7 @@ func (c *Collector) readCensus(p *process) bool {
 	pause := time.Duration(result.PauseNanoseconds)
 	p.census.waiting, p.census.unseen = false, 0
 	c.census.paused += pause
-	c.liveSites(p, func(site *siteHistory, bytes int64) { site.seen = max(site.seen, bytes) })
+	c.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.seen = max(site.seen, bytes) })
 
 	census := record.Census{
 		Time: c.now, Process: p.ID, Status: statuses[int(result.Status)%len(statuses)],

@@ -19,8 +19,11 @@ const (
 	shortestTick = 100 * time.Millisecond
 	longestTick  = time.Second
 	ticksPerRun  = 600
-	// A tree so large that ticks cost more than this share of a core is read less often.
-	tickShare = 0.006
+	// A tree so large that ticks cost more than this share of a core is read less often. A short job needs every
+	// sample that it can get, and may have more in its first seconds.
+	tickShare      = 0.005
+	earlyTickShare = 0.03
+	earlySeconds   = 30
 	// flushEvery keeps a killed recording under two seconds behind, even at the longest tick.
 	flushEvery = 900 * time.Millisecond
 )
@@ -106,7 +109,8 @@ func (c *Collector) Tick() (time.Duration, error) {
 	c.now = c.elapsed()
 	wait := min(max(time.Since(c.started)/ticksPerRun, shortestTick), longestTick)
 	// A slow reading is put off; the heartbeat is not.
-	if since := seconds(c.now - c.journal.lastRead); since >= time.Duration(float64(c.tickCost)/tickShare) || c.now < 1 {
+	share := max(earlyTickShare*min(earlySeconds/c.now, 1), tickShare)
+	if c.now-c.journal.lastRead >= c.tickCost.Seconds()/share {
 		c.read()
 	}
 	c.heartbeat()

@@ -39,6 +39,8 @@ type heap struct {
 	written map[record.Source]record.Amount
 	dirty   map[record.Source]bool
 	threads map[uint32]bool
+	// blocks counts those that are large enough to be sampled one by one.
+	blocks map[record.Source]int
 	// total leaves out small objects, which lie within the arenas.
 	total, arenas, small, imported int64
 
@@ -53,7 +55,7 @@ type heap struct {
 func newHeap() *heap {
 	return &heap{
 		amounts: map[record.Source]record.Amount{}, written: map[record.Source]record.Amount{},
-		dirty: map[record.Source]bool{}, threads: map[uint32]bool{},
+		dirty: map[record.Source]bool{}, threads: map[uint32]bool{}, blocks: map[record.Source]int{},
 	}
 }
 
@@ -141,9 +143,19 @@ func (c *Collector) mirror(p *process, blocks []table.Block) {
 			h.fileChanges++
 		}
 		c.add(h, s.source, -s.resident, -s.count())
+		h.countBlock(s, -1)
 		*s = slot{Block: *block, source: c.sourceOf(p, block)}
 		s.settled = s.source.Kind == "" || s.Kind == table.Thread
 		c.add(h, s.source, 0, s.count())
+		h.countBlock(s, 1)
+	}
+}
+
+func (h *heap) countBlock(s *slot, change int) {
+	if s.Kind == table.Malloc && s.Weight >= s.Size && s.Weight < s.Size+smallestMeasured {
+		if h.blocks[s.source] += change; h.blocks[s.source] == 0 {
+			delete(h.blocks, s.source)
+		}
 	}
 }
 

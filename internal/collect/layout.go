@@ -137,6 +137,7 @@ func (c *Collector) layoutDrift(p *process) int64 {
 // surveyLayout checks that the rest could be free heap at all: no more can be free than the heaps have room for.
 // mallinfo would say the same, but walks every free chunk while it holds the allocator's locks.
 func (c *Collector) surveyLayout(p *process) bool {
+	p.mapsAt = mapsVersion{} // a thread's heap grows within its reservation, and the size does not show that
 	c.readMaps(p)
 	c.measureStacks(p)
 	heaps, threadHeaps := p.heaps()
@@ -149,7 +150,12 @@ func (c *Collector) surveyLayout(p *process) bool {
 			room -= s.resident
 		}
 	}
-	rest, before := p.rest(), p.checkedRest
+	// A heap that has just been trimmed has less room than the status of this tick knew of.
+	status, err := p.handle.Status()
+	if err != nil {
+		return false
+	}
+	rest, before := p.rest()-max(p.status.Anon-status.Anon, 0), p.checkedRest
 	p.outside, p.checkedRest = max(rest-max(room, 0), 0), max(before, rest)
 	if rest-p.outside >= smallestBlamedSlack && rest > before {
 		c.blameFreed(p, heaps, threadHeaps)

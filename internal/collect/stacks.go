@@ -14,11 +14,12 @@ const unknownLibrary = "?"
 
 // stacks merges the stacks of all processes into the recording's one tree, and writes a frame when first used.
 type stacks struct {
-	out     *record.Writer
-	ids     map[record.Frame]record.StackID
-	frames  []frame
-	sources *sources
-	symbols map[symbolKey]symbols.Location
+	out       *record.Writer
+	ids       map[record.Frame]record.StackID
+	frames    []frame
+	sources   *sources
+	userFiles map[string]bool
+	symbols   map[symbolKey]symbols.Location
 }
 
 type symbolKey struct {
@@ -36,7 +37,7 @@ type frame struct {
 func newStacks(out *record.Writer) *stacks {
 	return &stacks{
 		out: out, ids: map[record.Frame]record.StackID{}, frames: make([]frame, 1),
-		sources: newSources(out), symbols: map[symbolKey]symbols.Location{},
+		sources: newSources(out), symbols: map[symbolKey]symbols.Location{}, userFiles: map[string]bool{},
 	}
 }
 
@@ -45,11 +46,24 @@ func (s *stacks) inLibraryImport(id record.StackID) bool { return s.frames[id].i
 
 func (s *stacks) hasUser(id record.StackID) bool { return s.frames[id].hasUser }
 
+// isUser also notes the package of each file that it has not seen.
+func (s *stacks) isUser(added record.Frame) bool {
+	isUser, known := s.userFiles[added.File]
+	if !known {
+		isUser = added.IsUser()
+		s.userFiles[added.File] = isUser
+		s.sources.notePackage(added)
+	}
+	return isUser
+}
+
 func (s *stacks) intern(added record.Frame) (id record.StackID, isNew bool) {
 	parent := s.frames[added.Parent]
 	isImport := added.IsImport()
-	// The import machinery is six frames deep for each module, and one says as much.
-	if isImport && parent.isImport {
+	// The import machinery is six frames deep for each module, and one says as much. Below a library's top module,
+	// which names the import, no frame matters at all.
+	isWithinImport := parent.inLibraryImport && !parent.isImport && added.IsPython() && !s.isUser(added)
+	if isWithinImport || (isImport && parent.isImport) {
 		return added.Parent, false
 	}
 	if isImport {
@@ -61,7 +75,7 @@ func (s *stacks) intern(added record.Frame) (id record.StackID, isNew bool) {
 	id = record.StackID(len(s.frames))
 	s.ids[added] = id
 	added.ID = id
-	isUser := added.IsUser()
+	isUser := s.isUser(added)
 	s.frames = append(s.frames, frame{
 		Frame: added, isImport: isImport, inLibraryImport: isImport || parent.inLibraryImport && !isUser,
 		hasUser: parent.hasUser || isUser, hasPython: parent.hasPython || added.IsPython(),
@@ -163,7 +177,6 @@ func (s *stacks) write(id record.StackID) {
 	if f.IsUser() || (!f.IsPython() && f.File != "") {
 		f.Source = s.sources.line(f.File, f.Line)
 	}
-	s.sources.notePackage(f.Frame)
 	f.written = true
 	s.out.Add(record.Line{Frame: &f.Frame})
 }

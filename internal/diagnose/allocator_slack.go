@@ -27,11 +27,13 @@ func (a *analysis) findSlack() {
 	for _, group := range grouped(a.unclaimed(ledger.HeapSlack), func(account *ledger.Account) string { return account.Name }) {
 		if t, found := a.judgeSlack(group, "freed memory that "+group[0].Name+" keeps"); found {
 			a.add(a.heapSlackFinding(group, t))
+			a.claim(group)
 		}
 	}
 	arenas := a.unclaimed(ledger.ArenaSlack)
 	if t, found := a.judgeSlack(arenas, "freed memory that pymalloc keeps"); found {
 		a.add(a.arenaSlackFinding(arenas, t))
+		a.claim(arenas)
 	}
 }
 
@@ -47,7 +49,6 @@ func (a *analysis) judgeSlack(accounts []*ledger.Account, what string) (trend.Tr
 		a.noteStopped(what, t)
 		return t, false
 	}
-	a.claim(accounts)
 	return t, true
 }
 

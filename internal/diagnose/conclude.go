@@ -9,7 +9,6 @@ import (
 
 	"whymem/internal/ledger"
 	"whymem/internal/record"
-	"whymem/internal/trend"
 	"whymem/internal/units"
 )
 
@@ -90,7 +89,7 @@ func (a *analysis) describeMarks() {
 	if a.Steps.Peak() == 0 {
 		return
 	}
-	steps := trend.Of(a.Times, a.Steps, a.first, 0)
+	steps := a.trendWithin(a.Steps, 0)
 	r.Steps = &Steps{Count: int64(a.Steps.Peak())}
 	if steps.Rate == 0 {
 		return

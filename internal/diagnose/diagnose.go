@@ -34,8 +34,10 @@ type analysis struct {
 	*ledger.Ledger
 	report *Report
 	death  death
-	// first is the first sample after start-up.
-	first     int
+	// first is the first sample after start-up, and last the last before teardown.
+	first, last int
+	// clock is the samples' times less our own pauses, in which a growing job would seem to have stopped.
+	clock     []float64
 	threshold float64
 	// claimed holds the share of each account that a finding has taken, so that none is counted twice.
 	claimed map[*ledger.Account]float64
@@ -84,6 +86,8 @@ func analyse(l *ledger.Ledger, death death, first int) *analysis {
 		leakedThreads: map[*ledger.Threads]bool{},
 		report:        &Report{Schema: Schema, Findings: []Finding{}, Notes: []string{}, Warnings: []string{}},
 	}
+	a.clock = jobClock(l)
+	a.last = a.teardownStart()
 	a.threshold = max(smallestFinding, findingShare*trend.Median(l.Total[first:]))
 	if a.canJudge() {
 		for _, rule := range rules {
@@ -105,25 +109,12 @@ func (a *analysis) canJudge() bool {
 	return a.judgedSeconds() >= shortestJudged || (a.death.ofMemory && len(a.Times) > 0)
 }
 
-// startupEnd returns the sample at which the imports that begin the job are over.
-func startupEnd(l *ledger.Ledger) int {
-	// Imports pause for this long at most: a share of the run, since slow file systems make both longer.
-	const shortestGap, gapShare = 0.7, 0.05
-	imported, gap := l.Sum(l.Select(ledger.Imported)), max(shortestGap, gapShare*l.Duration())
-	end, level := 0, 0.0
-	for i := range imported {
-		if level > 0 && l.Times[i]-l.Times[end] > gap || l.Times[i] > l.Duration()/2 && level == 0 {
-			break
-		}
-		if imported[i] >= level+noise {
-			end, level = i, imported[i]
-		}
-	}
-	return end
+func (a *analysis) trendOf(series ledger.Series) trend.Trend {
+	return a.trendWithin(series, noise)
 }
 
-func (a *analysis) trendOf(series ledger.Series) trend.Trend {
-	return trend.Of(a.Times, series, a.first, noise)
+func (a *analysis) trendWithin(series ledger.Series, noise float64) trend.Trend {
+	return trend.Of(a.clock[:a.last+1], series[:a.last+1], a.first, noise)
 }
 
 // isLarge reports whether growth is enough for a finding.

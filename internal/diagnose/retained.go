@@ -52,7 +52,7 @@ func (a *analysis) liveGrowth() (found []growing, steady bool) {
 func (a *analysis) noteRelease(series ledger.Series) {
 	falling := a.NewSeries()
 	falling.AddScaled(series, -1)
-	if t := a.trendOf(falling); t.Ongoing {
+	if t := a.trendOf(falling); t.Ongoing && t.Teeth < t.Growth/2 {
 		a.released += t.Growth
 	}
 }

@@ -65,12 +65,18 @@ func (a *analysis) highestPeak(level, peaks ledger.Series, from int) (peak peakO
 	return peak, top-usualPeak >= max(smallestSpike, spikeShare*trend.Median(a.Total[a.first:])) && peak.seconds <= longest
 }
 
-// findSpike looks at what the other findings have left.
+// findSpike looks at the total, less the most that imports and the other findings have taken so far. That holds
+// when their memory is freed and lies in the heap.
 func (a *analysis) findSpike() {
 	accounts := slices.DeleteFunc(slices.Clone(a.Accounts), func(account *ledger.Account) bool {
 		return account.Kind.Reclaimable() || account.Kind == ledger.Imported
 	})
-	level := a.sumUnclaimed(accounts)
+	level, left := a.Unreclaimable(), a.sumUnclaimed(accounts)
+	var taken float64
+	for i := range level {
+		taken = max(taken, level[i]-left[i])
+		level[i] -= taken
+	}
 	peaks := slices.Clone(level)
 	peaks.Add(a.Burst)
 	peak, stands := a.highestPeak(level, peaks, a.first)
@@ -83,20 +89,13 @@ func (a *analysis) findSpike() {
 		return
 	}
 	sites := newTally()
-	var freed float64
 	for _, account := range accounts {
 		excess := (account.Bytes[peak.at] - trend.Median(account.Bytes[a.first:])) * (1 - a.claimed[account])
-		if account.Kind == ledger.HeapSlack || account.Kind == ledger.ArenaSlack {
-			freed += excess
-		} else if account.Kind == ledger.Copied {
+		if account.Kind == ledger.Copied {
 			sites.add(account.Team.Origin, account.Team.Stack, excess)
 		} else {
 			sites.add(account.Site, account.Stack, excess)
 		}
-	}
-	// When another finding's memory is freed at last, it lies in the heap for a moment; that is no new peak.
-	if freed > peak.bytes/2 && len(a.report.Findings) > 0 {
-		return
 	}
 	a.addBlame(sites, record.BurstBlocks, func(blame record.Blame) bool { return a.Index(blame.Time) == peak.at })
 	a.add(Finding{

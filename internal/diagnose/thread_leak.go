@@ -28,7 +28,7 @@ const notableCount = 50
 // pilesUp judges a count of threads or processes.
 func (a *analysis) pilesUp(count ledger.Series) (trend.Trend, bool) {
 	const fewest, countNoise = 3, 0.5
-	t := trend.Of(a.Times, count, a.first, countNoise)
+	t := a.trendWithin(count, countNoise)
 	return t, t.Ongoing && t.Growth >= fewest
 }
 

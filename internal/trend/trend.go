@@ -25,6 +25,9 @@ const (
 	fewestRises = 3
 	// Growth goes on if the last third of the run has this share of it; an even leak has a third.
 	lateShare = 0.1
+	// A sample catches a trough up to one sample late, so the floor of a saw-tooth wanders by what it rises in a
+	// sample. Growth must be this many times that.
+	troughErrors = 2.5
 )
 
 // Trend describes the floor of a series. Sizes are in the series' own unit.
@@ -42,6 +45,8 @@ type Trend struct {
 	// First and Last are the samples that were judged, and From and To the floor there.
 	First, Last int
 	From, To    float64
+	// Teeth is the most that the series stood above its floor.
+	Teeth float64
 	// Settled is the time at which the floor had made nearly all of its rise.
 	Settled float64
 }
@@ -56,17 +61,40 @@ func Of(times, values []float64, first int, noise float64) Trend {
 	last = beforeLastTooth(times[:last+1], values[:last+1], noise)
 	floor := floorOf(values[:last+1])
 	trend := Trend{First: first, Last: first + last, From: floor[0], To: floor[last], Rise: floor[last] - floor[0]}
+	var climbs []float64
+	for i := range floor {
+		trend.Teeth = max(trend.Teeth, values[i]-floor[i])
+		if i > 0 && values[i]-floor[i] > noise && values[i] > values[i-1] {
+			climbs = append(climbs, values[i]-values[i-1]-(floor[i]-floor[i-1]))
+		}
+	}
+	var troughError float64
+	if len(climbs) >= fewestRises {
+		troughError = Median(climbs)
+	}
 	if trend.Rise > 0 && times[last] > times[0] {
-		trend.describe(times[:last+1], floor)
+		trend.describe(times[:last+1], floor, troughErrors*troughError)
 	}
 	return trend
+}
+
+// BeforeTeardown returns the last sample before a series' final fall, or its last sample.
+func BeforeTeardown(times, values []float64, noise float64) int {
+	if len(values) < 2 {
+		return max(len(values)-1, 0)
+	}
+	return beforeTeardown(times, values, noise)
 }
 
 // withoutGlitches fills a dip of one sample, as when a block was caught in the middle of a realloc.
 func withoutGlitches(values []float64) []float64 {
 	filled := slices.Clone(values)
 	for i := 1; i+1 < len(values); i++ {
-		filled[i] = max(values[i], min(values[i-1], values[i+1]))
+		low, high := min(values[i-1], values[i+1]), max(values[i-1], values[i+1])
+		// After the trough of a tooth the series is still low; after a glitch it is back where it was.
+		if low-values[i] > high-low {
+			filled[i] = low
+		}
 	}
 	return filled
 }
@@ -176,7 +204,7 @@ func withoutStep(rises []float64) []float64 {
 	return rises
 }
 
-func (t *Trend) describe(times, floor []float64) {
+func (t *Trend) describe(times, floor []float64, least float64) {
 	start, length := times[0], times[len(times)-1]-times[0]
 	for i := 1; i < len(floor); i++ {
 		if floor[i]-floor[i-1] >= t.Rise*risingShare/4 {
@@ -204,7 +232,7 @@ func (t *Trend) describe(times, floor []float64) {
 		}
 		latest++
 	}
-	if separate < fewestRises && rising < parts/3 && latest < parts/6 {
+	if growth <= least || (separate < fewestRises && rising < parts/3 && latest < parts/6) {
 		return
 	}
 	t.Growth, t.Steady = growth, rising >= parts*3/4
