@@ -62,21 +62,28 @@ static void mark_globals(void) {
     }
 }
 
+// A module's variables join the queue directly, so that they are as near as a function's, and ahead of them.
 static void search_globals(void) {
     py_object *module, *main = dict_entry(PyImport_GetModuleDict(), "__main__");
     for (int64_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, NULL, &module);) {
         py_object *globals = globals_of(module);
         uint32_t id = find_vertex((uintptr_t)globals);
-        if (id && (module == main || is_user_file(dict_entry(globals, "__file__"))) == census.in_user_code) enqueue(id, NO_VERTEX);
+        if (id && (module == main || is_user_file(dict_entry(globals, "__file__"))) == census.in_user_code) expand(id);
     }
 }
 
-static void search_frame(void *frame, py_object *code, uint32_t thread) {
+static void search_locals(void *frame, py_object *code, uint32_t thread) {
     uint32_t root = add_vertex((uintptr_t)frame, FRAME);
     VERTEX(root).parent = thread;
-    uintptr_t *slot = &FIELD(uintptr_t, frame, layout.frame_locals), word;
+    uintptr_t *slot = &FIELD(uintptr_t, frame, layout.frame_locals);
     for (size_t i = 0; local_name(code, i); i++, slot++)
         if (untagged(*slot) && (*slot & 3) != 3) reach_object(untagged(*slot), root); // both bits: a bare integer
+}
+
+static void search_value_stack(uint32_t root) {
+    void *frame = (void *)VERTEX(root).address;
+    uintptr_t *slot = &FIELD(uintptr_t, frame, layout.frame_locals), word;
+    for (size_t i = 0; local_name(code_of(frame), i); i++) slot++;
     for (size_t i = 0; i < VALUE_STACK_WORDS && read_word((uintptr_t)(slot + i), &word); i++) {
         uint32_t id = find_vertex((uintptr_t)untagged(word));
         if (id && VERTEX(id).role == TRACKED && VERTEX(id).external > 0 && !VERTEX(id).reach) enqueue(id, root);
@@ -94,17 +101,23 @@ static void search_frames(void *thread_state) {
         void *frame = frames[(depth - i) % COUNT(frames)];
         py_object *code = code_of(frame);
         if (code && is_user_file(FIELD(py_object *, code, layout.code_file)) == census.in_user_code)
-            search_frame(frame, code, thread);
+            search_locals(frame, code, thread);
     }
 }
 
 #define EACH_THREAD(state)                                                                                             \
     for (void *state = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); state; state = PyThreadState_Next(state))
 
+// Any path from a name, however long, says more than one from a temporary.
 static void search_roots(bool in_user_code) {
     census.in_user_code = in_user_code;
     search_globals();
+    size_t first = census.vertices.count;
     EACH_THREAD(state) search_frames(state);
+    size_t end = census.vertices.count;
+    drain();
+    for (size_t id = first; id < end; id++)
+        if (VERTEX(id).role == FRAME) search_value_stack((uint32_t)id);
     drain();
 }
 
