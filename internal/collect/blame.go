@@ -46,8 +46,8 @@ func (s *spans) cover(added span) uint64 {
 	return fresh
 }
 
-// blameFreed finds whose blocks lay where the heap is now free and still resident. A hole goes to the largest block
-// that it has held, since the heap grew to fit that one and smaller ones only borrowed it. Counting freed bytes
+// blameFreed finds whose blocks lay where the heap is now free and still resident. A hole goes to the block that lived
+// in it longest, since the heap grew around that one and brief ones only borrowed the place. Counting freed bytes
 // instead would blame whichever line churns most.
 func (c *Collector) blameFreed(p *process, heaps spans, threadHeaps int) {
 	var taken spans
@@ -61,7 +61,7 @@ func (c *Collector) blameFreed(p *process, heaps spans, threadHeaps int) {
 		return !inHeap || f.Weight > largestBlock
 	})
 	slices.SortFunc(freed, func(a, b table.Freed) int {
-		return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(b.Serial, a.Serial))
+		return cmp.Or(cmp.Compare(b.Serial, a.Serial), cmp.Compare(b.Size, a.Size))
 	})
 	sites := map[record.StackID]int64{}
 	var total, inThreadHeaps float64

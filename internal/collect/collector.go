@@ -109,8 +109,7 @@ func (c *Collector) Tick() (time.Duration, error) {
 	c.now = c.elapsed()
 	wait := min(max(time.Since(c.started)/ticksPerRun, shortestTick), longestTick)
 	// A slow reading is put off; the heartbeat is not.
-	share := max(earlyTickShare*min(earlySeconds/c.now, 1), tickShare)
-	if c.now-c.journal.lastRead >= c.tickCost.Seconds()/share {
+	if c.now-c.journal.lastRead >= c.tickCost.Seconds()/shareAt(c.now, earlyTickShare, tickShare) {
 		c.read()
 	}
 	c.heartbeat()
@@ -119,6 +118,11 @@ func (c *Collector) Tick() (time.Duration, error) {
 	}
 	c.journal.lastFlush = c.now
 	return wait, c.Out.Flush()
+}
+
+// shareAt is a budget that falls from its early share to its lasting one as the run goes on.
+func shareAt(now, early, lasting float64) float64 {
+	return max(early*min(earlySeconds/now, 1), lasting)
 }
 
 func (c *Collector) read() {

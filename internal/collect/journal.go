@@ -45,6 +45,7 @@ func (c *Collector) writeSampleIfDue() {
 	level := summedRSS(j.waiting) + c.machine.ShmUsed
 	for _, p := range j.waiting {
 		level += p.sharing.copied
+		p.highest = max(p.highest, p.status.Anon+p.burst)
 	}
 	if c.now-j.lastSample >= c.now/samplesPerRun || float64(level) > float64(j.peak)*peakStep || c.machine.OOMKills != j.oomKills {
 		j.peak, j.oomKills = max(j.peak, level), c.machine.OOMKills
@@ -79,10 +80,12 @@ func (c *Collector) writeSample() {
 		}
 		sample.Processes = append(sample.Processes, record.Usage{
 			ID: p.ID, Anon: p.status.Anon, File: p.status.File, Shmem: p.status.Shmem, Swap: p.status.Swap,
-			Tables: p.status.Tables, Faults: p.stat.Faults, Threads: p.stat.Threads, Steps: p.steps, Burst: p.burst,
+			Tables: p.status.Tables, Faults: p.stat.Faults, Threads: p.stat.Threads, Steps: p.steps,
+			Burst:     max(p.highest-p.status.Anon, 0),
 			Inherited: max(p.inherited, 0), Copied: p.sharing.copied, CopiedAt: p.sharing.faults,
 			Outside: p.outside + p.adopted, ArenaUse: p.arenas.share, Heap: c.changedAmounts(p.heap),
 		})
+		p.highest = 0
 	}
 	sample.Files = c.changedFiles()
 	c.Out.Add(record.Line{Sample: &sample})

@@ -95,20 +95,35 @@ func (p *process) shareCode() {
 	p.table.SetCode(code)
 }
 
+func isAnonymous(m procfs.Mapping) bool {
+	return m.Inode == 0 && m.Writable && (m.Path == "" || strings.HasPrefix(m.Path, "[anon:"))
+}
+
 // heaps returns the address space of the allocator's heaps, and how many of them are glibc's for threads.
 func (p *process) heaps() (heaps spans, threadHeaps int) {
+	var run span // anonymous mappings that touch: huge pages that numpy asks for split a heap into several
 	for i, m := range p.maps {
-		start := (m.Start + glibcHeapSize - 1) &^ (glibcHeapSize - 1)
-		switch {
-		case m.Path == "[heap]":
+		if m.Path == "[heap]" {
 			heaps = append(heaps, span{m.Start, m.End})
-		case p.Allocator != glibc || m.Inode != 0 || !m.Writable || start >= m.End:
-		case m.Start == start && m.End%glibcHeapSize == 0,
-			// The part of a heap that is not yet in use is reserved, up to the next boundary.
-			i+1 < len(p.maps) && p.maps[i+1].Start == m.End && !p.maps[i+1].Readable &&
-				p.maps[i+1].End/glibcHeapSize > m.End/glibcHeapSize:
-			heaps = append(heaps, span{start, m.End})
-			threadHeaps += int((m.End - start + glibcHeapSize - 1) / glibcHeapSize)
+		}
+		if p.Allocator != glibc || !isAnonymous(m) {
+			continue
+		}
+		if run.end != m.Start {
+			run.start = m.Start
+		}
+		run.end = m.End
+		var next procfs.Mapping
+		if i+1 < len(p.maps) && p.maps[i+1].Start == m.End {
+			next = p.maps[i+1]
+		}
+		// The part of a heap that is not yet in use is reserved, up to the next boundary.
+		isReserved := !next.Readable && next.End/glibcHeapSize > m.End/glibcHeapSize
+		start := (run.start + glibcHeapSize - 1) &^ (glibcHeapSize - 1)
+		if start < run.end && (isReserved || (start == run.start && run.end%glibcHeapSize == 0)) {
+			heaps = append(heaps, span{start, run.end})
+			threadHeaps += int((run.end - start + glibcHeapSize - 1) / glibcHeapSize)
+			run = span{}
 		}
 	}
 	for _, s := range p.heap.slots {
@@ -126,6 +141,12 @@ func (c *Collector) layoutDrift(p *process) int64 {
 	}
 	// Steps of a fiftieth keep the number of surveys, and of their lines, small however large the job grows.
 	drift := p.rest() - p.checkedRest - p.checkedRest/50
+	if last := p.table.Header.LastDlopen; last != p.lastDlopen {
+		p.lastDlopen, p.staleCode = last, 2 // the first look may come while the library is still being loaded
+	}
+	if p.staleCode > 0 {
+		drift = max(drift, smallestDrift)
+	}
 	for _, id := range p.unresolved {
 		if !c.stacks.inLibraryImport(id) {
 			drift += p.heap.amounts[record.Source{Kind: record.Malloc, Stack: id}].Bytes
@@ -156,8 +177,12 @@ func (c *Collector) surveyLayout(p *process) bool {
 		return false
 	}
 	rest, before := p.rest()-max(p.status.Anon-status.Anon, 0), p.checkedRest
-	p.outside, p.checkedRest = max(rest-max(room, 0), 0), max(before, rest)
-	if rest-p.outside >= smallestBlamedSlack && rest > before {
+	// A block that is being filled looks the same for a moment, so it takes two surveys to put memory outside.
+	outside := max(rest-max(room, 0), 0)
+	p.outside, p.suspected = min(outside, p.suspected), outside
+	p.checkedRest = max(before, rest-(outside-p.outside))
+	p.staleCode = max(p.staleCode-1, 0)
+	if rest-outside >= smallestBlamedSlack && rest > before {
 		c.blameFreed(p, heaps, threadHeaps)
 	}
 	return before > 0 && rest-before >= smallestBlamedSlack

@@ -4,14 +4,9 @@ import (
 	"whymem/internal/procfs"
 	"whymem/internal/record"
 	"whymem/internal/table"
-	"whymem/internal/units"
 )
 
-const (
-	unknown = -1
-	// smallestBurst is the least excess of a peak between two ticks that is worth a line in the recording.
-	smallestBurst = 8 * units.MiB
-)
+const unknown = -1
 
 // process is what the collector knows of one program run by one process.
 type process struct {
@@ -28,12 +23,18 @@ type process struct {
 	steps    int64
 	burst    int64
 	burstsBy map[uint32]int64
+	// bursting holds the stacks that have made a burst, and highest the most anonymous memory since the last sample.
+	bursting map[uint32]bool
+	highest  int64
 
 	heap          *heap
 	maps          procfs.Maps
 	mapsAt        mapsVersion
 	allocatorCode span
-	outside       int64
+	// outside is what cannot be the allocator's, and suspected what the last survey alone said of it.
+	outside, suspected int64
+	lastDlopen         uint32
+	staleCode          int // surveys still to be made because a library was loaded
 	// checkedRest is the largest rest that a survey has compared with the size of the allocator's heaps.
 	checkedRest int64
 	arenas      arenaUse
@@ -56,7 +57,7 @@ type process struct {
 func newProcess(handle *procfs.Process) *process {
 	return &process{
 		handle: handle, heap: newHeap(), inherited: unknown,
-		stackIDs: map[uint32]record.StackID{}, texts: map[uint32]string{},
+		stackIDs: map[uint32]record.StackID{}, texts: map[uint32]string{}, bursting: map[uint32]bool{},
 	}
 }
 
@@ -134,28 +135,5 @@ func (c *Collector) settleInheritance(p *process) {
 		if sibling.parent == ended && sibling.inherited > 0 {
 			sibling.parent, sibling.parentSerial = p, 0
 		}
-	}
-}
-
-// noteBurst catches a peak that came and went between two ticks, from the kernel's high-water mark.
-func (c *Collector) noteBurst(p *process, before procfs.Status) {
-	excess := p.status.Peak - max(p.status.Resident(), before.Resident())
-	isBurst := p.status.Peak > before.Peak && excess >= smallestBurst
-	if isBurst {
-		p.burst = p.status.Peak - p.status.Resident()
-	}
-	if p.table == nil {
-		return
-	}
-	if isBurst {
-		p.burstsBy = p.table.AbovePresent()
-		var allocated int64
-		for _, bytes := range p.burstsBy {
-			allocated += bytes
-		}
-		p.burst = min(p.burst, allocated) // the rest was pages of files
-	}
-	if p.heap.changed {
-		p.table.ResetPeak()
 	}
 }

@@ -102,7 +102,7 @@ func (c *Collector) surveySharing(founder *process) bool {
 			c.blameCopied(p)
 		}
 	}
-	return growth >= smallestBlamedCopy/2
+	return growth >= smallestDrift
 }
 
 // forkedMeanwhile reports whether a process that we have not read took a share of the pages.

@@ -10,9 +10,10 @@ import (
 
 const (
 	// Surveys may take this share of a core, and start with enough in hand for a short job's first look.
-	surveyShare = 0.004
-	surveyStart = 25 * time.Millisecond
-	mostSaved   = 250 * time.Millisecond
+	surveyShare      = 0.004
+	earlySurveyShare = 0.008
+	surveyStart      = 25 * time.Millisecond
+	mostSaved        = 250 * time.Millisecond
 	// A survey that finds growth is charged a tenth: a job with a problem is worth a closer look than a healthy one.
 	discountForGrowth = 10
 	// Less change than this is not worth a survey...
@@ -29,7 +30,7 @@ type budget struct {
 func newBudget() budget { return budget{balance: surveyStart} }
 
 func (b *budget) earn(now float64) {
-	b.balance = min(b.balance+seconds((now-b.at)*surveyShare), mostSaved)
+	b.balance = min(b.balance+seconds((now-b.at)*shareAt(now, earlySurveyShare, surveyShare)), mostSaved)
 	b.at = now
 }
 

@@ -52,7 +52,9 @@ func (a *analysis) liveGrowth() (found []growing, steady bool) {
 func (a *analysis) noteRelease(series ledger.Series) {
 	falling := a.NewSeries()
 	falling.AddScaled(series, -1)
-	if t := a.trendOf(falling); t.Ongoing && t.Teeth < t.Growth/2 {
+	judged := series[a.first : a.last+1]
+	peak := a.first + slices.Index(judged, judged.Peak())
+	if t := trend.Of(a.clock[:a.last+1], falling[:a.last+1], peak, noise); t.Ongoing && t.Teeth < t.Growth/2 {
 		a.released += t.Growth
 	}
 }

@@ -22,7 +22,8 @@ func (b *book) noteCopies(usage record.Usage) {
 }
 
 // copiedAt fills the time between measurements, which are rare, by the count of faults, which every sample has:
-// each copy is one fault. After the last measurement it carries on as between the last two.
+// each copy is one fault. After the last measurement it carries on as between the last two, for as many faults
+// again as it had seen.
 func (b *book) copiedAt(usage record.Usage) float64 {
 	if len(b.copies) < 2 {
 		return 0
@@ -36,7 +37,7 @@ func (b *book) copiedAt(usage record.Usage) float64 {
 			return to.bytes
 		}
 		perFault := min(max((to.bytes-from.bytes)/(to.faults-from.faults), 0), pageBytes)
-		further := min(faults-to.faults, to.faults-from.faults)
+		further := min(faults-to.faults, to.faults)
 		return min(to.bytes+further*perFault, max(to.bytes, float64(usage.Inherited)))
 	}
 	from, to := b.copies[max(next, 1)-1], b.copies[max(next, 1)]
