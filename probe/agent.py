@@ -114,7 +114,8 @@ def is_list_head(address: int) -> bool:
 
 def find_generations() -> "List[int]":
     """The collector's lists. The newest object is the last of the youngest list, and so points at its head."""
-    for _ in range(3 if sys.version_info >= (3, 8) else 0):
+    # The census also relies on what cannot be measured, so it keeps to the versions that it is tested on.
+    for _ in range(3 if (3, 8) <= sys.version_info < (3, 15) else 0):
         newest: List[int] = []
         header = peek(id(newest) - 2 * WORD)
         young = words(header)[0]

@@ -9,7 +9,9 @@ uint8_t *filter = no_blocks;
 
 void reset_filter(void) { filter = no_blocks; }
 
-static uint32_t *head_of(uintptr_t address) { return &lookup->block_heads[mix(address, 0) % COUNT(lookup->block_heads)]; }
+static uint32_t *head_of(uintptr_t address) {
+    return &lookup->block_heads[mix(address, 0) % COUNT(lookup->block_heads)];
+}
 
 // Keeps each stack's total at the last peak without visiting every stack at every peak: a stack saves its total
 // the first time that it changes after one.

@@ -4,8 +4,6 @@
 #include "census.h"
 
 #define GENERATION_BYTES 24
-// From the permanent generation to the collector's `collecting` flag: itself, then three sets of statistics.
-#define COLLECTING_OFFSET (GENERATION_BYTES + 3 * 24)
 #define GC_HEADER 16
 // A frame does not say how deep its value stack is. Loops and `with` blocks keep their objects in the first slots.
 #define VALUE_STACK_WORDS 16
@@ -33,11 +31,12 @@ static void list_generation(uintptr_t head) {
 
 static int subtract(py_object *child, void *) {
     if (child && (child->type->flags & COLLECTED)) VERTEX(find_vertex((uintptr_t)child)).external--;
-    return 0;
+    return census_failed();
 }
 
 static void drain(void) {
-    for (size_t next = 0; next < census.queue.count && !census_failed(); next++) expand(ITEMS(uint32_t, census.queue)[next]);
+    for (size_t next = 0; next < census.queue.count && !census_failed(); next++)
+        expand(ITEMS(uint32_t, census.queue)[next]);
     census.queue.count = 0;
 }
 
@@ -49,7 +48,9 @@ static bool is_user_file(py_object *path) {
 }
 
 static py_object *globals_of(py_object *module) {
-    return is_subtype(module->type, "module") ? FIELD(py_object *, module, PyModule_Type.dict_offset) : NULL;
+    for (const py_type *type = module->type; type; type = type->base)
+        if (type == &PyModule_Type) return FIELD(py_object *, module, PyModule_Type.dict_offset);
+    return NULL;
 }
 
 // Globals are roots of their own. Otherwise every path would lead through some function's __globals__.
@@ -76,8 +77,14 @@ static void search_locals(void *frame, py_object *code, uint32_t thread) {
     uint32_t root = add_vertex((uintptr_t)frame, FRAME);
     VERTEX(root).parent = thread;
     uintptr_t *slot = &FIELD(uintptr_t, frame, layout.frame_locals);
-    for (size_t i = 0; local_name(code, i); i++, slot++)
-        if (untagged(*slot) && (*slot & 3) != 3) reach_object(untagged(*slot), root); // both bits: a bare integer
+    for (size_t i = 0; local_name(code, i); i++, slot++) {
+        py_object *value = untagged(*slot);
+        if (!value || (*slot & 3) == 3) continue; // both bits: a bare integer
+        reach_object(value, root);
+        // A variable that an inner function uses lies in a cell, which must not make its path the longer one.
+        uint32_t cell = value->type == &PyCell_Type ? find_vertex((uintptr_t)value) : NO_VERTEX;
+        if (cell) expand(cell);
+    }
 }
 
 static void search_value_stack(uint32_t root) {
@@ -106,7 +113,8 @@ static void search_frames(void *thread_state) {
 }
 
 #define EACH_THREAD(state)                                                                                             \
-    for (void *state = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); state; state = PyThreadState_Next(state))
+    for (void *state = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); state;                                 \
+         state = PyThreadState_Next(state))
 
 // Any path from a name, however long, says more than one from a temporary.
 static void search_roots(bool in_user_code) {
@@ -134,7 +142,7 @@ static void search_interpreter(size_t tracked) {
 static int spread(py_object *child, void *) {
     uint32_t id = find_vertex((uintptr_t)child);
     if (id && VERTEX(id).role == TRACKED && !VERTEX(id).reach) enqueue(id, NO_VERTEX);
-    return 0;
+    return census_failed();
 }
 
 static int find_closer(py_object *child, void *start) { return child == start; }
@@ -172,7 +180,8 @@ static void search_garbage(size_t tracked) {
         for (size_t next = 0; next < census.queue.count && !census_failed(); next++) {
             uint32_t id = ITEMS(uint32_t, census.queue)[next];
             expand(id);
-            if (!cycle->closer && VERTEX(id).role == TRACKED && OBJECT(id)->type->traverse(OBJECT(id), find_closer, OBJECT(cycle->start)))
+            if (!cycle->closer && VERTEX(id).role == TRACKED && !census_failed() &&
+                OBJECT(id)->type->traverse(OBJECT(id), find_closer, OBJECT(cycle->start)))
                 cycle->closer = id;
         }
         census.queue.count = 0;
@@ -183,12 +192,15 @@ static size_t search(void) {
     sort_targets();
     forget_shapes();
     add_vertex(0, INTERPRETER); // takes the place of NO_VERTEX, so that writing to that is harmless
-    for (int generation = 2; generation >= 0; generation--) list_generation((uintptr_t)layout.generations + generation * GENERATION_BYTES);
+    for (int generation = 2; generation >= 0; generation--)
+        list_generation((uintptr_t)layout.generations + generation * GENERATION_BYTES);
     list_generation((uintptr_t)layout.permanent_generation);
     size_t tracked = census.vertices.count;
     index_vertices();
     if (census_failed()) return 0;
-    for (uint32_t id = 1; id < tracked && !census_failed(); id++) OBJECT(id)->type->traverse(OBJECT(id), subtract, NULL);
+    for (uint32_t id = 1; id < tracked && !census_failed(); id++)
+        OBJECT(id)->type->traverse(OBJECT(id), subtract, NULL);
+    if (census_failed()) return 0;
     open_native_memory();
 
     census.reach = WM_ROOTED;
@@ -204,11 +216,14 @@ static size_t search(void) {
     return tracked - 1;
 }
 
-// Arrow's pools take whole mappings, so only Arrow knows how much of them is live. Its counter is a C function.
+// Arrow's pools take whole mappings, so only Arrow knows how much of them is live. Its counter is a C function;
+// anything else by that name is a stand-in, and could run Python code.
 static int64_t arrow_bytes(void) {
     py_object *module = dict_entry(PyImport_GetModuleDict(), "pyarrow.lib");
     py_object *counter = module ? dict_entry(globals_of(module), "total_allocated_bytes") : NULL;
-    py_object *result = counter && counter->type != &PyFunction_Type ? PyObject_CallObject(counter, NULL) : NULL;
+    bool is_native = counter && (is_subtype(counter->type, "builtin_function_or_method") ||
+                                 strstr(counter->type->name, "cython_function_or_method"));
+    py_object *result = is_native ? PyObject_CallObject(counter, NULL) : NULL;
     int64_t bytes = result ? PyLong_AsLongLong(result) : -1;
     Py_DecRef(result);
     if (counter) PyErr_Clear();
@@ -235,6 +250,7 @@ bool take_census(uint32_t request) {
         write_results();
         leave();
     }
+    if (census.status >= WM_OUT_OF_TIME) result->links = result->labels = 0;
     struct array *arrays[] = {&census.vertices, &census.index,  &census.queue, &census.targets,
                               &census.ranges,   &census.cycles, &census.pages};
     for (size_t i = 0; i < COUNT(arrays); i++) release(arrays[i]);

@@ -82,7 +82,7 @@ bool read_word(uintptr_t address, uintptr_t *word) {
     struct page *page = &ITEMS(struct page, census.pages)[mix(start, 0) % CACHED_PAGES];
     if (page->address != start) {
         page->address = 0;
-        if (SYSCALL(SYS_pread64, census.memory, page->words, PAGE, start) != PAGE) return false;
+        if (census_failed() || SYSCALL(SYS_pread64, census.memory, page->words, PAGE, start) != PAGE) return false;
         page->address = start;
     }
     *word = page->words[address % PAGE / WORD];

@@ -7,12 +7,6 @@ enum fields {
     NATIVE_FIELDS, // anything
 };
 
-bool is_subtype(const py_type *type, const char *name) {
-    for (; type; type = type->base)
-        if (!strcmp(type->name, name)) return true;
-    return false;
-}
-
 static bool is_among(const char *name, const char *const *names) {
     while (*names && strcmp(name, *names)) names++;
     return *names;
@@ -23,6 +17,13 @@ static const py_type *native_base(const py_type *type) {
     const py_type *python_class = (py_type *)layout.instance_type;
     while (type->base && type->traverse == python_class->traverse) type = type->base;
     return type;
+}
+
+// The job may give a class of its own any name, so only the types that are written in C count.
+bool is_subtype(const py_type *type, const char *name) {
+    for (type = native_base(type); type; type = type->base)
+        if (!strcmp(type->name, name) && type->basic_size > (int64_t)sizeof(py_object)) return true;
+    return false;
 }
 
 static enum fields classify(const py_type *base) {
@@ -80,7 +81,7 @@ static int visit(py_object *child, void *parent_id) {
         return 0;
     }
     reach_object(child, parent);
-    return 0;
+    return census_failed();
 }
 
 static void scan_fields(uint32_t id) {
@@ -94,6 +95,8 @@ static void scan_fields(uint32_t id) {
     // In libraries, capsules are mostly pybind11's own records: many, and leading to every bound object.
     if (shape.fields == NO_FIELDS || (shape.is_capsule && !census.in_user_code)) return;
     for (size_t i = sizeof *object / sizeof *words; i < (size_t)shape.size / sizeof *words; i++) {
+        // Some objects are shorter than their type says, as a datetime without a zone is.
+        if ((uintptr_t)&words[i] % SMALLEST_PAGE == 0 && !readable((uintptr_t)&words[i])) return;
         if (shape.fields == OWN_BUFFERS) claim(words[i], id, 1);
         else follow_pointer(words[i], id, 1);
     }
@@ -104,10 +107,11 @@ void expand(uint32_t id) {
     py_object *object = OBJECT(id), *key;
     claim((uintptr_t)object, id, 0);
     bool is_plain_container = object->type == &PyDict_Type || object->type == &PyTuple_Type;
-    if (VERTEX(id).role == TRACKED || is_plain_container) object->type->traverse(object, visit, (void *)(uintptr_t)id);
+    if (VERTEX(id).role == TRACKED || is_plain_container)
+        object->type->traverse(object, visit, (void *)(uintptr_t)id);
     // A dict of strings does not show its keys to the collector.
     if (object->type->flags & DICT_SUBCLASS)
-        for (int64_t at = 0; PyDict_Next(object, &at, &key, NULL);) reach_object(key, id);
+        for (int64_t at = 0; PyDict_Next(object, &at, &key, NULL) && !census_failed();) reach_object(key, id);
     scan_fields(id);
 }
 

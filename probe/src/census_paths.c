@@ -29,7 +29,7 @@ static uint32_t local_edge(void *frame, const py_object *child) {
 
 static uint32_t namespace_edge(py_object *dict, const py_object *child) {
     py_object *key, *value;
-    for (int64_t at = 0; PyDict_Next(dict, &at, &key, &value);)
+    for (int64_t at = 0; PyDict_Next(dict, &at, &key, &value) && !census_failed();)
         if (value == child) return intern_string(key);
     return 0;
 }
@@ -45,21 +45,31 @@ static uint32_t member_edge(py_object *parent, const py_object *child) {
     return 0;
 }
 
-// From 3.11 an instance keeps its attributes without a dict, and its class keeps their names. Asking for __dict__
-// would create one. A name that the class also defines is left alone, since it could be a property.
+// An instance's attributes, while it keeps them without a dict. Lowers `count` to as many as there is room for.
+static py_object **attribute_values(py_object *instance, int64_t *count) {
+    enum { CAPACITY = 0, IS_VALID = 3, VALUES = 8 };
+    const uintptr_t *words = (uintptr_t *)instance;
+    if (python_minor == 11) return (py_object **)words[-4];
+    if (python_minor == 12) return words[-3] & 1 ? (py_object **)(words[-3] + 1) : NULL;
+    uint8_t *header = (uint8_t *)instance + instance->type->basic_size;
+    if (!(instance->type->flags & INLINE_VALUES) || !header[IS_VALID]) return NULL;
+    if (*count > header[CAPACITY]) *count = header[CAPACITY];
+    return (py_object **)(header + VALUES);
+}
+
+// From 3.11 the class keeps the names of those attributes. Asking for __dict__ would create one, and even looking
+// an attribute up would change the interpreter's caches.
 static uint32_t attribute_edge(py_object *parent, const py_object *child) {
     enum { INDEX_BYTES_LOG2 = 9, ENTRY_COUNT = 24, INDEXES = 32 };
     py_type *type = parent->type;
     if (layout.type_keys <= 0 || !(type->flags & MANAGED_DICT) || !(type->flags & HEAP_TYPE)) return 0;
     char *keys = FIELD(char *, type, layout.type_keys);
-    py_object **entries = keys ? (py_object **)(keys + INDEXES + (1 << keys[INDEX_BYTES_LOG2])) : NULL;
-    for (int64_t i = 0; keys && i < FIELD(int64_t, keys, ENTRY_COUNT); i++) {
-        py_object *name = entries[2 * i], *shadow = name ? _PyType_Lookup(type, name) : NULL;
-        if (!name || (shadow && shadow->type->descriptor_get)) continue;
-        py_object *value = _PyObject_GenericGetAttrWithDict(parent, name, NULL, true);
-        Py_DecRef(value);
-        if (value == child) return intern_string(name);
-    }
+    if (!keys) return 0;
+    int64_t count = FIELD(int64_t, keys, ENTRY_COUNT);
+    py_object **entries = (py_object **)(keys + INDEXES + (1 << keys[INDEX_BYTES_LOG2]));
+    py_object **values = attribute_values(parent, &count);
+    for (int64_t i = 0; values && i < count; i++)
+        if (values[i] == child) return intern_string(entries[2 * i]);
     return 0;
 }
 
@@ -78,7 +88,9 @@ static int find_code(py_object *child, void *found) {
     return 1;
 }
 
-static uint32_t code_name(py_object *code) { return code ? intern_string(FIELD(py_object *, code, layout.code_name)) : 0; }
+static uint32_t code_name(py_object *code) {
+    return code ? intern_string(FIELD(py_object *, code, layout.code_name)) : 0;
+}
 
 // The number of elements, and whether they are another array's: {data, dimensions, shape, strides, base}.
 static void describe_array(py_object *array, struct wm_link *link) {
@@ -96,7 +108,8 @@ static void describe_object(uint32_t id, struct wm_link *link) {
     if (is_namespace(id)) {
         link->kind = VERTEX(id).is_globals ? WM_MODULE : WM_NAMESPACE;
         if (link->kind == WM_MODULE) link->label = intern_string(dict_entry(object, "__name__"));
-    } else if (type->flags & (LIST_SUBCLASS | TUPLE_SUBCLASS | DICT_SUBCLASS) || is_subtype(type, "collections.deque")) {
+    } else if (type->flags & (LIST_SUBCLASS | TUPLE_SUBCLASS | DICT_SUBCLASS) ||
+               is_subtype(type, "collections.deque")) {
         link->length = (uint64_t)((py_sized *)object)->size;
     } else if (is_subtype(type, "set")) {
         link->length = FIELD(uint64_t, object, SET_USED);
@@ -132,14 +145,17 @@ static struct wm_link describe(uint32_t id) {
 }
 
 static bool same_step(const struct wm_link *a, const struct wm_link *b) {
-    return a->edge == b->edge && a->type == b->type && a->label == b->label && a->kind == b->kind && a->thread == b->thread;
+    return a->edge == b->edge && a->type == b->type && a->label == b->label && a->kind == b->kind &&
+           a->thread == b->thread;
 }
 
 static uint32_t intern_link(struct wm_link link) {
-    if (link.parent && (link_depths[link.parent] >= MAX_PATH_LINKS || (link.edge && same_step(&link, &table->links[link.parent]))))
-        return link.parent;
-    uint32_t *head = &link_heads[mix(mix(link.parent, link.edge), mix(link.type, link.label)) % COUNT(link_heads)], id = *head;
-    while (id && !(table->links[id].parent == link.parent && same_step(&link, &table->links[id]))) id = table->links[id].next;
+    bool repeats = link.edge && same_step(&link, &table->links[link.parent]);
+    if (link.parent && (link_depths[link.parent] >= MAX_PATH_LINKS || repeats)) return link.parent;
+    uint32_t *head = &link_heads[mix(mix(link.parent, link.edge), mix(link.type, link.label)) % COUNT(link_heads)];
+    uint32_t id = *head;
+    while (id && !(table->links[id].parent == link.parent && same_step(&link, &table->links[id])))
+        id = table->links[id].next;
     if (!id) {
         if (table->header.census.links == WM_LINKS) return link.parent;
         id = table->header.census.links++;
@@ -156,7 +172,8 @@ static uint32_t intern_link(struct wm_link link) {
 static uint32_t link_path(uint32_t id) {
     census.queue.count = 0;
     for (; id && !VERTEX(id).link && VERTEX(id).role != THREAD; id = VERTEX(id).parent)
-        if (reserve(&census.queue, (census.queue.count + 1) * sizeof id)) ITEMS(uint32_t, census.queue)[census.queue.count++] = id;
+        if (reserve(&census.queue, (census.queue.count + 1) * sizeof id))
+            ITEMS(uint32_t, census.queue)[census.queue.count++] = id;
     for (size_t i = census.queue.count; i--;) {
         uint32_t step = ITEMS(uint32_t, census.queue)[i], above = VERTEX(VERTEX(step).parent).link;
         VERTEX(step).link = above && link_depths[above] >= MAX_PATH_LINKS ? above : intern_link(describe(step));
@@ -177,7 +194,7 @@ void write_results(void) {
     struct wm_census *result = &table->header.census;
     memset(link_heads, 0, sizeof link_heads);
     result->links = 1;
-    for (size_t i = 0; i < census.targets.count && result->labels < WM_LABELS; i++) {
+    for (size_t i = 0; i < census.targets.count && result->labels < WM_LABELS && !census_failed(); i++) {
         const struct target *target = &ITEMS(struct target, census.targets)[i];
         if (target->kind == WM_ARENA) continue;
         uint32_t root = link_path(target->owner);

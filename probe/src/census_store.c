@@ -13,9 +13,10 @@ bool reserve(struct array *array, size_t bytes) {
     size_t grown = array->bytes ? array->bytes : FIRST_ARRAY_BYTES;
     while (grown < bytes) grown *= 2;
     void *items = MAP_FAILED;
-    if (census.scratch + grown - array->bytes <= census.max_scratch)
-        items = (void *)(array->items ? SYSCALL(SYS_mremap, array->items, array->bytes, grown, MREMAP_MAYMOVE)
-                                      : SYSCALL(SYS_mmap, 0, grown, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+    if (census.scratch + grown - array->bytes <= census.max_scratch) {
+        if (array->items) items = (void *)SYSCALL(SYS_mremap, array->items, array->bytes, grown, MREMAP_MAYMOVE);
+        else items = (void *)SYSCALL(SYS_mmap, 0, grown, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    }
     if (items == MAP_FAILED) {
         census.status = WM_OUT_OF_MEMORY;
         return false;

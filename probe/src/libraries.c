@@ -19,7 +19,10 @@ static int note_library(struct dl_phdr_info *library, size_t, void *) {
 static NOINLINE void before_dlopen(void) {
     if (!python_present() || !enter(IF_OPEN)) return;
     leave();
+    // glibc does not release this walk's lock in a forked child, whose next dlopen would then hang.
+    if (!hold_off_fork()) return;
     dl_iterate_phdr(note_library, NULL);
+    allow_fork();
     if (!enter(IF_OPEN)) return;
     table->header.last_dlopen = current_stack(0);
     leave();

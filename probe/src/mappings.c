@@ -40,7 +40,8 @@ static enum wm_block_kind forget(void *address, size_t size) {
         cut(block, start, end);
     } else {
         for (block = table->blocks; block < table->blocks + table->header.blocks; block++) {
-            if (!(KIND(block->kind) & REGIONS) || block->address >= end || block->address + block->size <= start) continue;
+            if (!(KIND(block->kind) & REGIONS) || block->address >= end || block->address + block->size <= start)
+                continue;
             kind = block->kind;
             cut(block, start, end);
         }

@@ -17,6 +17,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define NOINLINE __attribute__((noinline))
+#define SMALLEST_PAGE 4096
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define CALLER ((uintptr_t)__builtin_return_address(0))
@@ -113,6 +114,11 @@ void set_phase(const char *name);
 // heap.c; needs no lock
 uintptr_t real_malloc_address(void);
 uint64_t sample_weight(uint64_t *countdown, uint64_t cost);
+
+// tasks.c; needs no lock. Keeps fork waiting while we hold a lock of libc's or Python's that its child would need.
+bool hold_off_fork(void); // false, and nothing is held, if a fork has begun
+void allow_fork(void);
+void tasks_after_fork(void);
 
 // python_*.c
 uint32_t python_stack(uint32_t root);

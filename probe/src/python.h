@@ -25,6 +25,7 @@ typedef struct {
 } py_member;
 
 enum py_type_flags {
+    INLINE_VALUES = 1 << 2, // from 3.13: the attributes lie behind the object
     MANAGED_DICT = 1 << 4, // from 3.11: a pointer to the attributes lies before the object
     HEAP_TYPE = 1 << 9,
     COLLECTED = 1 << 14,
@@ -90,22 +91,21 @@ extern struct py_layout {
 // Weak, so that they are simply null in a program that is not Python.
 #define PY extern __attribute__((weak, visibility("default")))
 PY py_type PyCode_Type, PyDict_Type, PyTuple_Type, PyUnicode_Type, PyModule_Type, PyFunction_Type, PyType_Type;
-PY py_type PyBytes_Type;
+PY py_type PyBytes_Type, PyCell_Type;
 PY py_object _Py_NoneStruct, *PyExc_Exception;
 PY int Py_IsInitialized(void);
 PY const char *Py_GetVersion(void);
 PY int Py_AddPendingCall(int (*)(void *), void *);
 PY void Py_IncRef(py_object *), Py_DecRef(py_object *);
 PY void *PyGILState_GetThisThreadState(void);
-PY int PyGILState_Ensure(void);
-PY void PyGILState_Release(int);
+PY void *PyThreadState_New(void *), PyThreadState_Clear(void *), PyThreadState_DeleteCurrent(void);
 PY void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 PY void *PyInterpreterState_Main(void), *PyInterpreterState_ThreadHead(void *), *PyThreadState_Next(void *);
 PY int PyCode_Addr2Line(py_object *, int);
 PY py_object *Py_CompileStringExFlags(const char *, const char *, int, void *, int);
 PY py_object *PyEval_EvalCode(py_object *, py_object *, py_object *), *PyEval_GetBuiltins(void);
 PY py_object *PyCFunction_NewEx(py_method *, py_object *, py_object *);
-PY py_object *PyDict_New(void), *PyDict_GetItemString(py_object *, const char *);
+PY py_object *PyDict_New(void);
 PY int PyDict_SetItemString(py_object *, const char *, py_object *);
 PY int PyDict_Next(py_object *, int64_t *, py_object **, py_object **);
 PY void PyDict_Clear(py_object *);
@@ -121,13 +121,17 @@ PY void PyMem_GetAllocator(int, py_allocator *), PyMem_SetAllocator(int, py_allo
 PY void PyObject_GetArenaAllocator(py_arena_allocator *), PyObject_SetArenaAllocator(py_arena_allocator *);
 PY py_object *PyImport_GetModuleDict(void), *PyFunction_GetCode(py_object *);
 PY py_object *PyObject_CallObject(py_object *, py_object *);
-PY py_object *_PyType_Lookup(py_type *, py_object *);
-PY py_object *_PyObject_GenericGetAttrWithDict(py_object *, py_object *, py_object *, int);
 
 #define FIELD(type, base, offset) (*(type *)((char *)(base) + (offset)))
 
 // From 3.14 a frame's references carry flags in their low bits.
 static inline py_object *untagged(uintptr_t reference) { return (py_object *)(reference & ~(uintptr_t)3); }
+
+// From the permanent generation to the collector's `collecting` flag: itself, then three sets of statistics.
+#define COLLECTING_OFFSET (24 + 3 * 24)
+
+// python_agent.c
+extern int python_minor; // the 11 of 3.11
 
 // python_stack.c
 extern bool walks_frames; // under the lock

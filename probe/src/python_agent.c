@@ -22,7 +22,8 @@ static unsigned flags, polls;
 static char description[sizeof table->header.interpreter];
 static uint32_t queued_request;
 static uint64_t queued_at;
-static bool helper_running;
+static bool call_queued, helper_running;
+int python_minor;
 
 bool python_present(void) { return Py_IsInitialized && Py_AddPendingCall; }
 bool python_starting(void) { return python_present() && agent == WAITING && polls < STARTING_ALLOCATIONS; }
@@ -30,7 +31,7 @@ bool python_starting(void) { return python_present() && agent == WAITING && poll
 void python_after_fork(void) {
     queued_request = 0;
     queued_at = 0;
-    helper_running = false;
+    call_queued = helper_running = false;
 }
 
 void python_describe(void) {
@@ -131,7 +132,8 @@ static int run_agent(void *) {
               define(globals, "THREAD_STATE", PyLong_FromVoidPtr(PyGILState_GetThisThreadState()));
     for (size_t i = 0; ok && i < COUNT(methods); i++)
         ok = define(globals, methods[i].name, PyCFunction_NewEx(&methods[i], NULL, NULL));
-    py_object *code = ok ? Py_CompileStringExFlags(agent_source, "<whymem>", FILE_INPUT, NULL, WITHOUT_DOCSTRINGS) : NULL;
+    py_object *code =
+        ok ? Py_CompileStringExFlags(agent_source, "<whymem>", FILE_INPUT, NULL, WITHOUT_DOCSTRINGS) : NULL;
     Py_DecRef(code ? PyEval_EvalCode(code, globals, globals) : NULL);
     Py_DecRef(code);
     // The agent's own failure is swallowed; a KeyboardInterrupt that landed in it belongs to the job.
@@ -147,17 +149,32 @@ static uint32_t open_request(void) {
     return open && request != LOAD(open->header.census.served) ? request : 0;
 }
 
-static int serve_request(void *) {
+// A job that clears its exit handlers never calls stop().
+static bool is_running(void) { return __atomic_load_n(&agent, __ATOMIC_SEQ_CST) == STARTED && Py_IsInitialized(); }
+
+static void serve_request(void) {
     uint32_t request = open_request();
-    if (request && agent == STARTED && !take_census(request)) queued_request = 0; // ask again
+    if (request && is_running() && !take_census(request)) queued_request = 0; // ask again
+}
+
+static int serve_from_call(void *) {
+    PUBLISH(call_queued, false);
+    serve_request();
     return 0;
 }
 
 static void *serve_from_thread(void *) {
-    if (__atomic_load_n(&agent, __ATOMIC_SEQ_CST) == STARTED) {
-        int held = PyGILState_Ensure();
-        serve_request(NULL);
-        PyGILState_Release(held);
+    // This takes the lock on the list of threads without the GIL, and a child forked meanwhile would hang on it.
+    void *thread_state = NULL;
+    if (is_running() && hold_off_fork()) {
+        thread_state = PyThreadState_New(PyInterpreterState_Main());
+        allow_fork();
+    }
+    if (thread_state) {
+        PyEval_RestoreThread(thread_state);
+        serve_request();
+        PyThreadState_Clear(thread_state);
+        PyThreadState_DeleteCurrent();
     }
     PUBLISH(helper_running, false);
     return NULL;
@@ -175,19 +192,46 @@ static void start_helper(void) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static void ask_for_census(uint32_t request, bool may_start_thread) {
-    if (__atomic_exchange_n(&queued_request, request, __ATOMIC_RELAXED) != request) {
-        queued_at = now_nanoseconds();
-        Py_AddPendingCall(serve_request, NULL);
+// While 3.8 runs its exit handlers, it answers a pending call by printing an error, with or without the GIL. Its
+// flag for that lies behind the collector's state, and only the main thread, which sets it, can rely on it.
+static bool takes_pending_calls(void) {
+    enum { FINISHING = COLLECTING_OFFSET + 56 };
+    if (python_minor != 8) return true;
+    return SYSCALL(SYS_gettid) == SYSCALL(SYS_getpid) && !FIELD(int, layout.permanent_generation, FINISHING);
+}
+
+// One call at a time: the queue is short, the job may need it, and a main thread that waits does not empty it.
+static void queue_call(void) {
+    if (LOAD(call_queued) || !takes_pending_calls() || __atomic_exchange_n(&call_queued, true, __ATOMIC_ACQ_REL))
         return;
-    }
+    if (Py_AddPendingCall(serve_from_call, NULL) != 0) PUBLISH(call_queued, false);
+}
+
+static void ask_for_census(uint32_t request, bool may_start_thread) {
+    if (__atomic_exchange_n(&queued_request, request, __ATOMIC_RELAXED) != request) queued_at = now_nanoseconds();
+    queue_call();
     // Only a process that has threads already gets one more: from 3.12, os.fork() warns when there are any.
     if (may_start_thread && self.origin && now_nanoseconds() - queued_at > PATIENCE_NANOSECONDS) start_helper();
 }
 
-static bool is_supported_version(void) {
+// A program that links Python statically may export only a part of it.
+static bool has_every_function(void) {
+    return PyGILState_GetThisThreadState && PyThreadState_New && PyThreadState_Clear && PyThreadState_DeleteCurrent &&
+           PyEval_SaveThread && PyEval_RestoreThread && PyInterpreterState_Main && PyInterpreterState_ThreadHead &&
+           PyThreadState_Next && PyCode_Addr2Line && Py_CompileStringExFlags && PyEval_EvalCode && PyEval_GetBuiltins &&
+           PyCFunction_NewEx && PyDict_New && PyDict_SetItemString && PyDict_Next && PyDict_Clear && Py_IncRef &&
+           Py_DecRef && PyBytes_FromStringAndSize && PyBytes_AsString && PyBytes_Size && PyLong_FromVoidPtr &&
+           PyLong_AsLongLong && PyLong_AsUnsignedLongLongMask && PyErr_Occurred && PyErr_ExceptionMatches &&
+           PyErr_Clear && PyMem_GetAllocator && PyMem_SetAllocator && PyObject_GetArenaAllocator &&
+           PyObject_SetArenaAllocator && PyImport_GetModuleDict && PyFunction_GetCode && PyObject_CallObject;
+}
+
+static bool is_supported(void) {
     const char *version = Py_GetVersion ? Py_GetVersion() : "";
-    return version[0] == '3' && (version[2] >= '7' || version[3] != '.');
+    if (strncmp(version, "3.", 2)) return false;
+    for (version += 2; *version >= '0' && *version <= '9'; version++) python_minor = python_minor * 10 + *version - '0';
+    // Some emulators call every address readable, and the agent would then crash on its first guess.
+    return python_minor >= 7 && has_every_function() && !readable(sizeof(void *));
 }
 
 void python_poll(bool may_start_thread) {
@@ -200,7 +244,7 @@ void python_poll(bool may_start_thread) {
         if (Py_IsInitialized()) ask_for_census(request, may_start_thread);
     } else if (!Py_IsInitialized()) {
         polls++;
-    } else if (__atomic_exchange_n(&agent, QUEUED, __ATOMIC_RELAXED) == WAITING && is_supported_version()) {
+    } else if (__atomic_exchange_n(&agent, QUEUED, __ATOMIC_RELAXED) == WAITING && is_supported()) {
         Py_AddPendingCall(run_agent, NULL);
     }
     self.busy = false;

@@ -59,7 +59,8 @@ static uint32_t node_of(void *frame, py_object *code, uint32_t parent) {
     int offset = bytecode_offset(frame, code);
     py_object *file = FIELD(py_object *, code, layout.code_file), *name = FIELD(py_object *, code, layout.code_name);
     if (file == name) return parent; // the shim under a constructor
-    uint64_t key = mix(mix((uintptr_t)code, (uint64_t)parent << 32 | (uint32_t)offset), mix((uintptr_t)file, (uintptr_t)name));
+    uint64_t place = mix((uintptr_t)code, (uint64_t)parent << 32 | (uint32_t)offset);
+    uint64_t key = mix(place, mix((uintptr_t)file, (uintptr_t)name));
     struct frame_memo *memo = &lookup->memo[key % COUNT(lookup->memo)];
     if (memo->key != key) {
         int line = PyCode_Addr2Line(code, offset);

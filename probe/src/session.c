@@ -21,6 +21,7 @@ static struct sockaddr_un recorder = {.sun_family = AF_UNIX};
 static socklen_t recorder_length;
 static enum { UNSTARTED, ON, OFF } state;
 static long owner;
+static long unforked_page; // a mapping that a child of vfork shares, and that any other child lacks
 static bool is_fork;
 static int errno_at_entry;
 
@@ -91,6 +92,8 @@ static void share(int socket, int file) {
         SYSCALL(SYS_munmap, mapped, SHARED_SIZE);
         return;
     }
+    unforked_page = SYSCALL(SYS_mmap, 0, SMALLEST_PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    if (SYSCALL(SYS_madvise, unforked_page, SMALLEST_PAGE, MADV_DONTFORK) != 0) unforked_page = 0;
     lookup = (struct private_index *)(mapped + 1);
     PUBLISH(table, mapped);
     PUBLISH(filter, lookup->filter);
@@ -113,7 +116,8 @@ static void open_table(void) {
 bool enter(enum entry how) {
     if (self.busy || state != ON || (how != OPENING && !LOAD(table))) return false;
     // A child of vfork or of a raw clone ran no fork handler, and would write to its parent's table.
-    if (how != FROM_VFORK && SYSCALL(SYS_getpid) != owner) return false;
+    // The first shares its parent's lock, and so may; the second has only a copy, which may be held for ever.
+    if (SYSCALL(SYS_getpid) != owner && !(how == FROM_VFORK && readable((uintptr_t)unforked_page))) return false;
     self.busy = true;
     int saved = errno;
     pthread_mutex_lock(&lock);
@@ -144,7 +148,8 @@ static void after_fork_in_child(void) {
     // A signal handler that forked may return into the probe, which then still needs the mapping.
     if (self.busy) {
         state = OFF;
-        if (table) SYSCALL(SYS_mmap, table, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
+        if (table)
+            SYSCALL(SYS_mmap, table, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
     } else {
         reset_filter();
         if (table) SYSCALL(SYS_munmap, table, SHARED_SIZE);
@@ -154,6 +159,7 @@ static void after_fork_in_child(void) {
     owner = SYSCALL(SYS_getpid);
     is_fork = true;
     self.random = self.tid = self.origin = 0;
+    tasks_after_fork();
     python_after_fork();
     errno = saved;
 }

@@ -3,7 +3,6 @@
 
 // operator new and std::string are a few small frames deep; a longer search would mostly meet stale addresses.
 #define CALLER_SEARCH_WORDS 96
-#define SMALLEST_PAGE 4096
 
 static char phase[128];
 

@@ -1,6 +1,6 @@
 // The table: the one piece of memory that a process of the job shares with whymem.
-// The probe writes it; whymem writes only `struct wm_control`. probe/layout.go mirrors this file, and a test
-// compares the two.
+// The probe writes it; whymem writes only `struct wm_control`. internal/table/layout.go mirrors this file,
+// and a test compares the two.
 #pragma once
 
 #include <stdint.h>

@@ -5,18 +5,25 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <spawn.h>
-#include <stdlib.h>
+#include <time.h>
 
 HOOKS(pthread_create) HOOKS(fork) HOOKS(execv) HOOKS(execve) HOOKS(posix_spawn) HOOKS(posix_spawnp)
 
 #pragma weak dlvsym
 
+// Bounded, since from 3.13 os.fork() itself holds the lock that the other thread may be waiting for.
+#define FORK_PATIENCE_NANOSECONDS 250000000
+
 struct launch {
     void *(*routine)(void *);
     void *argument;
     uint32_t origin;
+    bool taken;
 };
 
+// Not from malloc: a thread's first free gives it a glibc arena, 64 MiB of address space that it may never have had.
+static struct launch launches[1024];
+static unsigned forks_begun, forks_held_off;
 static pthread_key_t ending;
 static bool sees_endings;
 
@@ -29,7 +36,7 @@ static void end_thread(void *handle) {
 
 static void *begin_thread(void *data) {
     struct launch launch = *(struct launch *)data;
-    free(data);
+    PUBLISH(((struct launch *)data)->taken, false);
     self.origin = launch.origin;
     void *handle = (void *)pthread_self();
     if (pthread_setspecific(ending, handle) == 0 && enter(IF_OPEN)) {
@@ -39,15 +46,22 @@ static void *begin_thread(void *data) {
     return launch.routine(launch.argument);
 }
 
-EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *), void *argument) {
+static struct launch *take_launch(void) {
+    for (size_t i = 0; i < COUNT(launches); i++)
+        if (!__atomic_exchange_n(&launches[i].taken, true, __ATOMIC_ACQUIRE)) return &launches[i];
+    return NULL;
+}
+
+EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *),
+                          void *argument) {
     if (!sees_endings || !enter(OPENING)) return NEXT(pthread_create)(thread, attributes, routine, argument);
     uint32_t origin = current_stack(CALLER);
     leave();
-    struct launch *launch = malloc(sizeof *launch);
+    struct launch *launch = take_launch();
     if (!launch) return NEXT(pthread_create)(thread, attributes, routine, argument);
-    *launch = (struct launch){routine, argument, origin};
+    *launch = (struct launch){routine, argument, origin, true};
     int failure = NEXT(pthread_create)(thread, attributes, begin_thread, launch);
-    if (failure) free(launch);
+    if (failure) PUBLISH(launch->taken, false);
     return failure;
 }
 
@@ -76,8 +90,30 @@ static void note_child(enum entry how, enum wm_event_kind kind, long pid, uintpt
 
 static enum entry for_children(void) { return python_present() ? OPENING : IF_OPEN; }
 
+void allow_fork(void) { __atomic_sub_fetch(&forks_held_off, 1, __ATOMIC_SEQ_CST); }
+
+bool hold_off_fork(void) {
+    __atomic_add_fetch(&forks_held_off, 1, __ATOMIC_SEQ_CST);
+    if (!__atomic_load_n(&forks_begun, __ATOMIC_SEQ_CST)) return true;
+    allow_fork();
+    return false;
+}
+
+void tasks_after_fork(void) { forks_begun = forks_held_off = 0; }
+
+static void begin_fork(void) {
+    int saved = errno;
+    __atomic_add_fetch(&forks_begun, 1, __ATOMIC_SEQ_CST);
+    uint64_t deadline = now_nanoseconds() + FORK_PATIENCE_NANOSECONDS;
+    while (__atomic_load_n(&forks_held_off, __ATOMIC_SEQ_CST) && now_nanoseconds() < deadline)
+        SYSCALL(SYS_nanosleep, &(struct timespec){.tv_nsec = 100000});
+    errno = saved;
+}
+
 EXPORT pid_t fork(void) {
+    begin_fork();
     pid_t pid = NEXT(fork)();
+    if (pid != 0) __atomic_sub_fetch(&forks_begun, 1, __ATOMIC_SEQ_CST);
     if (pid > 0) note_child(for_children(), WM_FORKED, pid, CALLER);
     return pid;
 }
