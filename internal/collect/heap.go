@@ -16,6 +16,8 @@ const (
 	longestWait = 32
 	// ...unless both it and the process's change since the last tick are at least this large.
 	suddenChange = 4 * units.MiB
+	// A running import adds this much in a tick; memory from an earlier one is touched more slowly.
+	smallestImport = 512 * units.KiB
 )
 
 var kinds = map[table.Kind]record.Kind{
@@ -110,7 +112,7 @@ func (c *Collector) readHeap(p *process, moved bool) {
 			}
 		}
 	}
-	h.importing = h.imported > imported
+	h.importing = h.imported-imported >= smallestImport
 	c.measureArenas(p)
 }
 
