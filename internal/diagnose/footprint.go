@@ -18,8 +18,16 @@ const (
 	wasteShare = 0.2
 )
 
-// peakSample is where the job was largest.
-func (a *analysis) peakSample() int { return max(slices.Index(a.Total, a.Total.Peak()), 0) }
+// peakSample is the last sample before teardown at which the job was about its largest. The last has had the most
+// time to be surveyed.
+func (a *analysis) peakSample() int {
+	const about = 0.99
+	at := a.last
+	for peak := a.Total[:min(at+1, len(a.Total))].Peak(); at > 0 && a.Total[at] < about*peak; {
+		at--
+	}
+	return at
+}
 
 var kindNames = map[ledger.Kind]string{
 	ledger.ArenaSlack: "freed, but kept by pymalloc", ledger.Copied: "pages copied after a fork",

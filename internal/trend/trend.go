@@ -28,6 +28,8 @@ const (
 	// A sample catches a trough up to one sample late, so the floor of a saw-tooth wanders by what it rises in a
 	// sample. Growth must be this many times that.
 	troughErrors = 2.5
+	// With fewer samples than this to a tooth the floor is a matter of luck, and the mean must have risen too.
+	samplesPerTooth = 8
 )
 
 // Trend describes the floor of a series. Sizes are in the series' own unit.
@@ -75,7 +77,16 @@ func Of(times, values []float64, first int, noise float64) Trend {
 	if trend.Rise > 0 && times[last] > times[0] {
 		trend.describe(times[:last+1], floor, troughErrors*troughError)
 	}
+	if troughError > trend.Teeth/samplesPerTooth && meanShift(values[:last+1]) < trend.Growth/2 {
+		trend.Growth, trend.Ongoing, trend.Steady = 0, false, false
+	}
 	return trend
+}
+
+// meanShift is how far the last third of values lies above the first. An even leak shifts by two thirds of its growth.
+func meanShift(values []float64) float64 {
+	third := max(len(values)/3, 1)
+	return (sum(values[len(values)-third:]) - sum(values[:third])) / float64(third)
 }
 
 // BeforeTeardown returns the last sample before a series' final fall, or its last sample.

@@ -82,6 +82,22 @@ func TestNoiseIsNotGrowth(t *testing.T) {
 	}
 }
 
+// A floor proves only what lies under the last trough, so it understates a noisy leak, and must never overstate it.
+func TestALeakShowsThroughNoise(t *testing.T) {
+	var growths []float64
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		times, values := sampled(func(x float64) float64 { return 300*x + 80*random.Float64() })
+		got := Of(times, values, 0, 1)
+		if growths = append(growths, got.Growth); !got.Ongoing || got.Growth > 300+80 {
+			t.Errorf("seed %d: got %+v, want ongoing growth of at most the leak and its noise", seed, got)
+		}
+	}
+	if median := Median(growths); math.Abs(median-300) > 30 {
+		t.Errorf("the median growth is %v, want about 300", median)
+	}
+}
+
 func TestRateIsTheRecentOne(t *testing.T) {
 	times, values := sampled(func(x float64) float64 { return 100*x + 200*max(x-0.5, 0) })
 	if got := Of(times, values, 0, 1).Rate; math.Abs(got-30) > 1 {
