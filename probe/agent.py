@@ -4,6 +4,8 @@ The probe embeds this file and gives it the names below. It imports only built-i
 If anything fails to add up it raises, and the process is recorded without Python lines.
 """
 
+# ruff: noqa: F821 (the probe's names are only declared here; mypy checks them)
+
 import _thread
 import atexit
 import sys

@@ -113,7 +113,7 @@ static void search_frames(void *thread_state) {
 }
 
 #define EACH_THREAD(state)                                                                                             \
-    for (void *state = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); state;                                 \
+    for (void *state = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); state;                                \
          state = PyThreadState_Next(state))
 
 // Any path from a name, however long, says more than one from a temporary.
@@ -202,6 +202,8 @@ static size_t search(void) {
         OBJECT(id)->type->traverse(OBJECT(id), subtract, NULL);
     if (census_failed()) return 0;
     open_native_memory();
+    // Until 3.10 the interpreter is a block like any other. It has its own turn, so no pointer may lead into it.
+    add_vertex((uintptr_t)PyInterpreterState_Main(), CHUNK);
 
     census.reach = WM_ROOTED;
     mark_globals();

@@ -101,12 +101,13 @@ static size_t chunk_size(uintptr_t pointer) {
     return next & PREVIOUS_IN_USE && next >= 2 * WORD && next >> 40 == 0 && !(next & 8) ? size - WORD : 0;
 }
 
-// The size of the pymalloc block that starts exactly here, or 0.
-static size_t small_size(uintptr_t pointer, const struct target *arena) {
-    enum { HEADER = 48, SIZE_CLASS = 32, CLASSES = 32 };
-    uintptr_t pool_size = (arena->end - arena->start) / 64, pool = pointer & ~(pool_size - 1), fields;
-    if (pool < arena->start || !read_word(pool + SIZE_CLASS, &fields) || fields >> 32 >= CLASSES) return 0;
-    size_t size = ((fields >> 32) + 1) * 16;
+// The size of the pymalloc block that starts exactly here, or 0. Its pool's header gives that size in two ways.
+static size_t small_size(uintptr_t pointer) {
+    enum { HEADER = 48, SIZE_CLASS = 32, LAST_OFFSET = 40, CLASSES = 32 };
+    uintptr_t pool_size = python_minor >= 10 ? 16384 : 4096, pool = pointer & ~(pool_size - 1), class, last;
+    if (pointer % 16 || !in_heap(pool) || !read_word(pool + SIZE_CLASS, &class) || class >> 32 >= CLASSES) return 0;
+    size_t size = ((class >> 32) + 1) * 16;
+    if (!read_word(pool + LAST_OFFSET, &last) || last >> 32 != pool_size - size) return 0;
     return pointer >= pool + HEADER && (pointer - pool - HEADER) % size == 0 ? size : 0;
 }
 
@@ -127,7 +128,9 @@ void follow_pointer(uintptr_t pointer, uint32_t owner, unsigned hops) {
     }
     struct target *target = claim(pointer, NO_VERTEX, 0);
     bool in_arena = target && target->kind == WM_ARENA;
-    size_t size = in_arena ? small_size(pointer, target) : target && target->kind == WM_FILE ? 0 : chunk_size(pointer);
+    // The first arenas are older than the agent, and so are not known as arenas.
+    size_t size = in_arena || !target || target->kind == WM_MAPPED ? small_size(pointer) : 0;
+    if (!size && !in_arena && !(target && target->kind == WM_FILE)) size = chunk_size(pointer);
     if (size && starts_tracked_object(pointer)) return;
     // Stale pointers into the middle of a block are common; a true one comes straight from its owner, as a view's.
     if (target && (hops <= 1 || target->kind == WM_MAPPED || pointer - target->start <= ALIGNMENT_SLACK))
@@ -165,9 +168,17 @@ void scan_chunk(uint32_t id) {
     }
 }
 
-// The interpreter's own structures hold exit handlers, context variables and the like.
+static bool is_dead_tuple(uintptr_t address) {
+    uintptr_t references, type;
+    return address % WORD == 0 && in_heap(address) && read_word(address, &references) && references == 0 &&
+           read_word(address + WORD, &type) && type == (uintptr_t)&PyTuple_Type;
+}
+
+// The interpreter's own structures hold exit handlers, context variables and the like. Behind those lie its free
+// lists, that of tuples first, whose unused entries still point at objects that have since been handed out.
 void scan_interpreter_memory(uintptr_t address, size_t size, uint32_t owner) {
     size_t allocated = chunk_size(address);
     uintptr_t end = address + (allocated ? allocated : size);
-    for (uintptr_t at = address, word; at < end && read_word(at, &word); at += WORD) follow_pointer(word, owner, 2);
+    for (uintptr_t at = address, word; at < end && read_word(at, &word) && !is_dead_tuple(word); at += WORD)
+        follow_pointer(word, owner, 2);
 }

@@ -4,6 +4,7 @@
 enum fields {
     NO_FIELDS,     // nothing but references, which tp_traverse gives
     OWN_BUFFERS,   // pointers to blocks that hold only such references, or plain data
+    DEQUE_BLOCKS,  // a chain of such blocks
     NATIVE_FIELDS, // anything
 };
 
@@ -35,6 +36,7 @@ static enum fields classify(const py_type *base) {
         "member_descriptor", "classmethod", "staticmethod", "instancemethod", NULL};
     static const char *const containers[] = {"dict", "list", "set", "frozenset", "str", "bytearray", "code", NULL};
     if (is_among(base->name, references_only) || is_subtype(base, "type")) return NO_FIELDS;
+    if (!strcmp(base->name, "collections.deque")) return DEQUE_BLOCKS;
     return is_among(base->name, containers) ? OWN_BUFFERS : NATIVE_FIELDS;
 }
 
@@ -59,13 +61,23 @@ static const struct shape *shape_of(const py_type *type) {
 
 void forget_shapes(void) { memset(shapes, 0, sizeof shapes); }
 
+// This is the object's only reference, so a native pointer that got to it first was stale or borrowed.
+static void take_from_native(py_object *object, struct target *target) {
+    if (object->references != 1 || !(KIND(target->kind) & SAMPLES)) return;
+    target->reach = WM_UNREACHED;
+    uint32_t id = find_vertex((uintptr_t)object);
+    if (VERTEX(id).role == CHUNK) VERTEX(id) = (struct vertex){.address = (uintptr_t)object, .role = UNTRACKED};
+}
+
 void reach_object(py_object *object, uint32_t parent) {
     const struct shape *shape = shape_of(object->type);
     bool is_leaf = !(object->type->flags & COLLECTED) && (shape->fields == NO_FIELDS || !shape->size);
     if (is_leaf) {
         // Most of the heap is text and numbers, and only the sampled ones need a vertex.
         struct target *target = claim((uintptr_t)object, NO_VERTEX, 0);
-        if (!target || target->reach || target->kind == WM_ARENA) return;
+        if (!target || target->kind == WM_ARENA) return;
+        if (target->reach && target->hops) take_from_native(object, target);
+        if (target->reach) return;
     }
     uint32_t id = find_vertex((uintptr_t)object);
     if (!id) id = add_vertex((uintptr_t)object, UNTRACKED);
@@ -84,6 +96,14 @@ static int visit(py_object *child, void *parent_id) {
     return census_failed();
 }
 
+// The unused part of a block holds whatever was there before, so only the links are followed.
+static void claim_deque_blocks(uint32_t id) {
+    enum { FIRST = 24, LAST = 32, NEXT_BLOCK = 65 * sizeof(void *) };
+    uintptr_t block = FIELD(uintptr_t, OBJECT(id), FIRST), last = FIELD(uintptr_t, OBJECT(id), LAST);
+    for (; block && !census_failed(); block = block == last ? 0 : FIELD(uintptr_t, block, NEXT_BLOCK))
+        claim(block, id, 1);
+}
+
 static void scan_fields(uint32_t id) {
     py_object *object = OBJECT(id);
     struct shape shape = *shape_of(object->type);
@@ -92,6 +112,7 @@ static void scan_fields(uint32_t id) {
         claim(words[-3], id, 1);
         claim(words[-4], id, 1);
     }
+    if (shape.fields == DEQUE_BLOCKS) return claim_deque_blocks(id);
     // In libraries, capsules are mostly pybind11's own records: many, and leading to every bound object.
     if (shape.fields == NO_FIELDS || (shape.is_capsule && !census.in_user_code)) return;
     for (size_t i = sizeof *object / sizeof *words; i < (size_t)shape.size / sizeof *words; i++) {

@@ -76,7 +76,8 @@ static bool wants_table(uint64_t weight) {
 }
 
 static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
-    if (!block || self.busy || self.resolving) return block;
+    // A sanitizer allocates before our constructor runs, while its versions of libc's functions would still crash.
+    if (!block || self.busy || self.resolving || !started()) return block;
     if (switched_off()) {
         self.countdown = UINT64_MAX;
         return block;

@@ -68,7 +68,8 @@ extern struct private_index *lookup;
 enum entry { IF_OPEN, OPENING, FROM_VFORK };
 bool enter(enum entry how);
 void leave(void);
-bool switched_off(void); // these two need no lock
+bool started(void);      // these three need no lock
+bool switched_off(void);
 bool forked(void);       // the loader's locks may be held by a thread that the fork left behind
 struct wm_event *begin_event(enum wm_event_kind kind, uintptr_t caller);
 void end_event(void);

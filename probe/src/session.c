@@ -25,6 +25,7 @@ static long unforked_page; // a mapping that a child of vfork shares, and that a
 static bool is_fork;
 static int errno_at_entry;
 
+bool started(void) { return state != UNSTARTED; }
 bool switched_off(void) { return state == OFF; }
 bool forked(void) { return is_fork; }
 
