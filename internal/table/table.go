@@ -53,7 +53,7 @@ func write[T any](t *Table, offset uintptr, items ...T) {
 
 // Refresh reads the header again.
 func (t *Table) Refresh() error {
-	if len(read(t, unsafe.Slice(&t.Header, 1), 0, 0, 1)) == 0 || t.Header.Magic != magic {
+	if len(read(t, unsafe.Slice(&t.Header, 1), unsafe.Offsetof(at.header), 0, 1)) == 0 || t.Header.Magic != magic {
 		t.Header = Header{}
 		return errors.New("not a table of this version of the probe")
 	}
@@ -154,7 +154,8 @@ func (t *Table) SetCode(ranges []CodeRange) {
 // RequestCensus asks for a census that gives up at either bound.
 func (t *Table) RequestCensus(maxPause time.Duration, maxScratch int64) {
 	base := unsafe.Offsetof(at.control)
-	write(t, base+unsafe.Offsetof(at.control.maxPause), uint64(maxPause), uint64(maxScratch))
+	write(t, base+unsafe.Offsetof(at.control.maxPause), uint64(maxPause))
+	write(t, base+unsafe.Offsetof(at.control.maxScratch), uint64(maxScratch))
 	t.censuses++
 	write(t, base+unsafe.Offsetof(at.control.censusRequest), t.censuses)
 }
