@@ -79,6 +79,15 @@ func allocatorName(file string) string {
 	}
 }
 
+// lookForRuntime reads the mappings after each dlopen until libstdc++ is among them, even in an import: the probe
+// must know it before the large libraries' constructors run, or all their memory would be libstdc++'s.
+func (c *Collector) lookForRuntime(p *process) {
+	if p.table != nil && !p.knowsRuntime && p.table.Header.LastDlopen != p.lastDlopen {
+		p.lastDlopen, p.staleCode = p.table.Header.LastDlopen, 1
+		c.readMaps(p)
+	}
+}
+
 // shareCode tells the probe which code allocates only on behalf of its callers.
 func (p *process) shareCode() {
 	var code []table.CodeRange
@@ -89,6 +98,7 @@ func (p *process) shareCode() {
 		entry := table.CodeRange{Start: m.Start, End: m.End}
 		if name := libraryName(m.Path); name == "c" || name == "stdc++" || name == "c++" || name == "whymem" {
 			entry.IsRuntime = 1
+			p.knowsRuntime = p.knowsRuntime || strings.HasSuffix(name, "++")
 		}
 		code = append(code, entry)
 	}

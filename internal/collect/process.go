@@ -33,6 +33,7 @@ type process struct {
 	allocatorCode span
 	// outside is what cannot be the allocator's, and suspected what the last survey alone said of it.
 	outside, suspected int64
+	knowsRuntime       bool
 	lastDlopen         uint32
 	staleCode          int // surveys still to be made because a library was loaded
 	// checkedRest is the largest rest that a survey has compared with the size of the allocator's heaps.

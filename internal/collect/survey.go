@@ -63,6 +63,9 @@ func (c *Collector) survey() {
 	var candidates []candidate
 	for _, p := range c.tree.ordered {
 		// An import changes everything at every tick, and all of it is footprint: look when it is over.
+		if p.heap.importing {
+			c.lookForRuntime(p)
+		}
 		if c.budget.balance <= 0 || p.heap.importing {
 			continue
 		}

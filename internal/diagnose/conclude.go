@@ -167,6 +167,8 @@ func (a *analysis) headline() string {
 		claim = "memory is level but for a spike of"
 	case r.Findings[0].Cause == gcCycles.Name:
 		claim = "garbage that waits for the collector takes up to"
+	case r.Findings[0].Cause == fileCache.Name:
+		claim = "RSS grows as mapped files are read, by"
 	default:
 		claim = "memory grew by"
 	}

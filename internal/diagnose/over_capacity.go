@@ -55,6 +55,9 @@ func (a *analysis) findOverCapacity() {
 		Evidence: []string{fmt.Sprintf("it was last seen at %s, as that limit counts, and had not been growing towards it", size(used))},
 		Remedies: []Remedy{advice("ask for more memory, or make the largest part smaller: fewer workers, smaller batches")},
 	}
+	if a.judgedSeconds() < shortestJudged {
+		finding.Evidence[0] = fmt.Sprintf("it was last seen at %s, and died too soon to tell how much more it would have taken", size(used))
+	}
 	var placed float64
 	for _, part := range sites.bytes {
 		placed += part

@@ -62,7 +62,7 @@ func (a *analysis) noteRecycling(team *ledger.Team) {
 		}
 	}
 	if len(growths) >= fewestLives*int(team.Count.Peak()) && len(growths) > 0 {
-		a.note("%s from %s each grew by about %s until it ended; only their being replaced keeps the job level",
+		a.note("%s from %s grew by about %s each while they lived; only their being replaced keeps the job level",
 			units.Plural(len(growths), "worker", "workers"), team.Origin, size(trend.Median(growths)))
 	}
 }

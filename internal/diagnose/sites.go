@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"path"
+	"regexp"
 	"slices"
 
 	"whymem/internal/ledger"
@@ -45,7 +46,7 @@ func (a *analysis) addBlame(t *tally, topic record.Topic, matches func(record.Bl
 		}
 		seen[blame.Process], blames = true, append(blames, blame)
 		for _, site := range blame.Sites {
-			origin, _ := ledger.OriginOf(a.Frames, site.Stack, a.Members[blame.Process].Origin)
+			origin, _ := ledger.OriginOf(a.Frames, site.Stack, a.Members[blame.Process].Team.StarterOf(a.Frames.Stack(site.Stack)))
 			t.add(origin.Site, site.Stack, float64(site.Bytes))
 		}
 	}
@@ -86,11 +87,14 @@ func (a *analysis) site(place ledger.Place, stack record.StackID, bytes float64)
 	return site
 }
 
+// pythonABI is the part of an extension's name that differs with every interpreter, and says nothing.
+var pythonABI = regexp.MustCompile(`\.cpython-[^.]*`)
+
 func baseName(file string) string {
 	if file == "" {
 		return ""
 	}
-	return path.Base(file)
+	return pythonABI.ReplaceAllString(path.Base(file), "")
 }
 
 // onlySite is for a finding that one line is to blame for.

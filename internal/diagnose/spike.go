@@ -48,6 +48,7 @@ func (a *analysis) highestPeak(level, peaks ledger.Series, from int) (peak peakO
 		part := min(int((a.Times[i]-start)/max(length, 1e-9)*peakParts), peakParts-1)
 		parts[part] = max(parts[part], peaks[i])
 	}
+	parts = slices.DeleteFunc(parts, func(top float64) bool { return top == 0 }) // times without a sample
 	top, usualPeak := peaks[from:].Peak(), trend.Median(parts)
 	peak = peakOf{at: from + slices.Index(peaks[from:], top), usual: trend.Median(level[a.first:])}
 	peak.bytes, peak.isLoading = top-peak.usual, a.Times[peak.at] < start+loadingShare*length

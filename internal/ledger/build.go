@@ -137,9 +137,9 @@ func (b *builder) accountOf(team *Team, source record.Source) *Account {
 	if account := b.postings[sourceKey{source, team}]; account != nil {
 		return account
 	}
-	origin, inLibraryImport := OriginOf(b.Frames, source.Stack, source.Thread, team.Stack)
-	key := Key{Kind: cmp.Or(accountKinds[source.Kind], Live), Origin: origin, Team: team}
 	stack := b.Frames.Stack(source.Stack)
+	origin, inLibraryImport := OriginOf(b.Frames, source.Stack, source.Thread, team.StarterOf(stack))
+	key := Key{Kind: cmp.Or(accountKinds[source.Kind], Live), Origin: origin, Team: team}
 	switch {
 	case key.Kind == Live && inLibraryImport:
 		key.Kind = Imported

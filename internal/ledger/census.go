@@ -6,6 +6,9 @@ import (
 	"whymem/internal/record"
 )
 
+// fullPool is the share of a pool that live blocks can fill: the rest is their rounding to size classes, and theirs.
+const fullPool = 0.75
+
 // Census is what one census found of one account.
 type Census struct {
 	*record.Census
@@ -67,8 +70,8 @@ func (b *builder) attachCensuses() {
 			}
 			found := &account.Censuses[len(account.Censuses)-1]
 			found.Holdings, found.Bytes = append(found.Holdings, b.holding(census, held)), found.Bytes+float64(held.Bytes)
-			if census.Arrow != nil && b.isArrowPool(held) {
-				found.PoolFree = max(1-float64(*census.Arrow)/pools, 0)
+			if census.Arrow != nil && b.isArrowPool(held) && float64(*census.Arrow) < fullPool*pools {
+				found.PoolFree = 1 - max(float64(*census.Arrow), 0)/pools
 			}
 		}
 	}

@@ -91,6 +91,15 @@ type Team struct {
 	Members []*Member
 }
 
+// StarterOf is the stack that started the team, if that can stand for one of theirs. It cannot for a native
+// program, whose own function says more than the line that ran it.
+func (t *Team) StarterOf(stack []record.Frame) record.StackID {
+	if slices.ContainsFunc(stack, record.Frame.IsPython) {
+		return t.Stack
+	}
+	return 0
+}
+
 // Member is one process of a team.
 type Member struct {
 	record.Process
