@@ -1,0 +1,199 @@
+package probe_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"whymem/internal/table"
+	"whymem/test/harness"
+)
+
+// These follow the enums of table.h.
+const (
+	complete, outOfTime, outOfMemory = 0, 2, 3
+
+	moduleLink, frameLink, interpreterLink, namespaceLink = 1, 2, 3, 4
+)
+
+var reaches = []string{"unreached", "rooted", "external", "garbage"}
+
+func requestCensus(t *testing.T, of *table.Table, maxPause time.Duration, maxScratch int64) table.Census {
+	t.Helper()
+	of.RequestCensus(maxPause, maxScratch)
+	harness.WaitFor(t, "a census", func() bool { return of.Refresh() == nil && of.CensusServed() })
+	return of.Header.Census
+}
+
+func takeCensus(t *testing.T, of *table.Table) table.Census {
+	t.Helper()
+	if of.Header.Flags&table.HasCensus == 0 {
+		t.Fatalf("Python %s has no census: flags %b", of.Python(), of.Header.Flags)
+	}
+	census := requestCensus(t, of, time.Minute, 1<<30)
+	if census.Status != complete {
+		t.Fatalf("the census did not complete: %+v", census)
+	}
+	return census
+}
+
+// steps writes a path as "module(__main__) kept:list bytes", without the dicts and cells that differ by version.
+func steps(of *table.Table, links []table.Link, id uint32) []string {
+	if id == 0 {
+		return nil
+	}
+	link := links[id]
+	path := steps(of, links, link.Parent)
+	step := of.Text(link.Type)
+	switch link.Kind {
+	case namespaceLink:
+		return path
+	case moduleLink:
+		step = "module"
+	case frameLink:
+		step = "frame"
+	case interpreterLink:
+		step = "interpreter"
+	}
+	if label := of.Text(link.Label); label != "" {
+		step += "(" + label[strings.LastIndex(label, ".")+1:] + ")"
+	}
+	edge := of.Text(link.Edge)
+	if last := len(path) - 1; last >= 0 && strings.HasSuffix(path[last], "cell") {
+		edge, path = strings.TrimSuffix(strings.TrimSuffix(path[last], "cell"), ":"), path[:last]
+	}
+	return append(path, strings.TrimPrefix(edge+":"+step, ":"))
+}
+
+// holders takes a census, and describes what holds each group of blocks that the job named on its "ready" line.
+// A stale word in native memory can point at any one block that nothing owns, so a quarter of a group may differ.
+func holders(t *testing.T, job *job) map[string]string {
+	t.Helper()
+	var ready struct {
+		PID    int
+		Blocks map[string][]uint64
+	}
+	if err := json.Unmarshal([]byte(job.Await("ready")), &ready); err != nil {
+		t.Fatal(err)
+	}
+	of := job.tableOf(ready.PID)
+	takeCensus(t, of)
+	links, labels := of.CensusResults()
+	blocks := of.Blocks(nil)
+	byAddress := map[uint64]string{}
+	for _, label := range labels {
+		if blocks[label.Slot].Serial != label.Serial {
+			continue
+		}
+		words := append([]string{reaches[label.Reach]}, steps(of, links, label.Link)...)
+		root := label.Link
+		for root != 0 && links[root].Parent != 0 {
+			root = links[root].Parent
+		}
+		if closer := links[root].Closer; closer != 0 {
+			words = slices.Concat(words, []string{"cycle"}, steps(of, links, closer), []string{of.Text(links[root].ClosingEdge)})
+		}
+		byAddress[blocks[label.Slot].Address] = strings.Join(words, " ")
+	}
+	found := map[string]string{}
+	for name, addresses := range ready.Blocks {
+		votes := map[string]int{}
+		for _, address := range addresses {
+			votes[byAddress[address]]++
+		}
+		found[name] = fmt.Sprint(votes)
+		for holder, count := range votes {
+			if 4*count >= 3*len(addresses) {
+				found[name] = holder
+			}
+		}
+	}
+	return found
+}
+
+// wantHolders compares with patterns in which * stands for anything.
+func wantHolders(t *testing.T, found, want map[string]string) {
+	t.Helper()
+	for name, pattern := range want {
+		if !regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(found[name]) {
+			t.Errorf("%s:\n got %s\nwant %s", name, found[name], pattern)
+		}
+	}
+}
+
+func TestCensusNamesHolders(t *testing.T) {
+	const global = "rooted module(__main__) "
+	want := map[string]string{
+		"global":       global + "kept:list bytes",
+		"parameter":    global + "passed:list bytes",
+		"local":        "rooted frame(main) batch:list bytes",
+		"shared local": "rooted frame(main) gallery:Plain photo:bytes",
+		"temporary":    "rooted frame(main) list_iterator list bytes",
+		"closure":      global + "closure:function(inner) __closure__:tuple bytes",
+		"attribute":    global + "plain:Plain photo:bytes",
+		"__dict__":     global + "with_dict:Plain photo:bytes",
+		"__slots__":    global + "slotted:Slotted photo:bytes",
+		"class":        global + "Registry:type(Registry) entries:list bytes",
+		"deque":        global + "recent:collections.deque bytes",
+		"dict":         global + "by_name:dict bytes",
+		"lru_cache":    global + "cached:functools._lru_cache_wrapper *bytes",
+		"thread local": global + "per_thread:_thread._local *bytes",
+		"atexit":       "rooted *bytes",
+		"generator":    global + "generator:generator(produce) *bytes",
+		"coroutine":    global + "coroutine:coroutine(serve) *bytes",
+		"garbage":      "garbage Node photo:bytes cycle Node peer:Peer owner",
+		"leaked list":  "external list bytes",
+		"leaked bytes": "unreached",
+		"malloc":       "unreached",
+	}
+	eachPython(t, withCensus, func(t *testing.T, python string) {
+		for _, mode := range []string{"plain", "frozen", "forked", "joining"} {
+			t.Run(mode, func(t *testing.T) {
+				job := start(t, python, harness.Testdata("holders.py"), mode)
+				wantHolders(t, holders(t, job), want)
+				job.finish()
+			})
+		}
+	})
+}
+
+func TestCensusChangesNothing(t *testing.T) {
+	eachPython(t, withCensus, func(t *testing.T, python string) {
+		job := start(t, python, harness.Testdata("untouched.py"))
+		// The job prints "ready" after its first readings, and takes the second only when told to finish.
+		wantHolders(t, holders(t, job), map[string]string{
+			"live":    "rooted module(__main__) live:Resource payload:bytes",
+			"garbage": "garbage Resource payload:bytes cycle Resource itself",
+		})
+		if _, got, _ := strings.Cut(job.finish(), "\n"); got != "changed []\nran []\nthen ['callback', 'finalizer']\n" {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestCensusKeepsToItsBounds(t *testing.T) {
+	eachPython(t, withCensus, func(t *testing.T, python string) {
+		job := start(t, python, harness.Testdata("wide.py"))
+		job.Await("ready")
+		of := job.table()
+		if census := requestCensus(t, of, time.Minute, 100_000); census.Status != outOfMemory || census.ScratchBytes > 100_000 {
+			t.Errorf("with 100 kB of scratch: %+v", census)
+		}
+		// A busy machine can lengthen any one pause, but not all of them.
+		whole, shortest := time.Duration(takeCensus(t, of).PauseNanoseconds), time.Hour
+		for range 5 {
+			census := requestCensus(t, of, 10*time.Millisecond, 1<<30)
+			if shortest = min(shortest, time.Duration(census.PauseNanoseconds)); census.Status != outOfTime || census.Labels != 0 {
+				t.Errorf("with 10 ms, where all of it takes %v: %+v", whole, census)
+			}
+		}
+		if shortest > 25*time.Millisecond {
+			t.Errorf("a census that may take 10 ms took %v", shortest)
+		}
+		job.finish()
+	})
+}

@@ -1,0 +1,105 @@
+package probe_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+
+	"whymem/internal/table"
+	"whymem/test/harness"
+)
+
+type place struct {
+	file, function string
+	line           int
+}
+
+func innermostFrame(of *table.Table, stack uint32) place {
+	for node, ok := of.Node(stack); ok; node, ok = of.Node(node.Parent) {
+		if node.File != 0 {
+			return place{of.Text(node.File), of.Text(node.Function), int(node.Line)}
+		}
+	}
+	return place{}
+}
+
+func liveByPlace(of *table.Table, kind table.Kind) map[place]float64 {
+	live := map[place]float64{}
+	for _, block := range of.Blocks(nil) {
+		if block.Kind == kind {
+			live[innermostFrame(of, block.Stack)] += float64(block.Weight)
+		}
+	}
+	return live
+}
+
+func TestLeaksGetTheirLines(t *testing.T) {
+	source, err := os.ReadFile(harness.Testdata("leaks.py"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	eachPython(t, withStacks, func(t *testing.T, python string) {
+		// A Python string has one, two or four bytes to a character.
+		for name, flags := range map[string][]string{
+			"job.py": nil, "isolated.py": {"-I", "-S"}, "données.py": nil, "数据.py": {"-E"}, "🧪.py": {"-X", "dev"},
+		} {
+			script := harness.Write(t, t.TempDir(), name, string(source))
+			job := start(t, slices.Concat([]string{python}, flags, []string{script})...)
+			smallBytes, _ := strconv.ParseFloat(job.Await("ready"), 64)
+			large, small := liveByPlace(job.table(), table.Malloc), liveByPlace(job.table(), table.Small)
+			at := func(function, mark string) place { return place{script, function, harness.LineOf(t, script, mark)} }
+			wantNear(t, name+": first line", large[at("<module>", "# first")], 3e6, 0.01)
+			wantNear(t, name+": main thread", large[at("in_main", "# main")], 10e6, 0.01)
+			wantNear(t, name+": other thread", large[at("in_thread", "# thread")], 8e6, 0.01)
+			wantNear(t, name+": without the GIL", large[at("without_gil", "# ctypes")], 6e6, 0.01)
+			wantNear(t, name+": freed again", large[at("in_main", "# freed")], 0, 0)
+			if !slices.Contains(flags, "dev") { // its debugging headers are below the hook
+				wantNear(t, name+": small objects", small[at("small_objects", "# small")], smallBytes, 0.15)
+			}
+			if churn := small[at("small_objects", "# churn")]; churn > harness.MiB {
+				t.Errorf("%s: a line of temporaries holds %.0f bytes", name, churn)
+			}
+			job.finish()
+		}
+	})
+}
+
+func TestThinningIsUnbiased(t *testing.T) {
+	t.Parallel()
+	allocator := compileLibrary(t, "addresses_only.c")
+	job := startWith(t, []string{"LD_PRELOAD=" + allocator}, harness.Compile(t, harness.Testdata("many_blocks.c")))
+	job.finish()
+	bySize, samples := map[uint64]float64{}, 0
+	for _, block := range job.table().Blocks(nil) {
+		if block.Kind == table.Malloc {
+			bySize[block.Size] += float64(block.Weight)
+			samples++
+		}
+	}
+	if header := job.table().Header; header.Interval < 512<<10 || samples > 32768 || header.Flags&table.BlocksFull != 0 {
+		t.Errorf("%d samples at an interval of %d, flags %b: want two thinnings", samples, header.Interval, header.Flags)
+	}
+	// Each size keeps over 5,000 samples, so 7% is more than five standard errors.
+	for size, count := range map[uint64]float64{100_000: 60_000, 200_000: 40_000, 300_000: 40_000} {
+		wantNear(t, "blocks of "+strconv.Itoa(int(size)), bySize[size], float64(size)*count, 0.07)
+	}
+	wantNear(t, "blocks too large to thin", bySize[10_000_000], 100*10e6, 0.001)
+}
+
+func TestNativeLeaksGetTheirSymbolAndLine(t *testing.T) {
+	t.Parallel()
+	for compiler, source := range map[string]string{"cc": "leak.c", "g++": "leak.cc"} {
+		t.Run(source, func(t *testing.T) {
+			t.Parallel()
+			recording, _ := harness.Record(t, "--", compileWith(t, compiler, source, "-g", "-O0"))
+			sites := harness.Finding(t, harness.Report(t, recording), "native-retained").Sites
+			line := harness.LineOf(t, harness.Testdata(source), "// leaks")
+			if len(sites) == 0 || filepath.Base(sites[0].File) != source || sites[0].Line != line ||
+				sites[0].Function != "load_tile" {
+				t.Errorf("got %+v, want load_tile at %s:%d", sites, source, line)
+			}
+		})
+	}
+}
