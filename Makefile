@@ -20,7 +20,7 @@ endef
 SCRIPTS = $(shell grep -rIl '^.!/usr/bin/env python3' scripts)
 JOB_SIDE_PYTHON = $(wildcard python probe/agent.py)
 
-.PHONY: build test lint lint-go lint-python notices notices-check probe probe-check accuracy overhead help
+.PHONY: build test lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead help
 
 build: ## build bin/whymem
 	go build -trimpath -o bin/whymem ./cmd/whymem
@@ -63,6 +63,13 @@ probe-check: ## check that probe/bin matches the probe's source
 accuracy: build ## score the verdicts on testdata/cases; CASES="a b" picks some
 	$(need_cases)
 	scripts/score --whymem bin/whymem --python "$$python" $(CASES)
+
+recordings: build ## record the cases anew for test/replay
+	$(need_cases)
+	fresh=$$(mktemp -d)
+	trap 'rm -rf "$$fresh"' EXIT
+	scripts/score --whymem bin/whymem --python "$$python" --keep "$$fresh"
+	go test ./test/replay -run Import -import "$$fresh" -prefix "$${python%/bin/python}"
 
 overhead: build ## measure the CPU cost on bench/; RUNS=5 pairs a job, MAX=1.10 fails above that ratio
 	$(need_cases)
