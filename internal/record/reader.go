@@ -15,11 +15,13 @@ import (
 const (
 	maxFile = 1 << 30
 	maxText = 2 << 30
+	// A file with no frame in its first bytes is refused unread. This allows for some lost blocks of a disk.
+	longestLostStart = 64 << 10
 )
 
 var frameMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 
-// ErrNotRecording is returned for a file that does not begin as a recording does.
+// ErrNotRecording is returned for a file that has neither a header nor a sample.
 var ErrNotRecording = errors.New("is not a whymem recording; make one with: whymem run -o FILE -- COMMAND")
 
 // Recording is a whole recording, in memory.
@@ -55,12 +57,13 @@ func Open(path string) (*Recording, error) {
 
 // Read reads a recording, and all that is sound of a damaged one. Its errors complete a sentence about the file.
 func Read(in io.Reader) (*Recording, error) {
-	start := make([]byte, len(frameMagic))
-	if n, err := io.ReadFull(in, start); n == 0 && errors.Is(err, io.EOF) {
+	start, err := io.ReadAll(io.LimitReader(in, longestLostStart))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot be read: %w", err)
+	case len(start) == 0:
 		return nil, errors.New("is empty: nothing was recorded in it; run the job again")
-	}
-	// A recording whose first bytes are damaged cannot be told from any other file.
-	if !bytes.Equal(start, frameMagic) {
+	case !bytes.Contains(start, frameMagic):
 		return nil, ErrNotRecording
 	}
 	data, err := io.ReadAll(io.MultiReader(bytes.NewReader(start), io.LimitReader(in, maxFile)))
@@ -75,7 +78,7 @@ func Read(in io.Reader) (*Recording, error) {
 		return nil, err
 	}
 	if r.Header.Format == 0 && len(r.Samples) == 0 {
-		if r.Truncated {
+		if bytes.HasPrefix(data, frameMagic) && frameLength(data) == 0 && r.Damaged == 0 {
 			return nil, errors.New("is cut off before its first sample; copy it again, or run the job again")
 		}
 		return nil, ErrNotRecording
@@ -153,6 +156,9 @@ func (r *Recording) readLines(text []byte) error {
 			return fmt.Errorf("has format %d, and this whymem reads up to %d; upgrade whymem", line.Header.Format, Format)
 		}
 		switch {
+		case line.Header != nil && (r.Header.Format != 0 || len(r.Samples) > 0):
+			// IDs and times start again, so reading on would mix two jobs into one.
+			return errors.New("holds more than one recording, as an archive does; name one of the original files")
 		case err == nil:
 			r.Add(line)
 		case r.Header.Format == 0 && r.Damaged == 0:
