@@ -18,6 +18,17 @@ func Text(s string) string {
 	})
 }
 
+// JSON makes encoded JSON safe for a terminal, and leaves its meaning alone. An encoder escapes only the controls
+// below a space; the others can be nowhere but in a string.
+func JSON(encoded string) string {
+	return escapeUnsafe(encoded, func(unsafe string) string {
+		if r, _ := utf8.DecodeRuneInString(unsafe); r >= ' ' {
+			return fmt.Sprintf(`\u%04x`, r)
+		}
+		return unsafe
+	})
+}
+
 // ShellLine quotes argv so that a POSIX shell reads back the same words. Words that
 // are unsafe for a terminal use $'…', which bash, zsh, ksh and POSIX.1-2024 know.
 func ShellLine(argv []string) string {

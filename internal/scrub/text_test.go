@@ -52,3 +52,10 @@ func TestShellReadsShellLineBack(t *testing.T) {
 		})
 	}
 }
+
+func TestJSONEscapesWhatAnEncoderLeaves(t *testing.T) {
+	const encoded, want = "{\n\t\"é\": \"\u009b2J\u202e\x7f\\n\"\n}", "{\n\t\"é\": \"\\u009b2J\\u202e\\u007f\\n\"\n}"
+	if got := JSON(encoded); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
