@@ -78,6 +78,11 @@ func run(command []string, options runOptions) (launch.Exit, error) {
 	if err := launch.Check(command); err != nil {
 		return launch.Exit{}, err
 	}
+	proc := procfs.New("/proc")
+	if err := proc.CheckOwn(); err != nil {
+		say("the job runs unrecorded: %v", err)
+		return runUnrecorded(command)
+	}
 	file, err := createRecording(options.output)
 	if err != nil {
 		return launch.Exit{}, err
@@ -94,7 +99,7 @@ func run(command []string, options runOptions) (launch.Exit, error) {
 		}
 	}
 	collector := collect.New(collect.Options{
-		Proc: procfs.New("/proc"), Cgroup: group, Tables: tables, Out: record.NewWriter(file),
+		Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(file),
 		IsHelper: launch.IsHelper, MaxPause: options.maxPause,
 	})
 	job, err := launch.Start(command, environment)
@@ -109,15 +114,32 @@ func run(command []string, options runOptions) (launch.Exit, error) {
 	if err != nil {
 		say("the recording is incomplete, and the job is unaffected: %v", err)
 	}
-	for !ended {
-		exit = <-job.Exits()
-		ended = exit.PID == job.PID
+	if !ended {
+		exit = awaitExit(job)
 	}
 	job.Close()
 	if err == nil && !options.quiet {
 		printVerdict(file.Name())
 	}
 	return exit, nil
+}
+
+func runUnrecorded(command []string) (launch.Exit, error) {
+	job, err := launch.Start(command, nil)
+	if err != nil {
+		return launch.Exit{}, err
+	}
+	defer job.Close()
+	return awaitExit(job), nil
+}
+
+// awaitExit passes over the exits of orphans.
+func awaitExit(job *launch.Job) launch.Exit {
+	for {
+		if exit := <-job.Exits(); exit.PID == job.PID {
+			return exit
+		}
+	}
 }
 
 func newHeader(command []string, group *cgroup.Group) record.Header {

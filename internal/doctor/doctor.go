@@ -40,6 +40,9 @@ const pythonPatience = 30 * time.Second
 func Examine(python string) []Check {
 	proc := procfs.New("/proc")
 	defer proc.Close()
+	if err := proc.CheckOwn(); err != nil {
+		return []Check{{Missing, "/proc", "nothing can be recorded: " + err.Error()}}
+	}
 	checks := append(kernel(proc), limits(proc)...)
 	path, err := probe.Install()
 	if err != nil {
@@ -56,11 +59,6 @@ func either(works bool, subject, gives string, otherwise Outcome, lost string) C
 }
 
 func kernel(proc *procfs.FS) []Check {
-	self := proc.Process(os.Getpid())
-	defer self.Close()
-	if _, err := self.Stat(); err != nil {
-		return []Check{{Missing, "/proc", fmt.Sprintf("%v; nothing can be recorded until /proc is mounted", err)}}
-	}
 	readable, exclusive := proc.PagemapSupport()
 	pagemap := either(exclusive, "pagemap", "tells resident pages from untouched ones", Partly,
 		"before Linux 4.2 a page that was only read counts as resident")

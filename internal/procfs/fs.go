@@ -112,6 +112,15 @@ func (fs *FS) Close() {
 	}
 }
 
+// CheckOwn fails unless this /proc numbers processes as we do. Otherwise our PIDs would name other processes in it.
+func (fs *FS) CheckOwn() error {
+	self, err := os.Readlink(fs.Root + "/self")
+	if err != nil || self != strconv.Itoa(os.Getpid()) {
+		return fmt.Errorf("%s is not mounted, or is that of another PID namespace; mount it, as unshare --mount-proc does", fs.Root)
+	}
+	return nil
+}
+
 // PIDs lists the processes of the machine.
 func (fs *FS) PIDs() ([]int, error) {
 	names, err := folderNames(fs.Root)

@@ -1,0 +1,38 @@
+package procfs
+
+import (
+	"math"
+	"os"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestShareOfRealPages(t *testing.T) {
+	proc := New("/proc")
+	if readable, _ := proc.PagemapSupport(); !readable {
+		t.Skip("this kernel has no readable pagemap")
+	}
+	const pages = 8192
+	size := pages * int(PageSize)
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = unix.Munmap(memory) }()
+	_ = unix.Madvise(memory, unix.MADV_NOHUGEPAGE) // fails where there are none
+	for page := range pages / 4 {
+		memory[page*int(PageSize)] = 7
+	}
+	self, start := proc.Process(os.Getpid()), uint64(uintptr(unsafe.Pointer(&memory[0])))
+	defer self.Close()
+	for slices, tolerance := range map[int]float64{pages / slicePages: 0, 20: 0.06} {
+		if share, ok := self.Share(start, uint64(size), slices, Page.Present); !ok || math.Abs(share-0.25) > tolerance {
+			t.Errorf("%d slices give %v (%v), want a quarter", slices, share, ok)
+		}
+	}
+	if first := make([]byte, 1); !self.ReadMemory(first, start) || first[0] != 7 || self.ReadMemory(first, 0) {
+		t.Errorf("read %v, or read address 0", first)
+	}
+}
