@@ -22,8 +22,11 @@ type Location struct {
 
 // Lookup describes the call that returns to offset.
 func Lookup(path string, offset uint64, withLine bool) Location {
+	if offset == 0 {
+		return Location{}
+	}
 	file, err := elf.Open(path)
-	if err != nil || offset == 0 {
+	if err != nil {
 		return Location{}
 	}
 	defer file.Close()
