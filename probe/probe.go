@@ -52,7 +52,7 @@ func folders() []string {
 }
 
 func installIn(folder string) (string, error) {
-	if err := os.MkdirAll(folder, 0o755); err != nil {
+	if err := makeFolder(folder); err != nil {
 		return "", err
 	}
 	folder, err := filepath.EvalSymlinks(folder)
@@ -68,6 +68,33 @@ func installIn(folder string) (string, error) {
 		return path, nil
 	}
 	return path, replace(path)
+}
+
+func makeFolder(folder string) error {
+	info, err := os.Lstat(folder)
+	if err == nil {
+		// Another user's link could lead to any folder of ours, which would pass every later check.
+		if !isTrusted(info) {
+			return fmt.Errorf("%s belongs to another user", folder)
+		}
+		return nil
+	}
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return err
+	}
+	// Whatever the umask: a job that changes to another user has to load the probe too.
+	made, err := os.OpenFile(folder, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	defer made.Close()
+	_ = made.Chmod(0o755) // some network file systems have no modes to set
+	return nil
+}
+
+func isTrusted(info os.FileInfo) bool {
+	owner := int(info.Sys().(*syscall.Stat_t).Uid)
+	return owner == 0 || owner == os.Geteuid()
 }
 
 func replace(path string) error {
@@ -104,9 +131,8 @@ func checkPrivate(path string) error {
 	if err != nil {
 		return err
 	}
-	owner := int(info.Sys().(*syscall.Stat_t).Uid)
 	shared := info.Mode()&0o022 != 0 && (!info.IsDir() || info.Mode()&os.ModeSticky == 0)
-	if shared || (owner != 0 && owner != os.Geteuid()) {
+	if shared || !isTrusted(info) {
 		return fmt.Errorf("other users can write to %s", path)
 	}
 	return nil
@@ -117,7 +143,8 @@ func checkPrivate(path string) error {
 func Environment(environ []string, path, socket string) []string {
 	preloads := []string{path}
 	// AddressSanitizer refuses to start unless it comes first. The job's own options follow ours, and so win.
-	sanitizer := "verify_asan_link_order=0"
+	const anyLinkOrder = "verify_asan_link_order=0"
+	sanitizer := anyLinkOrder
 	var result []string
 	for _, entry := range environ {
 		switch name, value, _ := strings.Cut(entry, "="); name {
@@ -128,7 +155,9 @@ func Environment(environ []string, path, socket string) []string {
 				}
 			}
 		case "ASAN_OPTIONS":
-			sanitizer += ":" + value
+			if own := strings.TrimPrefix(strings.TrimPrefix(value, anyLinkOrder), ":"); own != "" {
+				sanitizer += ":" + own
+			}
 		case "WHYMEM_SOCKET":
 		default:
 			result = append(result, entry)
