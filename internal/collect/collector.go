@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"whymem/internal/cgroup"
+	"whymem/internal/limit"
 	"whymem/internal/procfs"
 	"whymem/internal/record"
 	"whymem/internal/table"
@@ -55,11 +56,12 @@ type Collector struct {
 	census  censusPlan
 	journal journal
 
-	machine        record.Machine
-	headroom       int64
-	machineShmem   int64
-	oomKillsBefore int64
-	tickCost       time.Duration
+	machine record.Machine
+	// headroom is what is left before the nearest limit. polledLimit is Slurm's, where no cgroup enforces it.
+	headroom, polledLimit int64
+	machineShmem          int64
+	oomKillsBefore        int64
+	tickCost              time.Duration
 
 	hasPagemap, tellsExclusive bool
 	blocks                     []table.Block
@@ -81,6 +83,11 @@ func (c *Collector) Begin(header record.Header, pid int) error {
 	header.Format, header.Started = record.Format, c.started.UTC()
 	header.Boot, header.NoPagemap = c.Proc.BootID(), !c.hasPagemap
 	header.Recorder, header.Job = identify(c.Proc, os.Getpid()), identify(c.Proc, pid)
+	for _, applied := range header.Limits {
+		if applied.Kind == limit.Slurm && applied.Counts != limit.Unreclaimable {
+			c.polledLimit = applied.Bytes
+		}
+	}
 	c.Out.Add(record.Line{Header: &header})
 	return c.Out.Flush()
 }
@@ -89,7 +96,7 @@ func identify(proc *procfs.FS, pid int) record.Identity {
 	process := proc.Process(pid)
 	defer process.Close()
 	stat, err := process.Stat()
-	if err != nil || stat.Ended {
+	if err != nil || stat.Ended || stat.Size == 0 { // a killed process has no size while its memory is being freed
 		return record.Identity{}
 	}
 	return record.Identity{PID: pid, Started: stat.Started}
@@ -113,7 +120,9 @@ func (c *Collector) Tick() (time.Duration, error) {
 		c.read()
 	}
 	c.heartbeat()
-	if seconds(c.now-c.journal.lastFlush)+wait < flushEvery {
+	// Near a limit whymem may be killed with the job at any moment, and the last samples matter most.
+	isNearLimit := c.headroom < summedRSS(c.tree.ordered)/2
+	if seconds(c.now-c.journal.lastFlush)+wait < flushEvery && !isNearLimit {
 		return wait, nil
 	}
 	c.journal.lastFlush = c.now
@@ -172,6 +181,9 @@ func (c *Collector) readMachine() {
 				c.headroom = min(c.headroom, reading.Limit-reading.Usage+reading.Reclaimable)
 			}
 		}
+	}
+	if c.polledLimit > 0 {
+		c.headroom = min(c.headroom, c.polledLimit-summedRSS(c.tree.ordered))
 	}
 	if oomKills < 0 {
 		oomKills = c.Proc.OOMKills()
