@@ -9,7 +9,10 @@
 #include <fcntl.h>
 
 #define PAGE 4096
-#define CACHED_PAGES 512
+// With torch loaded, 512 pages are read 145,000 times, which is half of the pause. More are kept where memory allows.
+#define FEWEST_CACHED_PAGES 512
+#define MOST_CACHED_PAGES 4000
+#define ROOMY_SCRATCH (256 << 20)
 #define WORD sizeof(uintptr_t)
 // A structure is at most this large. Anything larger is data, or an array that is mostly pointers.
 #define LARGEST_STRUCTURE 2048
@@ -43,9 +46,10 @@ static void add_range(const char *line) {
 void open_native_memory(void) {
     int maps = (int)SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
     census.memory = (int)SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    census.pages.count = census.max_scratch < ROOMY_SCRATCH ? FEWEST_CACHED_PAGES : MOST_CACHED_PAGES;
     if (maps < 0 || census.memory < 0) {
         census.status = WM_PYTHON_ONLY;
-    } else if (reserve(&census.pages, CACHED_PAGES * sizeof(struct page))) {
+    } else if (reserve(&census.pages, census.pages.count * sizeof(struct page))) {
         static char text[PAGE];
         char line[128];
         size_t used = 0;
@@ -79,7 +83,7 @@ static bool in_heap(uintptr_t address) {
 bool read_word(uintptr_t address, uintptr_t *word) {
     if (!census.pages.items) return false;
     uintptr_t start = address & ~(uintptr_t)(PAGE - 1);
-    struct page *page = &ITEMS(struct page, census.pages)[mix(start, 0) % CACHED_PAGES];
+    struct page *page = &ITEMS(struct page, census.pages)[mix(start, 0) % census.pages.count];
     if (page->address != start) {
         page->address = 0;
         if (census_failed() || SYSCALL(SYS_pread64, census.memory, page->words, PAGE, start) != PAGE) return false;
