@@ -125,6 +125,10 @@ func checkUsable(folder string) error {
 	}
 }
 
+// systemFolders are the administrator's whoever they seem to belong to: in a user namespace, as in a rootless
+// container, the real root shows as nobody.
+var systemFolders = []string{"/", "/home", "/tmp", "/var", "/var/tmp", "/dev", "/dev/shm"}
+
 // checkPrivate fails if another user could replace what is at path, and so run code in the job.
 func checkPrivate(path string) error {
 	info, err := os.Lstat(path)
@@ -132,7 +136,7 @@ func checkPrivate(path string) error {
 		return err
 	}
 	shared := info.Mode()&0o022 != 0 && (!info.IsDir() || info.Mode()&os.ModeSticky == 0)
-	if shared || !isTrusted(info) {
+	if shared || (!isTrusted(info) && !slices.Contains(systemFolders, path)) {
 		return fmt.Errorf("other users can write to %s", path)
 	}
 	return nil

@@ -116,8 +116,8 @@ func TestInstallRefusesUnsafeFolders(t *testing.T) {
 func TestInstallRefusesAnotherUsersFolder(t *testing.T) {
 	const nobody = 65534
 	theirs, link := safeFolder(t), filepath.Join(safeFolder(t), "link")
-	if err := os.Chown(theirs, nobody, nobody); err != nil || os.Geteuid() == nobody {
-		t.Skipf("cannot give a folder to another user: %v", err)
+	if os.Geteuid() != 0 || os.Chown(theirs, nobody, nobody) != nil {
+		t.Skip("only the real root can give a folder to another user")
 	}
 	must(t, os.Symlink(safeFolder(t), link))
 	must(t, os.Lchown(link, nobody, nobody))
