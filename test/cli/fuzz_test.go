@@ -55,8 +55,8 @@ func render(t *testing.T, file []byte) {
 }
 
 func FuzzRecordingBytes(f *testing.F) {
-	lines := seedText(f)
-	whole := encoder.EncodeAll(lines, nil)
+	// The first lines only, since the fuzzer spends its time shrinking a large input.
+	whole := encoder.EncodeAll(slices.Concat(slices.Collect(bytes.Lines(seedText(f)))[:20]...), nil)
 	f.Add(whole)
 	f.Add(slices.Concat(whole[:len(whole)/2], whole))
 	f.Fuzz(render)
