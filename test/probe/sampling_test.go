@@ -55,7 +55,8 @@ func TestLeaksGetTheirLines(t *testing.T) {
 			wantNear(t, name+": other thread", large[at("in_thread", "# thread")], 8e6, 0.01)
 			wantNear(t, name+": without the GIL", large[at("without_gil", "# ctypes")], 6e6, 0.01)
 			wantNear(t, name+": freed again", large[at("in_main", "# freed")], 0, 0)
-			if !slices.Contains(flags, "dev") { // its debugging headers are below the hook
+			// 450 samples have a standard error near 2%. With -X dev, headers below the hook change every size.
+			if !slices.Contains(flags, "dev") {
 				wantNear(t, name+": small objects", small[at("small_objects", "# small")], smallBytes, 0.15)
 			}
 			if churn := small[at("small_objects", "# churn")]; churn > harness.MiB {

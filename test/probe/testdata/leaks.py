@@ -22,8 +22,9 @@ def without_gil(malloc):
 def small_objects(count):
     names = [None] * count
     for i in range(count):
-        str(i).zfill(300)  # churn
-        names[i] = str(i).zfill(200)  # small
+        if i % 8 == 0:
+            str(i).zfill(300)  # churn
+        names[i] = str(i).zfill(440)  # small
     return names
 
 
