@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"cmp"
 	"slices"
 
 	"whymem/internal/procfs"
@@ -62,6 +63,7 @@ func (c *Collector) followKnown() {
 	for _, p := range t.ordered {
 		stat, err := p.handle.Stat()
 		if err == nil && !stat.Ended && !p.hasExeced(stat) {
+			stat.Stack = cmp.Or(stat.Stack, p.stat.Stack)
 			p.stat = stat
 			alive = append(alive, p)
 			continue
@@ -76,7 +78,7 @@ func (c *Collector) followKnown() {
 	t.ordered = alive
 }
 
-// hasExeced ignores a stack of 0, which the kernel shows while a process exits and when we may not look.
+// hasExeced ignores a stack of 0, which the kernel shows while a process execs or exits, and when we may not look.
 func (p *process) hasExeced(now procfs.Stat) bool {
 	return p.stat.Forked != now.Forked || (now.Stack != 0 && p.stat.Stack != 0 && now.Stack != p.stat.Stack)
 }
@@ -184,8 +186,8 @@ func (c *Collector) attach(arrived *table.Table) {
 		arrived.Close()
 		return
 	}
-	if p.stat.Stack != 0 && arrived.Header.Image-p.stat.Stack > argumentSpace {
-		arrived.Close() // from the program that this process ran before
+	if arrived.Header.Image-p.stat.Stack > argumentSpace && (p.stat.Stack != 0 || len(p.Command) == 0) {
+		arrived.Close() // from the program that this process ran before, or is just leaving
 		return
 	}
 	p.table, p.Probed = arrived, true
