@@ -61,7 +61,7 @@ func (c *Collector) blameFreed(p *process, heaps spans, threadHeaps int) {
 		return !inHeap || f.Weight > largestBlock
 	})
 	slices.SortFunc(freed, func(a, b table.Freed) int {
-		return cmp.Or(cmp.Compare(b.Serial, a.Serial), cmp.Compare(b.Size, a.Size))
+		return cmp.Or(cmp.Compare(b.Lifetime, a.Lifetime), cmp.Compare(b.Size, a.Size))
 	})
 	sites := map[record.StackID]int64{}
 	var total, inThreadHeaps float64

@@ -10,8 +10,10 @@ import (
 
 const (
 	// A census is taken once this much live memory has grown that no census has seen: the least that can be a
-	// finding. A site counts as seen until it has doubled.
+	// finding. A site counts as seen until it has doubled; after a long pause, until it has twice, which keeps some
+	// of the allowance for a site that starts to grow later.
 	unseenGrowth = 32 * units.MiB
+	longPause    = 200 * time.Millisecond
 	// A site that set fewer records than this was loaded, and is not growing.
 	fewestRecords = 4
 	// Garbage can come and go too fast to set records. It shows as many blocks of one site, again and again.
@@ -47,7 +49,7 @@ type censusState struct {
 	whole   siteHistory
 	unseen  int64
 	waiting bool
-	// needs is the pause that the next census must be allowed, after one has run out of time.
+	// needs is the pause that the next census must be allowed, to have a chance of finishing.
 	needs time.Duration
 }
 
@@ -87,10 +89,14 @@ func (c *Collector) liveSites(p *process, visit func(site *siteHistory, bytes in
 
 func (c *Collector) countUnseen(p *process) {
 	var whole, large, small int64
+	factor := int64(2)
+	if p.census.needs > longPause {
+		factor = 4
+	}
 	c.liveSites(p, func(site *siteHistory, bytes int64, blocks int) {
 		site.observe(bytes, blocks)
 		whole += bytes
-		if unseen := max(bytes-2*site.seen, 0); bytes < smallSite {
+		if unseen := max(bytes-factor*site.seen, 0); bytes < smallSite {
 			small += unseen
 		} else if site.grows() {
 			large += unseen
@@ -150,6 +156,7 @@ func (c *Collector) readCensus(p *process) bool {
 	result := p.table.Header.Census
 	pause := time.Duration(result.PauseNanoseconds)
 	p.census.waiting, p.census.unseen = false, 0
+	p.census.needs = pause
 	c.census.paused += pause
 	c.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.seen = max(site.seen, bytes) })
 

@@ -61,6 +61,7 @@ type Collector struct {
 	headroom, polledLimit int64
 	machineShmem          int64
 	oomKillsBefore        int64
+	steps                 int64
 	tickCost              time.Duration
 
 	hasPagemap, tellsExclusive bool
@@ -162,7 +163,7 @@ func (c *Collector) End(code, signal int) error {
 	c.readMachine()
 	c.updateTree()
 	c.Out.Add(record.Line{End: &record.End{
-		Time: c.now, Code: code, Signal: signal, Left: len(c.tree.ordered), Machine: c.machine,
+		Time: c.now, Code: code, Signal: signal, Left: len(c.tree.ordered), Steps: c.steps, Machine: c.machine,
 	}})
 	for _, p := range c.tree.ordered {
 		p.close()

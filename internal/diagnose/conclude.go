@@ -86,11 +86,15 @@ func (a *analysis) describeMarks() {
 			}
 		}
 	}
-	if a.Steps.Peak() == 0 {
+	count := int64(a.Steps.Peak())
+	if a.End != nil {
+		count = max(count, a.End.Steps)
+	}
+	if count == 0 {
 		return
 	}
 	steps := a.trendWithin(a.Steps, 0)
-	r.Steps = &Steps{Count: int64(a.Steps.Peak())}
+	r.Steps = &Steps{Count: count}
 	if steps.Rate == 0 {
 		return
 	}

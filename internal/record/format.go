@@ -229,5 +229,7 @@ type End struct {
 	Signal int     `json:"signal,omitempty"`
 	// Left counts the processes that outlived the command.
 	Left int `json:"left,omitempty"`
+	// Steps is the most that any process had marked by its end.
+	Steps int64 `json:"steps,omitempty"`
 	Machine
 }

@@ -50,7 +50,7 @@ type Node struct {
 // Freed is where a sampled block was.
 type Freed struct {
 	Address, Size, Weight uint64
-	Stack, Serial         uint32
+	Stack, Lifetime       uint32
 }
 
 // The kinds of event.

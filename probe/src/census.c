@@ -40,12 +40,7 @@ static void drain(void) {
     census.queue.count = 0;
 }
 
-static bool is_user_file(py_object *path) {
-    static char name[512];
-    if (!utf8_of(path, name, sizeof name)) return false;
-    return !strstr(name, "/lib/python") && !strstr(name, "/lib64/python") && !strstr(name, "-packages/") &&
-           strncmp(name, "<frozen", 7);
-}
+static bool is_user_file(py_object *path) { return kind_of_file(path) == USER_FILE; }
 
 static py_object *globals_of(py_object *module) {
     for (const py_type *type = module->type; type; type = type->base)

@@ -16,6 +16,8 @@
 #define WORD sizeof(uintptr_t)
 // A structure is at most this large. Anything larger is data, or an array that is mostly pointers.
 #define LARGEST_STRUCTURE 2048
+// An object's own buffer is at most this many structures away.
+#define BINDING_HOPS 3
 #define LARGEST_CHUNK (1u << 30)
 // A library that aligns a buffer by itself points at most this far into the block.
 #define ALIGNMENT_SLACK 64
@@ -163,7 +165,9 @@ static bool is_plain_value(uintptr_t address) {
 void scan_chunk(uint32_t id) {
     struct vertex chunk = VERTEX(id);
     uintptr_t end = chunk.address + (uintptr_t)chunk.external;
-    if (is_plain_value(chunk.address)) return;
+    // Below a library's bound objects lie its operator tables, which are most of a census's time and hold no data.
+    bool is_binding = !census.in_user_code && VERTEX(chunk.parent).role == UNTRACKED;
+    if ((is_binding && chunk.hops >= BINDING_HOPS) || is_plain_value(chunk.address)) return;
     for (uintptr_t part = chunk.address; part < end && !census_failed(); part += LARGEST_STRUCTURE) {
         uintptr_t part_end = part + LARGEST_STRUCTURE < end ? part + LARGEST_STRUCTURE : end;
         if (chunk.external > LARGEST_STRUCTURE && !is_mostly_pointers(part, part_end)) return;

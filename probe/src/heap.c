@@ -98,15 +98,21 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     return block;
 }
 
+// Each place keeps its longest tenant, so a line that only churns neither takes many entries nor displaces others.
+static void remember_freed(const struct wm_block *block) {
+    enum { PLACE_BITS = 16 };
+    struct wm_freed *entry = &table->freed[mix(block->address >> PLACE_BITS, 0) % WM_FREED];
+    uint32_t lifetime = table->header.serial - block->serial;
+    if (entry->address >> PLACE_BITS != block->address >> PLACE_BITS || lifetime >= entry->lifetime / 2)
+        *entry = (struct wm_freed){block->address, block->size, block->weight, block->stack, lifetime};
+}
+
 // Runs before the block is released: afterwards another thread may own the address.
 static NOINLINE void forget(void *address) {
     if (!enter(IF_OPEN)) return;
     struct wm_block *block = find_block((uintptr_t)address, SAMPLES);
     if (block) {
-        // A place that is freed again overwrites its own entry, so a line that only churns takes few entries.
-        if (block->kind == WM_MALLOC)
-            table->freed[mix(block->address >> 16, 0) % WM_FREED] =
-                (struct wm_freed){block->address, block->size, block->weight, block->stack, ++table->header.serial};
+        if (block->kind == WM_MALLOC) remember_freed(block);
         remove_block(block);
     }
     leave();

@@ -110,6 +110,7 @@ void remove_block(struct wm_block *block);
 uint32_t intern_text(const char *text, size_t length);
 uint32_t intern_node(uint32_t parent, uint32_t file, uint32_t function, uint32_t line, uintptr_t address);
 uint32_t current_stack(uintptr_t caller);
+uint32_t stack_with_origin(uintptr_t caller);
 void set_phase(const char *name);
 
 // heap.c; needs no lock

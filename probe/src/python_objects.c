@@ -70,9 +70,13 @@ static void set_hooks(bool armed) {
 static bool is_arena(size_t size) { return size == ARENA_SIZE || size == OLD_ARENA_SIZE; }
 
 static void *allocate_arena(void *context, size_t size) {
+    // A loop at the edge of a piece of frames maps and unmaps one at every call, so those are kept from the hooks.
+    bool was_busy = self.busy;
     self.in_arena = is_arena(size);
+    self.busy |= !is_arena(size);
     void *arena = arenas.allocate(context, size);
     self.in_arena = false;
+    self.busy = was_busy;
     if (arena && is_arena(size) && ++arena_count > most_arenas) {
         most_arenas = arena_count;
         quiet_samples = 0;
@@ -83,7 +87,10 @@ static void *allocate_arena(void *context, size_t size) {
 
 static void free_arena(void *context, void *arena, size_t size) {
     arena_count -= is_arena(size);
+    bool was_busy = self.busy;
+    self.busy |= !is_arena(size);
     arenas.free(context, arena, size);
+    self.busy = was_busy;
 }
 
 void watch_pymalloc(void) {

@@ -53,6 +53,24 @@ uint32_t intern_string(py_object *text) {
     return intern_text(buffer, strlen(buffer));
 }
 
+// A package's file is the __init__.py at its top.
+enum file_kind kind_of_file(py_object *path) {
+    char name[MAX_NAME];
+    if (!utf8_of(path, name, sizeof name)) return LIBRARY_FILE;
+    if (!strncmp(name, "<frozen", 7)) return strncmp(name + 7, " importlib", 10) ? LIBRARY_FILE : IMPORTER_FILE;
+    const char *installed = strstr(name, "-packages/"), *below = installed ? strchr(installed + 10, '/') : NULL;
+    if (installed) return below && !strcmp(below, "/__init__.py") ? PACKAGE_FILE : LIBRARY_FILE;
+    return strstr(name, "/lib/python") || strstr(name, "/lib64/python") ? LIBRARY_FILE : USER_FILE;
+}
+
+static enum file_kind kind_of_code(py_object *code) {
+    static struct { uint64_t key; enum file_kind kind; } known[256];
+    py_object *file = FIELD(py_object *, code, layout.code_file);
+    uint64_t key = mix((uintptr_t)file, (uintptr_t)code), at = key % COUNT(known);
+    if (known[at].key != key) known[at] = (__typeof__(*known)){key, kind_of_file(file)};
+    return known[at].kind;
+}
+
 // Names and line numbers are slow to find, so a frame is first looked up by its addresses. Those of its names are
 // part of the key because a freed code object's address is soon used again.
 static uint32_t node_of(void *frame, py_object *code, uint32_t parent) {
@@ -78,9 +96,17 @@ uint32_t python_stack(uint32_t root) {
     for (void *frame = top_frame(thread_state); frame && depth < MAX_FRAMES;
          frame = FIELD(void *, frame, layout.frame_previous))
         frames[depth++] = frame;
+    // Importing torch would fill the tree. Within a library's import, only the packages that it loads are kept.
+    enum { OUTSIDE, IN_IMPORTER, IN_LIBRARY } import = OUTSIDE;
     while (depth--) {
         py_object *code = code_of(frames[depth]);
-        if (code) root = node_of(frames[depth], code, root);
+        if (!code) continue;
+        enum file_kind kind = kind_of_code(code);
+        if (kind == USER_FILE) import = OUTSIDE;
+        else if (import == IN_LIBRARY ? kind != PACKAGE_FILE : import == IN_IMPORTER && kind == IMPORTER_FILE) continue;
+        else if (import != OUTSIDE) import = IN_LIBRARY;
+        else if (kind == IMPORTER_FILE) import = IN_IMPORTER;
+        root = node_of(frames[depth], code, root);
     }
     return root;
 }

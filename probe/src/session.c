@@ -138,7 +138,7 @@ void leave(void) {
 
 struct wm_event *begin_event(enum wm_event_kind kind, uintptr_t caller) {
     struct wm_event *event = &table->events[table->header.events % WM_EVENTS];
-    *event = (struct wm_event){.kind = kind, .stack = current_stack(caller)};
+    *event = (struct wm_event){.kind = kind, .stack = stack_with_origin(caller)};
     return event;
 }
 

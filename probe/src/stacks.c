@@ -3,6 +3,8 @@
 
 // operator new and std::string are a few small frames deep; a longer search would mostly meet stale addresses.
 #define CALLER_SEARCH_WORDS 96
+// A frame this small, as operator new's is, has no room for a stale address to be taken for its end.
+#define SMALL_FRAME_WORDS 4
 
 static char phase[128];
 
@@ -65,20 +67,38 @@ static const struct wm_code_range *code_at(uintptr_t address) {
 __attribute__((no_sanitize("address"))) static uintptr_t past_runtime(uintptr_t caller) {
     const struct wm_code_range *code = code_at(caller);
     if (!code || !code->is_runtime) return caller;
-    bool passed_caller = false;
+    // A caller's frame has one size. Once that is known, the next return address is found even in a library that was
+    // loaded a moment ago, whose constructors run before whymem has listed it.
+    static struct { uintptr_t caller; int words; } frames[32];
+    __typeof__(&frames[0]) frame = &frames[mix(caller, 0) % COUNT(frames)];
+    int passed = -1;
     const uintptr_t *word = __builtin_frame_address(0);
     for (int i = 0; i < CALLER_SEARCH_WORDS; i++, word++) {
         if ((uintptr_t)word % SMALLEST_PAGE == 0 && !readable((uintptr_t)word)) break;
-        passed_caller |= *word == caller;
-        if (passed_caller && (code = code_at(*word)) && !code->is_runtime) return *word;
+        if (*word == caller) passed = i;
+        if (passed < 0 || passed == i) continue;
+        code = code_at(*word);
+        if (code && (frame->caller != caller || i - passed < frame->words))
+            *frame = (__typeof__(*frame)){caller, i - passed};
+        bool is_new_code = !code && frame->caller == caller && i - passed == frame->words &&
+                           frame->words <= SMALL_FRAME_WORDS && readable(*word);
+        if (is_new_code || (code && !code->is_runtime)) return *word;
     }
     return caller;
 }
 
-uint32_t current_stack(uintptr_t caller) {
-    uint32_t stack = phase[0] ? intern_node(0, 0, intern_text(phase, strlen(phase)), 0, 0) : 0;
-    stack = python_stack(stack);
+static uint32_t stack_from(uint32_t root, uintptr_t caller) {
+    uint32_t stack = python_stack(root);
     return caller ? intern_node(stack, 0, 0, 0, past_runtime(caller)) : stack;
+}
+
+uint32_t current_stack(uintptr_t caller) {
+    return stack_from(phase[0] ? intern_node(0, 0, intern_text(phase, strlen(phase)), 0, 0) : 0, caller);
+}
+
+// A pool replaces its workers from a thread of its own, where the user's line is the one that started that thread.
+uint32_t stack_with_origin(uintptr_t caller) {
+    return self.origin ? stack_from(self.origin, caller) : current_stack(caller);
 }
 
 void set_phase(const char *name) { strncpy(phase, name, sizeof phase - 1); }

@@ -60,7 +60,7 @@ struct wm_freed {
     uint64_t size;
     uint64_t weight;
     uint32_t stack;
-    uint32_t serial;
+    uint32_t lifetime; // the blocks that were added while it lived
 };
 
 enum wm_event_kind { WM_FORKED = 1, WM_SPAWNED, WM_TMPFS_FILE };
