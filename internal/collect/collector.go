@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// Ticks are 100 ms apart at first, when a short job needs the detail, and a second apart after ten minutes.
+	// Ticks are 100 ms apart at first, when a short job needs the detail, and a second apart from 150 s on.
 	shortestTick = 100 * time.Millisecond
 	longestTick  = time.Second
-	ticksPerRun  = 600
+	ticksPerRun  = 150
 	// A tree so large that ticks cost more than this share of a core is read less often. A short job needs every
 	// sample that it can get, and may have more in its first seconds.
 	tickShare      = 0.005
@@ -61,6 +61,8 @@ type Collector struct {
 	headroom, polledLimit int64
 	machineShmem          int64
 	oomKillsBefore        int64
+	limitsReadAt          float64
+	rssAtLimits           int64
 	steps                 int64
 	tickCost              time.Duration
 
@@ -74,6 +76,7 @@ func New(options Options) *Collector {
 	c.tree = newTree(options.Proc, os.Getpid())
 	c.files = newFiles(options.Proc.Tmpfs(), c.stacks.hasUser)
 	c.hasPagemap, c.tellsExclusive = options.Proc.PagemapSupport()
+	c.limitsReadAt = unknown
 	c.readMachine()
 	c.oomKillsBefore, c.machine.OOMKills = c.machine.OOMKills, 0
 	return c
@@ -122,8 +125,7 @@ func (c *Collector) Tick() (time.Duration, error) {
 	}
 	c.heartbeat()
 	// Near a limit whymem may be killed with the job at any moment, and the last samples matter most.
-	isNearLimit := c.headroom < summedRSS(c.tree.ordered)/2
-	if seconds(c.now-c.journal.lastFlush)+wait < flushEvery && !isNearLimit {
+	if seconds(c.now-c.journal.lastFlush)+wait < flushEvery && !c.isNearLimit() {
 		return wait, nil
 	}
 	c.journal.lastFlush = c.now
@@ -138,8 +140,8 @@ func shareAt(now, early, lasting float64) float64 {
 func (c *Collector) read() {
 	began := cpuTime()
 	c.journal.lastRead = c.now
-	c.readMachine()
 	c.updateTree()
+	c.readMachine()
 	for _, p := range c.tree.ordered {
 		c.readProcess(p)
 	}
@@ -160,8 +162,9 @@ func (c *Collector) End(code, signal int) error {
 	}
 	c.writeSample()
 	c.now = c.elapsed()
-	c.readMachine()
 	c.updateTree()
+	c.limitsReadAt = unknown
+	c.readMachine()
 	c.Out.Add(record.Line{End: &record.End{
 		Time: c.now, Code: code, Signal: signal, Left: len(c.tree.ordered), Steps: c.steps, Machine: c.machine,
 	}})
@@ -169,31 +172,6 @@ func (c *Collector) End(code, signal int) error {
 		p.close()
 	}
 	return c.Out.Flush()
-}
-
-func (c *Collector) readMachine() {
-	info, _ := c.Proc.Meminfo()
-	oomKills := int64(-1)
-	c.machine, c.machineShmem, c.headroom = record.Machine{Available: info.Available}, info.Shmem, info.Available
-	if c.Cgroup != nil {
-		if reading, err := c.Cgroup.Read(); err == nil {
-			c.machine.Charged, c.machine.Reclaimable, oomKills = reading.Usage, reading.Reclaimable, reading.OOMKills
-			if reading.Limit > 0 {
-				c.headroom = min(c.headroom, reading.Limit-reading.Usage+reading.Reclaimable)
-			}
-		}
-	}
-	if c.polledLimit > 0 {
-		c.headroom = min(c.headroom, c.polledLimit-summedRSS(c.tree.ordered))
-	}
-	if oomKills < 0 {
-		oomKills = c.Proc.OOMKills()
-	}
-	c.machine.OOMKills = max(oomKills-c.oomKillsBefore, 0)
-	var shm unix.Statfs_t
-	if unix.Statfs("/dev/shm", &shm) == nil && shm.Type == unix.TMPFS_MAGIC {
-		c.machine.ShmUsed = int64(shm.Blocks-shm.Bfree) * shm.Bsize
-	}
 }
 
 func (c *Collector) elapsed() float64 { return float64(time.Since(c.started).Milliseconds()) / 1000 }

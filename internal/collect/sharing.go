@@ -11,15 +11,16 @@ const (
 	// Above this size smaps would hold up the process's mmap calls for 25 ms and more, so pagemap is sampled instead.
 	largestExactSharing = 2 * units.GiB
 	sharingSlices       = 2048
-	// A fork copies this much of the interpreter in its first moments, whatever it does.
-	smallestBlamedCopy = 16 * units.MiB
+	// A fork copies up to this much of the interpreter in its first moments, whatever it does.
+	warmUpCopies = 32 * units.MiB
 )
 
 // sharing is what a fork had copied when that was last measured.
 type sharing struct {
 	copied, faults int64
-	// familyFaults is kept by the family's founder.
+	// The founder keeps the family's faults, and the share of its forks' latest faults that copied nothing.
 	familyFaults int64
+	idleFaults   float64
 	blamed       int64
 }
 
@@ -62,11 +63,20 @@ func (c *Collector) sharingDrift(p *process) int64 {
 	return distance(faultsOf(members), p.sharing.familyFaults) * procfs.PageSize
 }
 
+// sharingIsUrgent is true when a fork has probably added half again to its copies, beyond its warm-up. That does not
+// wait for the budget, since one reading of a large family can use up a short job's; it happens a few times at most.
+func (c *Collector) sharingIsUrgent(founder *process) bool {
+	return slices.ContainsFunc(c.family(founder), func(p *process) bool {
+		likely := float64((p.stat.Faults-p.sharing.faults)*procfs.PageSize) * (1 - founder.sharing.idleFaults)
+		return p != founder && likely >= float64(max(warmUpCopies, p.sharing.copied/2))
+	})
+}
+
 // surveySharing measures the copies: the family's anonymous memory with each page counted once, less what its
 // members have gained in RSS. They are shared out among the forks by the private pages that each cannot explain.
 func (c *Collector) surveySharing(founder *process) bool {
 	members := c.family(founder)
-	founder.sharing.familyFaults = faultsOf(members)
+	founder.sharing.familyFaults, founder.sharing.idleFaults = faultsOf(members), 1 // until this reading succeeds
 	sampled := c.tellsExclusive && founder.status.Resident() > largestExactSharing
 	newest := c.Proc.LastPID()
 	var copied, weights int64
@@ -90,19 +100,21 @@ func (c *Collector) surveySharing(founder *process) bool {
 	if c.Proc.LastPID() != newest && c.forkedMeanwhile() {
 		return false
 	}
-	var growth int64
+	var growth, added, faults int64
 	for i, p := range members[1:] {
 		mine := int64(float64(copied) * float64(weight[i+1]) / float64(weights))
-		if p.sharing.faults > 0 {
+		if p.sharing.faults > 0 && mine >= warmUpCopies {
 			growth += mine - p.sharing.copied
 		}
+		added, faults = added+mine-p.sharing.copied, faults+p.stat.Faults-p.sharing.faults
 		p.sharing.copied, p.sharing.faults = mine, p.stat.Faults
-		if mine >= max(smallestBlamedCopy, 2*p.sharing.blamed) {
+		if mine >= max(warmUpCopies/4, 2*p.sharing.blamed) {
 			p.sharing.blamed = mine
 			c.blameCopied(p)
 		}
 	}
-	return growth >= smallestDrift
+	founder.sharing.idleFaults = 1 - min(float64(added)/float64(max(faults, 1)*procfs.PageSize), 1)
+	return growth >= warmUpCopies/2
 }
 
 // forkedMeanwhile reports whether a process that we have not read took a share of the pages.

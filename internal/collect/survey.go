@@ -11,7 +11,7 @@ import (
 const (
 	// Surveys may take this share of a core, and start with enough in hand for a short job's first look.
 	surveyShare      = 0.004
-	earlySurveyShare = 0.008
+	earlySurveyShare = 0.006
 	surveyStart      = 25 * time.Millisecond
 	mostSaved        = 250 * time.Millisecond
 	// A survey that finds growth is charged a tenth: a job with a problem is worth a closer look than a healthy one.
@@ -40,16 +40,23 @@ type task struct {
 	drift func(*Collector, *process) int64
 	// run reports whether it found growth.
 	run func(*Collector, *process) bool
+	// isUrgent, if set, can overrule the budget.
+	isUrgent func(*Collector, *process) bool
 }
 
 const taskCount = 5
 
 var tasks = [taskCount]task{
-	{(*Collector).dataDrift, (*Collector).surveyData},
-	{(*Collector).tmpfsDrift, (*Collector).surveyTmpfs},
-	{(*Collector).layoutDrift, (*Collector).surveyLayout},
-	{(*Collector).sharingDrift, (*Collector).surveySharing},
-	{(*Collector).libraryDrift, (*Collector).surveyLibraries},
+	{drift: (*Collector).dataDrift, run: (*Collector).surveyData},
+	{drift: (*Collector).tmpfsDrift, run: (*Collector).surveyTmpfs},
+	{drift: (*Collector).layoutDrift, run: (*Collector).surveyLayout},
+	{drift: (*Collector).sharingDrift, run: (*Collector).surveySharing, isUrgent: (*Collector).sharingIsUrgent},
+	{drift: (*Collector).libraryDrift, run: (*Collector).surveyLibraries},
+}
+
+func (c *Collector) affords(t task, p *process) bool {
+	// Even what is urgent stops at some debt, or a job that forks all day would be read all day.
+	return c.budget.balance > 0 || (t.isUrgent != nil && c.budget.balance > -mostSaved && t.isUrgent(c, p))
 }
 
 // survey runs the most overdue tasks while the budget lasts.
@@ -65,11 +72,12 @@ func (c *Collector) survey() {
 		// An import changes everything at every tick, and all of it is footprint: look when it is over.
 		if p.heap.importing {
 			c.lookForRuntime(p)
-		}
-		if c.budget.balance <= 0 || p.heap.importing {
 			continue
 		}
 		for i, task := range tasks {
+			if !c.affords(task, p) {
+				continue
+			}
 			if drift := task.drift(c, p); drift >= smallestDrift {
 				waited := c.now - max(p.surveyedAt[i], p.born)
 				candidates = append(candidates, candidate{p, i, float64(min(drift, largestDrift)) * waited})
@@ -79,7 +87,7 @@ func (c *Collector) survey() {
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.urgency, a.urgency) })
 	for _, next := range candidates {
 		// An earlier task may have done this one's work too.
-		if c.budget.balance <= 0 || tasks[next.task].drift(c, next.process) < smallestDrift {
+		if !c.affords(tasks[next.task], next.process) || tasks[next.task].drift(c, next.process) < smallestDrift {
 			continue
 		}
 		began := cpuTime()

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"math"
 
 	"whymem/internal/ledger"
 	"whymem/internal/record"
@@ -44,12 +45,27 @@ func (a *analysis) judgeSlack(accounts []*ledger.Account, what string) (trend.Tr
 		t.Rate *= 1 - paid/t.Growth
 		a.released, t.Growth = a.released-paid, t.Growth-paid
 	}
-	a.growth += t.Growth
+	if a.growth += t.Growth; t.Growth <= a.samplingError() {
+		return t, false
+	}
 	if !t.Ongoing || !a.isLarge(t.Growth, t.Steady) {
 		a.noteStopped(what, t)
 		return t, false
 	}
 	return t, true
+}
+
+// samplingError is three standard errors of the live heap's growth. Slack is the kernel's total less the samples, so
+// whatever they miss looks like slack.
+func (a *analysis) samplingError() float64 {
+	return 3 * math.Sqrt(a.trendOf(a.Sum(a.Select(ledger.Live))).Rise*float64(a.coarsestInterval()))
+}
+
+func (a *analysis) coarsestInterval() (interval int64) {
+	for _, member := range a.Members {
+		interval = max(interval, member.Interval)
+	}
+	return interval
 }
 
 func (a *analysis) heapSlackFinding(accounts []*ledger.Account, t trend.Trend) Finding {

@@ -131,16 +131,14 @@ func (a *analysis) warn() {
 	if a.End != nil && a.End.Left > 0 {
 		a.note("%s outlived the command", units.Plural(a.End.Left, "process", "processes"))
 	}
-	var coarsest int64
 	for _, team := range a.Teams {
 		for _, member := range team.Members {
 			warn(member.Python != "" && !member.HasStacks, "this build of Python "+member.Python+" gives no Python lines; one with the GIL would")
 			warn(member.Overflowed, "the job had more stacks or mappings than the probe holds, so some sites are rough")
-			coarsest = max(coarsest, member.Interval)
 		}
 	}
-	const usualInterval = 128 * units.KiB
-	if coarsest > usualInterval {
+	const usualInterval = 256 * units.KiB
+	if coarsest := a.coarsestInterval(); coarsest > usualInterval {
 		a.note("the heap was so large that it was sampled more thinly, once in %s", units.Bytes(coarsest))
 	}
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 // A process gets a table only after this many samples, so that shell commands and other brief children stay free.
-#define SAMPLES_BEFORE_TABLE 8
+#define SAMPLES_BEFORE_TABLE 4
 
 static void *first_malloc(size_t size);
 static void *first_calloc(size_t count, size_t size);

@@ -36,8 +36,8 @@
     __attribute__((constructor)) static void find_##name(void) { next_##name = next_symbol(#name); }
 #define NEXT(name) (likely(next_##name) ? next_##name : (find_##name(), next_##name))
 
-// One sample in 128 KiB puts the 95th-percentile error of a 150 MB site under 6%.
-#define FIRST_INTERVAL (128 * 1024)
+// One sample in 256 KiB puts the 95th-percentile error of a 150 MB site near 8%, and costs about 1% with torch.
+#define FIRST_INTERVAL (256 * 1024)
 
 struct thread_state {
     uint64_t countdown;    // bytes until this thread's next sample
@@ -95,8 +95,9 @@ struct private_index {
 // blocks.c
 extern uint8_t *filter;
 void reset_filter(void);
+// A cell for each KiB keeps the cells of a busy heap in the processor's cache; under 1% of frees then look further.
 static inline uint8_t *filter_cell(uint8_t *cells, uintptr_t address) {
-    return &cells[((address >> 6) + (address >> 26)) & (FILTER_SIZE - 1)];
+    return &cells[((address >> 10) + (address >> 30) * 0x9e377) & (FILTER_SIZE - 1)];
 }
 static inline bool maybe_tracked(uintptr_t address) { return *filter_cell(filter, address); } // needs no lock
 void add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack);

@@ -8,7 +8,7 @@
 #define OLD_ARENA_SIZE (256 << 10) // until 3.9
 #define ARENA_SIZE (1 << 20)
 // After 64 MiB of small objects without one more arena they only churn, and the hook's few percent buy nothing.
-#define QUIET_SAMPLES 512
+#define QUIET_SAMPLES 256
 
 enum { DOMAIN_MEMORY = 1, DOMAIN_OBJECT = 2 };
 
