@@ -113,5 +113,15 @@ func diagnoseFile(path string) (*diagnose.Report, error) {
 	defer proc.Close()
 	var liveness diagnose.Liveness
 	liveness.Recorder, liveness.Job = collect.StillRuns(proc, recording.Header)
+	if recording.Header.Boot != proc.BootID() {
+		liveness.Recorder = isFresh(recording, time.Now())
+	}
 	return diagnose.Diagnose(recording, liveness), nil
+}
+
+// isFresh tells whether a recording from another machine is still being written, as when it is read on a login node.
+func isFresh(recording *record.Recording, now time.Time) bool {
+	// It gains a line every second, but a network file system may show that a minute late.
+	const lag = time.Minute
+	return now.Sub(recording.Header.Started).Seconds()-recording.Duration() < lag.Seconds()
 }

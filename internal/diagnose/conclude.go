@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"whymem/internal/ledger"
-	"whymem/internal/record"
 	"whymem/internal/units"
 )
 
@@ -68,11 +67,6 @@ func (a *analysis) describePeaks() {
 			r.Timeline = append(r.Timeline, Point{time, bytes})
 		}
 	}
-}
-
-func (a *analysis) notePhase(stack record.StackID, bytes float64) {
-	origin, _ := ledger.OriginOf(a.Frames, stack)
-	a.phases[origin.Phase] += bytes
 }
 
 // describeMarks gives the growth by the steps and phases that the job marked.
@@ -163,6 +157,10 @@ func (a *analysis) headline() string {
 		return fmt.Sprintf("%s; it had been growing by %s", a.death.sentence, units.Rate(rate))
 	case a.death.ofMemory:
 		return a.death.sentence
+	case r.Findings[0].Cause == overCapacity.Name:
+		return r.Findings[0].Summary
+	case r.Limit != nil && r.Limit.SecondsLeft != nil && r.Limit.UsedBytes >= r.Limit.Bytes:
+		return fmt.Sprintf("memory grows by %s, and is already above %s", units.Rate(rate), r.Limit.Phrase())
 	case r.Limit != nil && r.Limit.SecondsLeft != nil:
 		return fmt.Sprintf("memory grows by %s; at this rate it meets %s in %s", units.Rate(rate), r.Limit.Phrase(), units.Duration(*r.Limit.SecondsLeft))
 	case r.Findings[0].Cause == spike.Name:

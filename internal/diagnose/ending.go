@@ -104,7 +104,7 @@ func cutOff(l *ledger.Ledger) death {
 	if victim := victimOf(l); victim != "" {
 		return death{sentence: "the recording stops without an end; earlier, the kernel killed a process for memory, most likely " + victim}
 	}
-	return death{sentence: "the recording stops without an end, far from any limit: whymem was killed, or runs on another machine"}
+	return death{sentence: "the recording stops without an end, far from any limit: whymem was killed, or its machine went down"}
 }
 
 func ended(l *ledger.Ledger, job Job) death {

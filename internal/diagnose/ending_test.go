@@ -99,3 +99,11 @@ func TestLiveGrowthWithoutACensusIsAGuess(t *testing.T) {
 		t.Errorf("got %+v, want a guess that says so", finding)
 	}
 }
+
+func TestAnAllocationThatNothingEnforcesStillCounts(t *testing.T) {
+	allocation := limit.Limit{Kind: limit.Slurm, Bytes: 200 * units.MiB, Counts: limit.SummedRSS}
+	report := Diagnose(ending(job(10, level(300), allocation), 0, 0, 0), Liveness{})
+	if want := "the job needs more than the 200 MiB Slurm limit"; report.Verdict != Problem || report.Headline != want {
+		t.Errorf("got %s, %q; want a problem, %q", report.Verdict, report.Headline, want)
+	}
+}

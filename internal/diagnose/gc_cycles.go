@@ -26,7 +26,8 @@ func isGarbage(holding ledger.Holding) bool { return holding.Reach == record.Gar
 
 // isTaken reports whether an earlier finding has counted a holding.
 func (a *analysis) isTaken(holding ledger.Holding) bool {
-	return (a.garbageTaken && isGarbage(holding)) || a.leakedThreads[holding.ByThreads]
+	return (a.garbageTaken && isGarbage(holding)) || a.leakedThreads[holding.ByThreads] ||
+		(len(a.leakedThreads) > 0 && threadObjectOf(holding) != "")
 }
 
 // findGarbage goes by size and not by growth: garbage that is level still takes the memory.

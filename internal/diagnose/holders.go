@@ -13,8 +13,8 @@ import (
 
 const (
 	arrow = " -> "
-	// longestPath is what fits on a line; the middle of a longer one is left out.
-	longestPath = 7
+	// longestPath is what fits on a line.
+	longestPath = 8
 	mostHolders = 5
 )
 
@@ -67,7 +67,12 @@ func describePath(path []record.Link) string {
 	// An instance's __dict__ and a closure's tuple of cells are how Python does it, and not what the code says.
 	path = slices.DeleteFunc(slices.Clone(path), func(link record.Link) bool { return link.Kind == record.NamespaceLink })
 	var steps []string
+	var largest int64
+	container := 0
 	for i, link := range path {
+		if !isArray(link) && link.Length > largest {
+			largest, container = link.Length, len(steps)
+		}
 		var edge string
 		if i+1 < len(path) {
 			edge = path[i+1].Edge
@@ -84,10 +89,20 @@ func describePath(path []record.Link) string {
 			steps = append(steps, stepName(link))
 		}
 	}
-	if steps = slices.Compact(steps); len(steps) > longestPath {
-		steps = slices.Concat(steps[:longestPath-3], []string{"..."}, steps[len(steps)-2:])
+	return strings.Join(slices.Compact(shortened(steps, container)), arrow)
+}
+
+// shortened keeps a long path's root, its end, and the steps around its largest container, which is what grows.
+func shortened(steps []string, container int) []string {
+	if len(steps) <= longestPath {
+		return steps
 	}
-	return strings.Join(steps, arrow)
+	for i := 2; i < len(steps)-2; i++ {
+		if i < container-2 || i > container+1 {
+			steps[i] = "..."
+		}
+	}
+	return steps
 }
 
 // tellingCycle turns a cycle so that it starts at a function, if it would start at one of Python's own parts.

@@ -21,8 +21,9 @@ func TestPathsReadAsCode(t *testing.T) {
 			{Kind: record.ModuleLink, Label: "store"}, {Edge: "get", Type: "function", Label: "make.<locals>.get"},
 			{Edge: "__closure__", Type: "tuple", Length: 1}, {Type: "cell"}, {Type: "dict", Length: 2},
 		},
-		"a -> A -> B -> C -> ... -> G -> H": {
-			main, {Edge: "a", Type: "A"}, {Type: "B"}, {Type: "C"}, {Type: "D"}, {Type: "E"}, {Type: "F"}, {Type: "G"}, {Type: "H"},
+		"a -> A -> ... -> D -> E.kept -> list[900] -> F -> ... -> I -> J": {
+			main, {Edge: "a", Type: "A"}, {Type: "B"}, {Type: "C"}, {Type: "D"}, {Type: "E"}, {Edge: "kept", Type: "list", Length: 900},
+			{Type: "F"}, {Type: "G"}, {Type: "H"}, {Type: "I"}, {Type: "J"},
 		},
 	} {
 		if got := describePath(links); got != want {

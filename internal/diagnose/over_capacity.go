@@ -20,10 +20,26 @@ rest.`,
 // Growth explains a death if it is this share of the peak; with less, the job was nearly too large to begin with.
 const explainingShare = 0.25
 
+// exceededAllocation returns Slurm's limit if the job outgrew it and lived, as it can where nothing enforces it.
+func (a *analysis) exceededAllocation() *limit.Limit {
+	for _, applied := range a.Header.Limits {
+		if applied.Kind != limit.Slurm || a.usage(applied).Peak() <= float64(applied.Bytes) {
+			continue
+		}
+		if a.Unreclaimable().Peak() > float64(applied.Bytes) {
+			return &applied
+		}
+		a.note("as Slurm's polling counts, the job was above %s; a cluster that kills by that would end it", applied.Phrase())
+	}
+	return nil
+}
+
 func (a *analysis) findOverCapacity() {
 	met := a.death.limit
 	if met == nil {
-		return
+		if met = a.exceededAllocation(); met == nil {
+			return
+		}
 	}
 	var explained float64
 	for _, finding := range a.report.Findings {
@@ -52,10 +68,10 @@ func (a *analysis) findOverCapacity() {
 	finding := Finding{
 		Cause: overCapacity.Name, Bytes: int64(bytes - explained), Holders: []string{met.Phrase()},
 		Summary:  "the job needs more than " + met.Phrase(),
-		Evidence: []string{fmt.Sprintf("it was last seen at %s, as that limit counts, and had not been growing towards it", size(used))},
+		Evidence: []string{fmt.Sprintf("it reached %s, as that limit counts, and not by growing towards it", size(used))},
 		Remedies: []Remedy{advice("ask for more memory, or make the largest part smaller: fewer workers, smaller batches")},
 	}
-	if a.judgedSeconds() < shortestJudged {
+	if a.death.ofMemory && a.judgedSeconds() < shortestJudged {
 		finding.Evidence[0] = fmt.Sprintf("it was last seen at %s, and died too soon to tell how much more it would have taken", size(used))
 	}
 	var placed float64

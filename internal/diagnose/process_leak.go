@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
 	"whymem/internal/ledger"
@@ -30,24 +29,12 @@ func (a *analysis) findProcessLeaks() {
 			continue
 		}
 		accounts := slices.DeleteFunc(slices.Clone(a.Accounts), func(account *ledger.Account) bool { return account.Team != team })
-		t := a.trendOf(a.Sum(accounts))
-		if !t.Ongoing || !a.isLarge(t.Growth, t.Steady) {
-			if count.Growth >= notableCount {
-				a.note("%s have piled up, though they hold little", teamName(team, count.To))
-			}
-			continue
+		if a.addPile(pile{
+			cause: processLeak, what: "child processes", holder: teamName(team, count.To), origin: team.Origin, stack: team.Stack,
+			count: count, held: a.Sum(accounts), advice: "stop and join the children when their work is done, or reuse one set",
+		}) {
+			a.claim(accounts)
 		}
-		a.claim(accounts)
-		a.growth += t.Growth
-		a.notePhase(team.Stack, t.Growth)
-		a.add(Finding{
-			Cause: processLeak.Name, Bytes: int64(t.Growth), BytesPerSecond: t.Rate,
-			Summary:  fmt.Sprintf("child processes are started and never end, at %s each", size(t.Growth/count.Growth)),
-			Evidence: []string{fmt.Sprintf("their number rose from %.0f to %.0f", count.From, count.To)},
-			Sites:    a.onlySite(team.Origin, team.Stack, t.Growth),
-			Holders:  []string{teamName(team, count.To)},
-			Remedies: []Remedy{advice("stop and join the children when their work is done, or reuse one set of them")},
-		})
 	}
 }
 

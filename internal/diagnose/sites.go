@@ -96,10 +96,3 @@ func baseName(file string) string {
 	}
 	return pythonABI.ReplaceAllString(path.Base(file), "")
 }
-
-// onlySite is for a finding that one line is to blame for.
-func (a *analysis) onlySite(place ledger.Place, stack record.StackID, bytes float64) []Site {
-	t := newTally()
-	t.add(place, stack, bytes)
-	return a.sites(t, bytes)
-}

@@ -2,10 +2,8 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 
 	"whymem/internal/ledger"
-	"whymem/internal/trend"
 	"whymem/internal/units"
 )
 
@@ -22,14 +20,15 @@ locals lead to, and the collector can free none of it. The site is the line that
         return score(next(batches))`,
 }
 
-// So many threads or processes that pile up are worth a note even while they hold little.
-const notableCount = 50
-
-// pilesUp judges a count of threads or processes.
-func (a *analysis) pilesUp(count ledger.Series) (trend.Trend, bool) {
-	const fewest, countNoise = 3, 0.5
-	t := a.trendWithin(count, countNoise)
-	return t, t.Ongoing && t.Growth >= fewest
+// threadObjectOf returns the type of the Thread that a holding's path passes, which keeps its arguments, or "".
+func threadObjectOf(holding ledger.Holding) string {
+	for i, link := range holding.Path {
+		isRegistered := i == 2 && holding.Path[0].Label == "threading" && holding.Path[1].Edge == "_active"
+		if isRegistered || link.Type == "Thread" || link.Type == "Timer" {
+			return link.Type
+		}
+	}
+	return ""
 }
 
 func (a *analysis) findThreadLeaks() {
@@ -38,36 +37,35 @@ func (a *analysis) findThreadLeaks() {
 		if !piling {
 			continue
 		}
-		// They hold what they allocated, and what the census found in their frames.
+		// They hold what they allocated, and what the census found in their frames or their Thread objects.
+		target := threads.Target
+		isTheirs := func(h ledger.Holding) bool {
+			if object := threadObjectOf(h); object != "" && len(a.leakedThreads) == 0 {
+				if object != "Thread" {
+					target = object + ".run"
+				}
+				return true
+			}
+			return h.ByThreads == threads
+		}
 		held, shares := a.NewSeries(), map[*ledger.Account]float64{}
 		for _, account := range a.unclaimed(ledger.Live, ledger.Stacks) {
-			share := shareOf(latestCensus(account), func(h ledger.Holding) bool { return h.ByThreads == threads })
+			share := shareOf(latestCensus(account), isTheirs)
 			if account.Thread == threads.Origin && threads.Origin.File != "" {
 				share = 1
 			}
 			shares[account] = share
 			held.AddScaled(account.Bytes, share)
 		}
-		t := a.trendOf(held)
-		if !t.Ongoing || !a.isLarge(t.Growth, t.Steady) {
-			if count.Growth >= notableCount {
-				a.note("threads from %s pile up (%s so far), though they hold little", threads.Origin, units.Count(int64(count.To)))
+		holder := units.Plural(int(count.To), "thread", "threads") + " running " + cmp.Or(target, "an unknown function")
+		if a.addPile(pile{
+			cause: threadLeak, what: "threads", holder: holder, origin: threads.Origin, stack: threads.Stack,
+			count: count, held: held, advice: "give each thread a way to end and join it, or reuse one pool",
+		}) {
+			a.leakedThreads[threads] = true
+			for account, share := range shares {
+				a.claimed[account] += share
 			}
-			continue
 		}
-		for account, share := range shares {
-			a.claimed[account] += share
-		}
-		a.leakedThreads[threads] = true
-		a.growth += t.Growth
-		a.notePhase(threads.Stack, t.Growth)
-		a.add(Finding{
-			Cause: threadLeak.Name, Bytes: int64(t.Growth), BytesPerSecond: t.Rate,
-			Summary:  fmt.Sprintf("threads are started and never end, at %s each", size(t.Growth/count.Growth)),
-			Evidence: []string{fmt.Sprintf("their number rose from %.0f to %.0f", count.From, count.To)},
-			Sites:    a.onlySite(threads.Origin, threads.Stack, t.Growth),
-			Holders:  []string{units.Plural(int(count.To), "thread", "threads") + " running " + cmp.Or(threads.Target, "an unknown function")},
-			Remedies: []Remedy{advice("give each thread a way to end and join it, or reuse one pool")},
-		})
 	}
 }

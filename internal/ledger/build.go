@@ -3,7 +3,6 @@ package ledger
 import (
 	"cmp"
 	"maps"
-	"path"
 	"slices"
 
 	"whymem/internal/record"
@@ -101,10 +100,7 @@ func (b *builder) bookOf(id, at int) *book {
 	}
 	process := b.Processes[id]
 	origin, _ := OriginOf(b.Frames, process.Origin)
-	key := teamKey{origin: origin.Site}
-	if len(process.Command) > 0 {
-		key.command = path.Base(process.Command[0])
-	}
+	key := teamKey{origin.Site, programOf(process.Command)}
 	if process.Forked && origin.Site == (Place{}) {
 		key.command += " (forked)"
 	}

@@ -145,3 +145,22 @@ func targetOf(stack []record.Frame, starter string) string {
 	}
 	return target
 }
+
+var interpreter = regexp.MustCompile(`^(python[\d.]*|(ba|da|z)?sh|perl|node|Rscript)$`)
+
+// programOf names what a command line runs, without its arguments: "ffmpeg", or "python worker.py".
+func programOf(command []string) string {
+	if len(command) == 0 {
+		return "an unknown program"
+	}
+	program := path.Base(command[0])
+	for _, word := range command[1:] {
+		if !interpreter.MatchString(program) || word == "-c" || word == "-e" {
+			break
+		}
+		if !strings.HasPrefix(word, "-") {
+			return program + " " + path.Base(word)
+		}
+	}
+	return program
+}
