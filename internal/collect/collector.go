@@ -49,12 +49,13 @@ type Collector struct {
 	started time.Time
 	now     float64
 
-	tree    tree
-	stacks  *stacks
-	files   *files
-	budget  budget
-	census  censusPlan
-	journal journal
+	tree     tree
+	stacks   *stacks
+	files    *files
+	budget   budget
+	reserves [taskCount]budget
+	census   censusPlan
+	journal  journal
 
 	machine record.Machine
 	// headroom is what is left before the nearest limit. polledLimit is Slurm's, where no cgroup enforces it.
@@ -72,7 +73,11 @@ type Collector struct {
 
 // New returns a collector whose clock starts now. Call it before the job starts.
 func New(options Options) *Collector {
-	c := &Collector{Options: options, started: time.Now(), stacks: newStacks(options.Out), budget: newBudget()}
+	c := &Collector{Options: options, started: time.Now(), stacks: newStacks(options.Out)}
+	c.budget.balance = surveyStart
+	for i := range c.reserves {
+		c.reserves[i].balance = mostSaved
+	}
 	c.tree = newTree(options.Proc, os.Getpid())
 	c.files = newFiles(options.Proc.Tmpfs(), c.stacks.hasUser)
 	c.hasPagemap, c.tellsExclusive = options.Proc.PagemapSupport()

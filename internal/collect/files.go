@@ -29,12 +29,12 @@ type files struct {
 	tmpfs   map[uint64]string // mount points by device
 	written map[fileKey]*tmpfsFile
 	// shmemAt is the machine's shared memory when the written files were last measured.
-	shmemAt, shmUsedAt int64
-	series             map[seriesKey]*series
-	patterns           map[string]string
-	stale              bool
-	unmeasured         int
-	isUser             func(record.StackID) bool
+	shmemAt, shmUsedAt, mostShmem int64
+	series                        map[seriesKey]*series
+	patterns                      map[string]string
+	stale                         bool
+	unmeasured                    int
+	isUser                        func(record.StackID) bool
 }
 
 func newFiles(tmpfs map[uint64]string, isUser func(record.StackID) bool) *files {

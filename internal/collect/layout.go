@@ -165,6 +165,10 @@ func (c *Collector) layoutDrift(p *process) int64 {
 	return max(drift, int64(len(p.heap.threads)-p.heap.measuredThreads)*unmeasuredStack)
 }
 
+func (c *Collector) layoutIsUrgent(p *process) bool {
+	return p.table != nil && p.rest() >= p.checkedRest+max(largestDrift, p.checkedRest/4)
+}
+
 // surveyLayout checks that the rest could be free heap at all: no more can be free than the heaps have room for.
 // mallinfo would say the same, but walks every free chunk while it holds the allocator's locks.
 func (c *Collector) surveyLayout(p *process) bool {

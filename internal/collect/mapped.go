@@ -57,6 +57,26 @@ func (c *Collector) dataDrift(p *process) int64 {
 	return distance(p.fileResident(), p.data.resident)
 }
 
+// dataIsUrgent is true at a new high, unless the probe knows that too little is mapped for it to matter: every
+// fork pages its libraries in again.
+func (c *Collector) dataIsUrgent(p *process) bool {
+	if p.fileResident() < p.mostFilePages+urgentRise {
+		return false
+	}
+	var mapped uint64
+	for owner := p; owner != nil; owner = owner.parent {
+		for i := range owner.heap.slots {
+			if s := &owner.heap.slots[i]; s.Kind == table.File {
+				mapped += s.Size
+			}
+		}
+		if !owner.Forked {
+			break
+		}
+	}
+	return !p.Probed || mapped >= largestDrift
+}
+
 func (c *Collector) libraryDrift(p *process) int64 {
 	if !c.hasPagemap || c.dataDrift(p) >= smallestDrift {
 		return 0
@@ -72,7 +92,7 @@ func (c *Collector) surveyData(p *process) bool {
 	before := p.data.bytes
 	c.readMaps(p)
 	p.data = c.surveyFiles(p, false)
-	p.data.resident = p.fileResident()
+	p.data.resident, p.mostFilePages = p.fileResident(), max(p.mostFilePages, p.fileResident())
 	return p.data.bytes-before >= smallestFileGrowth
 }
 

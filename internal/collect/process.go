@@ -46,6 +46,7 @@ type process struct {
 	sharing      sharing
 
 	data, libraries fileSurvey
+	mostFilePages   int64 // at any survey of its data
 	surveyedAt      [taskCount]float64
 	census          censusState
 

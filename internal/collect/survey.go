@@ -18,6 +18,8 @@ const (
 	discountForGrowth = 10
 	// Less change than this is not worth a survey...
 	smallestDrift = 2 * units.MiB
+	// ...this much above anything seen before is urgent...
+	urgentRise = 8 * units.MiB
 	// ...and more than this makes it no more urgent, so that one restless counter cannot starve the others.
 	largestDrift = 32 * units.MiB
 )
@@ -27,10 +29,8 @@ type budget struct {
 	at      float64
 }
 
-func newBudget() budget { return budget{balance: surveyStart} }
-
-func (b *budget) earn(now float64) {
-	b.balance = min(b.balance+seconds((now-b.at)*shareAt(now, earlySurveyShare, surveyShare)), mostSaved)
+func (b *budget) earn(now, share float64) {
+	b.balance = min(b.balance+seconds((now-b.at)*share), mostSaved)
 	b.at = now
 }
 
@@ -40,23 +40,30 @@ type task struct {
 	drift func(*Collector, *process) int64
 	// run reports whether it found growth.
 	run func(*Collector, *process) bool
-	// isUrgent, if set, can overrule the budget.
+	// isUrgent, if set, reports a sign of growth that must not wait for the budget.
 	isUrgent func(*Collector, *process) bool
 }
 
 const taskCount = 5
 
 var tasks = [taskCount]task{
-	{drift: (*Collector).dataDrift, run: (*Collector).surveyData},
-	{drift: (*Collector).tmpfsDrift, run: (*Collector).surveyTmpfs},
-	{drift: (*Collector).layoutDrift, run: (*Collector).surveyLayout},
+	{drift: (*Collector).dataDrift, run: (*Collector).surveyData, isUrgent: (*Collector).dataIsUrgent},
+	{drift: (*Collector).tmpfsDrift, run: (*Collector).surveyTmpfs, isUrgent: (*Collector).tmpfsIsUrgent},
+	{drift: (*Collector).layoutDrift, run: (*Collector).surveyLayout, isUrgent: (*Collector).layoutIsUrgent},
 	{drift: (*Collector).sharingDrift, run: (*Collector).surveySharing, isUrgent: (*Collector).sharingIsUrgent},
 	{drift: (*Collector).libraryDrift, run: (*Collector).surveyLibraries},
 }
 
-func (c *Collector) affords(t task, p *process) bool {
-	// Even what is urgent stops at some debt, or a job that forks all day would be read all day.
-	return c.budget.balance > 0 || (t.isUrgent != nil && c.budget.balance > -mostSaved && t.isUrgent(c, p))
+// payer returns the budget that can pay for a task, or nil. What is urgent has a reserve for each task, so that one
+// dear reading cannot blind the others just as the job grows.
+func (c *Collector) payer(task int, p *process) *budget {
+	if isUrgent := tasks[task].isUrgent; isUrgent != nil && c.reserves[task].balance > 0 && isUrgent(c, p) {
+		return &c.reserves[task]
+	}
+	if c.budget.balance > 0 {
+		return &c.budget
+	}
+	return nil
 }
 
 // survey runs the most overdue tasks while the budget lasts.
@@ -66,7 +73,10 @@ func (c *Collector) survey() {
 		task    int
 		urgency float64
 	}
-	c.budget.earn(c.now)
+	c.budget.earn(c.now, shareAt(c.now, earlySurveyShare, surveyShare))
+	for i := range c.reserves {
+		c.reserves[i].earn(c.now, surveyShare/taskCount)
+	}
 	var candidates []candidate
 	for _, p := range c.tree.ordered {
 		// An import changes everything at every tick, and all of it is footprint: look when it is over.
@@ -75,7 +85,7 @@ func (c *Collector) survey() {
 			continue
 		}
 		for i, task := range tasks {
-			if !c.affords(task, p) {
+			if c.payer(i, p) == nil {
 				continue
 			}
 			if drift := task.drift(c, p); drift >= smallestDrift {
@@ -87,7 +97,8 @@ func (c *Collector) survey() {
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.urgency, a.urgency) })
 	for _, next := range candidates {
 		// An earlier task may have done this one's work too.
-		if !c.affords(tasks[next.task], next.process) || tasks[next.task].drift(c, next.process) < smallestDrift {
+		payer := c.payer(next.task, next.process)
+		if payer == nil || tasks[next.task].drift(c, next.process) < smallestDrift {
 			continue
 		}
 		began := cpuTime()
@@ -96,7 +107,7 @@ func (c *Collector) survey() {
 		if grew {
 			cost /= discountForGrowth
 		}
-		c.budget.balance -= cost
+		payer.balance -= cost
 		next.process.surveyedAt[next.task] = c.now
 	}
 	c.files.total(c.tree.ordered)

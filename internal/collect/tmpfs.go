@@ -42,6 +42,10 @@ func (c *Collector) tmpfsDrift(p *process) int64 {
 	return max(distance(c.machineShmem, f.shmemAt), distance(c.machine.ShmUsed, f.shmUsedAt))
 }
 
+func (c *Collector) tmpfsIsUrgent(*process) bool {
+	return len(c.files.written) > 0 && c.machineShmem >= c.files.mostShmem+urgentRise
+}
+
 func measureFile(path string) (fileKey, int64, bool) {
 	var status unix.Stat_t
 	if unix.Stat(path, &status) != nil || status.Mode&unix.S_IFMT != unix.S_IFREG {
@@ -79,6 +83,7 @@ func (c *Collector) surveyTmpfs(*process) bool {
 	f := c.files
 	open := c.openTmpfsFiles()
 	f.shmemAt, f.shmUsedAt, f.unmeasured, f.stale = c.machineShmem, c.machine.ShmUsed, 0, true
+	f.mostShmem = max(f.mostShmem, c.machineShmem)
 	renamed := map[string]map[fileKey]string{}
 	var growth int64
 	for key, file := range f.written {

@@ -1,0 +1,173 @@
+// Package replay checks the diagnosis against committed recordings of the cases in testdata/cases. It needs no
+// Python, and takes about a second.
+package replay
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"whymem/internal/compare"
+	"whymem/internal/diagnose"
+	"whymem/internal/ledger"
+	"whymem/internal/record"
+	"whymem/internal/units"
+	"whymem/internal/view/text"
+)
+
+const casesFolder = "../../testdata/cases"
+
+type truth struct {
+	Name     string
+	Args     []string
+	Also     []string
+	Findings []struct {
+		Cause   string
+		Lines   []int
+		Holders []string
+		MiB     [2]int64
+	}
+}
+
+func readTruth(t *testing.T) []truth {
+	t.Helper()
+	encoded, err := os.ReadFile(filepath.Join(casesFolder, "truth.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var cases []truth
+	if err := json.Unmarshal(encoded, &cases); err != nil {
+		t.Fatal(err)
+	}
+	return cases
+}
+
+func open(t *testing.T, name string) *record.Recording {
+	t.Helper()
+	recording, err := record.Open(filepath.Join("testdata", name+".wm"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return recording
+}
+
+func TestVerdicts(t *testing.T) {
+	for _, want := range readTruth(t) {
+		t.Run(want.Name, func(t *testing.T) {
+			report := diagnose.Diagnose(open(t, want.Name), diagnose.Liveness{})
+			verdict := text.Verdict(report, "job.wm", text.Style{})
+			if lines := strings.Count(verdict, "\n"); lines >= 25 {
+				t.Errorf("the verdict has %d lines", lines)
+			}
+			checkCauses(t, want, report)
+			if t.Failed() {
+				t.Log("\n" + verdict)
+			}
+		})
+	}
+}
+
+func checkCauses(t *testing.T, want truth, report *diagnose.Report) {
+	t.Helper()
+	if healthy := report.Verdict == diagnose.Healthy; healthy != (len(want.Findings) == 0) {
+		t.Errorf("the verdict is %s", report.Verdict)
+	}
+	allowed := slices.Clone(want.Also)
+	for _, cause := range want.Findings {
+		allowed = append(allowed, cause.Cause)
+		at := slices.IndexFunc(report.Findings, func(f diagnose.Finding) bool { return f.Cause == cause.Cause })
+		if at < 0 {
+			t.Fatalf("no %s finding", cause.Cause)
+		}
+		got := report.Findings[at]
+		if mib := got.Bytes / units.MiB; mib < cause.MiB[0] || mib > cause.MiB[1] {
+			t.Errorf("%s has %d MiB, want %v", cause.Cause, mib, cause.MiB)
+		}
+		if len(cause.Lines) > 0 && (len(got.Sites) == 0 || !slices.Contains(cause.Lines, got.Sites[0].Line)) {
+			t.Errorf("%s is not at lines %v", cause.Cause, cause.Lines)
+		}
+		holders := strings.ToLower(strings.Join(got.Holders[:min(3, len(got.Holders))], "|"))
+		names := func(word string) bool { return strings.Contains(holders, strings.ToLower(word)) }
+		if len(cause.Holders) > 0 && !slices.ContainsFunc(cause.Holders, names) {
+			t.Errorf("%s is held by %q, want one of %q", cause.Cause, holders, cause.Holders)
+		}
+		if got.IsGuess {
+			t.Errorf("%s is a guess", cause.Cause)
+		}
+	}
+	for _, finding := range report.Findings {
+		if !slices.Contains(allowed, finding.Cause) {
+			t.Errorf("an unexpected %s finding", finding.Cause)
+		}
+	}
+}
+
+func TestAdviceFitsTheShape(t *testing.T) {
+	for name, want := range map[string]string{
+		"sensor_forecast": ".item()", "climate_archive": ".copy()", "ecg_import": "str(error)",
+		"slide_convert": "maxsize", "terrain_profiles": "lru_cache(maxsize", "telemetry_relay": "add_done_callback",
+		"scan_inference": ".clone()", "raster_service": "MALLOC_ARENA_MAX", "xarray_loader": "malloc_trim",
+		"tone_player": "Py_DECREF", "wind_yield": "delete each file",
+	} {
+		report := diagnose.Diagnose(open(t, name), diagnose.Liveness{})
+		if got := report.Findings[0].Remedies[0].Text; !strings.Contains(got, want) {
+			t.Errorf("%s: the advice is %q, want %q in it", name, got, want)
+		}
+	}
+}
+
+func TestDiffPutsTheImportFirst(t *testing.T) {
+	var inputs []compare.Input
+	for _, name := range []string{"onnx_session_plain", "onnx_session"} {
+		inputs = append(inputs, compare.Input{Recording: name, Report: diagnose.Diagnose(open(t, name), diagnose.Liveness{})})
+	}
+	runs := compare.Runs(inputs).Runs
+	largest, whole := runs[1].Differences[0], runs[1].PeakBytes-runs[0].PeakBytes
+	if share := float64(largest.Bytes) / float64(whole); largest.Name != "import torch" || share < 0.8 || share > 1.1 {
+		t.Errorf("the largest difference is %+v, of %d in all", largest, whole)
+	}
+}
+
+// In a job of one process the kernel's own counters are an independent total.
+func TestAccountsAddUpToTheKernelsFigure(t *testing.T) {
+	for _, job := range readTruth(t) {
+		l := ledger.Build(open(t, job.Name))
+		anonymous := l.Unreclaimable()
+		anonymous.AddScaled(l.Sum(l.Select(ledger.Shared)), -1)
+		for i, sample := range l.Samples {
+			if len(sample.Processes) != 1 || sample.Processes[0].Inherited > 0 {
+				continue
+			}
+			only := sample.Processes[0]
+			if off := anonymous[i] - float64(only.Anon+only.Swap+only.Tables); off > 1 || off < -1 {
+				t.Fatalf("%s: the accounts are %.0f bytes off at %v s", job.Name, off, sample.Time)
+			}
+		}
+	}
+}
+
+func TestDiagnosisIsRepeatable(t *testing.T) {
+	for _, job := range readTruth(t) {
+		first, _ := json.Marshal(diagnose.Diagnose(open(t, job.Name), diagnose.Liveness{}))
+		second, _ := json.Marshal(diagnose.Diagnose(open(t, job.Name), diagnose.Liveness{}))
+		if len(first) == 0 || string(first) != string(second) {
+			t.Errorf("%s: two diagnoses of one recording differ", job.Name)
+		}
+	}
+}
+
+// format1.wm is never recorded again: every release must open it whole.
+func TestFormat1StillOpens(t *testing.T) {
+	recording := open(t, "format1")
+	if recording.Header.Format != 1 || recording.Damaged != 0 || recording.Truncated || recording.End == nil {
+		t.Fatalf("format %d, %d damaged bytes, end %v", recording.Header.Format, recording.Damaged, recording.End)
+	}
+	for _, want := range readTruth(t) {
+		if want.Name == "climate_archive" {
+			checkCauses(t, want, diagnose.Diagnose(recording, diagnose.Liveness{}))
+		}
+	}
+}
