@@ -20,7 +20,7 @@ endef
 SCRIPTS = $(shell grep -rIl '^.!/usr/bin/env python3' scripts)
 JOB_SIDE_PYTHON = $(wildcard python probe/agent.py)
 
-.PHONY: build test lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead help
+.PHONY: build test test-system lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead help
 
 build: ## build bin/whymem
 	go build -trimpath -o bin/whymem ./cmd/whymem
@@ -29,6 +29,10 @@ test: ## run the tests, on every supported Python that this machine has
 	WHYMEM_TEST_PYTHONS=$${WHYMEM_TEST_PYTHONS:-$$(scripts/pythons)}
 	export WHYMEM_TEST_PYTHONS
 	go test -p 1 ./...
+
+# Verbose, since a machine that cannot run a rig has to say so. Most scenarios sleep, so more run than there are cores.
+test-system: ## test against a real Slurm, which needs root, and a real OOM killer, which needs qemu
+	go test -tags system -count=1 -parallel 4 -v ./test/system/... | grep --line-buffered -v '^=== '
 
 lint: lint-go lint-python notices-check probe-check ## run every static check
 

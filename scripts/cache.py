@@ -32,19 +32,19 @@ def read_pins(name: str) -> list[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def is_current(folder: Path, pins: list[str]) -> bool:
+def is_current(folder: Path, pins: list[str], program: str = "bin/python") -> bool:
     stamp = folder / STAMP
     # A venv's python is a link, which dangles once the interpreter that made it is removed.
-    return (folder / "bin/python").exists() and stamp.exists() and stamp.read_text().splitlines() == pins
+    return (folder / program).exists() and stamp.exists() and stamp.read_text().splitlines() == pins
 
 
-def ensure(name: str, pins: list[str], create: Callable[[Path], None]) -> Path:
+def ensure(name: str, pins: list[str], create: Callable[[Path], None], program: str = "bin/python") -> Path:
     """Return the environment `name`, calling `create` on an absent folder unless it was completed with these pins."""
     folder = cache_root() / name
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (folder.parent / f".{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if is_current(folder, pins):
+        if is_current(folder, pins, program):
             return folder
         print(f"creating {folder}", file=sys.stderr)
         # Environments hold their own path, so they cannot be built aside and renamed.

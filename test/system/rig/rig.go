@@ -1,0 +1,90 @@
+// Package rig runs commands under the real enforcers of memory limits: a Slurm node in namespaces of its own, and a
+// Linux guest in qemu. Neither has a network, touches this machine's cgroups, or outlives its test.
+//
+// In both, commands start in /work, which is first on the PATH and holds whymem and the files that the test gave.
+// The package under test calls harness.Main.
+package rig
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"whymem/test/harness"
+)
+
+// exitUnavailable is how scripts/rigs says that this machine cannot make a rig.
+const exitUnavailable = 77
+
+// prepare returns the root folder of a rig, which tests share and must not change.
+func prepare(t testing.TB, name string) string {
+	t.Helper()
+	var complaint strings.Builder
+	command := exec.Command(filepath.Join(harness.Root(), "scripts/rigs"), name)
+	command.Stderr = &complaint
+	root, err := command.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitUnavailable {
+		t.Skipf("no %s rig here: %s", name, strings.TrimSpace(complaint.String()))
+	} else if err != nil {
+		t.Fatalf("prepare the %s rig: %v\n%s", name, err, &complaint)
+	}
+	return strings.TrimSpace(string(root))
+}
+
+// tool finds a program, also where only root's PATH looks, or skips the test.
+func tool(t testing.TB, name, debianPackage string) string {
+	t.Helper()
+	for _, candidate := range []string{name, "/usr/sbin/" + name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	t.Skipf("no %s here; Debian has it in %s", name, debianPackage)
+	return ""
+}
+
+// diskFolder is like t.TempDir, but never on tmpfs, whose files are shared memory and not page cache.
+func diskFolder(t testing.TB) string {
+	t.Helper()
+	for _, parent := range []string{os.TempDir(), "/var/tmp"} {
+		var system unix.Statfs_t
+		if err := unix.Statfs(parent, &system); err != nil || system.Type == unix.TMPFS_MAGIC {
+			continue
+		}
+		folder, err := os.MkdirTemp(parent, "whymem-rig-")
+		must(t, err)
+		t.Cleanup(func() { _ = os.RemoveAll(folder) })
+		return folder
+	}
+	t.Skip("neither the temporary folder nor /var/tmp is on a disk; set TMPDIR to a folder that is")
+	return ""
+}
+
+// furnish puts whymem and the test's files in a folder.
+func furnish(t testing.TB, folder string, files []string) {
+	t.Helper()
+	for _, file := range append([]string{harness.Binary}, files...) {
+		if os.Link(file, filepath.Join(folder, filepath.Base(file))) != nil {
+			run(t, "cp", file, folder)
+		}
+	}
+}
+
+func run(t testing.TB, program string, arguments ...string) {
+	t.Helper()
+	if output, err := exec.Command(program, arguments...).CombinedOutput(); err != nil {
+		t.Fatalf("%s %q: %v\n%s", program, arguments, err, output)
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,144 @@
+//go:build system
+
+package system_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/limit"
+	"whymem/test/harness"
+	"whymem/test/system/rig"
+)
+
+// slurmKilled is what slurmstepd says when it enforces the allocation.
+const slurmKilled = "exceeded memory limit"
+
+func wantKilledBySlurm(t *testing.T, result harness.Result) {
+	t.Helper()
+	if result.Code == 0 || result.Stdout != "" || !strings.Contains(result.Stderr, slurmKilled) {
+		t.Fatalf("Slurm did not kill the job: %+v", result)
+	}
+}
+
+// srun runs a step that Slurm must have no reason to kill.
+func srun(t *testing.T, node *rig.Slurm, arguments string) harness.Result {
+	t.Helper()
+	result := node.Run("srun " + arguments)
+	if strings.Contains(result.Stderr, slurmKilled) {
+		t.Fatalf("Slurm killed the job:\n%s", result.Stderr)
+	}
+	return result
+}
+
+func reportOn(t *testing.T, node *rig.Slurm, recording string) *diagnose.Report {
+	t.Helper()
+	return harness.Report(t, filepath.Join(node.Folder, recording))
+}
+
+func TestSlurmAndAMappedFile(t *testing.T) {
+	t.Parallel()
+	reader := compile(t, "read_mapped")
+	data, sum := writeData(t, 300)
+
+	for name, c := range map[string]struct{ readers, allocation int }{
+		"one reader": {1, 200},
+		// The file would fit, but Slurm counts it once for each reader.
+		"two forked readers": {2, 400},
+	} {
+		job := fmt.Sprintf("read_mapped data.bin %d 100", c.readers)
+		t.Run(name+" bare", func(t *testing.T) {
+			t.Parallel()
+			wantKilledBySlurm(t, rig.NewSlurm(t, reader, data).Run(fmt.Sprintf("srun --mem=%d %s", c.allocation, job)))
+		})
+		t.Run(name+" under limit auto", func(t *testing.T) {
+			t.Parallel()
+			node := rig.NewSlurm(t, reader, data)
+			result := srun(t, node, fmt.Sprintf("--mem=%d whymem run -o job.wm --limit auto -- %s", c.allocation, job))
+			wantFinished(t, result, reportOn(t, node, "job.wm"), strings.Repeat(sum, c.readers))
+		})
+	}
+
+	t.Run("the recording outlives the kill", func(t *testing.T) {
+		t.Parallel()
+		node := rig.NewSlurm(t, reader, data)
+		wantKilledBySlurm(t, node.Run("srun --mem=200 whymem run -o job.wm -- read_mapped data.bin 1 60"))
+		report := reportOn(t, node, "job.wm")
+		wantProblemAt(t, report, limit.Slurm)
+		wantText(t, report.Headline, "killed", "the 200 MiB Slurm limit")
+		wantText(t, strings.Join(harness.Finding(t, report, "file-cache").Holders, " "), "data.bin")
+	})
+
+	t.Run("NoShared counts none of it against limit auto", func(t *testing.T) {
+		t.Parallel()
+		node := rig.NewSlurm(t, reader, data)
+		node.Gather = "NoShared"
+		// Without the probe nothing can be shed, so only counting as Slurm does lets the job finish.
+		result := srun(t, node, "--mem=200 whymem run -o job.wm --no-probe --limit auto -- read_mapped data.bin 1 100")
+		report := reportOn(t, node, "job.wm")
+		wantFinished(t, result, report, sum)
+		wantPeak(t, report, 290, 320)
+	})
+}
+
+func TestSlurmAndALeakUnderLimitAuto(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ arguments, stdout string }{
+		"a job that ends when asked": {"-- python3 train.py", "checkpoint on SIGTERM\n"},
+		"a job that goes on": {
+			"--limit-signal USR1 --limit-grace 1s -- python3 train.py stubborn", "checkpoint on SIGUSR1\n",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			node := rig.NewSlurm(t, harness.Testdata("train.py"))
+			result := srun(t, node, "--mem=300 whymem run -o job.wm --limit auto "+c.arguments)
+			report := reportOn(t, node, "job.wm")
+			wantStopped(t, result, report)
+			wantText(t, result.Stdout, c.stdout)
+			wantProblemAt(t, report, limit.Slurm)
+			wantPeak(t, report, 100, 300)
+			wantText(t, strings.Join(harness.Finding(t, report, "python-retained").Holders, " "), "history")
+		})
+	}
+}
+
+// Each task's environment names the whole allocation, and neither task alone would reach it.
+func TestSlurmTasksShareTheAllocationUnderLimitAuto(t *testing.T) {
+	t.Parallel()
+	const step = `-n2 --mem=400 sh -c 'exec whymem run -o $SLURM_PROCID.wm --limit auto -- %s'`
+
+	t.Run("two readers finish", func(t *testing.T) {
+		t.Parallel()
+		data, sum := writeData(t, 300)
+		node := rig.NewSlurm(t, compile(t, "read_mapped"), data)
+		result := srun(t, node, fmt.Sprintf(step, "read_mapped data.bin 1 100"))
+		for _, recording := range []string{"0.wm", "1.wm"} {
+			wantFinished(t, result, reportOn(t, node, recording), sum+sum)
+		}
+	})
+
+	t.Run("of two leaks one at least is stopped", func(t *testing.T) {
+		t.Parallel()
+		node := rig.NewSlurm(t, compile(t, "grow"))
+		result := srun(t, node, fmt.Sprintf(step, "grow 280 40 3"))
+		report := reportOn(t, node, "0.wm")
+		if report.Job.End == diagnose.Exited { // the other's end left it room
+			report = reportOn(t, node, "1.wm")
+		}
+		wantStopped(t, result, report)
+		wantProblemAt(t, report, limit.Slurm)
+	})
+
+	t.Run("a large task and a small one fit", func(t *testing.T) {
+		t.Parallel()
+		node := rig.NewSlurm(t, compile(t, "grow"))
+		result := srun(t, node, fmt.Sprintf(step, "grow $((SLURM_PROCID ? 10 : 230)) 40 2"))
+		for _, recording := range []string{"0.wm", "1.wm"} {
+			wantFinished(t, result, reportOn(t, node, recording), "grown\ngrown\n")
+		}
+	})
+}
