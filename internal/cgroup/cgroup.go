@@ -27,7 +27,7 @@ type Group struct {
 // group itself when nothing limits it.
 type Reading struct {
 	Usage       int64 // all that is charged, page cache included
-	Reclaimable int64 // page cache that the kernel drops before it kills
+	Reclaimable int64 // page cache and cached names that the kernel drops before it kills
 	Limit       int64 // 0 when unlimited
 	OOMKills    int64 // processes killed so far in the group itself; -1 when unknown
 }
@@ -93,13 +93,44 @@ func (g *Group) readCharge(dir string) (reading Reading, inheritedLimit int64, e
 	if err != nil {
 		return Reading{}, 0, err
 	}
-	stat, err := readKeys(filepath.Join(dir, "memory.stat"), g.files.activeFile, g.files.inactiveFile, "hierarchical_memory_limit")
+	stat, err := readKeys(filepath.Join(dir, "memory.stat"), g.files.activeFile, g.files.inactiveFile,
+		"slab_reclaimable", "hierarchical_memory_limit")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // sandboxes such as gVisor have no memory.stat
 		return Reading{}, 0, err
 	}
 	// The two files are not read at one instant, so the cache can appear larger than the whole.
-	reclaimable := min(stat[g.files.activeFile]+stat[g.files.inactiveFile], usage)
+	reclaimable := min(stat[g.files.activeFile]+stat[g.files.inactiveFile]+stat["slab_reclaimable"]+g.readKernelCharge(dir), usage)
 	return Reading{Usage: usage, Reclaimable: reclaimable}, stat["hierarchical_memory_limit"], nil
+}
+
+// readKernelCharge stands in for what version 1 does not list. When it is large, it is cached names and inodes.
+func (g *Group) readKernelCharge(dir string) (bytes int64) {
+	if g.Version == 1 {
+		bytes, _ = readNumber(filepath.Join(dir, "memory.kmem.usage_in_bytes"))
+	}
+	return bytes
+}
+
+// SwapAllowance is how much more the group may move to swap once it is at its limit, if the machine has that much.
+func (g *Group) SwapAllowance() int64 {
+	allowance := int64(math.MaxInt64)
+	for i, dir := range g.dirs {
+		number := func(name string, absent int64) int64 {
+			if value, err := readNumber(filepath.Join(dir, name)); err == nil {
+				return value
+			}
+			return absent
+		}
+		if g.Version == 2 {
+			allowance = min(allowance, number("memory.swap.max", math.MaxInt64)-number("memory.swap.current", 0))
+		} else if i == 0 && number("memory.swappiness", 1) == 0 {
+			return 0
+		} else if both := number("memory.memsw.limit_in_bytes", 0); isLimit(both) {
+			swapped := number("memory.memsw.usage_in_bytes", 0) - number(g.files.usage, 0)
+			allowance = min(allowance, both-number(g.files.limit, both)-swapped)
+		}
+	}
+	return max(allowance, 0)
 }
 
 // readOOMKills gives -1 before Linux 4.13, which added the counter.

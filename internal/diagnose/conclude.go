@@ -36,6 +36,7 @@ func (a *analysis) conclude() {
 	a.describeFootprint()
 	a.describeMarks()
 	a.describeCensuses()
+	a.noteTreatment()
 	a.warn()
 	r.Headline = a.headline()
 	if a.death.sentence != "" && !a.death.ofMemory {

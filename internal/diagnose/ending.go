@@ -12,6 +12,7 @@ import (
 	"whymem/internal/ledger"
 	"whymem/internal/limit"
 	"whymem/internal/record"
+	"whymem/internal/units"
 )
 
 const (
@@ -35,7 +36,7 @@ type death struct {
 func describeJob(l *ledger.Ledger, liveness Liveness) (Job, death) {
 	job := Job{
 		Command: orEmpty(l.Header.Command), DurationSeconds: l.Duration(), End: Unknown, Host: l.Header.Host,
-		Environment: map[string]string{}, Versions: maps.Clone(l.Packages),
+		Remedies: orEmpty(l.Header.Remedies), Environment: map[string]string{}, Versions: maps.Clone(l.Packages),
 	}
 	maps.Copy(job.Environment, l.Header.Environment)
 	for _, sample := range l.Samples {
@@ -46,10 +47,15 @@ func describeJob(l *ledger.Ledger, liveness Liveness) (Job, death) {
 			job.Versions["python"] = version
 		}
 	}
+	stop := actionOf(l, record.Signaled)
+	job.CutShort = stop != nil && stop.Limit == nil
 	switch {
 	case l.End == nil && liveness.Recorder:
 		job.End = Running
 		return job, death{}
+	case stop != nil && stop.Limit != nil && (l.End != nil || !liveness.Job):
+		job.End = StoppedAtLimit
+		return job, stoppedAt(l, stop)
 	case l.End == nil && liveness.Job:
 		job.End = Running
 		return job, death{sentence: "whymem was killed, and the job runs on unrecorded"}
@@ -59,6 +65,9 @@ func describeJob(l *ledger.Ledger, liveness Liveness) (Job, death) {
 		job.End, job.Signal = Signaled, unix.SignalName(syscall.Signal(l.End.Signal))
 	default:
 		job.End, job.ExitCode = Exited, &l.End.Code
+	}
+	if job.CutShort {
+		return job, death{sentence: "whymem ended the job after " + units.Duration(stop.Time) + ", as --for asked"}
 	}
 	died := ended(l, job)
 	if died.ofMemory && l.End.OOMKills > 0 && l.End.Signal == int(syscall.SIGKILL) {

@@ -39,7 +39,7 @@ func headroomOf(l *ledger.Ledger, applied limit.Limit, usage ledger.Series, at i
 	switch {
 	case applied.Kind == limit.RAM && sample.Available > 0:
 		return min(left, float64(sample.Available))
-	case applied.Kind != limit.RAM && applied.Counts == limit.Unreclaimable && sample.Charged > 0:
+	case isCgroupLimit(applied) && sample.Charged > 0:
 		return min(left, float64(applied.Bytes-sample.Charged+sample.Reclaimable))
 	default:
 		return left
@@ -88,5 +88,5 @@ func (a *analysis) isGrowing() bool {
 }
 
 func isCgroupLimit(applied limit.Limit) bool {
-	return applied.Counts == limit.Unreclaimable && applied.Kind != limit.RAM
+	return applied.Counts == limit.Unreclaimable && (applied.Kind == limit.Cgroup || applied.Kind == limit.Slurm)
 }

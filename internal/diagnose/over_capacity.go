@@ -71,8 +71,11 @@ func (a *analysis) findOverCapacity() {
 		Evidence: []string{fmt.Sprintf("it reached %s, as that limit counts, and not by growing towards it", size(used))},
 		Remedies: []Remedy{advice("ask for more memory, or make the largest part smaller: fewer workers, smaller batches")},
 	}
+	if a.report.Job.End == StoppedAtLimit {
+		finding.Bytes, finding.Summary = int64(used-explained), "the job needs about all of "+met.Phrase()+", or more"
+	}
 	if a.death.ofMemory && a.judgedSeconds() < shortestJudged {
-		finding.Evidence[0] = fmt.Sprintf("it was last seen at %s, and died too soon to tell how much more it would have taken", size(used))
+		finding.Evidence[0] = fmt.Sprintf("it was last seen at %s, and ended too soon to tell how much more it would have taken", size(used))
 	}
 	var placed float64
 	for _, part := range sites.bytes {

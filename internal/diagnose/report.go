@@ -23,11 +23,12 @@ type Ending string
 
 // The endings.
 const (
-	Exited    Ending = "exited"
-	Signaled  Ending = "signaled"
-	OOMKilled Ending = "oom-killed"
-	Running   Ending = "running"
-	Unknown   Ending = "unknown"
+	Exited         Ending = "exited"
+	Signaled       Ending = "signaled"
+	OOMKilled      Ending = "oom-killed"
+	StoppedAtLimit Ending = "stopped-at-limit"
+	Running        Ending = "running"
+	Unknown        Ending = "unknown"
 )
 
 // Report is the diagnosis of one recording, which every view renders. docs/json.md describes each field.
@@ -57,15 +58,18 @@ type Report struct {
 
 // Job is what was run, and how it ended.
 type Job struct {
-	Command         []string          `json:"command"`
-	DurationSeconds float64           `json:"duration_seconds"`
-	End             Ending            `json:"end"`
-	ExitCode        *int              `json:"exit_code"`
-	Signal          string            `json:"signal,omitempty"`
-	Host            string            `json:"host"`
-	MostProcesses   int               `json:"most_processes"`
-	Environment     map[string]string `json:"environment"`
-	Versions        map[string]string `json:"versions"`
+	Command         []string `json:"command"`
+	DurationSeconds float64  `json:"duration_seconds"`
+	End             Ending   `json:"end"`
+	ExitCode        *int     `json:"exit_code"`
+	Signal          string   `json:"signal,omitempty"`
+	// CutShort is set if --for ended the job. Remedies are those that it ran with.
+	CutShort      bool              `json:"cut_short"`
+	Remedies      []string          `json:"remedies"`
+	Host          string            `json:"host"`
+	MostProcesses int               `json:"most_processes"`
+	Environment   map[string]string `json:"environment"`
+	Versions      map[string]string `json:"versions"`
 }
 
 // Limit is the limit that the job would meet first, or did.

@@ -12,6 +12,7 @@ const (
 	Slurm        Kind = "slurm"  // the job's allocation on this node
 	RAM          Kind = "ram"    // the machine's memory
 	SharedMemory Kind = "shm"    // the size of /dev/shm
+	Given        Kind = "given"  // the size given to --limit
 )
 
 // Measure says which bytes count against a limit.

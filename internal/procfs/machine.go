@@ -8,7 +8,7 @@ import (
 )
 
 // Meminfo is /proc/meminfo, in bytes.
-type Meminfo struct{ Available, Shmem int64 }
+type Meminfo struct{ Available, Shmem, SwapFree int64 }
 
 // Meminfo reads /proc/meminfo. Before Linux 3.14 it estimates what is available.
 func (fs *FS) Meminfo() (Meminfo, error) {
@@ -23,6 +23,8 @@ func (fs *FS) Meminfo() (Meminfo, error) {
 			estimate += size
 		case "Shmem":
 			info.Shmem = size
+		case "SwapFree":
+			info.SwapFree = size
 		}
 	}
 	if info.Available == 0 {

@@ -25,6 +25,7 @@ type Line struct {
 	Tick    *Tick    `json:"tick,omitempty"`
 	Blame   *Blame   `json:"blame,omitempty"`
 	Census  *Census  `json:"census,omitempty"`
+	Action  *Action  `json:"action,omitempty"`
 	End     *End     `json:"end,omitempty"`
 }
 
@@ -39,6 +40,9 @@ type Header struct {
 	Kernel      string            `json:"kernel"`
 	Environment map[string]string `json:"environment"`
 	Limits      []limit.Limit     `json:"limits"`
+	// Guarded is set if --limit kept the job under its limits, and Remedies lists those of --remedy.
+	Guarded  bool     `json:"guarded,omitempty"`
+	Remedies []string `json:"remedies,omitempty"`
 	// NoProbe says why the job ran without the probe.
 	NoProbe string `json:"no_probe,omitempty"`
 	// NoPagemap is set where the kernel does not say which pages are resident.

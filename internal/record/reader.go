@@ -34,6 +34,7 @@ type Recording struct {
 	Samples   []Sample
 	Blames    []Blame
 	Censuses  []Census
+	Actions   []Action
 	LastTick  Tick
 	End       *End
 	// Damaged counts the bytes that could not be read. Truncated means that the file stops within a frame.
@@ -193,6 +194,8 @@ func (r *Recording) Add(line Line) {
 		r.Blames = append(r.Blames, *line.Blame)
 	case line.Census != nil:
 		r.Censuses = append(r.Censuses, *line.Census)
+	case line.Action != nil:
+		r.Actions = append(r.Actions, *line.Action)
 	case line.End != nil:
 		r.End = line.End
 	}

@@ -1,0 +1,192 @@
+package guard
+
+import (
+	"os"
+	"strings"
+
+	"whymem/internal/procfs"
+)
+
+// kinship says what a process is to the job.
+type kinship int
+
+const (
+	stranger  kinship = iota
+	neighbour         // another process of the same Slurm job
+	ours              // whymem, or a helper of its own
+	ofJob
+)
+
+// member is a process that a limit may count.
+type member struct {
+	handle *procfs.Process
+	kin    kinship
+	stat   procfs.Stat
+	status procfs.Status
+	// over is what the last exact measurement found, or the guess for a fork that is younger than that.
+	over procfs.Overcount
+}
+
+// family follows the job's processes apart from the recorder, whose disk may hang and whose surveys take their time.
+type family struct {
+	proc     *procfs.FS
+	self     int
+	isHelper func(pid int) bool
+	// stepTitle begins the name of the daemons that run this Slurm job's steps, or is "" where they do not matter.
+	stepTitle string
+
+	members   map[int]*member
+	strangers map[int]bool
+	steps     map[int]bool
+	lastPID   int
+	// doubted holds the parent of each process whose parent was not found. If that has just ended, the process may
+	// have been handed to us by the next listing.
+	doubted map[int]int
+	hasJob  bool
+	// unmeasured is how much may have stopped being shared without any RSS showing it.
+	unmeasured int64
+}
+
+func newFamily(proc *procfs.FS, isHelper func(int) bool) *family {
+	return &family{proc: proc, self: os.Getpid(), isHelper: isHelper, members: map[int]*member{}, steps: map[int]bool{}}
+}
+
+// refresh reads every member again, and looks for new ones if anything has been started.
+func (f *family) refresh() {
+	for pid, m := range f.members {
+		if !f.read(m) {
+			f.unmeasured += m.over.Anon
+			m.handle.Close()
+			delete(f.members, pid)
+		}
+	}
+	if last := f.proc.LastPID(); last == 0 || last != f.lastPID || !f.isSettled() {
+		f.lastPID = last
+		f.discover()
+	}
+}
+
+// read reports whether a member still runs.
+func (f *family) read(m *member) bool {
+	stat, err := m.handle.Stat()
+	if err != nil || stat.Ended {
+		return false
+	}
+	before, was := m.stat, m.status
+	if m.stat = stat; stat.Faults != before.Faults || stat.Resident != before.Resident {
+		m.status, _ = m.handle.Status()
+	}
+	if before.Forked && !stat.Forked {
+		m.over = procfs.Overcount{}
+	}
+	if m.over.Anon+m.over.Lazy > 0 {
+		// A fault that added nothing to the RSS may have copied a page, and what was freed may have been shared.
+		f.unmeasured += max((stat.Faults-before.Faults)*procfs.PageSize-(m.status.Resident()-was.Resident()), 0)
+	}
+	return true
+}
+
+func (f *family) discover() {
+	pids, _ := f.proc.PIDs()
+	strangers, doubted := make(map[int]bool, len(f.strangers)), map[int]int{}
+	newcomers := map[int]*member{}
+	for _, pid := range pids {
+		if f.strangers[pid] {
+			strangers[pid] = true
+		} else if f.members[pid] == nil {
+			m := &member{handle: f.proc.Process(pid)}
+			if f.read(m) {
+				newcomers[pid] = m
+			}
+			m.handle.Close() // a machine can have more processes than we have descriptors
+		}
+	}
+	var place func(pid int)
+	place = func(pid int) {
+		m := newcomers[pid]
+		if m == nil {
+			return
+		}
+		delete(newcomers, pid)
+		parent := m.stat.Parent
+		place(parent)
+		switch m.kin = f.kinshipOf(m); {
+		case m.kin != stranger:
+			f.admit(m)
+		case parent == 0 || parent == f.self || strangers[parent] || f.doubted[pid] == parent:
+			strangers[pid] = true
+		default:
+			doubted[pid] = parent
+		}
+	}
+	for _, pid := range pids {
+		place(pid)
+	}
+	f.strangers, f.doubted = strangers, doubted
+}
+
+func (f *family) kinshipOf(m *member) kinship {
+	pid, parent := m.handle.PID, f.members[m.stat.Parent]
+	switch {
+	case pid == f.self || (m.stat.Parent == f.self && f.isHelper(pid)):
+		return ours
+	case m.stat.Parent == f.self && f.hasJob:
+		return ofJob
+	case m.stat.Parent == f.self:
+		return stranger // left by a shell that became whymem by exec, such as the tee of its log
+	case parent != nil:
+		return parent.kin
+	case f.isStep(m.stat.Parent):
+		return neighbour
+	default:
+		return stranger
+	}
+}
+
+func (f *family) isStep(pid int) bool {
+	if f.stepTitle != "" && !f.steps[pid] && strings.HasPrefix(strings.Join(f.proc.Process(pid).Command(), " "), f.stepTitle) {
+		f.steps[pid] = true
+	}
+	return f.steps[pid]
+}
+
+// admit takes a fork to share all that it can with its parent, until that is measured.
+func (f *family) admit(m *member) {
+	if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked {
+		m.over.Anon = min(m.status.Anon, parent.status.Anon)
+		f.unmeasured += m.stat.Faults * procfs.PageSize
+		parent.over.Anon = max(parent.over.Anon, 1) // its own writes now copy pages too
+	}
+	f.members[m.handle.PID] = m
+}
+
+// tasks counts the processes that Slurm itself started for this job on this node, and is at least 1.
+func (f *family) tasks() int {
+	count := 0
+	for _, m := range f.members {
+		if f.steps[m.stat.Parent] {
+			count++
+		}
+	}
+	return max(count, 1)
+}
+
+// isSettled is false while a process of the job may have slipped through the last listing.
+func (f *family) isSettled() bool { return len(f.doubted) == 0 }
+
+// jobMembers returns the job's processes.
+func (f *family) jobMembers() (job []*member) {
+	for _, m := range f.members {
+		if m.kin == ofJob {
+			job = append(job, m)
+		}
+	}
+	return job
+}
+
+func (f *family) close() {
+	for _, m := range f.members {
+		m.handle.Close()
+	}
+	f.proc.Close()
+}

@@ -1,0 +1,113 @@
+package guard
+
+import (
+	"slices"
+
+	"whymem/internal/cgroup"
+	"whymem/internal/limit"
+	"whymem/internal/procfs"
+)
+
+// Insight is what the recorder knows and /proc's counters do not show.
+type Insight struct {
+	// Written is the job's tmpfs files, and SharedOnly the other shared memory that it maps, each page once.
+	Written, SharedOnly int64
+	Importing           bool
+}
+
+// totals adds up some members of the family.
+type totals struct {
+	anon, files, shmem, swapAndTables int64
+	over                              procfs.Overcount
+	largestShmem, largestFiles        int64
+}
+
+func (f *family) total(kins ...kinship) (t totals) {
+	for _, m := range f.members {
+		if s := m.status; slices.Contains(kins, m.kin) {
+			t.anon, t.files, t.shmem = t.anon+s.Anon, t.files+s.File, t.shmem+s.Shmem
+			t.swapAndTables += s.Swap + s.Tables
+			t.over.Anon += min(m.over.Anon, s.Anon)
+			t.over.Lazy += min(m.over.Lazy, s.Anon)
+			t.over.Files += min(m.over.Files, s.File+s.Shmem)
+			t.largestShmem, t.largestFiles = max(t.largestShmem, s.Shmem), max(t.largestFiles, s.File)
+		}
+	}
+	return t
+}
+
+// count gives the totals by a measure, and the part of that which is mapped files. Where the true figure is not
+// known, it is the least that it can be.
+func (t totals) count(measure limit.Measure, seen Insight) (used, mapped int64) {
+	switch measure {
+	case limit.SummedRSS:
+		return t.anon + t.shmem + t.files, t.files
+	case limit.Anonymous:
+		return t.anon, 0
+	case limit.PSS:
+		shared := max(t.largestShmem, min(seen.Written+seen.SharedOnly, t.shmem))
+		mapped = max(t.largestFiles, t.over.Files-shared)
+		return t.anon - t.over.Anon + shared + mapped, mapped
+	default:
+		shared := max(t.largestShmem, seen.Written+min(seen.SharedOnly, t.shmem))
+		return max(t.anon-t.over.Anon-t.over.Lazy, 0) + t.swapAndTables + shared, 0
+	}
+}
+
+// gauge is one limit, with the way to read it.
+type gauge struct {
+	limit.Limit
+	// group is set where the kernel enforces the limit on a cgroup.
+	group  *cgroup.Group
+	policy policy
+	stage  stage
+	// mappedBound is the last one that was sent to the job.
+	mappedBound int64
+}
+
+// isCounted is true of a limit that is read by adding up processes, since the kernel keeps no total for it.
+func (g *gauge) isCounted() bool { return g.group == nil && g.Kind != limit.RAM }
+
+// countsMapped is true of a limit that counts pages which the kernel could drop.
+func (g *gauge) countsMapped() bool { return g.Counts == limit.SummedRSS || g.Counts == limit.PSS }
+
+// read fails where the kernel does not answer, and the limit then rests until it does.
+func (g *gauge) read(f *family, machine procfs.Meminfo, seen Insight) (r reading, ok bool) {
+	r.Limit = g.Limit
+	own, ownMapped := f.total(ofJob).count(g.Counts, seen)
+	r.own = own - ownMapped
+	switch {
+	case g.isCounted():
+		r.used, r.mapped = f.total(ofJob, ours, neighbour).count(g.Counts, seen)
+		return r, true
+	case g.group == nil:
+		r.used = g.Bytes - machine.Available
+		return r, machine.Available > 0
+	}
+	charge, err := g.group.Read()
+	r.Bytes, r.used = charge.Limit, charge.Usage-charge.Reclaimable
+	// At its limit a cgroup swaps, if it may, before it kills.
+	if machine.SwapFree > 0 {
+		r.used -= min(machine.SwapFree, g.group.SwapAllowance())
+	}
+	return r, err == nil && charge.Limit > 0
+}
+
+// gaugesFor leaves out /dev/shm: a job that fills it gets an error, and is not killed.
+func gaugesFor(limits []limit.Limit, group *cgroup.Group, p policy) (gauges []*gauge) {
+	var enforced int64
+	if group != nil {
+		charge, _ := group.Read()
+		enforced = charge.Limit
+	}
+	for _, applied := range limits {
+		g := &gauge{Limit: applied, policy: p}
+		if applied.Kind == limit.Cgroup || (applied.Kind == limit.Slurm && applied.Counts == limit.Unreclaimable && applied.Bytes == enforced) {
+			g.group = group
+		}
+		if applied.Kind != limit.SharedMemory {
+			gauges = append(gauges, g)
+		}
+	}
+	return gauges
+}

@@ -1,0 +1,259 @@
+// Package guard keeps a job under its memory limit, and ends it when its time is up. Near a limit it first has the job
+// relieved; if that is not enough it signals the job to checkpoint, and kills it before the enforcer would.
+package guard
+
+import (
+	"cmp"
+	"fmt"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"whymem/internal/cgroup"
+	"whymem/internal/limit"
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/units"
+)
+
+const (
+	// DefaultGrace is what Slurm and Kubernetes allow between TERM and KILL.
+	DefaultGrace = 30 * time.Second
+	// A trial that is out of time has nothing to save.
+	timeGrace = 5 * time.Second
+	// Even a grace that was asked for does not make a shorter rise than this a leak.
+	shortestTrusted = 3 * time.Second
+
+	reliefEvery = 250 * time.Millisecond
+	// Near a limit the readings may take a tenth of a core, and more only while the job is rising towards it.
+	restAfterReading = 10
+	// Mapped files may take this share of the room: twice that would leave none while they are being dropped.
+	mappedShare         = 0.5
+	smallestMappedBound = 4 * units.MiB
+	// queuedCalls is what may pile up while the recorder is busy. Further ones are dropped, and asked again.
+	queuedCalls = 64
+)
+
+// Recorder is what the guard needs of the collector. Its methods are called through Calls.
+type Recorder interface {
+	Relieve()
+	BoundMapped(bytes int64)
+	Note(record.Action)
+	// MeasureShared brings the figures for shared memory up to date.
+	MeasureShared()
+}
+
+// Options says what to guard against.
+type Options struct {
+	Limits []limit.Limit
+	Cgroup *cgroup.Group // may be nil
+	// SlurmJob is the ID of the job whose processes share a Slurm limit.
+	SlurmJob string
+	Signal   syscall.Signal
+	// Grace is the time between the signal and the kill. Without one it is DefaultGrace, and a rise must have lasted
+	// eight times as long to get the signal that early.
+	Grace *time.Duration
+	// For ends the job after that long, unless it is 0.
+	For      time.Duration
+	IsHelper func(pid int) bool
+}
+
+// Guard watches one job, on a goroutine of its own.
+type Guard struct {
+	Options
+	// Calls must be run on the recorder's goroutine. The guard never waits for them.
+	Calls chan func(Recorder)
+	// Done is closed when the guard has finished, after Release or after it has ended the job.
+	Done chan struct{}
+
+	insight  atomic.Pointer[Insight]
+	room     atomic.Int64
+	released chan struct{}
+	outcome  *record.Action
+	fault    error
+
+	started, relievedAt time.Time
+	grace               time.Duration
+	family              *family
+	gauges              []*gauge
+	surveyor            *surveyor
+	stop                *stop
+	// imported is what the job grew by while it imported; anon and shmem are the figures that were last seen.
+	imported, anon, shmem int64
+}
+
+// New prepares a guard. Call it before the job starts.
+func New(options Options) *Guard {
+	g := &Guard{
+		Options: options, Calls: make(chan func(Recorder), queuedCalls), Done: make(chan struct{}), released: make(chan struct{}),
+		grace: DefaultGrace, family: newFamily(procfs.New("/proc"), options.IsHelper), surveyor: newSurveyor(),
+	}
+	trusted := DefaultGrace.Seconds() / youngShare
+	if options.Grace != nil {
+		g.grace = *options.Grace
+		trusted = max(g.grace, shortestTrusted).Seconds()
+	}
+	g.gauges = gaugesFor(options.Limits, options.Cgroup, policy{grace: g.grace.Seconds(), trusted: trusted})
+	for _, gauge := range g.gauges {
+		if gauge.Kind == limit.Slurm && gauge.isCounted() && options.SlurmJob != "" {
+			g.family.stepTitle = "slurmstepd: [" + options.SlurmJob + "."
+		}
+	}
+	g.Learn(Insight{})
+	g.family.refresh()
+	return g
+}
+
+// FirstMappedBound is the bound on mapped files that the job must start with, or 0 where no limit counts them.
+func (g *Guard) FirstMappedBound() int64 {
+	for _, gauge := range g.gauges {
+		if gauge.countsMapped() {
+			r, _ := gauge.read(g.family, procfs.Meminfo{}, Insight{})
+			return g.mappedBound(r)
+		}
+	}
+	return 0
+}
+
+// Start begins to watch. Call it once the job has started.
+func (g *Guard) Start() {
+	g.started, g.family.hasJob = time.Now(), true
+	go func() {
+		defer close(g.Done)
+		defer g.family.close()
+		defer func() {
+			if fault := recover(); fault != nil {
+				g.fault = fmt.Errorf("a fault in whymem, which we would like to hear of: %v", fault)
+			}
+		}()
+		g.run()
+	}()
+}
+
+// Learn passes on what the recorder has seen.
+func (g *Guard) Learn(seen Insight) { g.insight.Store(&seen) }
+
+// Room is what was left of the nearest limit at the last reading.
+func (g *Guard) Room() int64 { return g.room.Load() }
+
+// Release says that the command has ended. A stop that has begun is still carried through, for the rest of the tree.
+func (g *Guard) Release() { close(g.released) }
+
+// Outcome, after Done, is the signal that stopped the job, or nil; or the fault that ended the guard.
+func (g *Guard) Outcome() (*record.Action, error) { return g.outcome, g.fault }
+
+func (g *Guard) run() {
+	released := g.released
+	for timer := time.NewTimer(0); ; {
+		select {
+		case <-released:
+			if released = nil; g.stop == nil {
+				return
+			}
+		case result := <-g.surveyor.results:
+			g.surveyor.take(result)
+		case <-timer.C:
+		}
+		wait := g.watchLimits()
+		if left := g.For - time.Since(g.started); g.For > 0 && g.stop == nil {
+			if wait = min(wait, left); left <= 0 {
+				g.beginStop(record.Action{}, syscall.SIGTERM, timeGrace)
+			}
+		}
+		if g.stop != nil {
+			if g.continueStop() {
+				return
+			}
+			wait = min(wait, stoppingWait)
+		}
+		timer.Reset(wait)
+	}
+}
+
+// watchLimits reads each limit, acts on it, and returns how long the next reading can wait.
+func (g *Guard) watchLimits() time.Duration {
+	began := time.Now()
+	g.family.refresh()
+	machine, _ := g.family.proc.Meminfo()
+	seen := *g.insight.Load()
+	anon := g.family.total(ofJob).anon
+	if seen.Importing {
+		g.imported += anon - g.anon
+	}
+	g.anon = anon
+
+	wait, room, isRising := longestWait, int64(1)<<62, false
+	for _, gauge := range g.gauges {
+		r, ok := gauge.read(g.family, machine, seen)
+		if !ok {
+			continue
+		}
+		r.imported = g.imported
+		a := gauge.policy.assess(time.Since(g.started).Seconds(), r)
+		g.act(gauge, r, a)
+		g.sharpen(gauge, r, a.room, machine)
+		wait, room, isRising = min(wait, a.wait), min(room, a.room), isRising || a.rate*longestWait.Seconds() > float64(a.room)
+	}
+	g.room.Store(room)
+	if isRising {
+		return wait
+	}
+	return max(wait, min(restAfterReading*time.Since(began), longestWait))
+}
+
+func (g *Guard) act(gauge *gauge, r reading, a assessment) {
+	action := record.Action{Did: record.Relieved, Limit: &r.Limit, Used: r.Bytes - a.room}
+	if a.stage >= needsRelief && time.Since(g.relievedAt) >= reliefEvery {
+		// A job that hovers at the line would otherwise fill the recording.
+		if gauge.stage == far && time.Since(g.relievedAt) >= time.Second {
+			g.note(action)
+		}
+		g.relievedAt = time.Now()
+		g.call(Recorder.Relieve)
+	}
+	if action.Rate = a.rate; a.stage >= needsSignal && g.stop == nil && len(g.family.jobMembers()) > 0 {
+		g.beginStop(action, cmp.Or(g.Signal, syscall.SIGTERM), g.grace)
+	}
+	if a.stage == needsKill && g.stop != nil {
+		g.kill(action)
+	}
+	gauge.stage = a.stage
+	// An eighth is enough of a change to be worth writing to every process.
+	if bound := g.mappedBound(r); gauge.countsMapped() && max(bound-gauge.mappedBound, gauge.mappedBound-bound) > bound/8 {
+		if g.call(func(recorder Recorder) { recorder.BoundMapped(bound) }) {
+			gauge.mappedBound = bound
+		}
+	}
+}
+
+// mappedBound is this task's share. The room that it is taken from is less the pages themselves, so it settles lower.
+func (g *Guard) mappedBound(r reading) int64 {
+	return max(int64(mappedShare*float64(r.Bytes-r.used))/int64(g.family.tasks()), smallestMappedBound)
+}
+
+// sharpen asks for the costly figures when the cheap ones may have drifted by a good part of the room.
+func (g *Guard) sharpen(gauge *gauge, r reading, room int64, machine procfs.Meminfo) {
+	if !gauge.isCounted() || gauge.Counts == limit.SummedRSS || gauge.Counts == limit.Anonymous {
+		return
+	}
+	all := g.family.total(ofJob, ours, neighbour)
+	g.surveyor.consider(g.family, r.used+all.over.Anon+all.over.Lazy, r.Bytes, room)
+	if drift := max(machine.Shmem-g.shmem, g.shmem-machine.Shmem); float64(drift) > unseenShare*float64(max(room, smallestReserve)) {
+		if g.call(Recorder.MeasureShared) {
+			g.shmem = machine.Shmem
+		}
+	}
+}
+
+func (g *Guard) call(method func(Recorder)) (queued bool) {
+	select {
+	case g.Calls <- method:
+		return true
+	default:
+		return false
+	}
+}
+
+func (g *Guard) note(action record.Action) {
+	g.call(func(recorder Recorder) { recorder.Note(action) })
+}

@@ -1,0 +1,124 @@
+package guard
+
+import (
+	"slices"
+	"time"
+
+	"whymem/internal/limit"
+	"whymem/internal/units"
+)
+
+// Shares are of the job's capacity: what it has, and what it may still take. Being late costs little, since the job
+// would have died anyway, and being early ends a job that would have lived. So the margins are thin.
+const (
+	// Relief begins with this share left.
+	reliefShare = 0.25
+	// Relief gets this many seconds to show its effect before growth alone stops the job; a full collection of a
+	// large program takes about half that.
+	reliefPatience = 0.5
+
+	// The reserve is never used up: the kernel needs some page cache to run anything at all. The job gets its signal
+	// at the reserve, and is killed at half of it.
+	reserveShare, reserveShareOfLimit = 0.02, 0.01
+	smallestReserve, largestReserve   = 4 * units.MiB, 1 * units.GiB
+	// A burst moves both lines forward by what it adds in these seconds, up to these shares. A busy machine can keep
+	// us waiting for a tenth of a second.
+	signalLead, signalLeadShare = 0.5, 0.06
+	killLead, killLeadShare     = 0.1, 0.04
+
+	// Mapped pages that stay for this many seconds are ones that shedding cannot drop.
+	sheddingTime = 0.5
+	// A job that made less than this share of the last rise is not its cause. It allows for 128 ranks on a node.
+	blameShare = 1.0 / 200
+
+	// The next reading comes before half the room could go at this pace, or at twice the present one.
+	plausibleRate             = 4 * units.GiB
+	shortestWait, longestWait = 2 * time.Millisecond, 250 * time.Millisecond
+)
+
+// reading is the state of one limit, as its enforcer counts.
+type reading struct {
+	limit.Limit
+	used int64
+	// own is the part of used that is the job's, without mapped files; mapped is everybody's mapped files.
+	own, mapped int64
+	// imported is how much the job grew while it imported libraries, which says nothing of what is to come.
+	imported int64
+}
+
+// stage is how near a limit is.
+type stage int
+
+const (
+	far stage = iota
+	needsRelief
+	needsSignal
+	needsKill
+)
+
+// assessment is what one reading calls for.
+type assessment struct {
+	stage stage
+	room  int64
+	rate  float64
+	wait  time.Duration
+}
+
+// policy decides from the readings of one limit. It reads nothing itself.
+type policy struct {
+	// A rise that has lasted for trusted seconds gets the signal grace seconds before it would meet the limit.
+	grace, trusted float64
+
+	growth    history
+	mapped    []point
+	lastFar   reading
+	nearSince float64
+}
+
+func (p *policy) assess(now float64, r reading) assessment {
+	p.growth.add(now, r.used-r.mapped-r.imported)
+	room := r.Bytes - (r.used - r.mapped + p.lastingMapped(now, r.mapped))
+	left, capacity, burst := float64(room), float64(r.own+max(room, 0)), p.growth.burstRate()
+	reserve := min(max(reserveShare*capacity, reserveShareOfLimit*float64(r.Bytes), smallestReserve), largestReserve)
+	killLine := reserve/2 + min(burst*killLead, killLeadShare*capacity)
+	signalLine := reserve + min(burst*signalLead, signalLeadShare*capacity)
+
+	a := assessment{room: room, rate: burst}
+	a.wait = min(max(time.Duration(left/2/max(plausibleRate, 2*burst)*float64(time.Second)), shortestWait), longestWait)
+	// Relief looks twice as far ahead and trusts a rise sooner, so that it comes first.
+	if left >= max(signalLine, reliefShare*capacity) && left >= signalLine+2*p.growth.expect(p.grace, p.trusted/4).bytes {
+		p.lastFar, p.nearSince = r, now
+		return a
+	}
+	ahead := p.growth.expect(p.grace, p.trusted)
+	if ahead.rate > 0 {
+		a.rate = ahead.rate
+	}
+	switch {
+	case p.isBystander(r):
+		a.stage, a.wait = needsRelief, longestWait
+	case left < killLine:
+		a.stage = needsKill
+	case left < signalLine || (left < signalLine+ahead.bytes && now-p.nearSince >= reliefPatience):
+		a.stage = needsSignal
+	default:
+		a.stage = needsRelief
+	}
+	return a
+}
+
+// lastingMapped is the least that mapped files took lately.
+func (p *policy) lastingMapped(now float64, mapped int64) int64 {
+	for len(p.mapped) > 1 && now-p.mapped[1].at >= sheddingTime {
+		p.mapped = p.mapped[1:]
+	}
+	p.mapped = append(p.mapped, point{now, mapped})
+	return slices.MinFunc(p.mapped, func(a, b point) int { return int(a.bytes - b.bytes) }).bytes
+}
+
+// isBystander reports whether others have taken the room, and hold more than the job: the kernel would then kill one
+// of them, and to stop the job would help nobody.
+func (p *policy) isBystander(r reading) bool {
+	rise := (r.used - r.mapped) - (p.lastFar.used - p.lastFar.mapped)
+	return r.own < (r.used-r.mapped)/2 && float64(r.own-p.lastFar.own) < blameShare*float64(rise)
+}
