@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // MiB is the unit that tests think in.
@@ -61,4 +63,21 @@ func LineOf(t testing.TB, path, text string) int {
 	}
 	before, _, _ := strings.Cut(string(source), text)
 	return strings.Count(before, "\n") + 1
+}
+
+// DiskDir is a temporary folder that is not in memory, for files whose pages the kernel can drop.
+func DiskDir(t testing.TB) string {
+	t.Helper()
+	for _, parent := range []string{os.TempDir(), "/var/tmp"} {
+		var system unix.Statfs_t
+		if unix.Statfs(parent, &system) != nil || system.Type == unix.TMPFS_MAGIC {
+			continue
+		}
+		if folder, err := os.MkdirTemp(parent, "whymem-test-"); err == nil {
+			t.Cleanup(func() { _ = os.RemoveAll(folder) })
+			return folder
+		}
+	}
+	t.Skip("neither the temporary folder nor /var/tmp is on a disk")
+	return ""
 }
