@@ -1,0 +1,77 @@
+package trial
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+const (
+	// Winners are equally good if what they remove differs by less than this share of the problem.
+	sameCut = 0.1
+	// Times within this factor are the same: runs of one job differ by as much.
+	sameTime = 1.1
+	// A winner that takes this many times as long as another is not worth a somewhat lower peak.
+	costlyTime = 1.25
+)
+
+func compareAll(trials []Trial) []comparison {
+	all := []comparison{{Trial: trials[0], outcome: Untreated, timeRatio: 1}}
+	for _, treated := range trials[1:] {
+		all = append(all, compare(trials[0], treated))
+	}
+	return all
+}
+
+func only(all []comparison, keep func(comparison) bool) []comparison {
+	return slices.DeleteFunc(slices.Clone(all), func(c comparison) bool { return !keep(c) })
+}
+
+// bestRemedy is the remedy or combination to recommend.
+func bestRemedy(all []comparison) (comparison, bool) {
+	return best(only(all, func(c comparison) bool { return c.Variant == "" }), Works, Partial)
+}
+
+// bestVariant counts one that is merely lower too, since the variants of a healthy job can be no more than that.
+func bestVariant(all []comparison) (comparison, bool) {
+	return best(only(all, func(c comparison) bool { return c.Variant != "" }), Works, Partial, Lower)
+}
+
+// best takes the first of the outcomes that any trial has. Of those that are about as low as the lowest and about as
+// fast as the fastest, it chooses the simplest, and then the one that is best known.
+func best(all []comparison, outcomes ...Outcome) (comparison, bool) {
+	for _, outcome := range outcomes {
+		field := only(all, func(c comparison) bool { return c.outcome == outcome })
+		if len(field) == 0 {
+			continue
+		}
+		if outcome == Works {
+			field = fastest(field, costlyTime)
+		}
+		return slices.MinFunc(fastest(lowest(field), sameTime), func(a, b comparison) int {
+			return cmp.Or(cmp.Compare(len(a.Remedies), len(b.Remedies)), cmp.Compare(len(b.Runs), len(a.Runs)))
+		}), true
+	}
+	return comparison{}, false
+}
+
+func lowest(field []comparison) []comparison {
+	leader := slices.MinFunc(field, func(a, b comparison) int {
+		return cmp.Or(cmp.Compare(b.cut, a.cut), cmp.Compare(a.figure(peak).median(), b.figure(peak).median()))
+	})
+	return only(field, func(c comparison) bool {
+		isClose := c.outcome != Lower && leader.cut-c.cut <= sameCut
+		return isClose || !isBelow(leader.figure(peak), c.figure(peak), false) && !isBelow(leader.figure(summedRSS), c.figure(summedRSS), false)
+	})
+}
+
+// fastest keeps those whose time is unknown.
+func fastest(field []comparison, factor float64) []comparison {
+	least := math.Inf(1)
+	for _, c := range field {
+		if c.timeRatio > 0 {
+			least = min(least, c.timeRatio)
+		}
+	}
+	return only(field, func(c comparison) bool { return c.timeRatio <= factor*least })
+}

@@ -1,0 +1,185 @@
+package text
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/scrub"
+	"whymem/internal/trial"
+	"whymem/internal/units"
+)
+
+const shownRemaining = 3
+
+var (
+	answerColors = map[trial.Answer]string{
+		trial.UseRemedy: green, trial.UseVariant: green, trial.Healthy: green, trial.NothingWorks: red,
+		trial.JobFailed: red, trial.Inconclusive: yellow, trial.Interrupted: yellow,
+	}
+	outcomeWords = map[trial.Outcome]string{
+		trial.Works: "works", trial.Partial: "helps in part", trial.Lower: "lower", trial.Same: "no clear difference",
+		trial.Unproven: "unproven", trial.Worse: "worse",
+	}
+)
+
+// Trials is the answer, the table that proves it, what is left to do in the code, and last the line to paste.
+func Trials(result trial.Result, style Style) string {
+	p := page{Style: style}
+	p.styled(answerColors[result.Answer], "whymem: %s", result.Headline)
+	if len(result.Trials) == 0 {
+		return p.String()
+	}
+	p.blank()
+	p.WriteString(Table(trialRows(result)))
+	p.failures(result.Trials)
+	p.remaining(result)
+	p.blank()
+	for _, missing := range result.Unavailable {
+		p.line("not tried: %s: %s", missing.ID, missing.Reason)
+	}
+	p.remarks(result.Notes, nil)
+	p.styled(dim, "next: %s", afterTrials(result))
+	p.prescription(result)
+	return p.String()
+}
+
+func trialRows(result trial.Result) [][]string {
+	rows := [][]string{{"", "runs", "peak", "range", "summed RSS", "growth", "time", ""}}
+	hasRange := false
+	for _, row := range result.Trials {
+		var peaks []int64
+		for _, run := range row.Runs {
+			peaks = append(peaks, run.PeakBytes)
+		}
+		var spread string
+		if len(peaks) > 1 {
+			spread, hasRange = sizeRange(slices.Min(peaks), slices.Max(peaks)), true
+		}
+		rows = append(rows, []string{
+			row.Name, fmt.Sprint(len(row.Runs)), units.Bytes(row.PeakBytes), spread, units.Bytes(row.PeakRSSBytes),
+			units.Bytes(row.GrowthBytes), timeCell(row), outcomeCell(row),
+		})
+	}
+	if !result.HasMappedFiles() {
+		rows = withoutColumn(rows, "summed RSS")
+	}
+	if !hasRange {
+		rows = withoutColumn(rows, "range")
+	}
+	return rows
+}
+
+func withoutColumn(rows [][]string, title string) [][]string {
+	at := slices.Index(rows[0], title)
+	for i := range rows {
+		rows[i] = slices.Delete(rows[i], at, at+1)
+	}
+	return rows
+}
+
+// sizeRange names a unit that both ends share only once: "490-957 MiB".
+func sizeRange(least, most int64) string {
+	from, to := units.Bytes(least), units.Bytes(most)
+	if number, unit, _ := strings.Cut(from, " "); strings.HasSuffix(to, " "+unit) {
+		from = number
+	}
+	return from + "-" + to
+}
+
+func timeCell(row trial.Row) string {
+	switch {
+	case row.Outcome == trial.Untreated:
+		return units.Duration(row.Seconds)
+	case row.TimeRatio == nil:
+		return "?"
+	default:
+		return fmt.Sprintf("%.2fx", *row.TimeRatio)
+	}
+}
+
+func outcomeCell(row trial.Row) string {
+	run, hasFailed := row.Failure()
+	switch {
+	case hasFailed && row.Outcome == trial.Fails:
+		return "fails: " + run.Failure
+	case hasFailed:
+		return run.Failure
+	case row.IsBest && row.Variant != nil:
+		return outcomeWords[row.Outcome] + "; the best variant"
+	case row.IsBest:
+		return outcomeWords[row.Outcome] + "; the best remedy"
+	default:
+		return outcomeWords[row.Outcome]
+	}
+}
+
+// failures shows the end of each failed trial's output. Where several end alike, as when the job cannot be repeated,
+// once is enough.
+func (p *page) failures(rows []trial.Row) {
+	var shown []string
+	for _, row := range rows {
+		run, _ := row.Failure()
+		if run.End != trial.Failed || len(run.Tail) == 0 || slices.Equal(run.Tail, shown) {
+			continue
+		}
+		p.blank()
+		p.styled(bold, "%s failed; the end of %s:", row.Name, run.Log)
+		for _, line := range run.Tail {
+			p.line("   %s", line)
+		}
+		shown = run.Tail
+	}
+}
+
+// remaining shows where the code must change, without the remedies that have just been tried.
+func (p *page) remaining(result trial.Result) {
+	if len(result.Remaining) == 0 {
+		return
+	}
+	p.blank()
+	if result.Answer != trial.NothingWorks {
+		p.line("this is left:")
+	}
+	for i, finding := range first(result.Remaining, shownRemaining) {
+		var advice []diagnose.Remedy
+		for _, remedy := range finding.Remedies {
+			if remedy.ID == nil {
+				remedy.Text = strings.TrimPrefix(remedy.Text, "or ")
+				advice = append(advice, remedy)
+			}
+		}
+		finding.Remedies = advice
+		p.finding(i+1, finding, details[1])
+	}
+}
+
+// afterTrials is the command that tells more: a diff with the best trial, or else the untreated job's report.
+func afterTrials(result trial.Result) string {
+	untreated := result.Trials[0].Runs[0].Recording
+	if at := slices.IndexFunc(result.Trials, func(row trial.Row) bool { return row.IsBest }); at >= 0 {
+		return scrub.ShellLine([]string{"whymem", "diff", untreated, result.Trials[at].Runs[0].Recording})
+	}
+	return scrub.ShellLine([]string{"whymem", "report", "--full", untreated})
+}
+
+func (p *page) prescription(result trial.Result) {
+	for _, equivalent := range result.WithoutWhymem {
+		p.blank()
+		p.line("%s without whymem:", equivalent.ID)
+		for _, line := range equivalent.Lines {
+			p.line("   %s", line)
+		}
+	}
+	if result.Line == "" {
+		return
+	}
+	p.blank()
+	if strings.Contains(result.Line, scrub.Mask) {
+		p.line("run it so, with your secrets in place of %s:", scrub.Mask)
+	} else {
+		p.line("run it so:")
+	}
+	p.styled(bold, "   %s", result.Line)
+}
