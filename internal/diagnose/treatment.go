@@ -58,8 +58,10 @@ func (a *analysis) describeStop(stop *record.Action) string {
 		return fmt.Sprintf("%s, and was killed when its grace of %s was over", sent, units.Duration(kill.Time-stop.Time))
 	case a.End == nil:
 		return sent + "; the recording stops before its end"
+	case a.End.Signal == stop.Signal:
+		return sent + ", which ended the command; a handler could save a checkpoint"
 	case a.End.Signal != 0:
-		return sent + ", and was ended by " + unix.SignalName(syscall.Signal(a.End.Signal)) + "; a handler for it could save a checkpoint"
+		return sent + ", and was then ended by " + unix.SignalName(syscall.Signal(a.End.Signal))
 	default:
 		return fmt.Sprintf("%s, and exited with status %d after %s", sent, a.End.Code, units.Duration(a.End.Time-stop.Time))
 	}

@@ -100,6 +100,9 @@ type outlook struct{ bytes, rate float64 }
 
 // expect takes a rise at its word for the whole grace once it has lasted for trusted seconds.
 func (h *history) expect(grace, trusted float64) (worst outlook) {
+	if len(h.recent) < 2 || h.latest().bytes <= h.recent[len(h.recent)-2].bytes {
+		return outlook{}
+	}
 	consider := func(window, horizon float64) {
 		if rate := h.steadyRate(window); rate*horizon > worst.bytes {
 			worst = outlook{rate * horizon, rate}

@@ -69,10 +69,10 @@ type policy struct {
 	// A rise that has lasted for trusted seconds gets the signal grace seconds before it would meet the limit.
 	grace, trusted float64
 
-	growth    history
-	mapped    []point
-	lastFar   reading
-	nearSince float64
+	growth               history
+	mapped               []point
+	lastFar              reading
+	nearSince, nearUntil float64
 }
 
 func (p *policy) assess(now float64, r reading) assessment {
@@ -86,7 +86,10 @@ func (p *policy) assess(now float64, r reading) assessment {
 	a := assessment{room: room, rate: burst}
 	a.wait = min(max(time.Duration(left/2/max(plausibleRate, 2*burst)*float64(time.Second)), shortestWait), longestWait)
 	// Relief looks twice as far ahead and trusts a rise sooner, so that it comes first.
-	if left >= max(signalLine, reliefShare*capacity) && left >= signalLine+2*p.growth.expect(p.grace, p.trusted/4).bytes {
+	if early := p.growth.expect(p.grace, p.trusted/4).bytes; early > 0 && left < signalLine+2*early {
+		p.nearUntil = now + p.grace // a rise in steps shows only at each new peak
+	}
+	if left >= max(signalLine, reliefShare*capacity) && now > p.nearUntil {
 		p.lastFar, p.nearSince = r, now
 		return a
 	}
@@ -99,7 +102,7 @@ func (p *policy) assess(now float64, r reading) assessment {
 		a.stage, a.wait = needsRelief, longestWait
 	case left < killLine:
 		a.stage = needsKill
-	case left < signalLine || (left < signalLine+ahead.bytes && now-p.nearSince >= reliefPatience):
+	case left < signalLine || (left < killLine+reserve/2+ahead.bytes && now-p.nearSince >= reliefPatience):
 		a.stage = needsSignal
 	default:
 		a.stage = needsRelief
