@@ -25,6 +25,7 @@ type Line struct {
 	Tick    *Tick    `json:"tick,omitempty"`
 	Blame   *Blame   `json:"blame,omitempty"`
 	Census  *Census  `json:"census,omitempty"`
+	GPU     *GPULine `json:"gpu,omitempty"`
 	Action  *Action  `json:"action,omitempty"`
 	End     *End     `json:"end,omitempty"`
 }

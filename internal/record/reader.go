@@ -34,6 +34,7 @@ type Recording struct {
 	Samples   []Sample
 	Blames    []Blame
 	Censuses  []Census
+	GPU       GPU
 	Actions   []Action
 	LastTick  Tick
 	End       *End
@@ -194,6 +195,8 @@ func (r *Recording) Add(line Line) {
 		r.Blames = append(r.Blames, *line.Blame)
 	case line.Census != nil:
 		r.Censuses = append(r.Censuses, *line.Census)
+	case line.GPU != nil:
+		r.GPU.add(*line.GPU)
 	case line.Action != nil:
 		r.Actions = append(r.Actions, *line.Action)
 	case line.End != nil:
