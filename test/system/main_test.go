@@ -66,17 +66,15 @@ func wantText(t *testing.T, text string, parts ...string) {
 func wantFinished(t *testing.T, result harness.Result, report *diagnose.Report, stdout string) {
 	t.Helper()
 	if result.Code != 0 || result.Stdout != stdout || report.Job.End != diagnose.Exited {
-		t.Errorf("the job's end is %s, with status %d and %q; want it to finish with %q\n%s",
-			report.Job.End, result.Code, result.Stdout, stdout, result.Stderr)
+		t.Errorf("the job's end is %s; want it to finish with %q", report.Job.End, stdout)
 	}
 }
 
 // wantStopped checks that whymem ended the job, and asked it for a checkpoint first.
 func wantStopped(t *testing.T, result harness.Result, report *diagnose.Report) {
 	t.Helper()
-	if result.Code == 0 || !strings.Contains(result.Stdout, "checkpoint") || report.Job.End != "stopped-at-limit" {
-		t.Errorf("the job's end is %s, with status %d and %q; want it stopped after a checkpoint\n%s",
-			report.Job.End, result.Code, result.Stdout, result.Stderr)
+	if result.Code == 0 || !strings.Contains(result.Stdout, "checkpoint") || report.Job.End != diagnose.StoppedAtLimit {
+		t.Errorf("the job's end is %s; want it stopped after a checkpoint", report.Job.End)
 	}
 }
 

@@ -20,7 +20,7 @@ const slurmKilled = "exceeded memory limit"
 func wantKilledBySlurm(t *testing.T, result harness.Result) {
 	t.Helper()
 	if result.Code == 0 || result.Stdout != "" || !strings.Contains(result.Stderr, slurmKilled) {
-		t.Fatalf("Slurm did not kill the job: %+v", result)
+		t.Fatal("Slurm did not kill the job")
 	}
 }
 
@@ -29,7 +29,7 @@ func srun(t *testing.T, node *rig.Slurm, arguments string) harness.Result {
 	t.Helper()
 	result := node.Run("srun " + arguments)
 	if strings.Contains(result.Stderr, slurmKilled) {
-		t.Fatalf("Slurm killed the job:\n%s", result.Stderr)
+		t.Fatal("Slurm killed the job")
 	}
 	return result
 }
@@ -70,6 +70,16 @@ func TestSlurmAndAMappedFile(t *testing.T) {
 		wantProblemAt(t, report, limit.Slurm)
 		wantText(t, report.Headline, "killed", "the 200 MiB Slurm limit")
 		wantText(t, strings.Join(harness.Finding(t, report, "file-cache").Holders, " "), "data.bin")
+	})
+
+	t.Run("limit auto stops a reader whose pages cannot be shed", func(t *testing.T) {
+		t.Parallel()
+		node := rig.NewSlurm(t, reader, data)
+		result := srun(t, node, "--mem=200 whymem run -o job.wm --no-probe --limit auto -- read_mapped data.bin 1 60")
+		report := reportOn(t, node, "job.wm")
+		wantStopped(t, result, report)
+		wantProblemAt(t, report, limit.Slurm)
+		wantPeak(t, report, 100, 200)
 	})
 
 	t.Run("NoShared counts none of it against limit auto", func(t *testing.T) {

@@ -45,7 +45,7 @@ func Boot(t testing.TB, cgroupVersion int, files ...string) *Guest {
 		t.Skip("the guest runs this machine's binaries, and is an amd64")
 	}
 	qemu, mke2fs := tool(t, "qemu-system-x86_64", "qemu-system-x86"), tool(t, "mke2fs", "e2fsprogs")
-	root, folder := prepare(t, "guest"), diskFolder(t)
+	root, folder := prepare(t, "guest"), harness.DiskDir(t)
 	tree, disk := filepath.Join(folder, "tree"), filepath.Join(folder, "disk")
 	run(t, "cp", "-a", root, tree)
 	furnish(t, filepath.Join(tree, "work"), files)

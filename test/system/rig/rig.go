@@ -13,8 +13,6 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"whymem/test/harness"
 )
 
@@ -45,23 +43,6 @@ func tool(t testing.TB, name, debianPackage string) string {
 		}
 	}
 	t.Skipf("no %s here; Debian has it in %s", name, debianPackage)
-	return ""
-}
-
-// diskFolder is like t.TempDir, but never on tmpfs, whose files are shared memory and not page cache.
-func diskFolder(t testing.TB) string {
-	t.Helper()
-	for _, parent := range []string{os.TempDir(), "/var/tmp"} {
-		var system unix.Statfs_t
-		if err := unix.Statfs(parent, &system); err != nil || system.Type == unix.TMPFS_MAGIC {
-			continue
-		}
-		folder, err := os.MkdirTemp(parent, "whymem-rig-")
-		must(t, err)
-		t.Cleanup(func() { _ = os.RemoveAll(folder) })
-		return folder
-	}
-	t.Skip("neither the temporary folder nor /var/tmp is on a disk; set TMPDIR to a folder that is")
 	return ""
 }
 

@@ -41,7 +41,7 @@ func NewSlurm(t testing.TB, files ...string) *Slurm {
 	if output, err := isolated("mount", "--make-rprivate", "/").CombinedOutput(); err != nil {
 		t.Skipf("the Slurm rig needs namespaces and mounts of its own, which this machine refuses: %v %s", err, output)
 	}
-	s := &Slurm{t: t, root: prepare(t, "slurm"), Folder: diskFolder(t)}
+	s := &Slurm{t: t, root: prepare(t, "slurm"), Folder: harness.DiskDir(t)}
 	furnish(t, s.Folder, files)
 	return s
 }
@@ -54,6 +54,11 @@ func (s *Slurm) Run(script string) harness.Result {
 	if result.Code == exitNodeDown {
 		s.t.Fatalf("the Slurm node did not come up:\n%s", result.Stderr)
 	}
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			s.t.Logf("%s: status %d\n%s%s", script, result.Code, result.Stdout, result.Stderr)
+		}
+	})
 	return result
 }
 

@@ -10,7 +10,9 @@ mount --bind "$root" "$root"
 mount -o remount,bind,ro "$root"
 cd "$root"
 mount --bind "$work" work
-mount -t proc -o ro proc proc
+mount -t proc proc proc
+mount --bind proc/sys proc/sys
+mount -o remount,bind,ro proc/sys
 mount -t sysfs -o ro sysfs sys
 for folder in dev etc run tmp var/tmp; do mount -t tmpfs -o mode=1777 tmpfs $folder; done
 mkdir dev/shm etc/slurm run/state run/spool

@@ -1,16 +1,8 @@
 // grow MIB MIB_PER_SECOND SECONDS [FILE]: takes memory from the heap, or by writing FILE, then holds it for SECONDS.
-// SIGTERM asks it for a checkpoint.
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 
-#include "pace.h"
-
-static void checkpoint(int signal) {
-    (void)signal;
-    static const char said[] = "checkpoint\n";
-    _exit(write(STDOUT_FILENO, said, sizeof said - 1) < 0);
-}
+#include "job.h"
 
 int main(int count, char **arguments) {
     if (count < 4) return 2;

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "pace.h"
+#include "job.h"
 
 #define PAGE 4096
 // Slurm looks once a second, and has to see the job at its largest.
@@ -22,6 +22,7 @@ static void add_up(const char *data, long size, long rate) {
 
 int main(int count, char **arguments) {
     if (count != 4) return 2;
+    signal(SIGTERM, checkpoint);
     int file = open(arguments[1], O_RDONLY);
     if (file < 0) fail(arguments[1]);
     long size = lseek(file, 0, SEEK_END);
