@@ -140,8 +140,25 @@ def cases() -> Path:
     return ensure("cases-pip", fallback, lambda folder: create_venv(folder, fallback))
 
 
+def nvml() -> Path:
+    """Return a folder with NVIDIA's nvml.h, whose licence keeps it out of the repository."""
+    specs, wheels = read_pins("nvml-conda.txt"), read_pins("nvml-pip.txt")
+
+    def create(folder: Path) -> None:
+        if conda_client():
+            conda_create(folder, specs)
+        else:
+            create_venv(folder, wheels)
+        header = next(folder.rglob("nvml.h"), None)
+        if not header:
+            raise SetupError(f"no nvml.h in {folder}")
+        shutil.copy(header, folder)
+
+    return ensure("nvml", specs + wheels, create, "nvml.h")
+
+
 def main() -> int:
-    environments = {"tools": tools, "cases": cases}
+    environments = {"tools": tools, "cases": cases, "nvml": nvml}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=environments)
     name = parser.parse_args().name
