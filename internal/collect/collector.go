@@ -12,6 +12,7 @@ import (
 	"whymem/internal/limit"
 	"whymem/internal/procfs"
 	"whymem/internal/record"
+	"whymem/internal/remedy"
 	"whymem/internal/table"
 )
 
@@ -40,6 +41,8 @@ type Options struct {
 	IsHelper func(pid int) bool
 	// MaxPause bounds each heap census; 0 means none.
 	MaxPause time.Duration
+	// Remedies are those that the job runs under.
+	Remedies remedy.Set
 }
 
 // Collector records one job. It is not safe for concurrent use, and measures its own cost by the clock of the
