@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -77,8 +78,9 @@ type policy struct {
 
 func (p *policy) assess(now float64, r reading) assessment {
 	p.growth.add(now, r.used-r.mapped-r.imported)
-	room := r.Bytes - (r.used - r.mapped + p.lastingMapped(now, r.mapped))
-	left, capacity, burst := float64(room), float64(r.own+max(room, 0)), p.growth.burstRate()
+	mapped, mappedRate := p.lastingMapped(now, r.mapped)
+	room := r.Bytes - (r.used - r.mapped + mapped)
+	left, capacity, burst := float64(room), float64(r.own+max(room, 0)), p.growth.burstRate()+mappedRate
 	reserve := min(max(reserveShare*capacity, reserveShareOfLimit*float64(r.Bytes), smallestReserve), largestReserve)
 	killLine := reserve/2 + min(burst*killLead, killLeadShare*capacity)
 	signalLine := reserve + min(burst*signalLead, signalLeadShare*capacity)
@@ -110,13 +112,22 @@ func (p *policy) assess(now float64, r reading) assessment {
 	return a
 }
 
-// lastingMapped is the least that mapped files took lately.
-func (p *policy) lastingMapped(now float64, mapped int64) int64 {
-	for len(p.mapped) > 1 && now-p.mapped[1].at >= sheddingTime {
+// lastingMapped is how much of the mapped files shedding will not drop, and how fast that rises. It is the least that
+// they took lately, brought up to date by the rise of that least.
+func (p *policy) lastingMapped(now float64, mapped int64) (bytes int64, rate float64) {
+	for len(p.mapped) > 1 && now-p.mapped[1].at >= 2*sheddingTime {
 		p.mapped = p.mapped[1:]
 	}
 	p.mapped = append(p.mapped, point{now, mapped})
-	return slices.MinFunc(p.mapped, func(a, b point) int { return int(a.bytes - b.bytes) }).bytes
+	lowest := func(points []point) point {
+		return slices.MinFunc(points, func(a, b point) int { return cmp.Compare(a.bytes, b.bytes) })
+	}
+	recent := max(slices.IndexFunc(p.mapped, func(reading point) bool { return now-reading.at < sheddingTime })-1, 0)
+	lately, earlier := lowest(p.mapped[recent:]), lowest(p.mapped)
+	if lately.at > earlier.at {
+		rate = float64(lately.bytes-earlier.bytes) / max(lately.at-earlier.at, longestWait.Seconds())
+	}
+	return min(lately.bytes+int64(rate*(now-lately.at)), mapped), rate
 }
 
 // isBystander reports whether others have taken the room, and hold more than the job: the kernel would then kill one

@@ -103,9 +103,10 @@ func TestALeakGetsItsGraceAndIsKilledBelowTheLimit(t *testing.T) {
 
 func TestWhoeverCannotBeSparedIsStopped(t *testing.T) {
 	for name, job := range map[string]course{
-		"one of 64 ranks that all leak":    func(t float64) (float64, float64, float64) { return t * mib, 63 * t * mib, 0 },
-		"the largest, while another leaks": func(t float64) (float64, float64, float64) { return 6 * gib, t * 50 * mib, 0 },
-		"mapped pages that stay":           func(t float64) (float64, float64, float64) { return gib, 0, t * 50 * mib },
+		"one of 64 ranks that all leak":        func(t float64) (float64, float64, float64) { return t * mib, 63 * t * mib, 0 },
+		"the largest, while another leaks":     func(t float64) (float64, float64, float64) { return 6 * gib, t * 50 * mib, 0 },
+		"mapped pages that stay":               func(t float64) (float64, float64, float64) { return gib, 0, t * 50 * mib },
+		"mapped pages that come fast and stay": func(t float64) (float64, float64, float64) { return gib, 0, t * 2 * gib },
 	} {
 		first, _ := follow(byDefault, job, 2000)
 		if own, others, mapped := job(first[needsKill]); !(own+others+mapped < size) {
