@@ -47,16 +47,18 @@ func TestEndings(t *testing.T) {
 		cause     string // "" for a healthy job
 		says      string
 	}{
-		"a leak into the cgroup's limit": {ending(job(10, leak, container), 0, syscall.SIGKILL, 1), OOMKilled, "python-retained", "the kernel killed the job"},
-		"the same under a shell":         {ending(job(10, leak, container), 137, 0, 1), Exited, "python-retained", "the kernel killed the job"},
-		"the same on Linux 3.10":         {ending(job(10, leak, container), 0, syscall.SIGKILL, 0), Signaled, "python-retained", "killed at the 1 GiB cgroup limit"},
-		"whymem killed with it":          {job(10, leak, container), Unknown, "python-retained", "most likely killed"},
-		"a blow-up after hours":          {ending(job(10000, lateBlowUp, container), 0, syscall.SIGKILL, 1), OOMKilled, "", ""},
-		"too large from the start":       {ending(job(10, level(1000), container), 0, syscall.SIGKILL, 1), OOMKilled, "over-capacity", "the kernel killed the job"},
-		"killed within a moment":         {ending(job(0.15, level(300), container), 0, syscall.SIGKILL, 1), OOMKilled, "over-capacity", "the kernel killed the job"},
-		"killed by hand":                 {ending(job(10, level(300), container), 0, syscall.SIGKILL, 0), Signaled, "", "far from any limit"},
-		"someone else's OOM kill":        {ending(job(10, level(300), container), 0, 0, 1), Exited, "", "healthy"},
-		"cut off far from the limit":     {job(10, level(300), container), Unknown, "", "far from any limit"},
+		"a leak into the cgroup's limit":  {ending(job(10, leak, container), 0, syscall.SIGKILL, 1), OOMKilled, "python-retained", "the kernel killed the job"},
+		"the same under a shell":          {ending(job(10, leak, container), 137, 0, 1), Exited, "python-retained", "the kernel killed the job"},
+		"the same on Linux 3.10":          {ending(job(10, leak, container), 0, syscall.SIGKILL, 0), Signaled, "python-retained", "killed at the 1 GiB cgroup limit"},
+		"whymem killed with it":           {job(10, leak, container), Unknown, "python-retained", "most likely killed"},
+		"a blow-up after hours":           {ending(job(10000, lateBlowUp, container), 0, syscall.SIGKILL, 1), OOMKilled, "", ""},
+		"a leak that stalls at the limit": {ending(job(22, func(t float64) float64 { return min(leak(t), 1015) }, container), 0, syscall.SIGKILL, 1), OOMKilled, "python-retained", "had been growing"},
+		"a load, and long after a kill":   {ending(job(200, func(t float64) float64 { return min(leak(t), 1015) }, container), 0, syscall.SIGKILL, 1), OOMKilled, "over-capacity", "the kernel killed the job"},
+		"too large from the start":        {ending(job(10, level(1000), container), 0, syscall.SIGKILL, 1), OOMKilled, "over-capacity", "the kernel killed the job"},
+		"killed within a moment":          {ending(job(0.15, level(300), container), 0, syscall.SIGKILL, 1), OOMKilled, "over-capacity", "the kernel killed the job"},
+		"killed by hand":                  {ending(job(10, level(300), container), 0, syscall.SIGKILL, 0), Signaled, "", "far from any limit"},
+		"someone else's OOM kill":         {ending(job(10, level(300), container), 0, 0, 1), Exited, "", "healthy"},
+		"cut off far from the limit":      {job(10, level(300), container), Unknown, "", "far from any limit"},
 	} {
 		report := Diagnose(c.recording, Liveness{})
 		said := report.Headline + "\n" + strings.Join(report.Notes, "\n")

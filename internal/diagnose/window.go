@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"whymem/internal/ledger"
+	"whymem/internal/limit"
 	"whymem/internal/trend"
 )
 
@@ -28,7 +29,26 @@ func startupEnd(l *ledger.Ledger) int {
 // into slack, and must not pass for growth.
 func (a *analysis) teardownStart() int {
 	inUse := a.Sum(a.Select(ledger.Live, ledger.Imported))
-	return a.first + trend.BeforeTeardown(a.clock[a.first:], inUse[a.first:], smallestJudgedSite)
+	return min(a.first+trend.BeforeTeardown(a.clock[a.first:], inUse[a.first:], smallestJudgedSite), a.stallStart())
+}
+
+// stallStart returns the sample at which a job that the kernel killed had met its limit, or else the last. The kernel
+// first evicts the job's own code, and the job then crawls, which is not its growth having stopped.
+func (a *analysis) stallStart() int {
+	// A job that stood for longer than this many times its rise was level, and a level within this share is a stall.
+	const longestStall, stallShare = 2, 0.02
+	met, last := a.death.limit, max(len(a.Times)-1, 0)
+	if met == nil || met.Counts != limit.Unreclaimable || met.Kind == limit.Given || len(a.Times) == 0 {
+		return last
+	}
+	usage := a.usage(*met)
+	full := (1 - stallShare) * usage[a.first:].Peak()
+	at := a.first + slices.IndexFunc(usage[a.first:], func(bytes float64) bool { return bytes >= full })
+	rise, isAtLimit := a.Times[at]-a.Times[a.first], headroomOf(a.Ledger, *met, usage, at) <= nearLimitShare*float64(met.Bytes)
+	if isAtLimit && rise >= shortestJudged && a.Times[last]-a.Times[at] <= longestStall*rise {
+		return at
+	}
+	return last
 }
 
 func jobClock(l *ledger.Ledger) []float64 {
