@@ -13,8 +13,12 @@ import (
 	"whymem/internal/launch"
 )
 
-// tick is how often a waiting caller hears of the time.
-const tick = time.Second
+const (
+	// tick is how often a waiting caller hears of the time.
+	tick = time.Second
+	// A signal to the whole group may end the job this long before we hear of it, and that is no failure of the job's.
+	signalLag = 100 * time.Millisecond
+)
 
 // Runner runs commands in our own process group, so that Ctrl-Z and a kill of the group reach them.
 type Runner struct {
@@ -81,7 +85,10 @@ func (r *Runner) Run(command *exec.Cmd, log *os.File, waiting func(elapsed time.
 			return 0, r.tree.end(command.Process.Pid, r.signals)
 		case exit := <-exits:
 			err := r.tree.end(0, nil)
-			r.isInterrupted() // Ctrl-C reached the job too, and it may have been quicker
+			if exit.Status() != 0 {
+				time.Sleep(signalLag)
+			}
+			r.isInterrupted()
 			return exit.Status(), err
 		}
 	}

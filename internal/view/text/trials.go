@@ -37,7 +37,7 @@ func Trials(result trial.Result, style Style) string {
 	p.remaining(result)
 	p.blank()
 	for _, missing := range result.Unavailable {
-		p.line("not tried: %s: %s", missing.ID, missing.Reason)
+		p.line("not tried: %s", missing.Reason)
 	}
 	p.remarks(result.Notes, nil)
 	p.styled(dim, "next: %s", afterTrials(result))
@@ -82,6 +82,9 @@ func withoutColumn(rows [][]string, title string) [][]string {
 // sizeRange names a unit that both ends share only once: "490-957 MiB".
 func sizeRange(least, most int64) string {
 	from, to := units.Bytes(least), units.Bytes(most)
+	if from == to {
+		return to
+	}
 	if number, unit, _ := strings.Cut(from, " "); strings.HasSuffix(to, " "+unit) {
 		from = number
 	}
@@ -142,15 +145,13 @@ func (p *page) remaining(result trial.Result) {
 	if result.Answer != trial.NothingWorks {
 		p.line("this is left:")
 	}
+	wasTried := func(remedy diagnose.Remedy) bool {
+		return remedy.ID != nil && slices.ContainsFunc(result.Trials, func(row trial.Row) bool { return slices.Contains(row.Remedies, *remedy.ID) })
+	}
 	for i, finding := range first(result.Remaining, shownRemaining) {
-		var advice []diagnose.Remedy
-		for _, remedy := range finding.Remedies {
-			if remedy.ID == nil {
-				remedy.Text = strings.TrimPrefix(remedy.Text, "or ")
-				advice = append(advice, remedy)
-			}
+		if finding.Remedies = slices.DeleteFunc(slices.Clone(finding.Remedies), wasTried); len(finding.Remedies) > 0 {
+			finding.Remedies[0].Text = strings.TrimPrefix(finding.Remedies[0].Text, "or ")
 		}
-		finding.Remedies = advice
 		p.finding(i+1, finding, details[1])
 	}
 }

@@ -2,7 +2,9 @@ package text
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"whymem/internal/diagnose"
 	"whymem/internal/scrub"
@@ -17,6 +19,8 @@ const (
 	shownParts  = 5
 	// longestSource keeps a line of code from wrapping.
 	longestSource = 80
+	// longestCommand keeps the next commands from burying the verdict.
+	longestCommand = 100
 )
 
 // detail is how much of each finding is shown. A verdict uses the most that fits.
@@ -62,11 +66,32 @@ func (p *page) verdict(report *diagnose.Report, recording string, shown detail) 
 	p.marks(report)
 	p.remarks(first(report.Notes, shown.notes), first(report.Warnings, shown.notes))
 	p.blank()
-	next := "whymem report --full " + scrub.ShellLine([]string{recording})
-	if len(report.Findings) > 0 {
-		next = "whymem explain " + report.Findings[0].Cause + "    " + next
+	p.styled(dim, "next: %s", strings.Join(nextCommands(report, recording), "    "))
+}
+
+func nextCommands(report *diagnose.Report, recording string) []string {
+	full := "whymem report --full " + scrub.ShellLine([]string{recording})
+	switch {
+	case slices.ContainsFunc(report.Findings, hasRemedy):
+		return []string{"whymem fix -- " + pasteable(report.Job.Command), full}
+	case len(report.Findings) > 0:
+		return []string{"whymem explain " + report.Findings[0].Cause, full}
+	default:
+		return []string{full}
 	}
-	p.styled(dim, "next: %s", next)
+}
+
+func hasRemedy(finding diagnose.Finding) bool {
+	return slices.ContainsFunc(finding.Remedies, func(remedy diagnose.Remedy) bool { return remedy.ID != nil })
+}
+
+// pasteable gives a placeholder for a command that is long, or that would run with a mask in place of a secret.
+func pasteable(command []string) string {
+	line := scrub.ShellLine(command)
+	if line == "" || utf8.RuneCountInString(line) > longestCommand || strings.Contains(line, scrub.Mask) {
+		return "COMMAND"
+	}
+	return line
 }
 
 func (p *page) overview(report *diagnose.Report) {
@@ -134,7 +159,11 @@ func (p *page) labelled(label string, lines []string) {
 
 func remedyLines(remedies []diagnose.Remedy) (lines []string) {
 	for _, remedy := range remedies {
-		lines = append(lines, remedy.Text)
+		line := remedy.Text
+		if remedy.ID != nil && !strings.Contains(line, "--remedy") {
+			line += "  (--remedy " + *remedy.ID + ")"
+		}
+		lines = append(lines, line)
 	}
 	return lines
 }
