@@ -3,37 +3,47 @@ package cli
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"whymem/internal/diagnose"
+	"whymem/internal/remedy"
 	"whymem/internal/view/text"
 )
 
 func explainCommand() *cobra.Command {
-	var names []string
+	var names, ids []string
 	for _, cause := range diagnose.Causes {
 		names = append(names, cause.Name)
 	}
+	for _, known := range remedy.All {
+		ids = append(ids, known.ID)
+	}
 	return &cobra.Command{
-		Use:       "explain [CAUSE]",
-		Short:     "Say what a cause means, with a bad and a fixed example",
-		Example:   "  whymem explain\n  whymem explain gc-cycles",
+		Use:       "explain [CAUSE | REMEDY | remedies]",
+		Short:     "Say what a cause means, with a bad and a fixed example, or what a remedy does",
+		Example:   "  whymem explain\n  whymem explain gc-cycles\n  whymem explain remedies\n  whymem explain trim",
 		Args:      cobra.MaximumNArgs(1),
-		ValidArgs: names,
+		ValidArgs: slices.Concat(names, ids, []string{"remedies"}),
 		RunE: func(_ *cobra.Command, asked []string) error {
-			if len(asked) == 0 {
-				_, err := fmt.Print(text.Causes(diagnose.Causes, styleFor(os.Stdout)))
-				return failed(err)
+			word, style := strings.ToLower(strings.ReplaceAll(append(asked, "")[0], "_", "-")), styleFor(os.Stdout)
+			var page string
+			switch {
+			case len(asked) == 0:
+				page = text.Causes(diagnose.Causes, style)
+			case word == "remedies":
+				page = text.Remedies(remedy.All, style)
+			case slices.Contains(names, word):
+				page = text.Explanation(diagnose.Causes[slices.Index(names, word)], style)
+			case slices.Contains(ids, word):
+				page = text.Remedy(remedy.All[slices.Index(ids, word)], style)
+			default:
+				return exitError{exitUsage, fmt.Errorf("%q is not a cause; they are %s; for the remedies, see: whymem explain remedies", asked[0], strings.Join(names, ", "))}
 			}
-			for _, cause := range diagnose.Causes {
-				if cause.Name == strings.ToLower(strings.ReplaceAll(asked[0], "_", "-")) {
-					_, err := fmt.Print(text.Explanation(cause, styleFor(os.Stdout)))
-					return failed(err)
-				}
-			}
-			return exitError{exitUsage, fmt.Errorf("%q is not a cause; they are %s", asked[0], strings.Join(names, ", "))}
+			_, err := fmt.Print(page)
+			return failed(err)
 		},
 	}
 }

@@ -63,6 +63,7 @@ type Collector struct {
 	machine record.Machine
 	// headroom is what is left before the nearest limit. polledLimit is Slurm's, where no cgroup enforces it.
 	headroom, polledLimit int64
+	guardedRoom           *int64 // nil without a guard
 	machineShmem          int64
 	oomKillsBefore        int64
 	limitsReadAt          float64

@@ -47,3 +47,14 @@ func (c *Collector) Shared() (written, other int64) {
 func (c *Collector) IsImporting() bool {
 	return slices.ContainsFunc(c.tree.ordered, func(p *process) bool { return p.heap.importing })
 }
+
+// Guarded tells the collector how much room the guard sees, so that no census takes more than a part of it.
+func (c *Collector) Guarded(room int64) { c.guardedRoom = &room }
+
+// StopListening lets the processes that start from now on run without the probe.
+func (c *Collector) StopListening() {
+	if c.Tables != nil {
+		c.Tables.Close()
+		c.Tables = nil
+	}
+}

@@ -36,6 +36,9 @@ func (c *Collector) readLimits() {
 	if c.polledLimit > 0 {
 		c.headroom = min(c.headroom, c.polledLimit-c.rssAtLimits)
 	}
+	if c.guardedRoom != nil {
+		c.headroom = min(c.headroom, *c.guardedRoom)
+	}
 	if oomKills < 0 {
 		oomKills = c.Proc.OOMKills()
 	}

@@ -5,6 +5,7 @@ package guard
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -100,6 +101,7 @@ func New(options Options) *Guard {
 		}
 	}
 	g.Learn(Insight{})
+	g.room.Store(math.MaxInt64)
 	g.family.refresh()
 	return g
 }
@@ -182,7 +184,7 @@ func (g *Guard) watchLimits() time.Duration {
 	}
 	g.anon = anon
 
-	wait, room, isRising := longestWait, int64(1)<<62, false
+	wait, room, isRising := longestWait, int64(math.MaxInt64), false
 	for _, gauge := range g.gauges {
 		r, ok := gauge.read(g.family, machine, seen)
 		if !ok {

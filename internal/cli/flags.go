@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"whymem/internal/units"
+)
+
+// timeFlag is a length of time. A bare number is seconds, as for timeout and for Slurm's --signal.
+type timeFlag struct {
+	value *time.Duration // nil until it is given
+}
+
+func (f *timeFlag) Type() string { return "duration" }
+
+func (f *timeFlag) String() string {
+	if f.value == nil {
+		return ""
+	}
+	return f.value.String()
+}
+
+func (f *timeFlag) Set(text string) error {
+	typed := strings.NewReplacer(" ", "", "min", "m", "sec", "s").Replace(strings.ToLower(text))
+	if seconds, err := strconv.ParseFloat(typed, 64); err == nil && !math.IsNaN(seconds) {
+		typed += "s"
+	}
+	value, err := time.ParseDuration(typed)
+	switch {
+	case err != nil:
+		return errors.New("write it like 30s, 10m or 1h30m")
+	case value < 0:
+		return errors.New("it cannot be negative")
+	}
+	f.value = &value
+	return nil
+}
+
+func (f *timeFlag) orZero() time.Duration {
+	if f.value == nil {
+		return 0
+	}
+	return *f.value
+}
+
+// signalFlag takes TERM, SIGTERM, term or 15.
+type signalFlag syscall.Signal
+
+func (f *signalFlag) Type() string { return "signal" }
+
+func (f *signalFlag) String() string {
+	return strings.TrimPrefix(unix.SignalName(syscall.Signal(*f)), "SIG")
+}
+
+func (f *signalFlag) Set(text string) error {
+	signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(text)), "SIG"))
+	if number, err := strconv.Atoi(text); err == nil {
+		signal = syscall.Signal(number)
+	}
+	if unix.SignalName(signal) == "" {
+		return errors.New("name a signal, such as TERM, INT or USR1")
+	}
+	*f = signalFlag(signal)
+	return nil
+}
+
+// smallestLimit is about what whymem and the smallest program take together.
+const smallestLimit = 16 * units.MiB
+
+// limitFlag is a size, or auto.
+type limitFlag struct {
+	isAuto bool
+	bytes  int64
+}
+
+func (f *limitFlag) Type() string { return "size" }
+
+func (f *limitFlag) String() string {
+	switch {
+	case f.isAuto:
+		return "auto"
+	case f.bytes > 0:
+		return strconv.FormatInt(f.bytes, 10)
+	default:
+		return ""
+	}
+}
+
+func (f *limitFlag) Set(text string) error {
+	if strings.EqualFold(strings.TrimSpace(text), "auto") {
+		*f = limitFlag{isAuto: true}
+		return nil
+	}
+	bytes, err := units.ParseSize(text)
+	if err != nil {
+		return fmt.Errorf("%w, or auto", err)
+	}
+	if bytes < smallestLimit {
+		return fmt.Errorf("no job fits in %s; give %s or more", units.Bytes(bytes), units.Bytes(smallestLimit))
+	}
+	*f = limitFlag{bytes: bytes}
+	return nil
+}
+
+func (f *limitFlag) isSet() bool { return f.isAuto || f.bytes > 0 }

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"whymem/internal/cgroup"
+	"whymem/internal/collect"
+	"whymem/internal/guard"
+	"whymem/internal/launch"
+	"whymem/internal/limit"
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/remedy"
+	"whymem/internal/scrub"
+	"whymem/internal/table"
+	"whymem/probe"
+)
+
+// outcome is how a job's run went.
+type outcome struct {
+	exit launch.Exit
+	// recording is "" unless it is whole, and stop nil unless whymem ended the job.
+	recording string
+	stop      *record.Action
+}
+
+// runJob runs a command to its end. An error means that it was not started.
+func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome, error) {
+	if err := launch.Check(command); err != nil {
+		return outcome{}, err
+	}
+	proc := procfs.New("/proc")
+	if err := proc.CheckOwn(); err != nil {
+		if options.limit.isSet() || options.timeBound.orZero() > 0 || len(remedies.IDs()) > 0 {
+			return outcome{}, fmt.Errorf("--limit, --for and --remedy need to see the job: %w", err)
+		}
+		say("the job runs unrecorded: %v", err)
+		return runUnrecorded(command)
+	}
+	group, _ := cgroup.Open("/", os.Getpid()) // without one there is no limit to read
+	header := newHeader(command, group)
+	header.Remedies = remedies.IDs()
+	watchman := newGuard(options, &header, group)
+	needsProbe := remedies.NeedsProbe()
+	if options.limit.isSet() && !options.noProbe {
+		remedies = remedies.WithRelief()
+	}
+	environment, err := remedies.Environment(os.Environ())
+	if err != nil {
+		return outcome{}, err
+	}
+	header.Environment = scrub.Environment(environment)
+	environment, tables, err := prepareProbe(environment, options.noProbe)
+	switch {
+	case err == nil:
+	case needsProbe:
+		return outcome{}, fmt.Errorf("these remedies need the probe: %w", err)
+	case !options.noProbe:
+		say("running without the probe: %v", err)
+		fallthrough
+	default:
+		header.NoProbe = err.Error()
+	}
+
+	file, err := createRecording(options.output)
+	if err != nil {
+		return outcome{}, err
+	}
+	defer file.Close()
+	runtime.LockOSThread()
+	s := supervisor{guard: watchman, collector: collect.New(collect.Options{
+		Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(file),
+		IsHelper: launch.IsHelper, MaxPause: options.maxPause, Remedies: remedies,
+	})}
+	defer s.collector.StopListening()
+	s.isTreating = watchman != nil || needsProbe
+	if watchman != nil {
+		s.collector.BoundMapped(watchman.FirstMappedBound())
+	}
+	if s.job, err = launch.Start(command, s.collector.Environment(environment)); err != nil {
+		_ = os.Remove(file.Name()) // still empty, and ours
+		return outcome{}, err
+	}
+	defer s.job.Close()
+	result := s.supervise(header)
+	if s.failure == nil {
+		result.recording = file.Name()
+	}
+	return result, nil
+}
+
+func runUnrecorded(command []string) (outcome, error) {
+	job, err := launch.Start(command, nil)
+	if err != nil {
+		return outcome{}, err
+	}
+	defer job.Close()
+	s := supervisor{job: job}
+	return s.supervise(record.Header{}), nil
+}
+
+func newHeader(command []string, group *cgroup.Group) record.Header {
+	header := record.Header{
+		Whymem: version(), Command: scrub.Command(command), Limits: limit.Discover("/", os.Getenv, group), Kernel: kernelRelease(),
+	}
+	header.Folder, _ = os.Getwd()
+	header.Host, _ = os.Hostname()
+	return header
+}
+
+func kernelRelease() string {
+	var system unix.Utsname
+	_ = unix.Uname(&system)
+	return unix.ByteSliceToString(system.Release[:])
+}
+
+// newGuard returns nil where there is nothing to guard, and adds a given size to the header's limits.
+func newGuard(options jobOptions, header *record.Header, group *cgroup.Group) *guard.Guard {
+	guarding := guard.Options{
+		Cgroup: group, SlurmJob: os.Getenv("SLURM_JOB_ID"), IsHelper: launch.IsHelper,
+		Signal: unix.Signal(options.signal), Grace: options.grace.value, For: options.timeBound.orZero(),
+	}
+	switch given := options.limit.bytes; {
+	case options.limit.isAuto:
+		guarding.Limits = header.Limits
+	case given > 0:
+		guarding.Limits = []limit.Limit{{Kind: limit.Given, Bytes: given, Counts: limit.Unreclaimable}}
+		isLower := func(other limit.Limit) bool { return other.Kind != limit.SharedMemory && other.Bytes < given }
+		if at := slices.IndexFunc(header.Limits, isLower); at >= 0 {
+			say("warning: the job would meet %s first; --limit auto guards that", header.Limits[at].Phrase())
+		}
+		header.Limits = slices.Concat(guarding.Limits, header.Limits)
+	case guarding.For == 0:
+		return nil
+	}
+	header.Guarded = options.limit.isSet()
+	return guard.New(guarding)
+}
+
+// prepareProbe returns the job's environment. An error says why that is without the probe.
+func prepareProbe(environment []string, noProbe bool) ([]string, *table.Listener, error) {
+	if noProbe {
+		return environment, nil, errors.New("--no-probe was given")
+	}
+	path, err := probe.Install()
+	if err != nil {
+		return environment, nil, err
+	}
+	tables, err := table.Listen()
+	if err != nil {
+		return environment, nil, err
+	}
+	return probe.Environment(environment, path, tables.Name), tables, nil
+}

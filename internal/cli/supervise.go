@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"whymem/internal/collect"
+	"whymem/internal/guard"
+	"whymem/internal/launch"
+	"whymem/internal/record"
+	"whymem/internal/units"
+)
+
+// firstTick comes soon, so that even a brief command is measured once.
+const firstTick = 20 * time.Millisecond
+
+// supervisor joins a running job, its collector and its guard. Either of those may be nil.
+type supervisor struct {
+	job       *launch.Job
+	collector *collect.Collector
+	guard     *guard.Guard
+	// isTreating keeps the collector at work when it cannot write, since remedies and relief go through it.
+	isTreating bool
+	failure    error
+}
+
+// supervise returns when the command has ended, and after a stop when the whole tree has.
+func (s *supervisor) supervise(header record.Header) (result outcome) {
+	var calls chan func(guard.Recorder)
+	var guarding chan struct{}
+	if s.guard != nil {
+		s.guard.Start()
+		calls, guarding = s.guard.Calls, s.guard.Done
+	}
+	s.record(func() error { return s.collector.Begin(header, s.job.PID) })
+	timer := time.NewTimer(firstTick)
+	for running := true; running || guarding != nil || len(calls) > 0; {
+		select {
+		case exit := <-s.job.Exits():
+			if exit.PID != s.job.PID {
+				continue // an orphan's
+			}
+			if running, result.exit = false, exit; s.guard != nil {
+				s.guard.Release()
+			}
+		case <-guarding:
+			var fault error
+			if result.stop, fault = s.guard.Outcome(); fault != nil {
+				say("the job is no longer guarded: %v", fault)
+			}
+			guarding = nil
+		case call := <-calls:
+			s.record(func() error { call(announcer{s.collector}); return nil })
+		case <-timer.C:
+			s.record(func() error {
+				wait, err := s.collector.Tick()
+				timer.Reset(wait)
+				return err
+			})
+		}
+	}
+	s.record(func() error { return s.collector.End(result.exit.Code, int(result.exit.Signal)) })
+	return result
+}
+
+// record does some of the collector's work. A fault of ours must not end a week's job, which as PID 1 of a container
+// our own end would, so even a panic only ends the recording.
+func (s *supervisor) record(work func() error) {
+	if s.collector == nil {
+		return
+	}
+	defer func() {
+		if fault := recover(); fault != nil {
+			s.isTreating = false
+			s.fail(fmt.Errorf("a fault in whymem, which we would like to hear of: %v", fault))
+		}
+	}()
+	if s.guard != nil {
+		s.collector.Guarded(s.guard.Room())
+	}
+	err := work()
+	if s.guard != nil {
+		written, other := s.collector.Shared()
+		s.guard.Learn(guard.Insight{Written: written, SharedOnly: other, Importing: s.collector.IsImporting()})
+	}
+	if err != nil {
+		s.fail(err)
+	}
+}
+
+func (s *supervisor) fail(err error) {
+	if s.failure == nil {
+		s.failure = err
+		say("the recording is incomplete, and the job is unaffected: %v", err)
+	}
+	if !s.isTreating {
+		s.collector.StopListening()
+		s.collector = nil
+	}
+}
+
+// announcer tells the user of a stop as it happens, whether or not the verdict is wanted.
+type announcer struct{ *collect.Collector }
+
+func (a announcer) Note(action record.Action) {
+	a.Collector.Note(action)
+	signal := unix.SignalName(unix.Signal(action.Signal))
+	switch {
+	case action.Did == record.Signaled && action.Limit == nil:
+		say("the time is up; sent the job %s", signal)
+	case action.Did == record.Signaled && action.Rate > 0:
+		say("the job is at %s of %s, and grows by %s; sent it %s", units.Bytes(action.Used), action.Limit.Phrase(), units.Rate(action.Rate), signal)
+	case action.Did == record.Signaled:
+		say("the job is at %s of %s; sent it %s", units.Bytes(action.Used), action.Limit.Phrase(), signal)
+	case action.Did == record.Killed && action.Limit == nil:
+		say("the grace time is over; killed the job")
+	case action.Did == record.Killed:
+		say("killed the job at %s, just short of %s", units.Bytes(action.Used), action.Limit.Phrase())
+	}
+}

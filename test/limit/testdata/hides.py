@@ -1,0 +1,36 @@
+"""hides.py KIND: takes up to 900 MiB that no process's own RSS shows whole."""
+import os
+import sys
+import time
+
+MIB = 1 << 20
+
+
+def copies():
+    table = bytearray(b"t") * (180 * MIB)
+    for _ in range(4):
+        if os.fork() == 0:
+            for start in range(0, len(table), MIB):
+                table[start : start + MIB] = bytes(MIB)
+                time.sleep(0.02)
+            time.sleep(5)
+            os._exit(0)
+    for _ in range(4):
+        os.wait()
+
+
+def tmpfs():
+    file = os.open("/dev/shm", os.O_TMPFILE | os.O_WRONLY)
+    for _ in range(900):
+        os.write(file, bytes(MIB))
+        time.sleep(0.005)
+
+
+def children():
+    for _ in range(30):
+        os.posix_spawn(sys.executable, ["python", "-c", "import time; held = b'c' * (30 << 20); time.sleep(20)"], os.environ)
+        time.sleep(0.15)
+
+
+globals()[sys.argv[1]]()
+print("done")
