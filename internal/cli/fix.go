@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"whymem/internal/launch"
+	"whymem/internal/remedy"
+	"whymem/internal/scrub"
+	"whymem/internal/trial"
+	"whymem/internal/view/text"
+)
+
+// defaultRuns is the fewest at which runs of the same job seldom fall into two separate groups by chance.
+const defaultRuns = 3
+
+type fixOptions struct {
+	asJSON   bool
+	runs     int
+	duration timeFlag
+	limit    typedLimit
+	output   string
+	variants []string
+}
+
+// typedLimit keeps the limit as it was typed, to pass it on.
+type typedLimit struct {
+	limitFlag
+	typed string
+}
+
+func (f *typedLimit) Set(text string) error {
+	f.typed = text
+	return f.limitFlag.Set(text)
+}
+
+func (f *typedLimit) arguments() []string {
+	if !f.isSet() {
+		return nil
+	}
+	return []string{"--limit", f.typed}
+}
+
+func fixCommand() *cobra.Command {
+	var options fixOptions
+	command := &cobra.Command{
+		Use:   "fix [flags] -- COMMAND...",
+		Short: "Try the remedies that fit a job, and report which work",
+		Long: `Run a job several times: as it is, with each remedy that fits its diagnosis, and as each of
+your own variants. Print a table of the results, and the line to paste.
+
+The job must be safe to repeat. Its output goes to a log for each run.
+
+The exit status is 0 when there is an answer, even that nothing works, and 1 when the
+untreated job fails. 126 means that the command is not executable, and 127 that it was not found.`,
+		Example: `  whymem fix -- python serve.py
+  whymem fix --for 5m --limit auto -- python train.py
+  whymem fix --variant 'one-trainer=python serve.py --reuse' -- python serve.py`,
+		DisableFlagsInUseLine: true,
+		RunE: func(_ *cobra.Command, job []string) error {
+			plan, err := options.plan(job)
+			if err != nil {
+				return err
+			}
+			var refused *launch.StartError
+			if errors.As(launch.Check(job), &refused) {
+				return exitError{refused.ExitCode, refused}
+			}
+			return failed(fix(job, plan, options))
+		},
+	}
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.BoolVar(&options.asJSON, "json", false, "print the result as JSON")
+	flags.IntVar(&options.runs, "runs", defaultRuns, "how often to run the untreated job and the best, to show the spread")
+	flags.Var(&options.duration, "for", "end each run after this `time`, such as 90s or 10m")
+	flags.Var(&options.limit, "limit", "stop each run before it takes this `size`, or auto; as in whymem run")
+	flags.StringArrayVar(&options.variants, "variant", nil, "also try a shell line of your own, as `NAME=COMMAND`; may be repeated")
+	flags.StringVarP(&options.output, "output", "o", "", "keep the recordings and logs in a new folder inside this `folder`")
+	return command
+}
+
+// plan checks the command line, so that a mistake shows before the first run and not after it.
+func (o fixOptions) plan(job []string) (trial.Plan, error) {
+	plan := trial.Plan{Runs: o.runs, CanApply: func(ids []string) bool { return whyNot(ids) == nil }}
+	switch {
+	case len(job) == 0:
+		return plan, errors.New("fix needs a command, as in: whymem fix -- python train.py")
+	case o.runs < 1:
+		return plan, errors.New("--runs must be 1 or more")
+	case o.duration.value != nil && o.duration.orZero() == 0:
+		return plan, errors.New("--for must be a time above zero, such as 90s or 10m")
+	}
+	for _, given := range o.variants {
+		name, shell, _ := strings.Cut(given, "=")
+		name = strings.TrimSpace(name)
+		_, isRemedy := remedy.Lookup(name)
+		switch {
+		case name == "" || strings.TrimSpace(shell) == "":
+			return plan, errors.New("--variant takes a name and a command, as in: --variant 'reuse=python serve.py --reuse'")
+		case isRemedy || name == trial.UntreatedName || slices.ContainsFunc(plan.Variants, func(t trial.Treatment) bool { return t.Variant == name }):
+			return plan, fmt.Errorf("the name %q is taken; give that variant another", name)
+		}
+		plan.Variants = append(plan.Variants, trial.Treatment{Variant: name, Shell: shell})
+	}
+	return plan, nil
+}
+
+// whyNot says why some remedies cannot be used here, or together.
+func whyNot(ids []string) error {
+	set, err := remedy.Parse(ids)
+	if err == nil {
+		_, err = set.Environment(os.Environ())
+	}
+	return err
+}
+
+func fix(job []string, plan trial.Plan, options fixOptions) error {
+	session, err := newFixSession(job, plan, options)
+	if err != nil {
+		return err
+	}
+	// What was measured is printed even if the trials cannot go on.
+	trials, stopped := session.runAll()
+	interrupt := session.runner.Interrupt
+	if stopped != nil && len(trials) == 0 {
+		return stopped
+	}
+	result := trial.Judge(trials, interrupt != 0 || stopped != nil)
+	result.Command, result.Folder = scrub.Command(job), session.folder
+	prescribe(&result, trials, options)
+	if options.asJSON {
+		err = writeJSON(os.Stdout, result)
+	} else {
+		fmt.Fprintln(os.Stderr)
+		_, err = fmt.Print(text.Trials(result, styleFor(os.Stdout)))
+	}
+	switch {
+	case interrupt != 0:
+		launch.Mirror(launch.Exit{Signal: interrupt})
+	case result.Answer == trial.JobFailed:
+		run, _ := result.Trials[0].Failure()
+		return fmt.Errorf("the untreated job failed (%s); its output is in %s", run.Failure, run.Log)
+	}
+	return errors.Join(stopped, err)
+}
+
+// prescribe adds the line to paste, and what this machine lacks.
+func prescribe(result *trial.Result, trials []trial.Trial, options fixOptions) {
+	for _, id := range trial.Fitting(trials) {
+		if err := whyNot([]string{id}); err != nil {
+			result.Unavailable = append(result.Unavailable, trial.Unavailable{ID: id, Reason: err.Error()})
+		}
+	}
+	switch result.Answer {
+	case trial.UseVariant:
+		at := slices.IndexFunc(trials, func(t trial.Trial) bool { return t.Variant == *result.BestVariant })
+		result.Line = scrub.Command([]string{trials[at].Shell})[0]
+	case trial.UseRemedy:
+		line := []string{"whymem", "run", "--remedy", strings.Join(result.Best, ",")}
+		result.Line = scrub.ShellLine(slices.Concat(line, options.limit.arguments(), []string{"--"}, result.Command))
+		for _, id := range result.Best {
+			known, _ := remedy.Lookup(id)
+			result.WithoutWhymem = append(result.WithoutWhymem, trial.Equivalent{ID: id, Lines: known.Without})
+		}
+	}
+}
