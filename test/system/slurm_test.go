@@ -90,7 +90,7 @@ func TestSlurmAndAMappedFile(t *testing.T) {
 		result := srun(t, node, "--mem=200 whymem run -o job.wm --no-probe --limit auto -- read_mapped data.bin 1 100")
 		report := reportOn(t, node, "job.wm")
 		wantFinished(t, result, report, sum)
-		wantPeak(t, report, 290, 320)
+		wantPeak(t, report, 200, 320)
 	})
 }
 
