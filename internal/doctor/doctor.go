@@ -43,7 +43,7 @@ func Examine(python string) []Check {
 	if err := proc.CheckOwn(); err != nil {
 		return []Check{{Missing, "/proc", "nothing can be recorded: " + err.Error()}}
 	}
-	checks := append(kernel(proc), limits(proc)...)
+	checks := append(append(kernel(proc), limits(proc)...), gpu(proc))
 	path, err := probe.Install()
 	if err != nil {
 		return append(checks, Check{Missing, "probe", err.Error()})

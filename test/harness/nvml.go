@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -144,13 +145,8 @@ func (n *NVML) Environment() []string {
 // Command is the package's Command on a machine with this driver. Later entries of its Env win.
 func (n *NVML) Command(folder string, arguments ...string) *exec.Cmd {
 	command := Command(folder, arguments...)
-	var kept []string
-	for _, entry := range command.Env {
-		if !strings.HasPrefix(entry, "CUDA_") {
-			kept = append(kept, entry)
-		}
-	}
-	command.Env = append(kept, n.Environment()...)
+	command.Env = slices.DeleteFunc(command.Env, func(entry string) bool { return strings.HasPrefix(entry, "CUDA_") })
+	command.Env = append(command.Env, n.Environment()...)
 	return command
 }
 
