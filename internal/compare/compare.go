@@ -39,6 +39,11 @@ type Run struct {
 	Libraries       []Difference     `json:"library_differences"`
 	Environment     []Change         `json:"environment"`
 	Versions        []Change         `json:"versions"`
+	// The GPU's figures are nil for a run that used none, or where they are not known.
+	UsesGPU        bool         `json:"uses_gpu"`
+	GPUPeakBytes   *int64       `json:"gpu_peak_bytes,omitempty"`
+	GPUGrowthBytes *int64       `json:"gpu_growth_bytes,omitempty"`
+	GPUDifferences []Difference `json:"gpu_differences"`
 }
 
 // Difference is how much more a part of the footprint takes than in the first run.
@@ -69,6 +74,8 @@ func Runs(inputs []Input) Comparison {
 			// A package is seen only where it allocates, so one that a run lacks may still have been installed.
 			Versions: slices.DeleteFunc(changes(first.Job.Versions, report.Job.Versions), func(c Change) bool { return c.First == "" || c.Value == "" }),
 		}
+		run.UsesGPU, run.GPUPeakBytes, run.GPUGrowthBytes = len(report.GPUs) > 0, report.GPUPeakBytes, report.GPUGrowthBytes
+		run.GPUDifferences = gpuDifferences(first.GPUs, report.GPUs)
 		for _, finding := range report.Findings {
 			run.Causes = append(run.Causes, finding.Cause)
 		}
@@ -98,6 +105,39 @@ func differences(first, later []diagnose.Part) []Difference {
 		return cmp.Or(cmp.Compare(magnitude(b), magnitude(a)), cmp.Compare(a.Name, b.Name))
 	})
 	return list
+}
+
+// gpuDifferences compares the accounts of all devices together, since two runs are seldom given the same ones.
+func gpuDifferences(first, later []diagnose.GPU) []Difference {
+	both := slices.Concat(first, later)
+	if slices.ContainsFunc(both, func(gpu diagnose.GPU) bool { return gpu.PeakBytes == nil }) {
+		return []Difference{}
+	}
+	// What one run could split and the other not can be compared only as a whole.
+	isWhole := slices.ContainsFunc(both, func(gpu diagnose.GPU) bool {
+		return slices.ContainsFunc(gpu.Ledger, func(part diagnose.Part) bool { return part.Name == diagnose.UnsplitPart })
+	})
+	isPartial := slices.ContainsFunc(both, func(gpu diagnose.GPU) bool { return gpu.IsPartial })
+	if isWhole && isPartial {
+		return []Difference{}
+	}
+	accounts := func(gpus []diagnose.GPU) (parts []diagnose.Part) {
+		bytes := map[string]int64{}
+		for _, gpu := range gpus {
+			for _, part := range gpu.Ledger {
+				if isWhole {
+					bytes["device memory"] += part.Bytes
+				} else if !isPartial || part.Name != diagnose.ContextPart {
+					bytes[part.Name] += part.Bytes
+				}
+			}
+		}
+		for name, sum := range bytes {
+			parts = append(parts, diagnose.Part{Name: name, Identity: name, Bytes: sum})
+		}
+		return parts
+	}
+	return differences(accounts(first), accounts(later))
 }
 
 func changes(first, later map[string]string) []Change {

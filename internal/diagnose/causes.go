@@ -10,5 +10,5 @@ type Cause struct {
 // Causes lists every cause that a report can name.
 var Causes = []Cause{
 	pythonRetained, gcCycles, nativeRetained, allocatorSlack, fileCache, forkCow, sharedMemory, threadLeak,
-	processLeak, spike, overCapacity, unexplained,
+	processLeak, spike, overCapacity, unexplained, gpuStrayContext, gpuRetained, gpuSlack,
 }

@@ -42,6 +42,7 @@ func (a *analysis) conclude() {
 	if a.death.sentence != "" && !a.death.ofMemory {
 		r.Notes = slices.Insert(r.Notes, 0, a.death.sentence)
 	}
+	a.concludeGPUs()
 	r.Ranks = []Rank{{Rank: rankOf(a.Header.Environment), Host: a.Header.Host, Verdict: r.Verdict, GrowthBytes: r.GrowthBytes}}
 }
 
@@ -62,12 +63,17 @@ func (a *analysis) describePeaks() {
 		if charged := a.Samples[i].Charged; hasLimit && charged > 0 && (r.PeakChargedBytes == nil || charged > *r.PeakChargedBytes) {
 			r.PeakChargedBytes = &charged
 		}
-		if last := len(r.Timeline) - 1; last >= 0 && time-r.Timeline[last].Seconds < a.Duration()/timelinePoints {
-			r.Timeline[last].Bytes = max(r.Timeline[last].Bytes, bytes)
-		} else {
-			r.Timeline = append(r.Timeline, Point{time, bytes})
-		}
+		r.Timeline = withPoint(r.Timeline, Point{time, bytes}, a.Duration())
 	}
+}
+
+// withPoint adds a point to the timeline of a run of some length, or raises the last point if that is close.
+func withPoint(timeline []Point, point Point, duration float64) []Point {
+	if last := len(timeline) - 1; last >= 0 && point.Seconds-timeline[last].Seconds < duration/timelinePoints {
+		timeline[last].Bytes = max(timeline[last].Bytes, point.Bytes)
+		return timeline
+	}
+	return append(timeline, point)
 }
 
 // describeMarks gives the growth by the steps and phases that the job marked.

@@ -24,6 +24,8 @@ const (
 	shortestJudged = 2.0
 	// noise is what an account moves by with a few samples more or less.
 	noise = 1 * units.MiB
+	// A closer look at the end of a run takes this fraction of it, if that has so many samples.
+	zoom, fewestZoomed = 8, 8
 )
 
 // Liveness is what the reader knows beyond the recording: whether whymem and the job still run.
@@ -61,12 +63,12 @@ var rules = []func(*analysis){
 func Diagnose(recording *record.Recording, liveness Liveness) *Report {
 	l := ledger.Build(recording)
 	job, death := describeJob(l, liveness)
+	job.OutOfMemory = death.ofMemory
 	a := analyse(l, death, startupEnd(l))
 	// A blow-up at the end of a long run is one step to the whole run, and growth to a closer look.
-	const zoom, fewestSamples = 8, 8
 	for span := recording.Duration() / zoom; death.ofMemory && len(a.report.Findings) == 0; span /= zoom {
 		first := l.Index(recording.Duration() - span)
-		if first <= a.first || len(l.Times)-first < fewestSamples {
+		if first <= a.first || len(l.Times)-first < fewestZoomed {
 			break
 		}
 		if closer := analyse(l, death, first); len(closer.report.Findings) > 0 {
@@ -86,7 +88,7 @@ func analyse(l *ledger.Ledger, death death, first int) *analysis {
 		leakedThreads: map[*ledger.Threads]bool{},
 		report:        &Report{Schema: Schema, Findings: []Finding{}, Notes: []string{}, Warnings: []string{}},
 	}
-	a.clock = jobClock(l)
+	a.clock = withoutPauses(l, l.Times)
 	a.last = a.teardownStart()
 	a.threshold = max(smallestFinding, findingShare*trend.Median(l.Total[first:]))
 	if a.canJudge() {
@@ -142,9 +144,13 @@ func (a *analysis) claim(accounts []*ledger.Account) {
 }
 
 func (a *analysis) add(finding Finding) {
+	a.report.Findings = append(a.report.Findings, withLists(finding))
+}
+
+func withLists(finding Finding) Finding {
 	finding.Evidence, finding.Holders = orEmpty(finding.Evidence), orEmpty(finding.Holders)
 	finding.Sites, finding.Remedies = orEmpty(finding.Sites), orEmpty(finding.Remedies)
-	a.report.Findings = append(a.report.Findings, finding)
+	return finding
 }
 
 func (a *analysis) note(format string, arguments ...any) {

@@ -103,17 +103,25 @@ func (a *analysis) describeFootprint() {
 	at := a.peakSample()
 	byPart, byLibrary, byKind := map[string]float64{}, map[string]float64{}, map[string]float64{}
 	parts, libraries := map[string]Part{}, map[string]map[string]float64{}
+	loading := a.moduleLoading()
+	pinned := a.pinnedAt(at)
+	parts[pinnedPart] = named(pinnedPart)
 	for _, account := range a.Accounts {
-		bytes, part, library := account.Bytes[at], a.partOf(account), a.libraryOf(account)
+		bytes, library := account.Bytes[at], a.libraryOf(account)
+		part, isCUDA := cudaPartOf(account, loading)
+		if !isCUDA {
+			part = a.partOf(account)
+		}
 		if _, known := parts[part.Identity]; !known {
 			parts[part.Identity], libraries[part.Identity] = part, map[string]float64{}
 		}
-		byPart[part.Identity] += bytes
+		byPart[part.Identity] += bytes - pinned[account]
+		byPart[pinnedPart] += pinned[account]
 		byKind[string(account.Kind)] += bytes
 		if library != "" {
 			byLibrary[library] += bytes
 		}
-		if account.Kind == ledger.Live && account.Import == "" && account.Site.Line > 0 {
+		if account.Kind == ledger.Live && account.Import == "" && account.Site.Line > 0 && !isCUDA {
 			libraries[part.Identity][library] += bytes
 		}
 	}
@@ -125,6 +133,19 @@ func (a *analysis) describeFootprint() {
 		return part
 	})
 	a.report.Libraries, a.report.Accounts = partsOf(byLibrary, named), partsOf(byKind, named)
+}
+
+// pinnedAt shares the pinned memory among the accounts that it lies in, those that CUDA mapped first.
+func (a *analysis) pinnedAt(at int) map[*ledger.Account]float64 {
+	shares := map[*ledger.Account]float64{}
+	accounts := slices.DeleteFunc(a.Select(ledger.Shared), func(account *ledger.Account) bool { return !account.MayBePinned() })
+	slices.SortStableFunc(accounts, func(a, b *ledger.Account) int { return cmp.Compare(b.CUDA, a.CUDA) })
+	var placed float64
+	for _, account := range accounts {
+		shares[account] = min(account.Bytes[at], a.Pinned[at]-placed)
+		placed += shares[account]
+	}
+	return shares
 }
 
 // noteWaste points out freed memory that stands unused for most of the run.

@@ -54,6 +54,12 @@ type Report struct {
 	Census           Census    `json:"census"`
 	Timeline         []Point   `json:"timeline"`
 	Ranks            []Rank    `json:"ranks"`
+	GPUs             []GPU     `json:"gpus"`
+	// GPUPeakBytes and GPUGrowthBytes are the job's device memory on all GPUs together, and nil where none is known.
+	GPUPeakBytes   *int64 `json:"gpu_peak_bytes,omitempty"`
+	GPUGrowthBytes *int64 `json:"gpu_growth_bytes,omitempty"`
+	// Suggestions are remedies that are worth a trial whatever the findings.
+	Suggestions []Remedy `json:"suggestions"`
 }
 
 // Job is what was run, and how it ended.
@@ -63,6 +69,8 @@ type Job struct {
 	End             Ending   `json:"end"`
 	ExitCode        *int     `json:"exit_code"`
 	Signal          string   `json:"signal,omitempty"`
+	// OutOfMemory is set if the job, or a process of it, was ended for its memory on the host.
+	OutOfMemory bool `json:"out_of_memory"`
 	// CutShort is set if --for ended the job. Remedies are those that it ran with.
 	CutShort      bool              `json:"cut_short"`
 	Remedies      []string          `json:"remedies"`
@@ -93,6 +101,10 @@ type Finding struct {
 	Remedies       []Remedy `json:"remedies"`
 	// IsGuess is set when no census could confirm the cause.
 	IsGuess bool `json:"is_guess"`
+	// GPUs names the devices of a finding whose bytes are device memory, largest part first.
+	GPUs []string `json:"gpus,omitempty"`
+	// IsSizeUnknown is set when Bytes is 0 only because the driver gave no figure.
+	IsSizeUnknown bool `json:"is_size_unknown,omitempty"`
 }
 
 // Site is where some of a finding's memory came from.

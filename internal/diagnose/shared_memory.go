@@ -45,6 +45,10 @@ func (a *analysis) findSharedMemory() {
 		finding.Evidence = []string{fmt.Sprintf("%s, with %s in all", units.Plural(files, "file", "files"), size(t.To))}
 	}
 	switch {
+	case a.Pinned[t.Last]-a.Pinned[t.First] > t.Growth/2:
+		finding.Summary, finding.Evidence = "pinned memory piles up", []string{"it is page-locked for a GPU, and the kernel counts it as shared"}
+		finding.Holders = []string{pinnedPart}
+		finding.Remedies[0] = advice("keep no pinned batches, and pin few sizes: torch rounds each up to a power of two, and keeps it")
 	case slices.ContainsFunc(finding.Holders, func(name string) bool { return strings.Contains(name, "/torch_") }):
 		finding.Summary = "tensors from other processes are kept, each with its shared memory"
 		finding.Remedies[0] = advice("keep a .clone() of what you need from a batch; a slice keeps all of it")

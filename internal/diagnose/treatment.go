@@ -46,7 +46,7 @@ func (a *analysis) noteTreatment() {
 	if len(a.Header.Remedies) > 0 {
 		notes = append(notes, "the job ran with --remedy "+strings.Join(a.Header.Remedies, ","))
 	}
-	a.report.Notes = append(notes, a.report.Notes...)
+	a.report.Notes = slices.Insert(a.report.Notes, 0, notes...)
 }
 
 func (a *analysis) describeStop(stop *record.Action) string {

@@ -51,10 +51,10 @@ func (a *analysis) stallStart() int {
 	return last
 }
 
-func jobClock(l *ledger.Ledger) []float64 {
-	clock := slices.Clone(l.Times)
+func withoutPauses(l *ledger.Ledger, times []float64) []float64 {
+	clock := slices.Clone(times)
 	for _, census := range l.Censuses {
-		for i, time := range l.Times {
+		for i, time := range times {
 			// Nearly all of the pause, so that its samples stay in order.
 			clock[i] -= 0.99 * min(max(time-(census.Time-census.Pause), 0), max(census.Pause, 0))
 		}

@@ -76,6 +76,7 @@ func Build(recording *record.Recording) *Ledger {
 		b.postFiles(at, sample)
 	}
 	b.attachCensuses()
+	b.buildGPUs()
 	l.Total = l.Sum(l.Accounts)
 	return l
 }
@@ -135,7 +136,7 @@ func (b *builder) accountOf(team *Team, source record.Source) *Account {
 	}
 	stack := b.Frames.Stack(source.Stack)
 	origin, inLibraryImport := OriginOf(b.Frames, source.Stack, source.Thread, team.StarterOf(stack))
-	key := Key{Kind: cmp.Or(accountKinds[source.Kind], Live), Origin: origin, Team: team}
+	key := Key{Kind: cmp.Or(accountKinds[source.Kind], Live), Origin: origin, Team: team, CUDA: cudaPartOf(b.LibraryOf(source.Stack))}
 	switch {
 	case key.Kind == Live && inLibraryImport:
 		key.Kind = Imported
@@ -273,7 +274,14 @@ func (b *builder) fileAccount(id int) *Account {
 	if b.fileKeys[id] == nil {
 		file := b.Files[id]
 		origin, _ := OriginOf(b.Frames, file.Stack)
-		account := b.account(Key{Kind: cmp.Or(fileKinds[file.Kind], Libraries), Origin: origin, Name: file.Pattern})
+		key := Key{Kind: cmp.Or(fileKinds[file.Kind], Libraries), Origin: origin, Name: file.Pattern}
+		switch {
+		case key.Kind == Libraries || isNVIDIADevice(file.Path):
+			key.Kind, key.CUDA = Libraries, cudaPartOf(file.Path)
+		case key.Kind == Shared:
+			key.CUDA = cudaPartOf(b.LibraryOf(file.Stack))
+		}
+		account := b.account(key)
 		if account.Path == "" {
 			account.Path, account.Stack = file.Path, file.Stack
 		}

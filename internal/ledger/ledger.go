@@ -61,6 +61,7 @@ type Key struct {
 	Thread Place
 	// Name is the allocator of slack, or the pattern of files.
 	Name string
+	CUDA CUDAPart
 }
 
 // Account is the memory of one kind from one place.
@@ -129,6 +130,11 @@ type Ledger struct {
 	Total, Burst Series
 	// SummedRSS and SummedAnon count shared pages once for each process, as top and Slurm do.
 	SummedRSS, SummedAnon, Steps Series
+	// Pinned is the part of the shared accounts that is page-locked for a GPU.
+	Pinned Series
+	GPUs   []*GPU
+
+	tenancies map[int][]*Tenancy // by process
 }
 
 // NewSeries returns zeros.

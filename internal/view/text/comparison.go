@@ -3,6 +3,7 @@ package text
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"whymem/internal/compare"
@@ -22,6 +23,17 @@ func Comparison(comparison compare.Comparison, style Style) string {
 			cmp.Or(strings.Join(run.Causes, ", "), string(run.Verdict)), scrub.ShellLine(run.Command),
 		})
 	}
+	if slices.ContainsFunc(comparison.Runs, func(run compare.Run) bool { return run.UsesGPU }) {
+		const afterGrowth = 4
+		rows[0] = slices.Insert(rows[0], afterGrowth, "GPU peak", "GPU growth")
+		for i, run := range comparison.Runs {
+			cells := []string{"none", "none"}
+			if run.UsesGPU {
+				cells = []string{knownSize(run.GPUPeakBytes), knownSize(run.GPUGrowthBytes)}
+			}
+			rows[i+1] = slices.Insert(rows[i+1], afterGrowth, cells...)
+		}
+	}
 	p.WriteString(Table(rows))
 	for i, run := range comparison.Runs[1:] {
 		p.blank()
@@ -33,6 +45,10 @@ func Comparison(comparison compare.Comparison, style Style) string {
 		if len(run.Libraries) > 0 {
 			p.line("by native library:")
 			p.differences(first(run.Libraries, shownParts))
+		}
+		if len(run.GPUDifferences) > 0 {
+			p.line("on the GPUs:")
+			p.differences(run.GPUDifferences)
 		}
 		p.changes("environment", run.Environment)
 		p.changes("version", run.Versions)

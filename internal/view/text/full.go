@@ -22,6 +22,9 @@ func Full(report *diagnose.Report, style Style) string {
 		p.fullFinding(i+1, finding)
 		p.blank()
 	}
+	for _, gpu := range report.GPUs {
+		p.fullGPU(gpu)
+	}
 	p.parts("at its largest, by import and by call:", first(report.Footprint, fullParts))
 	p.parts("by native library, pages and allocations:", first(report.Libraries, fullParts))
 	p.parts("by kind of memory:", report.Accounts)

@@ -53,15 +53,23 @@ func (p *page) verdict(report *diagnose.Report, recording string, shown detail) 
 	if hidden := report.Findings[min(len(report.Findings), shown.findings):]; len(hidden) > 0 {
 		var names []string
 		for _, finding := range hidden {
-			names = append(names, finding.Cause+" "+units.Bytes(finding.Bytes))
+			name := finding.Cause
+			if !finding.IsSizeUnknown {
+				name += " " + units.Bytes(finding.Bytes)
+			}
+			names = append(names, name)
 		}
 		p.line("also: %s", strings.Join(names, ", "))
 	}
-	if len(report.Findings) > 0 && report.UnexplainedBytes >= units.MiB && report.Findings[0].Cause != "unexplained" {
+	host := slices.DeleteFunc(slices.Clone(report.Findings), diagnose.Finding.IsOnGPU)
+	if len(host) > 0 && report.UnexplainedBytes >= units.MiB && host[0].Cause != "unexplained" {
 		p.line("   unexplained: %s", units.Signed(report.UnexplainedBytes))
 	}
-	if len(report.Findings) == 0 || report.Findings[0].Cause == "over-capacity" {
+	if len(report.Findings) == 0 || len(host) > 0 && host[0].Cause == "over-capacity" {
 		p.parts("its largest parts:", first(report.Footprint, shownParts))
+	}
+	if !hasChart(troubledGPU(report)) {
+		p.gpuLine(report)
 	}
 	p.marks(report)
 	p.remarks(first(report.Notes, shown.notes), first(report.Warnings, shown.notes))
@@ -115,7 +123,15 @@ func (p *page) overview(report *diagnose.Report) {
 		limit = fmt.Sprintf("%s counts against %s", units.Bytes(report.Limit.UsedBytes), report.Limit.Phrase())
 	}
 	p.blank()
-	p.chart(report.Timeline, [chartRows]string{job, use, limit})
+	gpu := troubledGPU(report)
+	if gpu == nil || slices.ContainsFunc(report.Findings, isOnHost) {
+		p.chart(report.Timeline, [chartRows]string{job, use, limit})
+	} else {
+		p.line("%9s  on the host: %s", units.Bytes(report.PeakBytes), job)
+	}
+	if hasChart(gpu) {
+		p.gpuChart(*gpu)
+	}
 	p.blank()
 }
 
@@ -128,7 +144,13 @@ func (p *page) heading(number int, finding diagnose.Finding) {
 	if finding.IsGuess {
 		cause += " (a guess)"
 	}
-	p.styled(bold, "%d. %s, %s: %s", number, cause, amount, finding.Summary)
+	switch {
+	case finding.IsSizeUnknown:
+		cause += ", of unknown size"
+	case finding.Bytes > 0 || !finding.IsOnGPU(): // a context that could not be made has none
+		cause += ", " + amount
+	}
+	p.styled(bold, "%d. %s: %s", number, cause, finding.Summary)
 }
 
 func siteLine(site diagnose.Site) string {
