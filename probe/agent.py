@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from typing import Callable, List, Optional
 
     THREAD_STATE: int
+    COLLECTS: int
+    FREEZES: int
+    use_collector: Callable[[object], None]
+    note_fork: Callable[[], None]
     peek: Callable[[int], bytes]
     try_layout: Callable[[bytes], int]
     describe: Callable[[bytes], None]
@@ -144,6 +148,18 @@ def measure() -> bytes:
     return b"".join([offset.to_bytes(WORD, sys.byteorder, signed=True) for offset in offsets])
 
 
+def apply_remedies() -> None:
+    import gc
+    import posix
+
+    if COLLECTS:
+        use_collector(gc)
+        posix.register_at_fork(after_in_child=note_fork)
+    # Freezing the parent would hide its garbage for ever. The child's copy of that garbage is best left alone.
+    if FREEZES:
+        posix.register_at_fork(after_in_child=gc.freeze)
+
+
 def main() -> None:
     describe(sys.version.split()[0].encode())
     sys._whymem_mark = mark  # type: ignore[attr-defined]
@@ -154,6 +170,8 @@ def main() -> None:
     if try_layout(layout) == sys._getframe().f_lineno:
         atexit.register(stop)
         begin()
+        if COLLECTS or FREEZES:
+            apply_remedies()
 
 
 main()

@@ -41,6 +41,8 @@ type Options struct {
 	IsHelper func(pid int) bool
 	// MaxPause bounds each heap census; 0 means none.
 	MaxPause time.Duration
+	// GPUEnvironment is the one in which to look for NVML; nil means not to.
+	GPUEnvironment []string
 	// Remedies are those that the job runs under.
 	Remedies remedy.Set
 }
@@ -59,6 +61,8 @@ type Collector struct {
 	reserves [taskCount]budget
 	census   censusPlan
 	journal  journal
+	board    *table.Board
+	gpu      gpus
 
 	machine record.Machine
 	// headroom is what is left before the nearest limit. polledLimit is Slurm's, where no cgroup enforces it.
@@ -150,6 +154,7 @@ func (c *Collector) read() {
 	began := cpuTime()
 	c.journal.lastRead = c.now
 	c.updateTree()
+	c.readGPU()
 	c.readMachine()
 	for _, p := range c.tree.ordered {
 		c.readProcess(p)
@@ -172,6 +177,7 @@ func (c *Collector) End(code, signal int) error {
 	c.writeSample()
 	c.now = c.elapsed()
 	c.updateTree()
+	c.endGPU()
 	c.limitsReadAt = unknown
 	c.readMachine()
 	c.Out.Add(record.Line{End: &record.End{

@@ -26,9 +26,9 @@ const ShedMapped = "shed-mapped"
 var All = []Remedy{
 	{
 		ID: "gc", InProbe: true,
-		Does:    "runs a full collection whenever a Python process has grown",
-		Cost:    "a pause for each collection; little once they stop finding anything",
-		Risk:    "finalizers run sooner; a job that has called gc.disable() is left alone",
+		Does:    "collects garbage whenever a Python process has grown",
+		Cost:    "a pause for each collection, paced to about a tenth of the time at most",
+		Risk:    "finalizers run sooner, even in a job that keeps gc disabled",
 		Without: []string{"gc.collect(); gc.freeze()  # once, after start-up", "gc.collect()  # every few steps"},
 	},
 	{

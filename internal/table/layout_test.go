@@ -16,6 +16,7 @@ var structNames = map[reflect.Type]string{
 	reflect.TypeFor[Event](): "wm_event", reflect.TypeFor[CodeRange](): "wm_code_range",
 	reflect.TypeFor[Link](): "wm_link", reflect.TypeFor[Label](): "wm_label", reflect.TypeFor[Census](): "wm_census",
 	reflect.TypeFor[Header](): "wm_header", reflect.TypeFor[control](): "wm_control", reflect.TypeFor[layout](): "wm_table",
+	reflect.TypeFor[seat](): "wm_seat", reflect.TypeFor[board](): "wm_board",
 }
 
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
@@ -51,7 +52,7 @@ func expressions() map[string]uint64 {
 
 func TestLayoutMatchesTheHeader(t *testing.T) {
 	want := expressions()
-	source := "#include <stddef.h>\n#include <stdio.h>\n#include \"table.h\"\nint main(void) {\n"
+	source := "#include <stddef.h>\n#include <stdio.h>\n#include \"board.h\"\n#include \"table.h\"\nint main(void) {\n"
 	for expression := range want {
 		source += fmt.Sprintf("printf(\"%s=%%llu\\n\", (unsigned long long)%[1]s);\n", expression)
 	}

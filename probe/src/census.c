@@ -3,7 +3,6 @@
 // native code. What is left is garbage, by the same arithmetic as the collector's own.
 #include "census.h"
 
-#define GENERATION_BYTES 24
 #define GC_HEADER 16
 // A frame does not say how deep its value stack is. Loops and `with` blocks keep their objects in the first slots.
 #define VALUE_STACK_WORDS 16

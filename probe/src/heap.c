@@ -1,5 +1,5 @@
 // The malloc family. Each hook forwards to the job's own allocator, and samples by bytes.
-#include "probe.h"
+#include "remedies.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -91,6 +91,7 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
         add_block(small_weight ? WM_SMALL : WM_MALLOC, (uintptr_t)block, size, weight, stack);
         in_python = table->nodes[small_weight ? stack : table->nodes[stack].parent].file;
         leave();
+        if (remedies.trim || remedies.relief) start_keeper();
     }
     python_poll(in_python);
     // Come back at the next allocation, so that the agent is in place before the script's first line.

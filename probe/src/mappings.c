@@ -1,5 +1,5 @@
 // mmap and its kin. glibc's malloc and the loader call the kernel directly, so their mappings are not seen here.
-#include "probe.h"
+#include "remedies.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -52,7 +52,9 @@ static enum wm_block_kind forget(void *address, size_t size) {
 
 static inline void *map(void *hint, size_t size, int protection, int flags, int file, off_t offset, uintptr_t caller) {
     if (unlikely(self.resolving)) return (void *)SYSCALL(SYS_mmap, hint, size, protection, flags, file, offset);
+    if (flags & MAP_FIXED) drop_sheddable(hint, size);
     void *address = NEXT(mmap)(hint, size, protection, flags, file, offset);
+    note_mapping(address, size, protection, flags, file);
     bool is_private_memory = (flags & MAP_ANONYMOUS) && !(flags & MAP_SHARED);
     // Allocators commit and release parts of a reservation with MAP_FIXED; the reservation stands for them all.
     if (!(flags & (MAP_FIXED | MAP_STACK)))
@@ -71,6 +73,7 @@ EXPORT void *mmap64(void *hint, size_t size, int protection, int flags, int file
 EXPORT int munmap(void *address, size_t size) {
     if (unlikely(self.resolving)) return (int)SYSCALL(SYS_munmap, address, size);
     forget(address, size);
+    drop_sheddable(address, size);
     return NEXT(munmap)(address, size);
 }
 
@@ -80,7 +83,10 @@ EXPORT void *mremap(void *address, size_t size, size_t new_size, int flags, ...)
     void *target = va_arg(rest, void *);
     va_end(rest);
     enum wm_block_kind kind = forget(address, size);
+    bool was_sheddable = drop_sheddable(address, size);
+    if (flags & MREMAP_FIXED) drop_sheddable(target, new_size);
     void *moved = NEXT(mremap)(address, size, new_size, flags, flags & ~MREMAP_MAYMOVE ? target : NULL);
+    if (was_sheddable && moved != MAP_FAILED) add_sheddable(moved, new_size);
     if (kind == WM_UNUSED) return moved;
     if (moved == MAP_FAILED) remember(kind, address, size, CALLER);
     else remember(kind, moved, new_size, CALLER);

@@ -25,8 +25,8 @@
 #define LOAD(x) __atomic_load_n(&(x), __ATOMIC_ACQUIRE)
 #define PUBLISH(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELEASE)
 
-// syscall() reads six longs, whatever it was given.
-#define SYSCALL6(n, a, b, c, d, e, f, ...) syscall(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define SYSCALL6(n, a, b, c, d, e, f, ...)                                                                             \
+    system_call(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define SYSCALL(...) SYSCALL6(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
 // HOOKS(name) declares NEXT(name), the definition that our hook hides. It is looked up at load, since dlsym takes
@@ -57,6 +57,7 @@ static inline uint64_t mix(uint64_t a, uint64_t b) {
 }
 
 // system.c
+long system_call(long number, long a, long b, long c, long d, long e, long f); // as syscall(), which we hook
 void *next_symbol(const char *name);
 bool readable(uintptr_t address);
 uint64_t now_nanoseconds(void);

@@ -120,13 +120,15 @@ PY void PyErr_Clear(void);
 PY void PyMem_GetAllocator(int, py_allocator *), PyMem_SetAllocator(int, py_allocator *);
 PY void PyObject_GetArenaAllocator(py_arena_allocator *), PyObject_SetArenaAllocator(py_arena_allocator *);
 PY py_object *PyImport_GetModuleDict(void), *PyFunction_GetCode(py_object *);
-PY py_object *PyObject_CallObject(py_object *, py_object *);
+PY py_object *PyObject_CallObject(py_object *, py_object *), *PyObject_GetAttrString(py_object *, const char *);
+PY py_object *PyList_New(int64_t);
 
 #define FIELD(type, base, offset) (*(type *)((char *)(base) + (offset)))
 
 // From 3.14 a frame's references carry flags in their low bits.
 static inline py_object *untagged(uintptr_t reference) { return (py_object *)(reference & ~(uintptr_t)3); }
 
+#define GENERATION_BYTES 24
 // From the permanent generation to the collector's `collecting` flag: itself, then three sets of statistics.
 #define COLLECTING_OFFSET (24 + 3 * 24)
 
@@ -144,6 +146,10 @@ enum file_kind kind_of_file(py_object *path);
 
 // python_objects.c; needs the GIL
 void watch_pymalloc(void);
+
+// python_collect.c; needs the GIL
+void collect_with(py_object *gc_module);
+void mark_inherited(void);
 
 // census.c; needs the GIL
 bool take_census(uint32_t request);

@@ -2,6 +2,8 @@
 // a pending call. Neither depends on PYTHONPATH or sitecustomize, and so neither is lost to -I, -E or -S.
 #include "python.h"
 
+#include "remedies.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -21,7 +23,7 @@ static enum { WAITING, QUEUED, STARTED, STOPPED } agent;
 static unsigned flags, polls;
 static char description[sizeof table->header.interpreter];
 static uint32_t queued_request;
-static uint64_t queued_at;
+static uint64_t queued_at, collection_asked_at;
 static bool call_queued, helper_running;
 int python_minor;
 
@@ -30,7 +32,7 @@ bool python_starting(void) { return python_present() && agent == WAITING && poll
 
 void python_after_fork(void) {
     queued_request = 0;
-    queued_at = 0;
+    queued_at = collection_asked_at = 0;
     call_queued = helper_running = false;
 }
 
@@ -101,6 +103,18 @@ static py_object *mark(py_object *, py_object *argument) {
     return none();
 }
 
+// use_collector(gc): collect for the remedies.
+static py_object *use_collector(py_object *, py_object *module) {
+    collect_with(module);
+    return PyErr_Occurred() ? NULL : none();
+}
+
+// note_fork(), in a new child.
+static py_object *note_fork(py_object *, py_object *) {
+    mark_inherited();
+    return none();
+}
+
 // stop(), at exit: the interpreter is about to free the frames of daemon threads that may still allocate.
 static py_object *stop(py_object *, py_object *) {
     bool entered = enter(IF_OPEN);
@@ -125,10 +139,14 @@ static int run_agent(void *) {
     enum { NO_ARGUMENT = 4, ONE_ARGUMENT = 8, FILE_INPUT = 257, WITHOUT_DOCSTRINGS = 2 };
     static py_method methods[] = {{"peek", peek, ONE_ARGUMENT, 0},  {"try_layout", try_layout, ONE_ARGUMENT, 0},
                                   {"begin", begin, NO_ARGUMENT, 0}, {"describe", describe, ONE_ARGUMENT, 0},
-                                  {"mark", mark, ONE_ARGUMENT, 0},  {"stop", stop, NO_ARGUMENT, 0}};
+                                  {"mark", mark, ONE_ARGUMENT, 0},  {"stop", stop, NO_ARGUMENT, 0},
+                                  {"use_collector", use_collector, ONE_ARGUMENT, 0},
+                                  {"note_fork", note_fork, NO_ARGUMENT, 0}};
     agent = STARTED;
     py_object *globals = PyDict_New();
     bool ok = globals && PyDict_SetItemString(globals, "__builtins__", PyEval_GetBuiltins()) == 0 &&
+              define(globals, "COLLECTS", PyLong_FromVoidPtr((void *)(uintptr_t)(remedies.gc || remedies.relief))) &&
+              define(globals, "FREEZES", PyLong_FromVoidPtr((void *)(uintptr_t)remedies.freeze)) &&
               define(globals, "THREAD_STATE", PyLong_FromVoidPtr(PyGILState_GetThisThreadState()));
     for (size_t i = 0; ok && i < COUNT(methods); i++)
         ok = define(globals, methods[i].name, PyCFunction_NewEx(&methods[i], NULL, NULL));
@@ -155,6 +173,8 @@ static bool is_running(void) { return __atomic_load_n(&agent, __ATOMIC_SEQ_CST) 
 static void serve_request(void) {
     uint32_t request = open_request();
     if (request && is_running() && !take_census(request)) queued_request = 0; // ask again
+    if (is_running()) collect_if_due();
+    collection_asked_at = 0;
 }
 
 static int serve_from_call(void *) {
@@ -207,11 +227,33 @@ static void queue_call(void) {
     if (Py_AddPendingCall(serve_from_call, NULL) != 0) PUBLISH(call_queued, false);
 }
 
-static void ask_for_census(uint32_t request, bool may_start_thread) {
-    if (__atomic_exchange_n(&queued_request, request, __ATOMIC_RELAXED) != request) queued_at = now_nanoseconds();
+static void ask(uint64_t first_asked_at, bool may_start_thread) {
     queue_call();
     // Only a process that has threads already gets one more: from 3.12, os.fork() warns when there are any.
-    if (may_start_thread && self.origin && now_nanoseconds() - queued_at > PATIENCE_NANOSECONDS) start_helper();
+    if (may_start_thread && self.origin && now_nanoseconds() - first_asked_at > PATIENCE_NANOSECONDS) start_helper();
+}
+
+static void ask_for_census(uint32_t request, bool may_start_thread) {
+    if (__atomic_exchange_n(&queued_request, request, __ATOMIC_RELAXED) != request) queued_at = now_nanoseconds();
+    ask(queued_at, may_start_thread);
+}
+
+static void ask_for_collection(bool may_start_thread) {
+    uint64_t asked_at = LOAD(collection_asked_at);
+    if (!asked_at) collection_asked_at = asked_at = now_nanoseconds();
+    ask(asked_at, may_start_thread);
+}
+
+// With any other thread there is a warning in any case.
+bool python_warns_of_threads(void) {
+    return python_minor >= 12 && is_running() && SYSCALL(SYS_gettid) == SYSCALL(SYS_getpid);
+}
+
+bool python_call_soon(int (*function)(void *)) {
+    int saved = errno;
+    bool queued = Py_AddPendingCall(function, NULL) == 0;
+    errno = saved;
+    return queued;
 }
 
 // A program that links Python statically may export only a part of it.
@@ -237,11 +279,14 @@ static bool is_supported(void) {
 void python_poll(bool may_start_thread) {
     if (!python_present() || self.busy || switched_off()) return;
     uint32_t request = agent == STARTED && (flags & WM_HAS_CENSUS) ? open_request() : 0;
-    if (agent != WAITING && !request) return;
+    bool collects = remedies.any && agent == STARTED && collection_is_due();
+    if (agent != WAITING && !request && !collects) return;
     int saved = errno;
     self.busy = true;
     if (request) {
         if (Py_IsInitialized()) ask_for_census(request, may_start_thread);
+    } else if (collects) {
+        if (Py_IsInitialized()) ask_for_collection(may_start_thread);
     } else if (!Py_IsInitialized()) {
         polls++;
     } else if (__atomic_exchange_n(&agent, QUEUED, __ATOMIC_RELAXED) == WAITING && is_supported()) {

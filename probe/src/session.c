@@ -1,6 +1,7 @@
 // The life of a process's table: made when first needed, handed to whymem, dropped at a fork.
-#include "probe.h"
+#include "remedies.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -89,7 +90,7 @@ static void share(int socket, int file) {
                                         .blocks = 1,
                                         .nodes = 1,
                                         .text = 1};
-    if (!send_file(socket, file)) {
+    if (!send_file(socket, file) && !remedies.any) {
         SYSCALL(SYS_munmap, mapped, SHARED_SIZE);
         return;
     }
@@ -105,7 +106,7 @@ static void share(int socket, int file) {
 // job and whymem are both done with it, however they end.
 static void open_table(void) {
     int socket = connect_to_recorder();
-    int file = socket < 0 ? -1 : create_file();
+    int file = socket < 0 && !remedies.any ? -1 : create_file(); // remedies go by the table, and outlive whymem
     if (file >= 0) {
         share(socket, file);
         SYSCALL(SYS_close, file);
@@ -162,6 +163,8 @@ static void after_fork_in_child(void) {
     self.random = self.tid = self.origin = 0;
     tasks_after_fork();
     python_after_fork();
+    keeper_after_fork();
+    collector_after_fork();
     errno = saved;
 }
 
@@ -184,5 +187,9 @@ __attribute__((constructor)) static void start(void) {
     memcpy(recorder.sun_path + 1, name, length);
     recorder_length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
     owner = SYSCALL(SYS_getpid);
+    if (read_remedies()) {
+        prepare_keeper();
+        dlerror(); // a symbol that this libc lacks must not become the job's error
+    }
     state = ON;
 }

@@ -1,5 +1,5 @@
 // Threads and children, each with the stack that started it.
-#include "probe.h"
+#include "remedies.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -110,9 +110,18 @@ static void begin_fork(void) {
     errno = saved;
 }
 
+static int resume_after_fork(void *) {
+    resume_keeper();
+    return 0;
+}
+
 EXPORT pid_t fork(void) {
+    // os.fork() counts the threads just after the fork, so the keeper stays away until the next bytecode.
+    bool paused = remedies.any && python_warns_of_threads() && pause_keeper();
     begin_fork();
     pid_t pid = NEXT(fork)();
+    if (pid == 0) restart_keeper_in_child();
+    else if (paused && !python_call_soon(resume_after_fork)) resume_keeper();
     if (pid != 0) __atomic_sub_fetch(&forks_begun, 1, __ATOMIC_SEQ_CST);
     if (pid > 0) note_child(for_children(), WM_FORKED, pid, CALLER);
     return pid;

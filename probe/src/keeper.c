@@ -1,0 +1,202 @@
+// The thread that trims and sheds, since a process that only reads a mapping never enters the probe. It starts once
+// there is something to give back, so launchers and shell commands stay single-threaded.
+#include "remedies.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <time.h>
+
+#define TRIM_POLL (20 * MILLISECOND)
+#define IDLE_POLL (1000 * MILLISECOND)
+#define MOST_NAPS 200
+// After a trim, so many times its cost pass before the next.
+enum { REST_AFTER_GAIN = 9, REST_AFTER_NOTHING = 30, REST_WITHOUT_GROWTH = 200 };
+
+static enum { ABSENT, CHANGING, RUNNING, FAILED } keeper;
+static pthread_t thread;
+static long thread_id, owner;
+static unsigned pauses;
+static bool is_wanted, must_stop, trim_requested;
+static pthread_key_t first_thread;
+static int (*create_thread)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+static int (*trim_heap)(size_t);
+static uint32_t reliefs_seen;
+static uint64_t next_trim, next_without_growth; // freeing does not show in the process's size
+static int64_t lowest;
+
+static int64_t status_field(const char *status, const char *name) {
+    const char *at = strstr(status, name);
+    if (!at) return -1;
+    for (at += strlen(name); *at == ' ' || *at == '\t';) at++;
+    return (int64_t)parse_number(&at, 10) * 1024;
+}
+
+struct usage read_usage(void) {
+    char status[8192];
+    long file = SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+    long length = file < 0 ? 0 : SYSCALL(SYS_read, file, status, sizeof status - 1);
+    if (file >= 0) SYSCALL(SYS_close, file);
+    status[length > 0 ? length : 0] = 0;
+    struct usage usage = {status_field(status, "\nRssAnon:"), status_field(status, "\nRssFile:")};
+    if (usage.file < 0) usage.anonymous = usage.file = status_field(status, "\nVmRSS:"); // before Linux 4.5
+    return usage;
+}
+
+// Returns how long the keeper may sleep.
+static uint64_t trim_if_due(void) {
+    uint32_t reliefs = LOAD(board->reliefs);
+    bool is_asked = LOAD(trim_requested) || reliefs != reliefs_seen;
+    if (!trim_heap || (!is_asked && !remedies.trim)) return IDLE_POLL;
+    uint64_t now = now_nanoseconds();
+    if (now < next_trim) return next_trim - now;
+    int64_t before = read_usage().anonymous;
+    if (before < lowest) lowest = before;
+    if (!is_asked && before < lowest + NOTABLE_GROWTH && now < next_without_growth) return TRIM_POLL;
+    reliefs_seen = reliefs;
+    PUBLISH(trim_requested, false);
+    uint64_t began = cpu_nanoseconds();
+    trim_heap(0);
+    uint64_t cost = cpu_nanoseconds() - began;
+    lowest = read_usage().anonymous;
+    next_trim = now_nanoseconds() + cost * (before - lowest >= NOTABLE_GAIN ? REST_AFTER_GAIN : REST_AFTER_NOTHING);
+    next_without_growth = next_trim + IDLE_POLL + cost * REST_WITHOUT_GROWTH;
+    return TRIM_POLL;
+}
+
+// With descriptors of its own, the keeper neither takes a number that the job expects nor closes one of the job's.
+static void leave_descriptors(void) {
+    enum { CLOSE_RANGE = 436, UNSHARE = 2, MOST_DESCRIPTORS = 1 << 20 };
+    struct rlimit most;
+    if (SYSCALL(CLOSE_RANGE, 0, ~0U, UNSHARE) == 0 || getrlimit(RLIMIT_NOFILE, &most) != 0 ||
+        SYSCALL(SYS_unshare, CLONE_FILES) != 0)
+        return;
+    for (rlim_t file = 0; file < most.rlim_cur && file < MOST_DESCRIPTORS; file++) SYSCALL(SYS_close, file);
+}
+
+// From Linux 6.12, a thread that asks for short slices gets the core as soon as it wakes.
+static void ask_for_short_slices(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        uint32_t nice, priority;
+        uint64_t slice, deadline, period;
+    } attributes = {0};
+    if (SYSCALL(SYS_sched_getattr, 0, &attributes, sizeof attributes) != 0 || attributes.policy != SCHED_OTHER) return;
+    attributes.slice = MILLISECOND / 2;
+    SYSCALL(SYS_sched_setattr, 0, &attributes);
+}
+
+// The bell is the whole job's; this keeps most other processes asleep when one rings for its own keeper.
+static uint32_t own_tone(void) { return 1u << (owner % 32); }
+static void ring(void) { SYSCALL(SYS_futex, &board->bell, FUTEX_WAKE_BITSET, INT32_MAX, 0, 0, own_tone()); }
+
+static void *keep(void *) {
+    enum { SET_NAME = 15 };
+    self.busy = true;
+    SYSCALL(SYS_prctl, SET_NAME, "whymem");
+    leave_descriptors();
+    ask_for_short_slices();
+    PUBLISH(thread_id, SYSCALL(SYS_gettid));
+    while (!LOAD(must_stop)) {
+        uint32_t bell = LOAD(board->bell);
+        uint64_t for_trim = trim_if_due(), for_bound = keep_mapped_bound();
+        uint64_t until = now_nanoseconds() + (for_trim < for_bound ? for_trim : for_bound);
+        struct timespec deadline = {(time_t)(until / 1000000000), (long)(until % 1000000000)};
+        SYSCALL(SYS_futex, &board->bell, FUTEX_WAIT_BITSET, bell, &deadline, 0, own_tone());
+    }
+    return NULL;
+}
+
+static bool change_from(unsigned state) {
+    __typeof__(keeper) expected = state;
+    return __atomic_compare_exchange_n(&keeper, &expected, CHANGING, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+static void nap(void) { SYSCALL(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}); }
+
+// A child of vfork or of a raw clone has its parent's variables, but no keeper.
+static bool is_owner(void) { return owner && owner == SYSCALL(SYS_getpid); }
+
+void start_keeper(void) {
+    if (LOAD(keeper) != ABSENT || !is_owner()) return;
+    is_wanted = true;
+    int saved = errno;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (change_from(ABSENT)) {
+        must_stop = false;
+        thread_id = 0;
+        bool is_paused = __atomic_load_n(&pauses, __ATOMIC_SEQ_CST);
+        bool runs = !is_paused && create_thread(&thread, NULL, keep, NULL) == 0;
+        // A new thread may wait some ms for a core, in which a reader maps hundreds of MB. The wait is bounded, since
+        // our caller may hold a lock that the thread needs to start.
+        for (int naps = 0; runs && !LOAD(thread_id) && naps < MOST_NAPS; naps++) nap();
+        PUBLISH(keeper, runs ? RUNNING : is_paused ? ABSENT : FAILED);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = saved;
+}
+
+bool pause_keeper(void) {
+    if (!is_owner()) return false;
+    int saved = errno;
+    __atomic_add_fetch(&pauses, 1, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n(&keeper, __ATOMIC_SEQ_CST) == CHANGING) nap();
+    if (change_from(RUNNING)) {
+        PUBLISH(must_stop, true);
+        pthread_detach(thread);
+        // pthread_join would return while the kernel still counts the thread.
+        for (; !LOAD(thread_id) || SYSCALL(SYS_tgkill, owner, thread_id, 0) == 0; nap()) ring();
+        PUBLISH(keeper, ABSENT);
+    }
+    errno = saved;
+    return true;
+}
+
+void resume_keeper(void) {
+    // A forked child starts from no pauses, and may yet inherit a pending call that ends one.
+    if (LOAD(pauses) && __atomic_sub_fetch(&pauses, 1, __ATOMIC_SEQ_CST) == 0 && is_wanted) start_keeper();
+}
+
+// Changing the bell wakes a keeper that is just about to sleep, too.
+void wake_keeper(void) {
+    __atomic_add_fetch(&board->bell, 1, __ATOMIC_SEQ_CST);
+    ring();
+}
+
+void request_trim(void) {
+    PUBLISH(trim_requested, true);
+    wake_keeper();
+}
+
+// A process whose first thread has left ends with its last, and that must not be the keeper.
+static void end_with_first_thread(void *) { pause_keeper(); }
+
+void keeper_after_fork(void) {
+    if (!owner) return;
+    owner = SYSCALL(SYS_getpid);
+    keeper = ABSENT;
+    pauses = 0;
+    reliefs_seen = LOAD(board->reliefs);
+    pthread_setspecific(first_thread, &first_thread);
+    shed_after_fork();
+}
+
+// Not in the fork handler: the allocator's own may not have run by then.
+void restart_keeper_in_child(void) {
+    if (is_wanted) start_keeper();
+}
+
+void prepare_keeper(void) {
+    if (!remedies.trim && !remedies.relief && !remedies.mapped_bound) return;
+    create_thread = next_symbol("pthread_create");
+    if (!create_thread || pthread_key_create(&first_thread, end_with_first_thread) != 0) return;
+    pthread_setspecific(first_thread, &first_thread);
+    trim_heap = next_symbol("gnu_get_libc_version") ? next_symbol("malloc_trim") : NULL;
+    reliefs_seen = LOAD(board->reliefs);
+    owner = SYSCALL(SYS_getpid);
+}

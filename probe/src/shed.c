@@ -1,0 +1,207 @@
+// Bounds the job's resident pages of mapped data files, by MADV_DONTNEED.
+//
+// On a shared mapping that loses nothing, whatever its protection: the pages, dirty or not, stay in the page cache.
+// The kernel refuses it for locked pages. On a private mapping it would destroy data, so a range is shed only if
+// the mmap hook saw it made, nothing has unmapped it since, and the kernel lists it as shared at that moment.
+// Whatever unmaps or replaces memory first takes the lock that shedding holds.
+#include "remedies.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+// Smaller mappings are libc's caches and databases' lock files.
+#define SMALLEST_DATA (256 * 1024)
+// About the fastest that page faults map cached pages in. It says how long the bound can go unwatched.
+#define BYTES_PER_NANOSECOND 32
+#define SHORTEST_SLEEP (MILLISECOND / 2)
+#define LONGEST_SLEEP (100 * MILLISECOND)
+#define SEAT_LEASE (5 * LONGEST_SLEEP)
+#define FUSE_MAGIC 0x65735546
+
+static struct range {
+    uintptr_t start, end;
+} ranges[16384];
+static size_t range_count;
+static int64_t mapped_bytes;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static __thread bool holds_lock __attribute__((tls_model("initial-exec")));
+static long owner;
+
+static struct wm_seat *seat;
+static uint64_t seat_renewed;
+static int64_t unsheddable; // the file pages that shedding leaves: libraries, mostly
+
+// A signal handler may unmap while its thread has the lock, and the child of a raw clone has only a dead copy of it.
+static bool take_lock(void) {
+    if (holds_lock || SYSCALL(SYS_getpid) != owner) return false;
+    holds_lock = true;
+    pthread_mutex_lock(&lock);
+    return true;
+}
+
+static void release_lock(void) {
+    pthread_mutex_unlock(&lock);
+    holds_lock = false;
+}
+
+static void add_range(uintptr_t start, uintptr_t end) {
+    if (start >= end || range_count == COUNT(ranges)) return;
+    ranges[range_count] = (struct range){start, end};
+    PUBLISH(range_count, range_count + 1);
+    mapped_bytes += (int64_t)(end - start);
+}
+
+static uintptr_t end_of(void *address, size_t size) {
+    uintptr_t page = (uintptr_t)getpagesize();
+    return ((uintptr_t)address + size + page - 1) & ~(page - 1);
+}
+
+bool drop_sheddable(void *address, size_t size) {
+    if (likely(!LOAD(range_count)) || !take_lock()) return false;
+    uintptr_t start = (uintptr_t)address, end = end_of(address, size);
+    bool found = false;
+    for (size_t i = range_count; i--;) {
+        struct range was = ranges[i];
+        if (was.start >= end || was.end <= start) continue;
+        found = true;
+        ranges[i] = ranges[range_count - 1];
+        PUBLISH(range_count, range_count - 1);
+        mapped_bytes -= (int64_t)(was.end - was.start);
+        add_range(was.start, start);
+        add_range(end, was.end);
+    }
+    release_lock();
+    return found;
+}
+
+static uint64_t present_bound(void) {
+    uint64_t asked = LOAD(board->mapped_bound);
+    return asked && (!remedies.mapped_bound || asked < remedies.mapped_bound) ? asked : remedies.mapped_bound;
+}
+
+void add_sheddable(void *address, size_t size) {
+    int saved = errno;
+    drop_sheddable(address, size);
+    if (!owner) owner = SYSCALL(SYS_getpid);
+    if (!take_lock()) return;
+    bool is_first = !range_count;
+    add_range((uintptr_t)address, end_of(address, size));
+    release_lock();
+    // With a huge page at each fault, a reader would pass the bound before the keeper could look.
+    if (present_bound() && size > present_bound()) SYSCALL(SYS_madvise, address, size, MADV_NOHUGEPAGE);
+    start_keeper();
+    if (is_first) wake_keeper();
+    errno = saved;
+}
+
+// Pages of tmpfs and hugetlbfs are memory whether mapped or not. File systems without blocks are drivers' and the
+// kernel's own, or FUSE.
+static bool is_data_file(int file) {
+    struct stat status;
+    struct statfs system;
+    return SYSCALL(SYS_fstat, file, &status) == 0 && S_ISREG(status.st_mode) &&
+           SYSCALL(SYS_fstatfs, file, &system) == 0 && system.f_type != TMPFS_MAGIC &&
+           system.f_type != HUGETLBFS_MAGIC && (system.f_blocks || system.f_type == FUSE_MAGIC);
+}
+
+void note_mapping(void *address, size_t size, int protection, int flags, int file) {
+    if (likely(!remedies.mapped_bound && !remedies.relief) || address == MAP_FAILED) return;
+    int saved = errno;
+    if ((flags & MAP_SHARED) && !(flags & (MAP_ANONYMOUS | MAP_LOCKED | MAP_HUGETLB)) && !(protection & PROT_EXEC) &&
+        size >= SMALLEST_DATA && is_data_file(file))
+        add_sheddable(address, size);
+    else if (!(flags & MAP_ANONYMOUS)) drop_sheddable(address, size); // in case the last tenant left unseen
+    errno = saved;
+}
+
+// A line of /proc/self/maps begins "start-end rwxs".
+static void shed_line(const char *line) {
+    uintptr_t start = parse_number(&line, 16), end = parse_number(&line, 16);
+    if (line[3] != 's' || strstr(line, " /dev/")) return;
+    for (struct range *range = ranges; range < ranges + range_count; range++) {
+        uintptr_t from = range->start > start ? range->start : start, to = range->end < end ? range->end : end;
+        if (from < to) SYSCALL(SYS_madvise, from, to - from, MADV_DONTNEED);
+    }
+}
+
+static void shed(void) {
+    if (!take_lock()) return;
+    long maps = SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    char text[4096], line[128];
+    size_t used = 0;
+    for (long length; maps >= 0 && (length = SYSCALL(SYS_read, maps, text, sizeof text)) > 0;) {
+        for (const char *at = text; at < text + length; at++) {
+            if (used < sizeof line - 1) line[used++] = *at;
+            if (*at != '\n') continue;
+            line[used] = 0;
+            shed_line(line);
+            used = 0;
+        }
+    }
+    if (maps >= 0) SYSCALL(SYS_close, maps);
+    release_lock();
+}
+
+static bool renew(struct wm_seat *wanted, uint64_t last, uint64_t now) {
+    if (!__atomic_compare_exchange_n(&wanted->renewed, &last, now, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+        return false;
+    seat = wanted;
+    seat_renewed = now;
+    return true;
+}
+
+static void take_seat(uint64_t now) {
+    if (seat && renew(seat, seat_renewed, now)) return;
+    seat = NULL;
+    for (uint32_t i = 0; i < WM_SEATS && !seat; i++) {
+        uint64_t last = LOAD(board->seats[i].renewed);
+        if (last + SEAT_LEASE < now) renew(&board->seats[i], last, now);
+        if (i >= LOAD(board->seats_used)) __atomic_add_fetch(&board->seats_used, 1, __ATOMIC_SEQ_CST);
+    }
+}
+
+// Counting each range's pages would cost as much as shedding them. Any rise in file pages since the last shedding
+// stands in for that; where it was a library's, one needless shedding corrects it.
+static int64_t held_bytes(void) {
+    int64_t file = read_usage().file, most = LOAD(mapped_bytes);
+    if (file < unsheddable) unsheddable = file;
+    return file - unsheddable < most ? file - unsheddable : most;
+}
+
+uint64_t keep_mapped_bound(void) {
+    int64_t bound = (int64_t)present_bound();
+    if (!bound || !LOAD(range_count)) return UINT64_MAX;
+    uint64_t now = now_nanoseconds();
+    take_seat(now);
+    int64_t own = held_bytes(), total = own, holders = 1;
+    for (struct wm_seat *other = board->seats; other < board->seats + WM_SEATS; other++) {
+        if (other - board->seats >= LOAD(board->seats_used)) break;
+        if (other == seat || LOAD(other->renewed) + SEAT_LEASE < now) continue;
+        total += (int64_t)LOAD(other->bytes);
+        holders++;
+    }
+    // Shedding starts at two thirds, since the job reads on meanwhile. It falls to those who hold more than the mean.
+    if (total > bound / 3 * 2 && own >= total / holders && own >= SMALLEST_DATA) {
+        shed();
+        // What is left may be what the job read meanwhile, so it is believed only a little at a time.
+        unsheddable += bound / 16;
+        total -= own;
+        own = held_bytes();
+        total += own;
+    }
+    if (seat) PUBLISH(seat->bytes, (uint64_t)own);
+    uint64_t sleep = total < bound ? (uint64_t)(bound - total) / BYTES_PER_NANOSECOND : 0;
+    return sleep < SHORTEST_SLEEP ? SHORTEST_SLEEP : sleep > LONGEST_SLEEP ? LONGEST_SLEEP : sleep;
+}
+
+// A range that another thread was just changing is at worst listed twice or stale, which shed() puts up with.
+void shed_after_fork(void) {
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    owner = SYSCALL(SYS_getpid);
+    seat = NULL;
+    unsheddable = 0;
+}
