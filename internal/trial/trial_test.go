@@ -260,6 +260,15 @@ func TestTimeRatio(t *testing.T) {
 	}
 }
 
+func TestUnevenTimesAreDoubted(t *testing.T) {
+	for seconds, want := range map[float64]bool{10.5: false, 15: true} {
+		result, _ := play(t, Plan{Runs: 2}, world{"untreated": {grown(garbage(300)).taking(60), grown(garbage(300))}, "gc": {grown(), grown().taking(seconds)}})
+		if strings.Contains(strings.Join(result.Notes, " "), "unequal times") != want {
+			t.Errorf("runs of 10 and %v s: %q", seconds, result.Notes)
+		}
+	}
+}
+
 func TestInterruptedTrialsNameNoWinner(t *testing.T) {
 	trials := Add(Add(nil, Treatment{}, grown(garbage(300))), Treatment{Remedies: []string{"gc"}}, grown())
 	for count := range len(trials) + 1 {

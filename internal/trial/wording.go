@@ -85,8 +85,17 @@ func doubts(all []comparison) (notes []string) {
 		notes = append(notes, "under --for the cost in time is unknown, and a job that is only slower grows less too; "+
 			"call whymem.step() in its loop to compare equal work")
 	}
+	if hasUnevenTimes(warm(untreated.Trial)) || slices.ContainsFunc(compared, func(c comparison) bool { return hasUnevenTimes(c.Trial) }) {
+		notes = append(notes, "equal runs took unequal times, so the ratios are rough; a quiet machine or more --runs would settle them")
+	}
 	if slices.ContainsFunc(compared, func(c comparison) bool { return wasNotMeasured(untreated.Trial, c.Trial) }) {
 		notes = append(notes, "a run was over too soon to be measured; if the job skips work that an earlier run did, clear its output first")
 	}
 	return notes
+}
+
+// hasUnevenTimes is true if a trial's own runs differ by as much as would decide between two winners.
+func hasUnevenTimes(t Trial) bool {
+	times := t.figure(seconds)
+	return t.always(Finished) && times.most() > costlyTime*times.least()
 }
