@@ -76,7 +76,7 @@ func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome,
 	runtime.LockOSThread()
 	s := supervisor{guard: watchman, collector: collect.New(collect.Options{
 		Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(file),
-		IsHelper: launch.IsHelper, MaxPause: options.maxPause, Remedies: remedies,
+		IsHelper: launch.IsHelper, MaxPause: options.maxPause, GPUEnvironment: os.Environ(), Remedies: remedies,
 	})}
 	defer s.collector.StopListening()
 	s.isTreating = watchman != nil || needsProbe
