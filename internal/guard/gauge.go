@@ -74,8 +74,7 @@ func (g *gauge) countsMapped() bool { return g.Counts == limit.SummedRSS || g.Co
 // read fails where the kernel does not answer, and the limit then rests until it does.
 func (g *gauge) read(f *family, machine procfs.Meminfo, seen Insight) (r reading, ok bool) {
 	r.Limit = g.Limit
-	own, ownMapped := f.total(ofJob).count(g.Counts, seen)
-	r.own = own - ownMapped
+	r.own, _ = f.total(ofJob).count(g.Counts, seen)
 	switch {
 	case g.isCounted():
 		r.used, r.mapped = f.total(ofJob, ours, neighbour).count(g.Counts, seen)

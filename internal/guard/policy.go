@@ -41,7 +41,7 @@ const (
 type reading struct {
 	limit.Limit
 	used int64
-	// own is the part of used that is the job's, without mapped files; mapped is everybody's mapped files.
+	// own is the part of used that is the job's, and mapped the part that is anybody's mapped files.
 	own, mapped int64
 	// imported is how much the job grew while it imported libraries, which says nothing of what is to come.
 	imported int64
@@ -80,7 +80,7 @@ func (p *policy) assess(now float64, r reading) assessment {
 	p.growth.add(now, r.used-r.mapped-r.imported)
 	mapped, mappedRate := p.lastingMapped(now, r.mapped)
 	room := r.Bytes - (r.used - r.mapped + mapped)
-	left, capacity, burst := float64(room), float64(r.own+max(room, 0)), p.growth.burstRate()+mappedRate
+	left, capacity, burst := float64(room), float64(r.Bytes-(r.used-r.own)), p.growth.burstRate()+mappedRate
 	reserve := min(max(reserveShare*capacity, reserveShareOfLimit*float64(r.Bytes), smallestReserve), largestReserve)
 	killLine := reserve/2 + min(burst*killLead, killLeadShare*capacity)
 	signalLine := reserve + min(burst*signalLead, signalLeadShare*capacity)
@@ -133,6 +133,5 @@ func (p *policy) lastingMapped(now float64, mapped int64) (bytes int64, rate flo
 // isBystander reports whether others have taken the room, and hold more than the job: the kernel would then kill one
 // of them, and to stop the job would help nobody.
 func (p *policy) isBystander(r reading) bool {
-	rise := (r.used - r.mapped) - (p.lastFar.used - p.lastFar.mapped)
-	return r.own < (r.used-r.mapped)/2 && float64(r.own-p.lastFar.own) < blameShare*float64(rise)
+	return r.own < r.used/2 && float64(r.own-p.lastFar.own) < blameShare*float64(r.used-p.lastFar.used)
 }

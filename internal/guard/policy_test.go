@@ -41,7 +41,7 @@ func follow(p policy, job course, seconds float64) (first [needsKill + 1]float64
 	}
 	for t := 0.001; t < seconds && math.IsInf(first[needsKill], 1); readings++ {
 		own, others, mapped := job(t)
-		a := p.assess(t, reading{Limit: limit.Limit{Bytes: int64(size)}, used: int64(own + others + mapped), own: int64(own), mapped: int64(mapped)})
+		a := p.assess(t, reading{Limit: limit.Limit{Bytes: int64(size)}, used: int64(own + others + mapped), own: int64(own + mapped), mapped: int64(mapped)})
 		for stage := far; stage <= a.stage; stage++ {
 			first[stage] = min(first[stage], t)
 		}
@@ -103,10 +103,11 @@ func TestALeakGetsItsGraceAndIsKilledBelowTheLimit(t *testing.T) {
 
 func TestWhoeverCannotBeSparedIsStopped(t *testing.T) {
 	for name, job := range map[string]course{
-		"one of 64 ranks that all leak":        func(t float64) (float64, float64, float64) { return t * mib, 63 * t * mib, 0 },
-		"the largest, while another leaks":     func(t float64) (float64, float64, float64) { return 6 * gib, t * 50 * mib, 0 },
-		"mapped pages that stay":               func(t float64) (float64, float64, float64) { return gib, 0, t * 50 * mib },
-		"mapped pages that come fast and stay": func(t float64) (float64, float64, float64) { return gib, 0, t * 2 * gib },
+		"one of 64 ranks that all leak":          func(t float64) (float64, float64, float64) { return t * mib, 63 * t * mib, 0 },
+		"the largest, while another leaks":       func(t float64) (float64, float64, float64) { return 6 * gib, t * 50 * mib, 0 },
+		"mapped pages that stay":                 func(t float64) (float64, float64, float64) { return gib, 0, t * 50 * mib },
+		"mapped pages, beside whymem's own heap": func(t float64) (float64, float64, float64) { return mib, t * mib / 10, t * 50 * mib },
+		"mapped pages that come fast and stay":   func(t float64) (float64, float64, float64) { return gib, 0, t * 2 * gib },
 	} {
 		first, _ := follow(byDefault, job, 2000)
 		if own, others, mapped := job(first[needsKill]); !(own+others+mapped < size) {
