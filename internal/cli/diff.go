@@ -24,11 +24,7 @@ func diffCommand() *cobra.Command {
 			}
 			var inputs []compare.Input
 			for _, given := range paths {
-				path, err := findRecording(given)
-				if err != nil {
-					return failed(err)
-				}
-				report, err := diagnoseFile(path)
+				path, report, err := readReport(given)
 				if err != nil {
 					return failed(err)
 				}

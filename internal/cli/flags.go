@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"whymem/internal/gate"
 	"whymem/internal/units"
 )
 
@@ -111,3 +112,42 @@ func (f *limitFlag) Set(text string) error {
 }
 
 func (f *limitFlag) isSet() bool { return f.isAuto || f.bytes > 0 }
+
+// sizeFlag is a size, which may be 0.
+type sizeFlag struct {
+	bytes *int64 // nil until it is given
+}
+
+func (f *sizeFlag) Type() string   { return "size" }
+func (f *sizeFlag) String() string { return "" }
+
+func (f *sizeFlag) Set(text string) error {
+	bytes, err := units.ParseSize(text)
+	f.bytes = &bytes
+	return err
+}
+
+// toleranceFlag is a percentage or a size.
+type toleranceFlag gate.Tolerance
+
+func (f *toleranceFlag) Type() string { return "share" }
+
+func (f *toleranceFlag) String() string {
+	return fmt.Sprintf("%g%%, and at least %s", 100*f.Share, units.Bytes(f.Bytes))
+}
+
+func (f *toleranceFlag) Set(text string) (err error) {
+	*f = toleranceFlag{}
+	number, isShare := strings.CutSuffix(strings.TrimSpace(text), "%")
+	if !isShare {
+		f.Bytes, err = units.ParseSize(text)
+	} else if f.Share, err = strconv.ParseFloat(strings.TrimSpace(number), 64); f.Share >= 0 && f.Share <= 1e6 {
+		f.Share /= 100
+	} else {
+		err = strconv.ErrRange
+	}
+	if err != nil {
+		return errors.New("write it like 5%, 2.5% or 100M")
+	}
+	return nil
+}

@@ -101,6 +101,16 @@ func findRecording(path string) (string, error) {
 	return filepath.Join(path, newest.Name()), nil
 }
 
+// readReport diagnoses a recording, or a folder's newest, and returns its path too.
+func readReport(given string) (string, *diagnose.Report, error) {
+	path, err := findRecording(given)
+	if err != nil {
+		return "", nil, err
+	}
+	report, err := diagnoseFile(path)
+	return path, report, err
+}
+
 func diagnoseFile(path string) (*diagnose.Report, error) {
 	recording, err := record.Open(path)
 	if errors.Is(err, fs.ErrPermission) {

@@ -24,11 +24,7 @@ func reportCommand() *cobra.Command {
 			if len(paths) > 1 {
 				return errors.New("report takes one recording; to compare several, use whymem diff")
 			}
-			path, err := findRecording(append(paths, ".")[0])
-			if err != nil {
-				return failed(err)
-			}
-			report, err := diagnoseFile(path)
+			path, report, err := readReport(append(paths, ".")[0])
 			switch {
 			case err != nil:
 			case asJSON:

@@ -23,7 +23,7 @@ const (
 	exitUsage  = 2
 )
 
-// exitError is an error with its exit code. Any other error is a mistake on the command line.
+// exitError is an error with its exit code, or a code alone where all has been said. Any other error is a mistake on the command line.
 type exitError struct {
 	code int
 	error
@@ -47,7 +47,7 @@ func Main(arguments []string) int {
 		Version:       version(),
 		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
 	}
-	root.AddCommand(runCommand(), reportCommand(), diffCommand(), fixCommand(), explainCommand(), doctorCommand())
+	root.AddCommand(runCommand(), reportCommand(), checkCommand(), diffCommand(), fixCommand(), explainCommand(), doctorCommand())
 	root.SetArgs(arguments)
 	command, err := root.ExecuteC()
 	if err == nil {
@@ -55,7 +55,9 @@ func Main(arguments []string) int {
 	}
 	var exit exitError
 	if errors.As(err, &exit) {
-		say("%v", err)
+		if exit.error != nil {
+			say("%v", err)
+		}
 		return exit.code
 	}
 	say("%v; see: %s --help", err, command.CommandPath())

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"whymem/internal/gate"
+	"whymem/internal/launch"
+	"whymem/internal/view/text"
+)
+
+type checkOptions struct {
+	jobOptions
+	maxPeak, maxGrowth sizeFlag
+	baseline           string
+	tolerance          toleranceFlag
+}
+
+func checkCommand() *cobra.Command {
+	options := checkOptions{tolerance: toleranceFlag(gate.DefaultTolerance)}
+	jobFlags := pflag.NewFlagSet("job", pflag.ContinueOnError)
+	options.declare(jobFlags)
+	command := &cobra.Command{
+		Use:   "check [flags] (RECORDING | -- COMMAND...)",
+		Short: "Fail if a job's memory grows or breaks its budget, for CI",
+		Long: `Hold a job, or a recording of one, to memory budgets. With no budget, any finding
+fails that can kill the job.
+
+It exits with 0 if the job passes, 1 if it fails, and 2 if that cannot be judged.`,
+		Example: `  whymem check -- python smoke_train.py
+  whymem check --max-peak 2G --max-growth 50M -- python serve.py --requests 500
+  whymem check --baseline main.wm branch.wm`,
+		DisableFlagsInUseLine: true,
+		RunE: func(command *cobra.Command, arguments []string) error {
+			var forJob []string
+			jobFlags.VisitAll(func(flag *pflag.Flag) {
+				if flag.Changed {
+					forJob = append(forJob, flag.Name)
+				}
+			})
+			switch dash := command.ArgsLenAtDash(); {
+			case command.Flags().Changed("tolerance") && options.baseline == "":
+				return errors.New("--tolerance needs --baseline")
+			case dash == 0 && len(arguments) > 0:
+				return options.checkJob(arguments, command.Flags())
+			case dash >= 0 || len(arguments) != 1:
+				return errors.New("check takes one recording, or -- and a command, as in: whymem check -- python train.py")
+			case len(forJob) > 0:
+				return fmt.Errorf("--%s is for a command to run, and %s is a recording", forJob[0], arguments[0])
+			}
+			budget, err := options.budget()
+			if err != nil {
+				return err
+			}
+			return judge(arguments[0], budget, os.Stdout)
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags, jobFlags.SortFlags = false, false
+	flags.Var(&options.maxPeak, "max-peak", "the most that the job may use, with each page counted once")
+	flags.Var(&options.maxGrowth, "max-growth", "the most that it may grow by after start-up")
+	flags.StringVar(&options.baseline, "baseline", "", "a `recording` of the same work, whose peak and growth it may not exceed")
+	flags.Var(&options.tolerance, "tolerance", "how far above the baseline is still fine: a share such as 5%, or a size")
+	flags.AddFlagSet(jobFlags)
+	return command
+}
+
+// unjudged gives every trouble of check's own the status that no budget has.
+func unjudged(err error) error { return exitError{int(gate.CannotJudge), err} }
+
+func (o *checkOptions) budget() (budget gate.Budget, err error) {
+	budget = gate.Budget{MaxPeak: o.maxPeak.bytes, MaxGrowth: o.maxGrowth.bytes, Tolerance: gate.Tolerance(o.tolerance)}
+	if o.baseline != "" {
+		if _, budget.Baseline, err = readReport(o.baseline); err != nil {
+			return budget, unjudged(fmt.Errorf("the baseline: %w", err))
+		}
+	}
+	return budget, nil
+}
+
+func (o *checkOptions) checkJob(job []string, flags *pflag.FlagSet) error {
+	remedies, err := o.check(flags)
+	if err != nil {
+		return err
+	}
+	// Before the job, so that a wrong name does not cost an hour's run.
+	budget, err := o.budget()
+	if err != nil {
+		return err
+	}
+	ran, err := runJob(job, o.jobOptions, remedies)
+	switch {
+	case err != nil:
+		return unjudged(err)
+	case ran.stop == nil && ran.exit.Signal == syscall.SIGINT:
+		launch.Mirror(ran.exit)
+	case ran.recording == "":
+		return unjudged(errors.New("cannot judge a job that was not recorded"))
+	}
+	fmt.Fprintln(os.Stderr)
+	return judge(ran.recording, budget, os.Stderr)
+}
+
+func judge(recording string, budget gate.Budget, out *os.File) error {
+	path, report, err := readReport(recording)
+	if err != nil {
+		return unjudged(err)
+	}
+	judgement := gate.Judge(report, budget)
+	fmt.Fprint(out, text.Judgement(judgement, report, path, styleFor(out)))
+	if judgement.Result == gate.Passes {
+		return nil
+	}
+	return exitError{code: int(judgement.Result)}
+}

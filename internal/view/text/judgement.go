@@ -1,0 +1,33 @@
+package text
+
+import (
+	"whymem/internal/diagnose"
+	"whymem/internal/gate"
+)
+
+var results = map[gate.Result]struct{ word, mark, color string }{
+	gate.Passes: {"passed", "ok", green}, gate.Fails: {"FAILED", "FAIL", red}, gate.CannotJudge: {"cannot judge", "?", yellow},
+}
+
+// Judgement says which budgets held and which broke, and then why.
+func Judgement(judgement gate.Judgement, report *diagnose.Report, recording string, style Style) string {
+	p := page{Style: style}
+	p.styled(results[judgement.Result].color, "whymem check: %s", results[judgement.Result].word)
+	for _, check := range judgement.Checks {
+		p.item(results[check.Result].mark, check.Says)
+	}
+	if len(judgement.Differences) > 0 {
+		p.line("what takes more than in the baseline:")
+		p.differences(first(judgement.Differences, shownParts))
+	}
+	if judgement.Result == gate.Fails {
+		p.blank()
+		p.WriteString(Verdict(report, recording, style))
+		return p.String()
+	}
+	for _, finding := range report.Findings {
+		p.line("note: %s: %s", finding.Cause, finding.Summary)
+	}
+	p.remarks(nil, report.Warnings)
+	return p.String()
+}
