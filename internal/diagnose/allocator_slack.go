@@ -79,6 +79,8 @@ func (a *analysis) heapSlackFinding(accounts []*ledger.Account, t trend.Trend) F
 			remedy("trim", `call ctypes.CDLL("libc.so.6").malloc_trim(0) every few steps`),
 			remedy("mmap-threshold", "or set MALLOC_MMAP_THRESHOLD_=131072, which costs some CPU"),
 			advice("small results that are kept between large temporaries pin them: allocate those once, up front"),
+			remedy("jemalloc", "or preload jemalloc, which returns freed pages wherever they lie"),
+			remedy("tcmalloc", "or preload tcmalloc, which keeps small blocks apart from large ones"),
 		},
 	}
 	switch {
@@ -90,6 +92,8 @@ func (a *analysis) heapSlackFinding(accounts []*ledger.Account, t trend.Trend) F
 		finding.Holders = []string{"glibc, " + units.Plural(blames[0].ThreadArenas, "thread arena", "thread arenas")}
 		finding.Remedies = []Remedy{
 			remedy("arena-max", "set MALLOC_ARENA_MAX=2, so that threads reuse each other's freed memory"), finding.Remedies[1],
+			remedy("trim", `or call ctypes.CDLL("libc.so.6").malloc_trim(0) every few steps`),
+			finding.Remedies[3], finding.Remedies[4],
 		}
 	}
 	return finding
