@@ -13,6 +13,7 @@ import (
 	"whymem/internal/remedy"
 	"whymem/internal/scrub"
 	"whymem/internal/trial"
+	"whymem/internal/units"
 	"whymem/internal/view/text"
 )
 
@@ -167,6 +168,10 @@ func prescribe(result *trial.Result, trials []trial.Trial, options fixOptions) {
 		for _, id := range result.Best {
 			known, _ := remedy.Lookup(id)
 			result.WithoutWhymem = append(result.WithoutWhymem, trial.Equivalent{ID: id, Lines: known.Without})
+		}
+		if slices.Contains(result.Best, remedy.ShedMapped) {
+			result.Notes = append(result.Notes, fmt.Sprintf("%s lets up to %s of mapped pages stay; %[1]s=SIZE sets another bound",
+				remedy.ShedMapped, units.Bytes(remedy.DefaultMapped)))
 		}
 	}
 }
