@@ -194,7 +194,7 @@ func (g *gpuAnalysis) warnOfDriver() {
 		}
 	}
 	if len(unattributed) > 0 {
-		warn("processes on %s are unattributed: the driver's PIDs are not this container's; --pid=host would match them", some(unattributed))
+		warn("processes on %s are unattributed, and may be the job's; in a container, --pid=host would tell", some(unattributed))
 	}
 	if len(unsized) > 0 {
 		warn("the driver did not say how much the job holds on %s", some(unsized))

@@ -18,6 +18,8 @@ type cudaCall struct {
 	advice string
 }
 
+const probes = `(set_device|is_available|is_bf16_supported|mem_get_info|synchronize|current_device|current_stream)`
+
 var (
 	loadCall = &cudaCall{
 		frame: regexp.MustCompile(`^torch/(jit/_)?serialization\.py:`), source: regexp.MustCompile(`\btorch\.(jit\.)?load\(`),
@@ -40,9 +42,8 @@ var (
 			advice: "call torch.cuda.set_device(device) in the thread that pins memory, before it does: each thread starts on cuda:0",
 		},
 		{
-			frame:  regexp.MustCompile(`^torch/cuda/.*:(set_device|is_available|is_bf16_supported|mem_get_info|synchronize|current_(device|stream))$`),
-			source: regexp.MustCompile(`\bcuda\.(set_device|is_available|is_bf16_supported|mem_get_info|synchronize|current_(device|stream))\(`),
-			advice: "select only this process's own GPU, before any query, and name it in each: selecting or asking a GPU makes a context on it",
+			frame: regexp.MustCompile(`^torch/cuda/.*:` + probes + `$`), source: regexp.MustCompile(`\bcuda\.` + probes + `\(`),
+			advice: "select only this process's own GPU, before any query: to select a GPU, or to ask it something, can make a context",
 		},
 	}
 

@@ -128,6 +128,7 @@ func (g *gpuAnalysis) noteFailures() {
 		g.report.Notes = slices.Insert(g.report.Notes, 0, whoHeld(f.gpu, f.time))
 		return
 	}
+	g.noteClosedDevice()
 	refused := slices.DeleteFunc(g.Tenancies(), func(t *ledger.Tenancy) bool { return lastRefusal(t) < 0 })
 	if len(refused) > 0 {
 		t := slices.MaxFunc(refused, func(a, b *ledger.Tenancy) int { return cmp.Compare(lastRefusal(a), lastRefusal(b)) })

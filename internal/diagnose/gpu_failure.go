@@ -6,19 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"whymem/internal/ledger"
 	"whymem/internal/record"
 	"whymem/internal/units"
-)
-
-const (
-	// A device is full with less than this share of it free, or than the smallest context takes.
-	fullShare, smallestContext = 0.02, 256 * units.MiB
-	// A process that fails within this many seconds of a refused allocation most likely failed of it. Writing a
-	// traceback and shutting down workers take a while.
-	dyingSeconds = 10
 )
 
 // gpuFailure is the CUDA out-of-memory error that ended the job, or one of its processes.
@@ -37,6 +28,10 @@ type gpuFailure struct {
 }
 
 func (g *gpuAnalysis) ranOutOn(gpu *ledger.GPU) bool { return g.failure != nil && g.failure.gpu == gpu }
+
+func (g *gpuAnalysis) isFailedLoad(t *ledger.Tenancy) bool {
+	return g.failure != nil && g.failure.isStray && g.failure.tenancy == t
+}
 
 func (f *gpuFailure) sentence() string {
 	if f.isGuess {
@@ -115,7 +110,19 @@ func (g *gpuAnalysis) findFailure() *gpuFailure {
 		f.gpu = &ledger.GPU{Device: record.Device{Index: record.Unknown, Instance: record.Unknown, Total: record.Unknown}}
 		g.GPUs = append(g.GPUs, f.gpu)
 	}
+	f.isStray = f.isStray || g.isMisplacedLoad(f)
 	return f
+}
+
+// isMisplacedLoad reports whether a checkpoint overfilled the device that it was saved from, in a process that had
+// chosen another.
+func (g *gpuAnalysis) isMisplacedLoad(f *gpuFailure) bool {
+	if g.callIn(f.stack) != loadCall || f.tenancy != nil && g.callIn(f.tenancy.Creation) != loadCall {
+		return false
+	}
+	return slices.ContainsFunc(g.TenanciesOf(f.process), func(t *ledger.Tenancy) bool {
+		return t.GPU != f.gpu && g.callIn(t.Creation) != loadCall
+	})
 }
 
 // tightest returns the tenancy whose device had least room at a time, or nil.
@@ -158,59 +165,4 @@ func (g *gpuAnalysis) placeFailure(f *gpuFailure, own *ledger.Tenancy) {
 	default:
 		f.tenancy = own
 	}
-}
-
-// inferFailure looks for an error that was caught, or raised where the agent was not, in a job that then failed.
-func (g *gpuAnalysis) inferFailure() *gpuFailure {
-	end := g.End
-	if end == nil || g.death.ofMemory || g.report.Job.CutShort {
-		return nil
-	}
-	if aborted := end.Signal == int(syscall.SIGABRT) || end.Code == shellSignalBase+int(syscall.SIGABRT); !aborted &&
-		(end.Code == 0 || end.Code > shellSignalBase && end.Code != lastStatus) {
-		return nil
-	}
-	var found *gpuFailure
-	for _, t := range g.Tenancies() {
-		if t.To < end.Time-dyingSeconds-g.readingInterval() {
-			continue
-		}
-		f := newFailure(record.GPUFailure{Time: t.To, Process: t.Process.ID})
-		f.gpu, f.tenancy = t.GPU, t
-		if refused := lastRefusal(t); refused >= 0 && refused >= t.To-dyingSeconds {
-			f.time = refused
-			return f
-		}
-		if last := len(t.Driver.Times) - 1; last > 0 && t.Driver.Bytes[last] < t.Driver.Bytes[last-1] {
-			f.time = t.Driver.Times[last-1] // it had begun to free
-		}
-		// A device that is full of torch's cache has room, and one that was full for long is meant to be.
-		room := t.GPU.Free(f.time) + max(t.At(f.time).Slack, 0)
-		wasFull := t.GPU.Free(f.time) >= t.GPU.Free(max(f.time-dyingSeconds, t.From)) && f.time-t.From > dyingSeconds
-		if found == nil && t.GPU.Free(f.time) >= 0 && room < max(fullShare*float64(t.GPU.Total), smallestContext) && !wasFull {
-			found, f.isGuess = f, true
-		}
-	}
-	return found
-}
-
-// lastStatus is what exit(-1) gives, which is no signal.
-const lastStatus = 255
-
-// readingInterval is the time between the last two readings of the driver.
-func (g *gpuAnalysis) readingInterval() float64 {
-	if samples := g.GPU.Samples; len(samples) > 1 {
-		return samples[len(samples)-1].Time - samples[len(samples)-2].Time
-	}
-	return 0
-}
-
-// lastRefusal is the time of the last reading that counted a new out-of-memory error, or record.Unknown.
-func lastRefusal(t *ledger.Tenancy) float64 {
-	for i, usage := range slices.Backward(t.Torch) {
-		if usage.Failures > 0 && (i == 0 || usage.Failures > t.Torch[i-1].Failures) {
-			return t.Allocated.Times[i]
-		}
-	}
-	return record.Unknown
 }

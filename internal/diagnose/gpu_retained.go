@@ -157,6 +157,8 @@ func (g *gpuAnalysis) addSurvivors(r *retention, t *ledger.Tenancy, growth float
 			r.sites.add(origin.Site, holding.Stack, bytes)
 			if len(holding.Path) > 0 {
 				r.holders.add(describeHolding(holding), holding, bytes)
+			} else if holding.Reach == record.Unreached {
+				r.holders.add("nothing that the census could follow from Python", holding, bytes)
 			}
 		}
 	}
@@ -172,6 +174,8 @@ func (g *gpuAnalysis) tensorFinding(r *deviceRetention) Finding {
 	// The last shape is any tensor, for which the advice above is better.
 	at := slices.IndexFunc(shapes[:len(shapes)-1], func(s shape) bool { return s.fits(holding) })
 	switch {
+	case holding.Reach == record.Unreached:
+		finding.Evidence = append(finding.Evidence, "a hook, an extension or a cache in native code may keep them")
 	case len(holding.Path) == 0:
 		finding.Evidence = append(finding.Evidence, "what holds them is not known: "+g.whyNoCensus())
 	case holding.Reach == record.Garbage:

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"math"
 	"strings"
 
@@ -99,11 +98,13 @@ func (n node) record() *record.Recording {
 	}
 	add := func(line record.GPULine) { r.Add(record.Line{GPU: &line}) }
 	for gpu := range 4 {
-		add(record.GPULine{Device: &record.Device{ID: gpu + 1, UUID: fmt.Sprint("GPU-", gpu), Name: "Tesla T4", Index: gpu, Instance: unknown, Total: mib(deviceMiB)}})
+		add(record.GPULine{Device: &record.Device{ID: gpu + 1, Index: gpu, Instance: unknown, Total: mib(deviceMiB)}})
 	}
 	ordinals := map[[2]int]int{}
 	for _, u := range append([]user{{process: 1}}, n.users...) {
-		r.Processes[u.process] = record.Process{ID: u.process, PID: 99 + u.process, Command: []string{"python", "train.py"}, Probed: true, Python: "3.12.0", HasStacks: true}
+		process := r.Processes[1]
+		process.ID, process.PID = u.process, 99+u.process
+		r.Processes[u.process] = process
 		visible, numbering := n.visible[u.process], record.Numbering{Process: u.process, IsGuess: n.isGuess}
 		if visible == nil {
 			visible = []int{0, 1, 2, 3}
@@ -113,7 +114,8 @@ func (n node) record() *record.Recording {
 		}
 		add(record.GPULine{Numbering: &numbering})
 		if u.creation != nil {
-			add(record.GPULine{Context: &record.Context{Time: n.seconds / 2, Process: u.process, Ordinal: ordinals[[2]int{u.process, u.gpu}], Stack: stackOf(r, u.creation...)}})
+			ordinal, stack := ordinals[[2]int{u.process, u.gpu}], stackOf(r, u.creation...)
+			add(record.GPULine{Context: &record.Context{Time: n.seconds / 2, Process: u.process, Ordinal: ordinal, Stack: stack}})
 		}
 	}
 	peaks := make([]float64, len(n.users))

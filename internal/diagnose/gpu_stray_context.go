@@ -32,10 +32,6 @@ const (
 	workFactor = 2
 	// An idle context stays within this of its size, and two made in the same way are as close.
 	contextWander = 32 * units.MiB
-	// A process works where it is busy in more than this share of the readings.
-	busyShare = 0.05
-	// A barrier or a probe allocates a few numbers, a few times. Any model takes more, if only as cuBLAS's workspace.
-	tokenBytes, tokenAllocations = 64 * units.KiB, 64
 )
 
 // stray is a context that does no work.
@@ -44,8 +40,6 @@ type stray struct {
 	evidence string
 	isGuess  bool
 }
-
-func isBusy(t *ledger.Tenancy) bool { return float64(t.Busy) > busyShare*float64(t.Busy+t.Idle) }
 
 // isLevel allows for a reading in the middle of a context's making, and one in the middle of its end.
 func isLevel(track ledger.Track) bool {
@@ -58,60 +52,6 @@ func isLevel(track ledger.Track) bool {
 	return true
 }
 
-// idleByTorch says how torch's counts show that it does no work on a device, or gives "".
-func (g *gpuAnalysis) idleByTorch(t *ledger.Tenancy) string {
-	if len(t.Torch) == 0 {
-		return ""
-	}
-	call, last := g.callIn(t.Creation), t.Torch[len(t.Torch)-1]
-	halfway := t.Torch[t.Allocated.Index(t.Allocated.Times[0]+t.Allocated.Seconds()/2)]
-	switch needed := t.Needed.Bytes.Peak(); {
-	case last.Allocations == 0 && t.Reserved.Bytes.Peak() == 0:
-		return "torch never allocated there"
-	case needed <= tokenBytes && last.Allocated == 0 && (last.Allocations <= tokenAllocations || call == barrierCall):
-		return "torch allocated next to nothing there"
-	case call == loadCall && halfway.Allocations == last.Allocations && g.allocatesElsewhere(t, last.Allocated == 0):
-		return "torch allocated there only to load a checkpoint"
-	default:
-		return ""
-	}
-}
-
-// allocatesElsewhere reports whether a process went on to allocate on another device while it did not on this one.
-func (g *gpuAnalysis) allocatesElsewhere(t *ledger.Tenancy, isFreed bool) bool {
-	halfway := t.Allocated.Times[0] + t.Allocated.Seconds()/2
-	return slices.ContainsFunc(g.TenanciesOf(t.Process.ID), func(other *ledger.Tenancy) bool {
-		if other == t || len(other.Torch) == 0 {
-			return false
-		}
-		last, before := other.Torch[len(other.Torch)-1], other.Torch[max(other.Allocated.Index(halfway), 0)]
-		return last.Allocations > before.Allocations || isFreed && other.Needed.Bytes.Peak() > tokenBytes
-	})
-}
-
-// works reports whether a tenancy is known to be used, whatever its neighbours hold.
-func (g *gpuAnalysis) works(t *ledger.Tenancy) bool {
-	if len(t.Torch) > 0 && g.idleByTorch(t) == "" {
-		return true
-	}
-	return isBusy(t) && g.callIn(t.Creation) != barrierCall || beyondTorch(t) > largestContext
-}
-
-// beyondTorch is the size of a tenancy's context and other libraries, or 0.
-func beyondTorch(t *ledger.Tenancy) float64 {
-	return max(t.Driver.Bytes.Peak()-t.Reserved.Bytes.Peak(), 0)
-}
-
-// workplace returns the tenancy that holds most among a process's others, preferring those known to work; or nil.
-func (g *gpuAnalysis) workplace(process int, except *ledger.GPU) (best *ledger.Tenancy) {
-	for _, t := range g.TenanciesOf(process) {
-		if t.GPU != except && (best == nil || g.works(t) && !g.works(best) || g.works(t) == g.works(best) && t.Peak() > best.Peak()) {
-			best = t
-		}
-	}
-	return best
-}
-
 // hasTwin reports whether another rank holds as much on the same device, and also has more on a device of its own.
 func (g *gpuAnalysis) hasTwin(t, home *ledger.Tenancy) bool {
 	return slices.ContainsFunc(t.GPU.Tenancies, func(twin *ledger.Tenancy) bool {
@@ -121,9 +61,18 @@ func (g *gpuAnalysis) hasTwin(t, home *ledger.Tenancy) bool {
 	})
 }
 
+// mayBeAboutToWork is true of a new context in a job that still runs, or that failed before it could use it. One on
+// cuda:0, or from a call that does no work, is an accident all the same.
+func (g *gpuAnalysis) mayBeAboutToWork(t *ledger.Tenancy) bool {
+	isCutOff := (g.failure != nil || g.hasFailed()) && t.Ordinal != 0 && !g.callIn(t.Creation).isIdle
+	return t.To-t.From < shortestJudged && (g.report.Job.End == Running || isCutOff)
+}
+
 func (g *gpuAnalysis) judgeContext(t *ledger.Tenancy) (found stray, isStray bool) {
-	// In a running job, a new context may be about to be used.
-	if g.works(t) || g.report.Job.End == Running && t.To-t.From < shortestJudged {
+	if g.isFailedLoad(t) {
+		return stray{Tenancy: t, evidence: onlyLoaded}, true
+	}
+	if g.works(t) || g.mayBeAboutToWork(t) {
 		return found, false
 	}
 	home, bytes := g.workplace(t.Process.ID, t.GPU), t.Peak()
@@ -137,7 +86,7 @@ func (g *gpuAnalysis) judgeContext(t *ledger.Tenancy) (found stray, isStray bool
 		return found, found.evidence != "" && bytes > 0 && bytes <= lazyContext && g.report.Job.End != Running &&
 			t.To-t.From >= max(shortestJudged, g.Duration()/2) && slices.ContainsFunc(t.GPU.Tenancies, g.works)
 	case found.evidence != "":
-		return found, g.works(home) || bytes > 0 && home.Peak() >= workFactor*bytes
+		return found, g.works(home) || bytes > 0 && len(home.Torch) == 0 && home.Peak() >= workFactor*bytes
 	case bytes == 0:
 		found.evidence = "the call that made it does no work there"
 		return found, g.callIn(t.Creation).isIdle && g.works(home)
@@ -175,12 +124,16 @@ func (g *gpuAnalysis) findStrayContexts() {
 
 // heldAtOnce is the most that some contexts took together. Workers that replace each other do not add up.
 func heldAtOnce(strays []stray) (most float64) {
+	sizes := make([]float64, len(strays))
+	for i, s := range strays {
+		sizes[i] = cmp.Or(trend.Median(s.Driver.Bytes[len(s.Driver.Bytes)/2:]), s.Peak())
+	}
 	for _, one := range strays {
 		var together float64
-		for _, other := range strays {
+		for i, other := range strays {
 			// Ranks that end together may each be seen in a different reading.
 			if other.From <= one.To && one.To <= other.To+shortestJudged/2 {
-				together += cmp.Or(trend.Median(other.Driver.Bytes[len(other.Driver.Bytes)/2:]), other.Peak())
+				together += sizes[i]
 			}
 		}
 		most = max(most, together)
@@ -206,7 +159,7 @@ func (g *gpuAnalysis) addStrays(gpu *ledger.GPU, strays []stray, failed bool) {
 	if f := g.failure; failed {
 		origin, _ := ledger.OriginOf(g.Frames, f.stack)
 		sites.add(origin.Site, f.stack, max(bytes, 1))
-		finding.Summary = "a process failed to make a context on a full GPU that it does no work on"
+		finding.Summary = "a process failed for lack of room on a GPU that it does no work on"
 		finding.Evidence = slices.Insert(finding.Evidence, 0, g.whoWorksWhere(f.process, gpu)+"; it failed with: "+f.message)
 		finding.IsGuess = finding.IsGuess && g.callIn(f.stack) == otherCall
 	}

@@ -158,7 +158,7 @@ func (g *GPU) Label() string {
 	}
 	switch {
 	case own == "":
-		return "a GPU (" + listed + ")"
+		return strings.Replace(listed, "nvidia-smi", "nvidia-smi's GPU", 1)
 	case g.IsGuess:
 		return own + "? (" + listed + ")"
 	default:

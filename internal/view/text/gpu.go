@@ -63,7 +63,8 @@ func hasChart(gpu *diagnose.GPU) bool {
 }
 
 func (p *page) gpuChart(gpu diagnose.GPU) {
-	p.chart(gpu.Timeline, [chartRows]string{strings.TrimSuffix(gpu.Name+", "+gpu.Model, ", "), "the job's peak is " + gpuPeak(gpu), gpuLedger(gpu)})
+	name := strings.TrimSuffix(gpu.Name+", "+gpu.Model, ", ")
+	p.chart(gpu.Timeline, [chartRows]string{name, "the job's peak is " + gpuPeak(gpu), gpuLedger(gpu)})
 }
 
 // gpuLine sums up the job's use of GPUs in one line.
@@ -95,7 +96,9 @@ func (p *page) fullGPU(gpu diagnose.GPU) {
 	}
 	p.line("%9s  in use %s, %s into the run", knownSize(gpu.UsedBytes), moment, units.Duration(gpu.AtSeconds))
 	for _, part := range gpu.Ledger {
-		p.line("%9s  %s", units.Bytes(part.Bytes), part.Name)
+		if len(gpu.Ledger) > 1 || part.Name != diagnose.UnsplitPart {
+			p.line("%9s  %s", units.Bytes(part.Bytes), part.Name)
+		}
 	}
 	for _, process := range first(gpu.Processes, fullParts) {
 		p.line("%9s  process %d (%s)%s", knownSize(process.Bytes), process.PID, process.Command, processDetails(process))
