@@ -6,11 +6,14 @@
 
 __thread struct thread_state self;
 
-long system_call(long number, long a, long b, long c, long d, long e, long f) {
+static long without_libc(long number, long a, long b, long c, long d, long e, long f) {
 #ifdef __x86_64__
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
     long result = number;
-    __asm__ volatile("syscall" : "+a"(result) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
 #else
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
     register long x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = f;
@@ -20,6 +23,15 @@ long system_call(long number, long a, long b, long c, long d, long e, long f) {
     if (result >= 0 || result < -4095) return result;
     errno = (int)-result;
     return -1;
+}
+
+static __typeof__(system_call) *next_syscall;
+__attribute__((constructor)) static void find_syscall(void) { next_syscall = next_symbol("syscall"); }
+
+long system_call(long number, long a, long b, long c, long d, long e, long f) {
+    // A sanitizer makes system calls before dlsym can be used.
+    if (unlikely(!next_syscall)) return without_libc(number, a, b, c, d, e, f);
+    __attribute__((musttail)) return next_syscall(number, a, b, c, d, e, f);
 }
 
 void *next_symbol(const char *name) {

@@ -18,16 +18,9 @@ EXPORT int setns(int file, int kind) { WITHOUT_KEEPER(NEXT(setns)(file, kind)) }
 
 // Declared with all its arguments, so that it can forward them and leave no frame behind.
 EXPORT long any_call(long number, long a, long b, long c, long d, long e, long f) __asm__("syscall");
-HOOKS(syscall)
-
-static NOINLINE long forward(long number, long a, long b, long c, long d, long e, long f) {
-    // A sanitizer calls this before dlsym can be used.
-    if (unlikely(!next_syscall)) return SYSCALL(number, a, b, c, d, e, f);
-    __attribute__((musttail)) return ((__typeof__(any_call) *)(void *)next_syscall)(number, a, b, c, d, e, f);
-}
 
 static NOINLINE long forward_alone(long number, long a, long b, long c, long d, long e, long f) {
-    WITHOUT_KEEPER(forward(number, a, b, c, d, e, f))
+    WITHOUT_KEEPER(system_call(number, a, b, c, d, e, f))
 }
 
 long any_call(long number, long a, long b, long c, long d, long e, long f) {
@@ -37,5 +30,5 @@ long any_call(long number, long a, long b, long c, long d, long e, long f) {
             drop_sheddable((void *)a, (size_t)b);
         if (number == SYS_mremap && (d & MREMAP_FIXED)) drop_sheddable((void *)e, (size_t)c);
     }
-    __attribute__((musttail)) return forward(number, a, b, c, d, e, f);
+    __attribute__((musttail)) return system_call(number, a, b, c, d, e, f);
 }
