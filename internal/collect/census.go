@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"whymem/internal/record"
-	"whymem/internal/table"
 	"whymem/internal/units"
 )
 
@@ -125,6 +124,9 @@ func (c *Collector) planCensus() {
 		if p.heap.changed && !p.heap.importing {
 			c.countUnseen(p)
 		}
+		if p.torch.watch.wantsCensus() {
+			p.census.unseen = max(p.census.unseen, unseenGrowth)
+		}
 		unseen += p.census.unseen
 		// Only a process that allocates will notice the request.
 		if p.heap.changed && (most == nil || p.census.unseen > most.census.unseen) {
@@ -140,85 +142,4 @@ func (c *Collector) planCensus() {
 	}
 	most.table.RequestCensus(allowed, max(c.headroom/scratchShare, 0))
 	most.census.waiting, c.census.requestedAt = true, c.now
-}
-
-var (
-	statuses  = []record.CensusStatus{record.Complete, record.PythonOnly, record.OutOfTime, record.OutOfMemory}
-	reaches   = []record.Reach{record.Unreached, record.Rooted, record.External, record.Garbage}
-	linkKinds = []record.LinkKind{"", record.ModuleLink, record.FrameLink, record.InterpreterLink, record.NamespaceLink, record.ViewLink}
-)
-
-// readCensus writes the results of a census that has just been taken, if there is one.
-func (c *Collector) readCensus(p *process) bool {
-	if !p.census.waiting || p.table == nil || !p.table.CensusServed() {
-		return false
-	}
-	result := p.table.Header.Census
-	pause := time.Duration(result.PauseNanoseconds)
-	p.census.waiting, p.census.unseen = false, 0
-	p.census.needs = pause
-	c.census.paused += pause
-	c.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.seen = max(site.seen, bytes) })
-
-	census := record.Census{
-		Time: c.now, Process: p.ID, Status: statuses[int(result.Status)%len(statuses)],
-		Objects: int64(result.Objects), Pause: pause.Round(time.Millisecond).Seconds(),
-	}
-	switch {
-	case census.Status == record.OutOfTime:
-		p.census.needs = 2 * pause
-	case census.Status == record.Complete && p.Allocator != glibc:
-		census.Status = record.PythonOnly // the census knows where a block ends by glibc's headers
-	}
-	if result.ArrowBytes >= 0 {
-		census.Arrow = &result.ArrowBytes
-	}
-	links, labels := p.table.CensusResults()
-	c.translateCensus(p, &census, links, labels)
-	c.Out.Add(record.Line{Census: &census})
-	return true
-}
-
-// translateCensus adds up the labelled blocks by source and path, and keeps only the links that those paths use.
-func (c *Collector) translateCensus(p *process, census *record.Census, links []table.Link, labels []table.Label) {
-	numbers := map[uint32]int{}
-	var number func(id uint32) int
-	number = func(id uint32) int {
-		if _, found := numbers[id]; found || id == 0 || int(id) >= len(links) || links[id].Parent >= id {
-			return numbers[id]
-		}
-		link := links[id]
-		added := record.Link{
-			Parent: number(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length),
-			Edge: p.text(link.Edge, false), Type: p.text(link.Type, false), Label: p.text(link.Label, false),
-			Count: int(link.Count), Thread: c.stacks.of(p, link.Thread), ClosingEdge: p.text(link.ClosingEdge, false),
-		}
-		c.stacks.write(added.Thread)
-		census.Links = append(census.Links, added)
-		numbers[id] = len(census.Links)
-		closer := number(link.Closer)
-		census.Links[numbers[id]-1].Closer = closer
-		return numbers[id]
-	}
-	places := map[record.Held]int{}
-	for _, label := range labels {
-		if int(label.Slot) >= len(p.heap.slots) {
-			continue
-		}
-		// Blocks that came or went since the last tick are left out: it is their shares that matter.
-		s := &p.heap.slots[label.Slot]
-		if s.Serial != label.Serial || s.resident == 0 || c.stacks.inLibraryImport(s.source.Stack) {
-			continue
-		}
-		key := record.Held{Source: s.source, Reach: reaches[int(label.Reach)%len(reaches)], Link: number(label.Link)}
-		place, found := places[key]
-		if !found {
-			place, places[key] = len(census.Held), len(census.Held)
-			census.Held = append(census.Held, key)
-			c.stacks.write(key.Stack)
-			c.stacks.write(key.Thread)
-		}
-		held := &census.Held[place]
-		held.Bytes, held.Hops = held.Bytes+s.resident, max(held.Hops, int(label.Hops))
-	}
 }

@@ -49,6 +49,7 @@ type process struct {
 	mostFilePages   int64 // at any survey of its data
 	surveyedAt      [taskCount]float64
 	census          censusState
+	torch           torchState
 
 	stackIDs   map[uint32]record.StackID
 	texts      map[uint32]string
@@ -87,6 +88,7 @@ func (c *Collector) readProcess(p *process) {
 	if p.table != nil {
 		c.describe(p)
 		c.readHeap(p, moved)
+		c.readTorch(p)
 	}
 	if moved {
 		// A process that is exiting has no memory left to show, and keeps its last figures until it is gone.

@@ -87,6 +87,7 @@ func (c *Collector) retire(p *process) {
 	if p.table != nil && p.table.Refresh() == nil {
 		c.readEvents(p)
 		c.readCensus(p)
+		c.finishTorch(p)
 		c.steps = max(c.steps, int64(p.table.Header.Steps))
 	}
 	p.close()
@@ -203,6 +204,8 @@ func (c *Collector) readEvents(p *process) {
 		switch pid := int(event.ID); {
 		case event.Kind == table.TmpfsFile:
 			c.files.created(fileKey{event.Amount, event.ID}, event.Path(), c.stacks.of(p, event.Stack))
+		case event.Kind == table.Context || event.Kind == table.CUDAFailure:
+			c.noteCUDAEvent(p, event)
 		case c.tree.births[pid].parent == nil:
 			c.tree.births[pid] = birth{c.now, p, event}
 		}

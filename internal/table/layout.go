@@ -13,6 +13,13 @@ const (
 	maxLinks   = 16384
 	maxLabels  = 65536
 	maxPathLen = 232
+	maxGPUs    = 64
+)
+
+// The sizes of the blocks that WatchStorages records.
+const (
+	SmallestStorage = 72
+	LargestStorage  = 128
 )
 
 // Kind says what a block is.
@@ -58,9 +65,11 @@ const (
 	Forked = 1 + iota
 	Spawned
 	TmpfsFile
+	Context
+	CUDAFailure
 )
 
-// Event is a child that was started or a tmpfs file that was created.
+// Event is a child that was started, a tmpfs file or a CUDA context that was created, or a failure of CUDA.
 type Event struct {
 	Kind, Stack uint32
 	ID, Amount  uint64
@@ -105,22 +114,36 @@ const (
 type Header struct {
 	Magic, Image, Allocator, Interval, Changes, Events, Steps uint64
 	Flags, Blocks, Nodes, Text, Epoch, Serial, LastDlopen     uint32
-	_                                                         uint32
+	GPULooks                                                  uint32
 	Census                                                    Census
 	Interpreter                                               [32]byte
 }
 
+// GPUDevice is what torch's allocator counts on one device.
+type GPUDevice struct{ Allocated, Reserved, PeakAllocated, Fragments, Allocations, Failures int64 }
+
+// GPU is the last look at CUDA.
+type GPU struct {
+	Counted        uint64
+	Pinned         int64
+	Devices        [maxGPUs]GPUDevice
+	VisibleDevices [2048]byte
+	DeviceOrder    [32]byte
+}
+
 type control struct {
-	peakRequest, censusRequest uint32
-	maxPause, maxScratch       uint64
-	codeRanges                 uint64
-	code                       [maxCode]CodeRange
+	peakRequest, censusRequest  uint32
+	gpuRequest, watchesStorages uint32
+	maxPause, maxScratch        uint64
+	codeRanges                  uint64
+	code                        [maxCode]CodeRange
 }
 
 // layout is never allocated; it gives the offsets.
 type layout struct {
 	header  Header
 	control control
+	gpu     GPU
 	events  [maxEvents]Event
 	freed   [maxFreed]Freed
 	blocks  [maxBlocks]Block

@@ -17,12 +17,13 @@ var structNames = map[reflect.Type]string{
 	reflect.TypeFor[Link](): "wm_link", reflect.TypeFor[Label](): "wm_label", reflect.TypeFor[Census](): "wm_census",
 	reflect.TypeFor[Header](): "wm_header", reflect.TypeFor[control](): "wm_control", reflect.TypeFor[layout](): "wm_table",
 	reflect.TypeFor[seat](): "wm_seat", reflect.TypeFor[board](): "wm_board",
+	reflect.TypeFor[GPU](): "wm_gpu", reflect.TypeFor[GPUDevice](): "wm_gpu_device",
 }
 
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
 
 func cName(field string) string {
-	irregular := map[string]string{"RawPath": "path", "maxPause": "max_pause_nanoseconds", "maxScratch": "max_scratch_bytes"}
+	irregular := map[string]string{"RawPath": "path", "GPULooks": "gpu_looks", "maxPause": "max_pause_nanoseconds", "maxScratch": "max_scratch_bytes"}
 	if name, found := irregular[field]; found {
 		return name
 	}
@@ -36,6 +37,7 @@ func expressions() map[string]uint64 {
 		"WM_MAPPED": uint64(Mapped), "WM_ARENA": uint64(Arena), "WM_FILE": uint64(File), "WM_THREAD": uint64(Thread),
 		"WM_LIBRARY": uint64(Library), "WM_FORKED": Forked, "WM_SPAWNED": Spawned, "WM_TMPFS_FILE": TmpfsFile,
 		"WM_HAS_PYTHON": HasPython, "WM_HAS_STACKS": HasStacks, "WM_HAS_CENSUS": HasCensus,
+		"WM_CONTEXT": Context, "WM_CUDA_FAILURE": CUDAFailure, "WM_SMALLEST_STORAGE": SmallestStorage, "WM_LARGEST_STORAGE": LargestStorage,
 		"WM_STACKS_FULL": StacksFull, "WM_BLOCKS_FULL": BlocksFull,
 	}
 	for mirror, name := range structNames {

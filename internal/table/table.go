@@ -29,6 +29,7 @@ type Table struct {
 	eventsRead   uint64
 	peakRequests uint32
 	censuses     uint32
+	gpuRequests  uint32
 }
 
 func bytesOf[T any](items []T) []byte {

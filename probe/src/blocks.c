@@ -1,9 +1,6 @@
 // The live blocks: an index by address, totals by stack, and thinning when there are too many.
 #include "probe.h"
 
-// Past this many samples the interval doubles. It keeps the table near 1.5 MiB and the filter's false hits near 3%.
-#define MAX_SAMPLES 32768
-
 static uint8_t no_blocks[FILTER_SIZE]; // never written, so it takes no memory
 uint8_t *filter = no_blocks;
 

@@ -41,7 +41,7 @@ static void drain(void) {
 
 static bool is_user_file(py_object *path) { return kind_of_file(path) == USER_FILE; }
 
-static py_object *globals_of(py_object *module) {
+py_object *globals_of(py_object *module) {
     for (const py_type *type = module->type; type; type = type->base)
         if (type == &PyModule_Type) return FIELD(py_object *, module, PyModule_Type.dict_offset);
     return NULL;

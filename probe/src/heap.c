@@ -75,6 +75,23 @@ static bool wants_table(uint64_t weight) {
     return __atomic_add_fetch(&sampled, weight, __ATOMIC_RELAXED) >= SAMPLES_BEFORE_TABLE * FIRST_INTERVAL;
 }
 
+// The watch may not cause a thinning, which would cost every other site its precision.
+static bool watches_storages(void) {
+    struct wm_table *open = LOAD(table);
+    return open && LOAD(open->control.watches_storages) && lookup->samples < MAX_SAMPLES * 3 / 4;
+}
+
+static uint64_t weigh(size_t size) {
+    if (self.put_aside) self.countdown = self.put_aside;
+    self.put_aside = 0;
+    if (likely(!watches_storages())) return sample_weight(&self.countdown, cost_of(size));
+    bool may_be_storage = size >= WM_SMALLEST_STORAGE && size <= WM_LARGEST_STORAGE;
+    uint64_t weight = may_be_storage ? cost_of(size) : sample_weight(&self.countdown, cost_of(size));
+    self.put_aside = self.countdown;
+    self.countdown = 0;
+    return weight;
+}
+
 static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     // A sanitizer allocates before our constructor runs, while its versions of libc's functions would still crash.
     if (!block || self.busy || self.resolving || !started()) return block;
@@ -84,7 +101,7 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     }
     uint64_t small_weight = self.small_weight;
     self.small_weight = 0;
-    uint64_t weight = small_weight ? small_weight : sample_weight(&self.countdown, cost_of(size));
+    uint64_t weight = small_weight ? small_weight : weigh(size);
     bool in_python = false;
     if (weight && enter(LOAD(table) || !wants_table(weight) ? IF_OPEN : OPENING)) {
         uint32_t stack = current_stack(small_weight ? 0 : caller);

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 // A smaller mapping does not make a table by itself: every dynamic program maps its locale.
 #define NOTABLE_MAPPING (1 << 20)
@@ -50,11 +51,22 @@ static enum wm_block_kind forget(void *address, size_t size) {
     return kind;
 }
 
+// A driver maps its device many times as it creates a context, on the thread that asked for one.
+static void note_device(int file) {
+    struct stat status;
+    if (!python_present() || !enter(IF_OPEN)) return;
+    bool is_device = SYSCALL(SYS_fstat, file, &status) == 0 && S_ISCHR(status.st_mode);
+    if (is_device) vote_for_context(stack_with_origin(0));
+    leave();
+    if (is_device) python_poll(false);
+}
+
 static inline void *map(void *hint, size_t size, int protection, int flags, int file, off_t offset, uintptr_t caller) {
     if (unlikely(self.resolving)) return (void *)SYSCALL(SYS_mmap, hint, size, protection, flags, file, offset);
     if (flags & MAP_FIXED) drop_sheddable(hint, size);
     void *address = NEXT(mmap)(hint, size, protection, flags, file, offset);
     note_mapping(address, size, protection, flags, file);
+    if ((flags & MAP_SHARED) && !(flags & MAP_ANONYMOUS)) note_device(file);
     bool is_private_memory = (flags & MAP_ANONYMOUS) && !(flags & MAP_SHARED);
     // Allocators commit and release parts of a reservation with MAP_FIXED; the reservation stands for them all.
     if (!(flags & (MAP_FIXED | MAP_STACK)))

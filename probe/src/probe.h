@@ -42,6 +42,7 @@
 struct thread_state {
     uint64_t countdown;    // bytes until this thread's next sample
     uint64_t small_weight; // set while a sampled small object is on its way to malloc
+    uint64_t put_aside;    // the countdown, while every allocation must take the slow path
     uint64_t random;
     uint32_t tid;
     uint32_t origin; // the stack that started this thread
@@ -93,7 +94,9 @@ struct private_index {
     int64_t live, peak;
 };
 
-// blocks.c
+// blocks.c. Past this many samples the interval doubles. It keeps the table near 1.5 MiB and the filter's false hits
+// near 3%.
+#define MAX_SAMPLES 32768
 extern uint8_t *filter;
 void reset_filter(void);
 // A cell for each KiB keeps the cells of a busy heap in the processor's cache; under 1% of frees then look further.
@@ -131,3 +134,4 @@ void python_poll(bool may_start_thread);
 void python_after_fork(void);
 bool python_present(void);
 void python_describe(void);
+void vote_for_context(uint32_t stack);

@@ -92,7 +92,7 @@ extern struct py_layout {
 #define PY extern __attribute__((weak, visibility("default")))
 PY py_type PyCode_Type, PyDict_Type, PyTuple_Type, PyUnicode_Type, PyModule_Type, PyFunction_Type, PyType_Type;
 PY py_type PyBytes_Type, PyCell_Type;
-PY py_object _Py_NoneStruct, *PyExc_Exception;
+PY py_object _Py_NoneStruct, _Py_TrueStruct, *PyExc_Exception;
 PY int Py_IsInitialized(void);
 PY const char *Py_GetVersion(void);
 PY int Py_AddPendingCall(int (*)(void *), void *);
@@ -122,6 +122,8 @@ PY void PyObject_GetArenaAllocator(py_arena_allocator *), PyObject_SetArenaAlloc
 PY py_object *PyImport_GetModuleDict(void), *PyFunction_GetCode(py_object *);
 PY py_object *PyObject_CallObject(py_object *, py_object *), *PyObject_GetAttrString(py_object *, const char *);
 PY py_object *PyList_New(int64_t);
+PY py_object *PyDict_GetItemString(py_object *, const char *), *PyObject_CallFunction(py_object *, const char *, ...);
+PY const char *PyUnicode_AsUTF8(py_object *);
 
 #define FIELD(type, base, offset) (*(type *)((char *)(base) + (offset)))
 
@@ -151,5 +153,13 @@ void watch_pymalloc(void);
 void collect_with(py_object *gc_module);
 void mark_inherited(void);
 
+// python_cuda.c; the last two need the GIL
+bool cuda_look_is_due(void);
+bool cuda_is_used(void);
+void cuda_after_fork(void);
+void look_at_cuda(void);
+void finish_with_cuda(void);
+
 // census.c; needs the GIL
+py_object *globals_of(py_object *module);
 bool take_census(uint32_t request);

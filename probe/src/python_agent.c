@@ -23,7 +23,7 @@ static enum { WAITING, QUEUED, STARTED, STOPPED } agent;
 static unsigned flags, polls;
 static char description[sizeof table->header.interpreter];
 static uint32_t queued_request;
-static uint64_t queued_at, collection_asked_at;
+static uint64_t queued_at, chore_asked_at;
 static bool call_queued, helper_running;
 int python_minor;
 
@@ -32,8 +32,9 @@ bool python_starting(void) { return python_present() && agent == WAITING && poll
 
 void python_after_fork(void) {
     queued_request = 0;
-    queued_at = collection_asked_at = 0;
+    queued_at = chore_asked_at = 0;
     call_queued = helper_running = false;
+    cuda_after_fork();
 }
 
 void python_describe(void) {
@@ -49,8 +50,9 @@ static py_object *none(void) {
 // peek(address): the bytes there, as many as can be read.
 static py_object *peek(py_object *, py_object *argument) {
     uintptr_t address = PyLong_AsUnsignedLongLongMask(argument);
-    size_t length = address % 8 || !readable(address) ? 0 : PEEK_BYTES;
-    if (length && !readable(address + length - 8)) length = PEEK_BYTES - (address + PEEK_BYTES) % 4096;
+    // Debian's 3.13 aligns the collector's lists to only four bytes.
+    size_t length = address % 4 || !readable(address) ? 0 : PEEK_BYTES;
+    if (length && !readable(address + length - 8)) length = (PEEK_BYTES - (address + PEEK_BYTES) % 4096) / 8 * 8;
     return PyErr_Occurred() ? NULL : PyBytes_FromStringAndSize((char *)address, (int64_t)length);
 }
 
@@ -117,6 +119,7 @@ static py_object *note_fork(py_object *, py_object *) {
 
 // stop(), at exit: the interpreter is about to free the frames of daemon threads that may still allocate.
 static py_object *stop(py_object *, py_object *) {
+    finish_with_cuda();
     bool entered = enter(IF_OPEN);
     walks_frames = false;
     __atomic_store_n(&agent, STOPPED, __ATOMIC_SEQ_CST);
@@ -173,8 +176,9 @@ static bool is_running(void) { return __atomic_load_n(&agent, __ATOMIC_SEQ_CST) 
 static void serve_request(void) {
     uint32_t request = open_request();
     if (request && is_running() && !take_census(request)) queued_request = 0; // ask again
+    if (is_running()) look_at_cuda();
     if (is_running()) collect_if_due();
-    collection_asked_at = 0;
+    chore_asked_at = 0;
 }
 
 static int serve_from_call(void *) {
@@ -238,9 +242,10 @@ static void ask_for_census(uint32_t request, bool may_start_thread) {
     ask(queued_at, may_start_thread);
 }
 
-static void ask_for_collection(bool may_start_thread) {
-    uint64_t asked_at = LOAD(collection_asked_at);
-    if (!asked_at) collection_asked_at = asked_at = now_nanoseconds();
+// A chore is a collection, or a look at CUDA.
+static void ask_for_chore(bool may_start_thread) {
+    uint64_t asked_at = LOAD(chore_asked_at);
+    if (!asked_at) chore_asked_at = asked_at = now_nanoseconds();
     ask(asked_at, may_start_thread);
 }
 
@@ -280,13 +285,14 @@ void python_poll(bool may_start_thread) {
     if (!python_present() || self.busy || switched_off()) return;
     uint32_t request = agent == STARTED && (flags & WM_HAS_CENSUS) ? open_request() : 0;
     bool collects = remedies.any && agent == STARTED && collection_is_due();
-    if (agent != WAITING && !request && !collects) return;
+    bool looks = agent == STARTED && (flags & WM_HAS_STACKS) && cuda_look_is_due();
+    if (agent != WAITING && !request && !collects && !looks) return;
     int saved = errno;
     self.busy = true;
     if (request) {
         if (Py_IsInitialized()) ask_for_census(request, may_start_thread);
-    } else if (collects) {
-        if (Py_IsInitialized()) ask_for_collection(may_start_thread);
+    } else if (collects || looks) {
+        if (Py_IsInitialized()) ask_for_chore(may_start_thread && (collects || cuda_is_used()));
     } else if (!Py_IsInitialized()) {
         polls++;
     } else if (__atomic_exchange_n(&agent, QUEUED, __ATOMIC_RELAXED) == WAITING && is_supported()) {

@@ -16,6 +16,11 @@
 #define WM_CODE_RANGES 1024
 #define WM_LINKS 16384
 #define WM_LABELS 65536
+#define WM_GPUS 64
+
+// The sizes that c10::StorageImpl, the host's part of a tensor's memory, has had, with room to grow.
+#define WM_SMALLEST_STORAGE 72
+#define WM_LARGEST_STORAGE 128
 
 enum wm_block_kind {
     WM_UNUSED,
@@ -63,14 +68,14 @@ struct wm_freed {
     uint32_t lifetime; // the blocks that were added while it lived
 };
 
-enum wm_event_kind { WM_FORKED = 1, WM_SPAWNED, WM_TMPFS_FILE };
+enum wm_event_kind { WM_FORKED = 1, WM_SPAWNED, WM_TMPFS_FILE, WM_CONTEXT, WM_CUDA_FAILURE };
 
 struct wm_event {
     uint32_t kind;
     uint32_t stack;
-    uint64_t id;     // the child's pid, or the file's inode
+    uint64_t id;     // the child's pid, the file's inode, or the context's ordinal
     uint64_t amount; // the anonymous pages that a forked child inherits, or the file's device
-    char path[232];
+    char path[232];  // or the failure's message
 };
 
 struct wm_code_range {
@@ -120,9 +125,30 @@ struct wm_census {
     int64_t arrow_bytes; // live in Arrow's pool; -1 without pyarrow
 };
 
+// What torch's allocator counts; -1 where it does not.
+struct wm_gpu_device {
+    int64_t allocated;
+    int64_t reserved;
+    int64_t peak_allocated;
+    int64_t fragments;
+    int64_t allocations;
+    int64_t failures;
+};
+
+struct wm_gpu {
+    uint64_t counted; // a bit for each of `devices` that holds figures
+    int64_t pinned;
+    struct wm_gpu_device devices[WM_GPUS];
+    // As they were at the first context: "=" and the value, or "-" if unset.
+    char visible_devices[2048];
+    char device_order[32];
+};
+
 struct wm_control {
     uint32_t peak_request; // a change starts a new peak from the present level
     uint32_t census_request;
+    uint32_t gpu_request;      // a change asks for a look at CUDA
+    uint32_t watches_storages; // while set, every block of a storage's size is recorded
     uint64_t max_pause_nanoseconds;
     uint64_t max_scratch_bytes;
     uint64_t code_ranges;
@@ -152,7 +178,7 @@ struct wm_header {
     uint32_t epoch;
     uint32_t serial;
     uint32_t last_dlopen; // a stack
-    uint32_t unused;
+    uint32_t gpu_looks;
     struct wm_census census;
     char interpreter[32]; // Python's version
 };
@@ -160,6 +186,7 @@ struct wm_header {
 struct wm_table {
     struct wm_header header;
     struct wm_control control;
+    struct wm_gpu gpu;
     struct wm_event events[WM_EVENTS];
     struct wm_freed freed[WM_FREED];
     struct wm_block blocks[WM_BLOCKS];

@@ -81,3 +81,13 @@ func DiskDir(t testing.TB) string {
 	t.Skip("neither the temporary folder nor /var/tmp is on a disk")
 	return ""
 }
+
+// CasesPython is the interpreter that has torch and the other libraries of testdata/cases.
+func CasesPython(t testing.TB) string {
+	t.Helper()
+	python := os.Getenv("WHYMEM_CASES_PYTHON")
+	if python == "" {
+		t.Skip("this needs torch; `make test-cases` installs it, and sets WHYMEM_CASES_PYTHON")
+	}
+	return python
+}
