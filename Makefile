@@ -53,16 +53,18 @@ notices: ## rewrite THIRD_PARTY_NOTICES.md after a change of dependencies
 notices-check: ## check that THIRD_PARTY_NOTICES.md is current
 	scripts/notices --check
 
-probe: ## rebuild probe/bin with the pinned zig
+probe: ## rebuild the probe and the bridge to NVML with the pinned zig
 	$(need_zig)
-	go generate ./probe
+	go generate ./probe ./internal/nvml
 
-probe-check: ## check that probe/bin matches the probe's source
+probe-check: ## check that their committed binaries match their source
 	$(need_zig)
 	fresh=$$(mktemp -d)
 	trap 'rm -rf "$$fresh"' EXIT
-	probe/build.sh "$$fresh"
-	diff -rq "$$fresh" probe/bin || { echo 'probe/bin is out of date: run `make probe`' >&2; exit 1; }
+	for part in probe internal/nvml/bridge; do
+		"$$part/build.sh" "$$fresh/$$part"
+		diff -rq "$$fresh/$$part" "$$part/bin" || { echo "$$part/bin"' is out of date: run `make probe`' >&2; exit 1; }
+	done
 
 accuracy: build ## score the verdicts on testdata/cases; CASES="a b" picks some
 	$(need_cases)
