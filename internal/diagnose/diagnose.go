@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"whymem/internal/ledger"
 	"whymem/internal/record"
@@ -79,6 +80,7 @@ func Diagnose(recording *record.Recording, liveness Liveness) *Report {
 	}
 	a.report.Job = job
 	a.conclude()
+	a.report.course = sync.OnceValue(a.describeCourse)
 	return a.report
 }
 

@@ -60,6 +60,8 @@ type Report struct {
 	GPUGrowthBytes *int64 `json:"gpu_growth_bytes,omitempty"`
 	// Suggestions are remedies that are worth a trial whatever the findings.
 	Suggestions []Remedy `json:"suggestions"`
+
+	course func() *Course
 }
 
 // Job is what was run, and how it ended.
@@ -116,6 +118,10 @@ type Site struct {
 	Library string         `json:"library,omitempty"`
 	Symbol  string         `json:"symbol,omitempty"`
 	Stack   []ledger.Place `json:"stack"`
+
+	// tally has every stack of the finding, and tallied is the bytes that it shared out.
+	tally   *tally
+	tallied float64
 }
 
 // Remedy is a piece of advice. ID is nil when it needs a change to the code.

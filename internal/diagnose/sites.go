@@ -66,6 +66,9 @@ func (a *analysis) sites(t *tally, total float64) []Site {
 			sites = append(sites, a.site(place, ranked(t.stacks[place])[0], share*total))
 		}
 	}
+	for i := range sites {
+		sites[i].tally, sites[i].tallied = t, total
+	}
 	return sites
 }
 

@@ -44,7 +44,6 @@ type builder struct {
 	books    map[int]*book
 	files    map[int]record.FileUsage
 	fileKeys map[int]*Account
-	postings map[sourceKey]*Account
 }
 
 type sourceKey struct {
@@ -54,7 +53,7 @@ type sourceKey struct {
 
 // Build replays a recording.
 func Build(recording *record.Recording) *Ledger {
-	l := &Ledger{Recording: recording, Members: map[int]*Member{}}
+	l := &Ledger{Recording: recording, Members: map[int]*Member{}, postings: map[sourceKey]*Account{}}
 	for _, sample := range recording.Samples {
 		l.Times = append(l.Times, sample.Time)
 	}
@@ -62,7 +61,6 @@ func Build(recording *record.Recording) *Ledger {
 	b := &builder{
 		Ledger: l, accounts: map[Key]*Account{}, teams: map[teamKey]*Team{}, threads: map[Place]*Threads{},
 		books: map[int]*book{}, files: map[int]record.FileUsage{}, fileKeys: map[int]*Account{},
-		postings: map[sourceKey]*Account{},
 	}
 	for at, sample := range recording.Samples {
 		for _, usage := range sample.Processes {

@@ -135,6 +135,7 @@ type Ledger struct {
 	GPUs   []*GPU
 
 	tenancies map[int][]*Tenancy // by process
+	postings  map[sourceKey]*Account
 }
 
 // NewSeries returns zeros.
