@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// zstdMagic begins every recording, and nothing else that whymem writes.
+var zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+
+// writeOutput writes a view to a file, whole or not at all, or to stdout for "" and "-". It replaces an earlier
+// file, but never a recording.
+func writeOutput(path string, write func(io.Writer) error) error {
+	if path == "" || path == "-" {
+		if err := writeBuffered(os.Stdout, write); err != nil {
+			return fmt.Errorf("cannot write the output: %w", cause(err))
+		}
+		return nil
+	}
+	if err := checkOutput(path); err != nil {
+		return err
+	}
+	err := replaceFile(path, write)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("cannot write %s: the folder %s does not exist; create it first", path, filepath.Dir(path))
+	default:
+		return fmt.Errorf("cannot write %s: %w", path, cause(err))
+	}
+}
+
+// checkOutput refuses a path that is a folder or a recording, or is named like one.
+func checkOutput(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case err == nil && info.IsDir(), strings.HasSuffix(path, "/"):
+		return fmt.Errorf("cannot write %s: it is a folder; name a file", path)
+	case err == nil && info.Mode().IsRegular() && beginsWith(path, zstdMagic):
+		return fmt.Errorf("%s looks like a recording, and whymem never overwrites one; name another file", path)
+	case filepath.Ext(path) == extension:
+		return fmt.Errorf("%s is a recording's name, and whymem never overwrites one; name another file", path)
+	default:
+		return nil
+	}
+}
+
+func beginsWith(path string, prefix []byte) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, len(prefix))
+	_, err = io.ReadFull(file, start)
+	return err == nil && bytes.Equal(start, prefix)
+}
+
+func replaceFile(path string, write func(io.Writer) error) error {
+	old, err := os.Stat(path)
+	// A rename would replace a device or a pipe itself, or take /dev/stdout's file away from the shell.
+	if err == nil && (!old.Mode().IsRegular() || isDescriptor(path)) {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(writeBuffered(file, write), file.Close())
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	draft := filepath.Join(filepath.Dir(path), fmt.Sprintf(".whymem-%016x.tmp", rand.Uint64()))
+	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft)
+	if old != nil {
+		_ = file.Chmod(old.Mode().Perm()) // some file systems have no modes
+	}
+	if err := errors.Join(writeBuffered(file, write), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
+func isDescriptor(path string) bool {
+	return path == "/dev/stdout" || path == "/dev/stderr" || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/")
+}
+
+func writeBuffered(out io.Writer, write func(io.Writer) error) error {
+	buffered := bufio.NewWriter(out)
+	if err := write(buffered); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
