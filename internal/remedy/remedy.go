@@ -17,6 +17,8 @@ type Remedy struct {
 	// glibcOnly marks what does nothing under another allocator.
 	glibcOnly bool
 	allocator *allocator
+	// amend changes a variable that may hold the job's own settings too.
+	amend func(environ []string) []string
 }
 
 // ShedMapped is the one remedy that takes a size.
@@ -82,6 +84,19 @@ var All = []Remedy{
 		Cost:    "a page fault, served from the page cache, when a dropped page is read again",
 		Risk:    "a job that reads a larger set at random, over and over, gets slower",
 		Without: []string{"mapping.madvise(mmap.MADV_DONTNEED)  # every few steps, on a shared mapping"},
+	},
+	fromVariables(Remedy{
+		ID:   "cuda-lazy",
+		Does: "loads each CUDA kernel when it is first used, and not all at the start; needs CUDA 11.7",
+		Cost: "a short delay at each kernel's first launch",
+		Risk: "a job that fills the GPU at its start may leave no room for a kernel that is loaded later",
+	}, "CUDA_MODULE_LOADING=LAZY"),
+	{
+		ID: "expandable-segments", amend: withExpandableSegments,
+		Does:    "lets torch grow its GPU segments in place, so that sizes that vary do not fragment them; needs torch 2.1",
+		Cost:    "slower first allocations",
+		Risk:    "an older torch refuses the option; sharing tensors between processes, and vLLM's memory pool, may fail",
+		Without: []string{"PYTORCH_CUDA_ALLOC_CONF=" + expandableSegments},
 	},
 }
 

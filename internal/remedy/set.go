@@ -150,6 +150,8 @@ func (s Set) Environment(environ []string) ([]string, error) {
 				return nil, err
 			}
 			environ = with(environ, "LD_PRELOAD", strings.TrimSuffix(path+":"+valueOf(environ, "LD_PRELOAD"), ":"))
+		case r.amend != nil:
+			environ = r.amend(environ)
 		case r.ID == ShedMapped:
 			inProbe = append(inProbe, r.ID+"="+strconv.FormatInt(s.mapped, 10))
 		case r.InProbe:

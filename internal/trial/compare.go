@@ -66,12 +66,20 @@ func compare(untreated, treated Trial) comparison {
 			c.cut = max(c.cut, min((before.median()-after.median())/m.problem, 1))
 		}
 	}
+	if untreated.knowsGPU() && treated.knowsGPU() {
+		saved := savedOnGPU(untreated, treated, work, isCured)
+		isLower = isLower || saved > 0
+		// A remedy for the host or for the device earns only that part of the problem.
+		if onHost, onGPU := foundBytes(untreated, false), foundBytes(untreated, true); onGPU > 0 {
+			c.cut = (c.cut*onHost + min(saved, onGPU)) / (onHost + onGPU)
+		}
+	}
 	survives := untreated.always(OutOfMemory) && treated.always(Finished)
 	works := c.cut >= worksShare || isCured && (c.cut >= curedShare || survives)
 	switch {
 	case wasNotMeasured(untreated, treated):
 		c.outcome = Unproven
-	case !survives && work <= 1 && isBelow(untreated.figure(peak), treated.figure(peak), false):
+	case !survives && work <= 1 && (isBelow(untreated.figure(peak), treated.figure(peak), false) || isBelowOnGPU(untreated, treated, false)):
 		c.outcome = Worse
 	case !isLower && !survives:
 	case works && untreated.isSick():
@@ -108,17 +116,33 @@ func hasMappedFiles(t Trial) bool {
 	return slices.ContainsFunc(t.findings(), func(f diagnose.Finding) bool { return f.Cause == "file-cache" })
 }
 
-// problemSize is the growth, or the findings if they are more, as spikes and level garbage are.
+// problemSize is the host's growth, or its findings if they are more, as spikes and level garbage are.
 func problemSize(untreated Trial) float64 {
-	return untreated.figure(func(run Run) float64 {
-		var found int64
+	return max(foundBytes(untreated, false), untreated.figure(growth).median(), smallestDifference)
+}
+
+// foundBytes is the size of the findings on the host, or on the devices.
+func foundBytes(t Trial, onGPU bool) float64 {
+	return t.figure(func(run Run) (found float64) {
 		for _, finding := range run.Findings {
-			if finding.Cause != "over-capacity" || len(run.Findings) == 1 {
-				found += finding.Bytes
+			if finding.IsOnGPU() == onGPU && (finding.Cause != "over-capacity" || len(run.Findings) == 1) {
+				found += float64(finding.Bytes)
 			}
 		}
-		return float64(max(found, run.GrowthBytes, smallestDifference))
+		return found
 	}).median()
+}
+
+func isBelowOnGPU(low, high Trial, isConfirmed bool) bool {
+	return low.knowsGPU() && high.knowsGPU() && isBelow(low.figure(gpuPeak), high.figure(gpuPeak), isConfirmed)
+}
+
+// savedOnGPU is by how much the peak on the devices fell beyond the spread, less what the work not done would have added.
+func savedOnGPU(untreated, treated Trial, work float64, isCured bool) float64 {
+	if !isBelowOnGPU(treated, untreated, isCured) {
+		return 0
+	}
+	return max(untreated.figure(gpuPeak).median()-treated.figure(gpuPeak).median()-foundBytes(treated, true)*(1/work-1), 0)
 }
 
 func leastDifference(level float64) float64 { return max(smallestDifference, differenceShare*level) }

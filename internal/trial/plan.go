@@ -72,7 +72,7 @@ func (p Plan) Left(trials []Trial) int {
 }
 
 func (p Plan) singles(untreated Trial) (singles []Treatment) {
-	for _, id := range remedyIDs(untreated.findings()...) {
+	for _, id := range untreated.fitting() {
 		if p.CanApply([]string{id}) {
 			singles = append(singles, Treatment{Remedies: []string{id}})
 		}

@@ -29,7 +29,11 @@ func only(all []comparison, keep func(comparison) bool) []comparison {
 
 // bestRemedy is the remedy or combination to recommend.
 func bestRemedy(all []comparison) (comparison, bool) {
-	return best(only(all, func(c comparison) bool { return c.Variant == "" }), Works, Partial)
+	outcomes := []Outcome{Works, Partial}
+	if untreated := all[0]; !untreated.isSick() && len(untreated.Runs[0].Suggestions) > 0 {
+		outcomes = append(outcomes, Lower) // which is all that a healthy job can gain
+	}
+	return best(only(all, func(c comparison) bool { return c.Variant == "" }), outcomes...)
 }
 
 // bestVariant counts one that is merely lower too, since the variants of a healthy job can be no more than that.
@@ -61,7 +65,7 @@ func lowest(field []comparison) []comparison {
 	})
 	return only(field, func(c comparison) bool {
 		isClose := c.outcome != Lower && leader.cut-c.cut <= sameCut
-		return isClose || !isBelow(leader.figure(peak), c.figure(peak), false) && !isBelow(leader.figure(summedRSS), c.figure(summedRSS), false)
+		return isClose || !isBelowOnGPU(leader.Trial, c.Trial, false) && !isBelow(leader.figure(peak), c.figure(peak), false) && !isBelow(leader.figure(summedRSS), c.figure(summedRSS), false)
 	})
 }
 

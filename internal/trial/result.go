@@ -64,6 +64,7 @@ type Row struct {
 	PeakBytes    int64    `json:"peak_bytes"`
 	PeakRSSBytes int64    `json:"peak_summed_rss_bytes"`
 	GrowthBytes  int64    `json:"growth_bytes"`
+	GPUPeakBytes *int64   `json:"gpu_peak_bytes"`
 	Seconds      float64  `json:"seconds"`
 	TimeRatio    *float64 `json:"time_ratio"`
 	Runs         []Run    `json:"runs"`
@@ -90,7 +91,7 @@ func Fitting(trials []Trial) []string {
 	if len(trials) == 0 {
 		return nil
 	}
-	return remedyIDs(trials[0].findings()...)
+	return trials[0].fitting()
 }
 
 // Judge compares each trial with the first, which is the untreated job. Trials that were interrupted name no winner.
@@ -133,6 +134,9 @@ func rowOf(c comparison) Row {
 	}
 	if c.outcome == Untreated {
 		row.Seconds = hundredths(warm(c.Trial).figure(seconds).median())
+	}
+	if c.knowsGPU() {
+		row.GPUPeakBytes = new(int64(c.figure(gpuPeak).median()))
 	}
 	if c.Variant != "" {
 		row.Variant = &c.Variant

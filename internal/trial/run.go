@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"whymem/internal/diagnose"
 )
@@ -31,12 +30,16 @@ type Run struct {
 	PeakBytes    int64            `json:"peak_bytes"`
 	PeakRSSBytes int64            `json:"peak_summed_rss_bytes"`
 	GrowthBytes  int64            `json:"growth_bytes"`
+	// GPUPeakBytes is on all devices together, and nil where the job used none or the driver did not say.
+	GPUPeakBytes *int64 `json:"gpu_peak_bytes"`
 	// Seconds is the run's time less our own pauses, which only a growing job has.
 	Seconds float64 `json:"seconds"`
 	Steps   int64   `json:"steps,omitempty"`
 
 	Headline string             `json:"-"`
 	Findings []diagnose.Finding `json:"-"`
+	// Suggestions are remedies that may lower the job's level, with no finding to name them.
+	Suggestions []diagnose.Remedy `json:"-"`
 	// LatePeakBytes is the peak of the second half, which shows growth that a larger peak at start-up hides.
 	LatePeakBytes int64 `json:"-"`
 	// IsUnguarded is set when it was not --limit that stopped a run that was out of memory.
@@ -50,6 +53,8 @@ type Output struct {
 	Tail        []string
 }
 
+const outOfGPU = "out of GPU memory"
+
 // refusal is how Python, C++ and C report a refused allocation, as under ulimit -v. A GPU's OutOfMemoryError is not one.
 var refusal = regexp.MustCompile(`\b(_Array|Arrow)?MemoryError\b|std::bad_alloc|[Cc]an(not|'t) allocate memory`)
 
@@ -58,6 +63,7 @@ func Measure(report *diagnose.Report, output Output) Run {
 	run := Run{
 		Verdict: report.Verdict, Headline: report.Headline, Findings: report.Findings, Output: output,
 		PeakBytes: report.PeakBytes, PeakRSSBytes: report.PeakRSSBytes, GrowthBytes: report.GrowthBytes,
+		GPUPeakBytes: report.GPUPeakBytes, Suggestions: report.Suggestions,
 		// The pauses of several processes can overlap, and so add up to more than the job lost.
 		Seconds: max(report.Job.DurationSeconds-report.Census.PauseSeconds, report.Job.DurationSeconds/2),
 	}
@@ -73,7 +79,7 @@ func Measure(report *diagnose.Report, output Output) Run {
 		run.LatePeakBytes = run.PeakBytes
 	}
 	run.End, run.Failure = endOf(report, output)
-	run.IsUnguarded = run.End == OutOfMemory && report.Job.End != diagnose.StoppedAtLimit
+	run.IsUnguarded = run.End == OutOfMemory && report.Job.End != diagnose.StoppedAtLimit && run.Failure != outOfGPU
 	return run
 }
 
@@ -87,8 +93,10 @@ func endOf(report *diagnose.Report, output Output) (End, string) {
 		return CutShort, ""
 	case job.ExitCode != nil && *job.ExitCode == 0:
 		return Finished, ""
-	case diedOfMemory(report):
+	case job.OutOfMemory:
 		return OutOfMemory, "killed for memory"
+	case slices.ContainsFunc(report.GPUs, func(gpu diagnose.GPU) bool { return gpu.RanOut }):
+		return OutOfMemory, outOfGPU
 	case slices.ContainsFunc(output.Tail, refusal.MatchString):
 		return OutOfMemory, "refused memory"
 	case job.ExitCode != nil:
@@ -98,12 +106,4 @@ func endOf(report *diagnose.Report, output Output) (End, string) {
 	default:
 		return Failed, "its recording has no end"
 	}
-}
-
-// diedOfMemory is true of a failed job whose worker the kernel killed, or that a scheduler ended at its limit.
-func diedOfMemory(report *diagnose.Report) bool {
-	// The last sample can be this far short of the limit that was met.
-	const nearLimit = 0.9
-	isNear := report.Limit != nil && float64(report.Limit.UsedBytes) >= nearLimit*float64(report.Limit.Bytes)
-	return report.Verdict == diagnose.Problem && (isNear || strings.Contains(report.Headline, "for lack of memory"))
 }

@@ -80,6 +80,16 @@ func (t Trial) findings() (all []diagnose.Finding) {
 	return all
 }
 
+// fitting lists the remedies that are worth a run.
+func (t Trial) fitting() []string {
+	return remedyIDs(append(t.findings(), diagnose.Finding{Remedies: t.Runs[0].Suggestions})...)
+}
+
+// knowsGPU is true if every run has a figure for device memory.
+func (t Trial) knowsGPU() bool {
+	return !slices.ContainsFunc(t.Runs, func(run Run) bool { return run.GPUPeakBytes == nil })
+}
+
 // figure is one measure of each of a trial's runs, smallest first.
 type figure []float64
 
@@ -100,6 +110,7 @@ func (f figure) median() float64 { return (f[(len(f)-1)/2] + f[len(f)/2]) / 2 }
 func peak(run Run) float64      { return float64(run.PeakBytes) }
 func latePeak(run Run) float64  { return float64(run.LatePeakBytes) }
 func summedRSS(run Run) float64 { return float64(run.PeakRSSBytes) }
+func gpuPeak(run Run) float64   { return float64(*run.GPUPeakBytes) }
 func growth(run Run) float64    { return float64(run.GrowthBytes) }
 func seconds(run Run) float64   { return run.Seconds }
 func steps(run Run) float64     { return float64(run.Steps) }

@@ -23,13 +23,18 @@ func winnerHeadline(untreated Trial, winner comparison) string {
 	if winner.Variant != "" {
 		name = "your variant " + winner.Variant
 	}
-	if winner.outcome == Partial {
+	switch winner.outcome {
+	case Partial:
 		claim = "helps, but only in part"
+	case Lower:
+		claim = "makes this healthy job smaller"
 	}
 	var proof string
 	switch {
 	case untreated.always(OutOfMemory) && winner.always(Finished):
 		proof = "the job finishes, with a peak of " + median(winner.Trial, peak)
+	case isBelowOnGPU(winner.Trial, untreated, true):
+		proof = fmt.Sprintf("the peak on the GPU is %s, not %s", median(winner.Trial, gpuPeak), median(untreated, gpuPeak))
 	case hasMappedFiles(untreated):
 		proof = fmt.Sprintf("summed RSS peaks at %s, not %s", median(winner.Trial, summedRSS), median(untreated, summedRSS))
 	case isBelow(winner.figure(peak), untreated.figure(peak), true):

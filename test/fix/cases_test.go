@@ -20,10 +20,7 @@ const (
 // fixCase runs a job of testdata/cases, which takes longer than the harness waits.
 func fixCase(t *testing.T, name string) trial.Result {
 	t.Helper()
-	python := os.Getenv("WHYMEM_CASES_PYTHON")
-	if python == "" {
-		t.Skip("set WHYMEM_CASES_PYTHON to a Python with the libraries of testdata/cases")
-	}
+	python := harness.CasesPython(t)
 	script := filepath.Join(harness.Root(), "testdata", "cases", name+".py")
 	command := harness.Command(t.TempDir(), "fix", "--json", "--runs=2", "--", python, script)
 	var progress strings.Builder

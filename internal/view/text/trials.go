@@ -46,8 +46,8 @@ func Trials(result trial.Result, style Style) string {
 }
 
 func trialRows(result trial.Result) [][]string {
-	rows := [][]string{{"", "runs", "peak", "range", "summed RSS", "growth", "time", ""}}
-	hasRange := false
+	rows := [][]string{{"", "runs", "peak", "range", "summed RSS", "growth", "GPU peak", "time", ""}}
+	hasRange, hasGPU := false, false
 	for _, row := range result.Trials {
 		var peaks []int64
 		for _, run := range row.Runs {
@@ -57,13 +57,20 @@ func trialRows(result trial.Result) [][]string {
 		if len(peaks) > 1 {
 			spread, hasRange = sizeRange(slices.Min(peaks), slices.Max(peaks)), true
 		}
+		onGPU := "?"
+		if row.GPUPeakBytes != nil {
+			onGPU, hasGPU = units.Bytes(*row.GPUPeakBytes), true
+		}
 		rows = append(rows, []string{
 			row.Name, fmt.Sprint(len(row.Runs)), units.Bytes(row.PeakBytes), spread, units.Bytes(row.PeakRSSBytes),
-			units.Bytes(row.GrowthBytes), timeCell(row), outcomeCell(row),
+			units.Bytes(row.GrowthBytes), onGPU, timeCell(row), outcomeCell(row),
 		})
 	}
 	if !result.HasMappedFiles() {
 		rows = withoutColumn(rows, "summed RSS")
+	}
+	if !hasGPU {
+		rows = withoutColumn(rows, "GPU peak")
 	}
 	if !hasRange {
 		rows = withoutColumn(rows, "range")
