@@ -125,7 +125,7 @@ def find_generations() -> "List[int]":
         newest: List[int] = []
         header = peek(id(newest) - 2 * WORD)
         young = words(header)[0]
-        permanent = young + 3 * GENERATION_BYTES
+        permanent = young + 3 * GENERATION_BYTES + young % WORD
         if words(peek(permanent))[:1] == [young]:
             permanent += WORD
         if all(map(is_list_head, (young, young + GENERATION_BYTES, young + 2 * GENERATION_BYTES, permanent))):

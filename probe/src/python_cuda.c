@@ -108,6 +108,21 @@ static uint64_t read_torch(struct wm_gpu *gpu) {
     return contexts;
 }
 
+// The figures come as dicts. Those count towards the next collection even once they are freed, and until 3.11 each
+// could start one.
+static uint64_t read_torch_unnoticed(void) {
+    enum { YOUNG_COUNT = 20 };
+    if (layout.generations <= 0) return read_torch(&table->gpu);
+    int *collecting = &FIELD(int, layout.permanent_generation, COLLECTING_OFFSET);
+    if (*collecting) return read_torch(&table->gpu);
+    int count = FIELD(int, layout.generations, YOUNG_COUNT);
+    *collecting = 1;
+    uint64_t contexts = read_torch(&table->gpu);
+    FIELD(int, layout.generations, YOUNG_COUNT) = count;
+    *collecting = 0;
+    return contexts;
+}
+
 // For contexts that native code makes before torch's Python side knows of CUDA, as NCCL's barrier does.
 static uint64_t ask_driver(void) {
     static int (*get_state)(int, unsigned *, int *);
@@ -158,12 +173,7 @@ void look_at_cuda(void) {
     if (has_torch && number_from_torch("_cuda_isInBadFork", -1) == 1) is_inherited = true;
     if (is_inherited || (!has_torch && !is_used)) return;
     is_used = true;
-    // The figures come as dicts, and until 3.11 a new dict can start a collection.
-    int *collecting = layout.generations > 0 ? &FIELD(int, layout.permanent_generation, COLLECTING_OFFSET) : &(int){0};
-    bool holds_collector = !*collecting;
-    if (holds_collector) *collecting = 1;
-    uint64_t contexts = has_torch ? read_torch(&table->gpu) : ask_driver();
-    if (holds_collector) *collecting = 0;
+    uint64_t contexts = has_torch ? read_torch_unnoticed() : ask_driver();
     if (!enter(IF_OPEN)) return;
     note_contexts(contexts);
     table->header.gpu_looks++;

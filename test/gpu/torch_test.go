@@ -14,6 +14,8 @@ import (
 	"whymem/test/harness"
 )
 
+// These tests are named TestCase, since they need the libraries that `make test-cases` installs.
+
 // torchJob is a finished run of testdata/jobs.py: the real torch.cuda over a stand-in for its native layer.
 type torchJob struct {
 	harness.Result
@@ -65,7 +67,7 @@ func wantTorchSite(t *testing.T, finding diagnose.Finding, code, via string) {
 	}
 }
 
-func TestTheLineThatMadeAStrayContext(t *testing.T) {
+func TestCaseTheLineThatMadeAStrayContext(t *testing.T) {
 	for name, want := range map[string]struct{ code, via, device, advice string }{
 		"empty_cache": {"# at teardown", "torch/cuda/memory.py", "gpu:2", "set_device"},
 		"load":        {"torch.load(", "torch/", "gpu:0", "map_location"},
@@ -83,7 +85,7 @@ func TestTheLineThatMadeAStrayContext(t *testing.T) {
 	}
 }
 
-func TestAContextThatFailsOnAFullDevice(t *testing.T) {
+func TestCaseAContextThatFailsOnAFullDevice(t *testing.T) {
 	driver := threeGPUs(t)
 	driver.Stranger(0, os.Getpid(), 16*harness.GiB-100*harness.MiB)
 	job := runTorch(t, "full", driver)
@@ -93,7 +95,7 @@ func TestAContextThatFailsOnAFullDevice(t *testing.T) {
 	}
 }
 
-func TestWorkOnTwoGPUsIsHealthy(t *testing.T) {
+func TestCaseWorkOnTwoGPUsIsHealthy(t *testing.T) {
 	job := runTorch(t, "two_gpus", threeGPUs(t))
 	if job.Code != 0 || job.report.Verdict != diagnose.Healthy || len(job.gpu.Contexts) != 2 || len(job.gpu.Survivors) > 0 {
 		t.Errorf("got %s with %+v and %+v", job.report.Verdict, job.gpu.Contexts, job.gpu.Survivors)
@@ -105,7 +107,7 @@ func TestWorkOnTwoGPUsIsHealthy(t *testing.T) {
 	}
 }
 
-func TestRetainedTensorsHaveALineAndAHolder(t *testing.T) {
+func TestCaseRetainedTensorsHaveALineAndAHolder(t *testing.T) {
 	for name, mib := range map[string]int64{"retain": 2400, "exhaust": 13000} {
 		t.Run(name, func(t *testing.T) {
 			job := runTorch(t, name, threeGPUs(t))
@@ -125,13 +127,13 @@ func TestRetainedTensorsHaveALineAndAHolder(t *testing.T) {
 }
 
 // The stand-in and the decoys fail a test on any call that could initialise CUDA or create a context.
-func TestCUDAIsLeftAloneUntilTheJobUsesIt(t *testing.T) {
+func TestCaseCUDAIsLeftAloneUntilTheJobUsesIt(t *testing.T) {
 	if job := runTorch(t, "untouched", threeGPUs(t)); job.Code != 0 || len(job.gpu.Torch)+len(job.gpu.Contexts) > 0 {
 		t.Errorf("got status %d and %+v", job.Code, job.gpu)
 	}
 }
 
-func TestReadingTorchGoesUnnoticed(t *testing.T) {
+func TestCaseReadingTorchGoesUnnoticed(t *testing.T) {
 	job := runTorch(t, "undisturbed", threeGPUs(t))
 	if job.Code != 0 || len(job.gpu.Torch) < 3 || len(job.gpu.Contexts) != 1 {
 		t.Errorf("got status %d, %d readings and %+v", job.Code, len(job.gpu.Torch), job.gpu.Contexts)
