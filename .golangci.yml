@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [system]
+  build-tags: [system, gpu]
 
 linters:
   default: standard

@@ -20,10 +20,14 @@ endef
 SCRIPTS = $(shell grep -rIl '^.!/usr/bin/env python3' scripts)
 JOB_SIDE_PYTHON = $(wildcard python probe/agent.py)
 
-.PHONY: build test test-system lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead help
+.PHONY: build dist test test-system test-cases test-gpu lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead help
 
 build: ## build bin/whymem
 	go build -trimpath -o bin/whymem ./cmd/whymem
+
+dist: ## build the wheels, archives and checksums in dist/
+	tools=$$(scripts/cache.py packaging)/bin
+	"$$tools/python" scripts/dist
 
 test: ## run the tests, on every supported Python that this machine has
 	WHYMEM_TEST_PYTHONS=$${WHYMEM_TEST_PYTHONS:-$$(scripts/pythons)}
@@ -33,6 +37,13 @@ test: ## run the tests, on every supported Python that this machine has
 # Verbose, since a machine that cannot run a rig has to say so. Most scenarios sleep, so more run than there are cores.
 test-system: ## test against a real Slurm, which needs root, and a real OOM killer, which needs qemu
 	go test -tags system -count=1 -parallel 4 -v ./test/system/... | grep --line-buffered -v '^=== '
+
+test-cases: ## run the tests that need torch and the other libraries of testdata/cases
+	$(need_cases)
+	WHYMEM_CASES_PYTHON=$$python go test -p 1 -count=1 -run '^TestCase' ./test/...
+
+test-gpu: ## run real CUDA jobs; WHYMEM_GPU_PYTHON names a Python whose torch sees the GPU
+	go test -tags gpu -count=1 -v ./test/hardware | grep --line-buffered -v '^=== '
 
 lint: lint-go lint-python notices-check probe-check ## run every static check
 

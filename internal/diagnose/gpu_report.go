@@ -130,7 +130,7 @@ func (g *gpuAnalysis) describeDevice(gpu *ledger.GPU, held ledger.Track) GPU {
 	case device.RanOut:
 		device.AtSeconds = g.failure.time
 	case peak > 0:
-		device.AtSeconds = peakTime(held)
+		device.AtSeconds = fullestTime(gpu, held)
 	default:
 		device.AtSeconds = peakTime(unattributedOn(gpu))
 	}
@@ -164,6 +164,24 @@ func peakTime(track ledger.Track) float64 {
 		return 0
 	}
 	return times[len(times)/2]
+}
+
+// fullestTime is when the job had the most live tensors at about its peak. The peak lasts beyond them, since torch
+// keeps what is freed.
+func fullestTime(gpu *ledger.GPU, held ledger.Track) float64 {
+	const about = 0.95
+	var live ledger.Track
+	peak := held.Bytes.Peak()
+	for i, time := range held.Times {
+		var bytes float64
+		for _, tenancy := range gpu.Tenancies {
+			bytes += max(tenancy.At(time).Live, 0)
+		}
+		if held.Bytes[i] >= about*peak {
+			live.Add(time, held.Bytes[i]+bytes)
+		}
+	}
+	return peakTime(live)
 }
 
 func ledgerOf(gpu *ledger.GPU, time float64) []Part {

@@ -86,6 +86,8 @@ func isRamp(track ledger.Track) bool {
 	return float64(rises) >= rampShare*float64(since)
 }
 
+const liveTensors = "the live tensors"
+
 // deviceRetention collects the growth of the tenancies that share a finding.
 type deviceRetention struct {
 	*retention
@@ -100,6 +102,9 @@ func newDeviceRetention() *deviceRetention {
 // collect judges a track, and takes its growth if that is a finding.
 func (g *gpuAnalysis) collect(r *deviceRetention, t *ledger.Tenancy, what string, track ledger.Track, smallest float64) (growth float64) {
 	found, isFinding := g.deviceGrowth(t, track, smallest)
+	if what == liveTensors {
+		found = g.withinPeaks(found, t)
+	}
 	if g.grown[t.GPU] += found.Growth; !isFinding {
 		return 0
 	}
@@ -113,6 +118,15 @@ func (g *gpuAnalysis) collect(r *deviceRetention, t *ledger.Tenancy, what string
 	return found.Growth
 }
 
+// withinPeaks corrects a floor that ends on a step's own tensors, as one of readings that fall anywhere in a step may.
+// torch's count of its peak has no such luck in it, and a steady leak lifts that by just as much.
+func (g *gpuAnalysis) withinPeaks(floor trend.Trend, t *ledger.Tenancy) trend.Trend {
+	if peaks := trend.Of(withoutPauses(g.Ledger, t.Needed.Times), t.Needed.Bytes, 0, noise); peaks.Steady && peaks.Growth < floor.Growth {
+		floor.Growth, floor.Rate, floor.To = peaks.Growth, peaks.Rate, floor.From+peaks.Growth
+	}
+	return floor
+}
+
 func (g *gpuAnalysis) findRetainedTensors() {
 	tensors, unseen := newDeviceRetention(), newDeviceRetention()
 	why := "without torch's figures, whether it is live data or an allocator's cache is a guess"
@@ -122,7 +136,7 @@ func (g *gpuAnalysis) findRetainedTensors() {
 		case t.Allocated.Seconds() < t.Driver.Seconds()/2 || len(t.Torch) == 0:
 			g.collect(unseen, t, "the memory", t.Driver, smallestDriverGrowth)
 		default:
-			g.addSurvivors(tensors.retention, t, g.collect(tensors, t, "the live tensors", t.Allocated, smallestFinding))
+			g.addSurvivors(tensors.retention, t, g.collect(tensors, t, liveTensors, t.Allocated, smallestFinding))
 			if whole, _ := g.deviceGrowth(t, t.Driver, smallestDriverGrowth); whole.Ongoing &&
 				g.collect(unseen, t, "the memory outside torch", t.Outside(), smallestDriverGrowth) > 0 {
 				why = "torch's allocator does not have it, so another library does; whether as live data or as a cache is a guess"
