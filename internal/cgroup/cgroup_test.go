@@ -3,6 +3,7 @@ package cgroup
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -164,6 +165,32 @@ func BenchmarkRead(b *testing.B) {
 	for b.Loop() {
 		if _, err := group.Read(); err != nil {
 			b.Fatal(err)
+		}
+	}
+}
+
+func TestWhatAGroupCanStillReclaim(t *testing.T) {
+	const v1, v2 = "cg/memory/a/memory.", "cg/a/memory."
+	version1 := tree{cgroupFile: "4:memory:/a\n", mountinfoFile: mountV1, v1 + "usage_in_bytes": "700\n", v1 + "limit_in_bytes": "1000\n"}
+	version2 := tree{cgroupFile: "0::/a\n", mountinfoFile: mountV2, v2 + "current": "700\n", v2 + "max": "1000\n"}
+	for name, test := range map[string]struct {
+		base, more        tree
+		reclaimable, swap int64
+	}{
+		"v2 with cached names":   {version2, tree{v2 + "stat": "active_file 5\nslab_reclaimable 300\n", v2 + "swap.max": "0\n"}, 305, 0},
+		"v2 with some swap left": {version2, tree{v2 + "swap.max": "500\n", v2 + "swap.current": "120\n"}, 0, 380},
+		"v2 with any swap":       {version2, tree{v2 + "swap.max": "max\n"}, 0, math.MaxInt64},
+		"v1 as Docker sets it":   {version1, tree{v1 + "memsw.limit_in_bytes": "2000\n", v1 + "memsw.usage_in_bytes": "800\n"}, 0, 900},
+		"v1 as Slurm sets it":    {version1, tree{v1 + "memsw.limit_in_bytes": "1000\n", v1 + "memsw.usage_in_bytes": "700\n"}, 0, 0},
+		"v1 that is not to swap": {version1, tree{v1 + "swappiness": "0\n", v1 + "kmem.usage_in_bytes": "40\n"}, 40, 0},
+		"v1 that counts no swap": {version1, tree{v1 + "swappiness": "60\n"}, 0, math.MaxInt64},
+	} {
+		group, err := Open(test.more.write(t, test.base.write(t, t.TempDir())), fixturePID)
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		if reading, err := group.Read(); err != nil || reading.Reclaimable != test.reclaimable || group.SwapAllowance() != test.swap {
+			t.Errorf("%s: got %+v, %d of swap and %v", name, reading, group.SwapAllowance(), err)
 		}
 	}
 }
