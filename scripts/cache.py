@@ -126,6 +126,11 @@ def tools() -> Path:
     return ensure("tools", wheels + commands, create)
 
 
+def packaging() -> Path:
+    wheels = read_pins("packaging.txt")
+    return ensure("packaging", wheels, lambda folder: create_venv(folder, wheels))
+
+
 def cases() -> Path:
     specs, wheels = read_pins("cases-conda.txt"), read_pins("cases-wheels.txt")
 
@@ -158,7 +163,7 @@ def nvml() -> Path:
 
 
 def main() -> int:
-    environments = {"tools": tools, "cases": cases, "nvml": nvml}
+    environments = {"tools": tools, "packaging": packaging, "cases": cases, "nvml": nvml}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=environments)
     name = parser.parse_args().name
