@@ -44,7 +44,8 @@ func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome,
 		return runUnrecorded(command)
 	}
 	group, _ := cgroup.Open("/", os.Getpid()) // without one there is no limit to read
-	header := newHeader(command, group)
+	header := newHeader(command, os.Getenv, group)
+	header.Folder, _ = os.Getwd()
 	header.Remedies = remedies.IDs()
 	watchman := newGuard(options, &header, group)
 	needsProbe := remedies.NeedsProbe()
@@ -105,11 +106,10 @@ func runUnrecorded(command []string) (outcome, error) {
 	return s.supervise(record.Header{}), nil
 }
 
-func newHeader(command []string, group *cgroup.Group) record.Header {
+func newHeader(command []string, getenv func(string) string, group *cgroup.Group) record.Header {
 	header := record.Header{
-		Whymem: version(), Command: scrub.Command(command), Limits: limit.Discover("/", os.Getenv, group), Kernel: kernelRelease(),
+		Whymem: version(), Command: scrub.Command(command), Limits: limit.Discover("/", getenv, group), Kernel: kernelRelease(),
 	}
-	header.Folder, _ = os.Getwd()
 	header.Host, _ = os.Hostname()
 	return header
 }

@@ -63,6 +63,7 @@ type Collector struct {
 	journal  journal
 	board    *table.Board
 	gpu      gpus
+	visit    visit
 
 	machine record.Machine
 	// headroom is what is left before the nearest limit. polledLimit is Slurm's, where no cgroup enforces it.
@@ -80,8 +81,10 @@ type Collector struct {
 }
 
 // New returns a collector whose clock starts now. Call it before the job starts.
-func New(options Options) *Collector {
-	c := &Collector{Options: options, started: time.Now(), stacks: newStacks(options.Out)}
+func New(options Options) *Collector { return newCollector(options, visit{}) }
+
+func newCollector(options Options, visit visit) *Collector {
+	c := &Collector{Options: options, started: time.Now(), stacks: newStacks(options.Out), visit: visit}
 	c.budget.balance = surveyStart
 	for i := range c.reserves {
 		c.reserves[i].balance = mostSaved
@@ -155,7 +158,11 @@ func (c *Collector) read() {
 	c.journal.lastRead = c.now
 	c.updateTree()
 	c.readGPU()
+	kills := c.machine.OOMKills
 	c.readMachine()
+	if c.visit.target != nil {
+		c.followTarget(kills)
+	}
 	for _, p := range c.tree.ordered {
 		c.readProcess(p)
 	}

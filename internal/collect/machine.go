@@ -11,7 +11,7 @@ func (c *Collector) readMachine() {
 	info, _ := c.Proc.Meminfo()
 	c.machine.Available, c.machineShmem = info.Available, info.Shmem
 	var shm unix.Statfs_t
-	if unix.Statfs("/dev/shm", &shm) == nil && shm.Type == unix.TMPFS_MAGIC {
+	if unix.Statfs(c.sharedMemory(), &shm) == nil && shm.Type == unix.TMPFS_MAGIC {
 		c.machine.ShmUsed = int64(shm.Blocks-shm.Bfree) * shm.Bsize
 	}
 	rss := summedRSS(c.tree.ordered)
@@ -39,7 +39,9 @@ func (c *Collector) readLimits() {
 	if c.guardedRoom != nil {
 		c.headroom = min(c.headroom, *c.guardedRoom)
 	}
-	if oomKills < 0 {
+	if c.visit.target != nil {
+		oomKills = c.visit.countKills(oomKills, c.Proc.OOMKills())
+	} else if oomKills < 0 {
 		oomKills = c.Proc.OOMKills()
 	}
 	c.machine.OOMKills = max(oomKills-c.oomKillsBefore, 0)

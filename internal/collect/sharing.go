@@ -77,7 +77,7 @@ func (c *Collector) sharingIsUrgent(founder *process) bool {
 func (c *Collector) surveySharing(founder *process) bool {
 	members := c.family(founder)
 	founder.sharing.familyFaults, founder.sharing.idleFaults = faultsOf(members), 1 // until this reading succeeds
-	sampled := c.tellsExclusive && founder.status.Resident() > largestExactSharing
+	sampled := c.samplesSharing(founder)
 	newest := c.Proc.LastPID()
 	var copied, weights int64
 	weight := make([]int64, len(members))
@@ -115,6 +115,10 @@ func (c *Collector) surveySharing(founder *process) bool {
 	}
 	founder.sharing.idleFaults = 1 - min(float64(added)/float64(max(faults, 1)*procfs.PageSize), 1)
 	return growth >= warmUpCopies/2
+}
+
+func (c *Collector) samplesSharing(founder *process) bool {
+	return c.tellsExclusive && founder.status.Resident() > largestExactSharing
 }
 
 // forkedMeanwhile reports whether a process that we have not read took a share of the pages.

@@ -10,7 +10,8 @@ import (
 	"whymem/internal/table"
 )
 
-// tree is the job's processes. whymem is a subreaper, so they are exactly its descendants.
+// tree is the job's processes. Under run whymem is a subreaper, so they are exactly its descendants. After Attach they
+// are the target's, and those that were when we saw them.
 type tree struct {
 	proc    *procfs.FS
 	self    int
@@ -132,7 +133,9 @@ func (c *Collector) discover() {
 			}
 		}
 	}
-	adopt(t.self, nil)
+	if c.visit.target == nil {
+		adopt(t.self, nil)
+	}
 	for i := 0; i < len(t.ordered); i++ {
 		adopt(t.ordered[i].PID, t.ordered[i])
 	}

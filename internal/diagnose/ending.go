@@ -49,7 +49,12 @@ func describeJob(l *ledger.Ledger, liveness Liveness) (Job, death) {
 	}
 	stop := actionOf(l, record.Signaled)
 	job.CutShort = stop != nil && stop.Limit == nil
+	job.Attached = attachmentOf(l)
 	switch {
+	case l.Departure != nil:
+		var died death
+		job.End, died = departed(l)
+		return job, died
 	case l.End == nil && liveness.Recorder:
 		job.End = Running
 		return job, death{}
@@ -87,7 +92,7 @@ func tightestLimit(l *ledger.Ledger, wanted func(limit.Limit) bool) (tightest *l
 		recent := l.Index(l.Times[last] - unrecordedSeconds)
 		// Only a recording that was cut off is behind; otherwise allow for the time since the last sample.
 		unseen := l.Duration() - l.Times[last]
-		if l.End == nil {
+		if !l.IsComplete() {
 			unseen = unrecordedSeconds / 2
 		}
 		rate := max(usage[last]-usage[recent], 0) / max(l.Times[last]-l.Times[recent], unrecordedSeconds/2)
@@ -160,6 +165,8 @@ func victimOf(l *ledger.Ledger) string {
 	samples := l.Samples
 	if l.End != nil {
 		samples = append(slices.Clip(samples), record.Sample{Time: l.End.Time, Machine: l.End.Machine})
+	} else if left := l.Departure; left != nil && !left.JobRuns {
+		samples = append(slices.Clip(samples), record.Sample{Time: left.Time, Machine: left.Machine})
 	}
 	for i := 1; i < len(samples); i++ {
 		if samples[i].OOMKills <= samples[i-1].OOMKills {

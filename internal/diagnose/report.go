@@ -80,6 +80,8 @@ type Job struct {
 	MostProcesses int               `json:"most_processes"`
 	Environment   map[string]string `json:"environment"`
 	Versions      map[string]string `json:"versions"`
+	// Attached is nil unless the job was already running when whymem came.
+	Attached *Attachment `json:"attached,omitempty"`
 }
 
 // Limit is the limit that the job would meet first, or did.

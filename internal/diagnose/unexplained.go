@@ -8,8 +8,8 @@ var unexplained = Cause{
 	Name:  "unexplained",
 	Brief: "anonymous memory grows where whymem cannot see",
 	Means: `The kernel says that the memory is there, and the probe did not see it being allocated. The process ran without
-the probe (--no-probe; a static or setuid program; one that cleared LD_PRELOAD), or it asks the kernel for memory
-directly, as Go programs do. whymem can then name the process and the rate, but no line.`,
+the probe (attach or --no-probe; a static or setuid program; one that cleared LD_PRELOAD), or it asks the kernel for
+memory directly, as Go programs do. whymem can then name the process and the rate, but no line.`,
 	Bad:   `whymem run --no-probe -- python train.py`,
 	Fixed: `whymem run -- python train.py`,
 }
@@ -34,6 +34,9 @@ func (a *analysis) findUnexplained() {
 	why := "it did not come through malloc or mmap, or the probe would have seen it"
 	next := advice("use that program's own memory profiler")
 	switch {
+	case a.Header.Attached != nil:
+		why = "from outside, growth of the heap cannot be split into live and freed memory, nor given a line"
+		next = advice("start the job under `whymem run`, to learn the kind, the line, the holder and the remedy")
 	case a.Header.NoProbe != "":
 		why, next = "the job ran without the probe: "+a.Header.NoProbe, advice("run it again with the probe, to learn the kind and the line")
 	case largest.Account != nil && !largest.Team.Members[len(largest.Team.Members)-1].Probed:

@@ -85,6 +85,8 @@ func Incomplete(report *diagnose.Report) string {
 	switch job := report.Job; {
 	case job.CutShort:
 		return ""
+	case job.Attached != nil && job.Attached.IsComplete && len(report.Timeline) > 0:
+		return "" // it was to show a part of the job, and does
 	case job.End == diagnose.Running:
 		return "the job is still running"
 	case job.End == diagnose.Unknown:

@@ -56,9 +56,11 @@ func (fs *FS) BootID() string {
 }
 
 // Tmpfs maps the device of each mounted tmpfs to its mount point, from /proc/self/mountinfo.
-func (fs *FS) Tmpfs() map[uint64]string {
+func (fs *FS) Tmpfs() map[uint64]string { return fs.tmpfsIn(fs.Root + "/self/mountinfo") }
+
+func (fs *FS) tmpfsIn(mountinfo string) map[uint64]string {
 	mounts := map[uint64]string{}
-	_ = fs.eachLine(fs.Root+"/self/mountinfo", func(line []byte) {
+	_ = fs.eachLine(mountinfo, func(line []byte) {
 		if fields := bytes.Fields(line); len(fields) > 4 && bytes.Contains(line, []byte(" - tmpfs ")) {
 			mounts[device(fields[2], 10)] = strings.ReplaceAll(string(fields[4]), `\040`, " ")
 		}

@@ -58,6 +58,7 @@ type Stat struct {
 	Parent, Threads int
 	Ended           bool   // a zombie
 	Forked          bool   // has not called exec
+	OfKernel        bool   // a kernel thread
 	Faults          int64  // minor and major
 	Started         uint64 // in clock ticks after boot
 	Size, Resident  int64  // bytes
@@ -74,7 +75,7 @@ func (p *Process) Stat() (Stat, error) {
 }
 
 func parseStat(text []byte) (Stat, error) {
-	const forkedWithoutExec = 0x40
+	const forkedWithoutExec, kernelThread = 0x40, 0x200000
 	// The name may hold blanks and brackets. The fields after it are numbered from 3 in proc(5).
 	rest := text[bytes.LastIndexByte(text, ')')+1:]
 	var fields [29][]byte
@@ -87,7 +88,7 @@ func parseStat(text []byte) (Stat, error) {
 	return Stat{
 		Parent: int(value(4)), Threads: int(value(20)),
 		Ended:  (fields[3][0] == 'Z' || fields[3][0] == 'X') && value(20) <= 1,
-		Forked: value(9)&forkedWithoutExec != 0,
+		Forked: value(9)&forkedWithoutExec != 0, OfKernel: value(9)&kernelThread != 0,
 		Faults: value(10) + value(12), Started: uint64(value(22)),
 		Size: value(23), Resident: value(24) * PageSize, Stack: uint64(value(28)),
 	}, nil

@@ -28,6 +28,8 @@ type Line struct {
 	GPU     *GPULine `json:"gpu,omitempty"`
 	Action  *Action  `json:"action,omitempty"`
 	End     *End     `json:"end,omitempty"`
+
+	Departure *Departure `json:"departure,omitempty"`
 }
 
 // Header is the first line.
@@ -46,6 +48,8 @@ type Header struct {
 	Remedies []string `json:"remedies,omitempty"`
 	// NoProbe says why the job ran without the probe.
 	NoProbe string `json:"no_probe,omitempty"`
+	// Attached is nil unless the job was already running.
+	Attached *Attachment `json:"attached,omitempty"`
 	// NoPagemap is set where the kernel does not say which pages are resident.
 	NoPagemap bool `json:"no_pagemap,omitempty"`
 	// Boot, Recorder and Job let a reader on the same machine tell whether they still run.

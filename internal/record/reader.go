@@ -24,6 +24,8 @@ var frameMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 // ErrNotRecording is returned for a file that has neither a header nor a sample.
 var ErrNotRecording = errors.New("is not a whymem recording; make one with: whymem run -o FILE -- COMMAND")
 
+var errTooLarge = errors.New("is over 1 GiB, which no recording is")
+
 // Recording is a whole recording, in memory.
 type Recording struct {
 	Header    Header
@@ -38,6 +40,7 @@ type Recording struct {
 	Actions   []Action
 	LastTick  Tick
 	End       *End
+	Departure *Departure
 	// Damaged counts the bytes that could not be read. Truncated means that the file stops within a frame.
 	Damaged   int64
 	Truncated bool
@@ -73,13 +76,14 @@ func Read(in io.Reader) (*Recording, error) {
 		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
 	if len(data) > maxFile {
-		return nil, errors.New("is over 1 GiB, which no recording is")
+		return nil, errTooLarge
 	}
-	r := &Recording{Frames: Frames{}, Processes: map[int]Process{}, Files: map[int]File{}, Packages: map[string]string{}}
-	if err := r.readFrames(data); err != nil {
+	r := newRecording()
+	rest, err := r.readFrames(data)
+	if err != nil {
 		return nil, err
 	}
-	if r.Header.Format == 0 && len(r.Samples) == 0 {
+	if r.Truncated = len(rest) > 0; !r.HasBegun() {
 		if bytes.HasPrefix(data, frameMagic) && frameLength(data) == 0 && r.Damaged == 0 {
 			return nil, errors.New("is cut off before its first sample; copy it again, or run the job again")
 		}
@@ -88,10 +92,15 @@ func Read(in io.Reader) (*Recording, error) {
 	return r, nil
 }
 
-func (r *Recording) readFrames(data []byte) error {
+func newRecording() *Recording {
+	return &Recording{Frames: Frames{}, Processes: map[int]Process{}, Files: map[int]File{}, Packages: map[string]string{}}
+}
+
+// readFrames returns what follows the last whole frame.
+func (r *Recording) readFrames(data []byte) (rest []byte, err error) {
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxFrame))
 	if err != nil {
-		return fmt.Errorf("cannot be read: %w", err)
+		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
 	defer decoder.Close()
 	var text []byte
@@ -103,22 +112,21 @@ func (r *Recording) readFrames(data []byte) error {
 		if length == 0 || err != nil {
 			next := bytes.Index(data[1:], frameMagic) + 1
 			if next == 0 {
-				r.Truncated = true
-				return nil
+				return data, nil
 			}
 			r.Damaged += int64(next)
 			data = data[next:]
 			continue
 		}
 		if total += len(text); total > maxText {
-			return errors.New("unpacks to over 2 GiB, which no recording does")
+			return nil, errors.New("unpacks to over 2 GiB, which no recording does")
 		}
 		if err := r.readLines(text); err != nil {
-			return err
+			return nil, err
 		}
 		data = data[length:]
 	}
-	return nil
+	return nil, nil
 }
 
 // frameLength walks the block headers of the zstd frame at the start of data (RFC 8878). It is 0 if there is none.
@@ -158,7 +166,7 @@ func (r *Recording) readLines(text []byte) error {
 			return fmt.Errorf("has format %d, and this whymem reads up to %d; upgrade whymem", line.Header.Format, Format)
 		}
 		switch {
-		case line.Header != nil && (r.Header.Format != 0 || len(r.Samples) > 0):
+		case line.Header != nil && r.HasBegun():
 			// IDs and times start again, so reading on would mix two jobs into one.
 			return errors.New("holds more than one recording, as an archive does; name one of the original files")
 		case err == nil:
@@ -201,6 +209,8 @@ func (r *Recording) Add(line Line) {
 		r.Actions = append(r.Actions, *line.Action)
 	case line.End != nil:
 		r.End = line.End
+	case line.Departure != nil:
+		r.Departure = line.Departure
 	}
 }
 
@@ -212,6 +222,9 @@ func (r *Recording) Duration() float64 {
 	}
 	if r.End != nil {
 		duration = max(duration, r.End.Time)
+	}
+	if r.Departure != nil {
+		duration = max(duration, r.Departure.Time)
 	}
 	return duration
 }

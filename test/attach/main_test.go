@@ -1,0 +1,103 @@
+package attach_test
+
+import (
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/record"
+	"whymem/test/harness"
+)
+
+const mib = harness.MiB
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// job is one of testdata/jobs.py, which runs until its input is closed.
+type job struct {
+	*harness.Process
+	input io.WriteCloser
+	pids  []string
+}
+
+func jobCommand(t *testing.T, name string, variables ...string) *exec.Cmd {
+	t.Helper()
+	command := exec.Command(harness.Python(t), harness.Testdata("jobs.py"), name)
+	command.Dir, command.Env = t.TempDir(), append(harness.Command("").Env, variables...)
+	return command
+}
+
+func start(t *testing.T, command *exec.Cmd) *job {
+	t.Helper()
+	input, err := command.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	j := &job{Process: harness.Start(t, command), input: input}
+	j.pids = strings.Fields(j.Await("ready"))
+	return j
+}
+
+func (j *job) proceed() { _, _ = j.input.Write([]byte{'.'}) }
+
+// visit is a whymem attach that has written its first sample.
+type visit struct {
+	*harness.Process
+	t    *testing.T
+	path string
+}
+
+func attach(t *testing.T, pid string) *visit {
+	t.Helper()
+	return startVisit(t, harness.Command(t.TempDir(), "attach", "-o", "job.wm", pid))
+}
+
+func startVisit(t *testing.T, command *exec.Cmd) *visit {
+	t.Helper()
+	v := &visit{Process: harness.Start(t, command), t: t, path: filepath.Join(command.Dir, "job.wm")}
+	v.await("the first sample", func(r *record.Recording) bool { return len(r.Samples) > 0 })
+	return v
+}
+
+func (v *visit) await(what string, holds func(*record.Recording) bool) (recording *record.Recording) {
+	v.t.Helper()
+	harness.WaitFor(v.t, what, func() bool {
+		recording, _ = record.Open(v.path)
+		return recording != nil && holds(recording)
+	})
+	return recording
+}
+
+// watchFor waits until the recording covers so many seconds.
+func (v *visit) watchFor(seconds float64) *record.Recording {
+	v.t.Helper()
+	return v.await("time to pass", func(r *record.Recording) bool { return r.Samples[len(r.Samples)-1].Time >= seconds })
+}
+
+func (v *visit) interrupt() (harness.Result, *diagnose.Report) {
+	v.t.Helper()
+	_ = v.Cmd.Process.Signal(syscall.SIGINT)
+	return v.finish()
+}
+
+func (v *visit) finish() (harness.Result, *diagnose.Report) {
+	v.t.Helper()
+	result := v.Wait()
+	if result.Code != 0 {
+		v.t.Fatalf("attach failed: %+v", result)
+	}
+	return result, harness.Report(v.t, v.path)
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("want %q in:\n%s", part, text)
+		}
+	}
+}
