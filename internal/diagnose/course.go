@@ -15,11 +15,15 @@ import (
 // Each series has one value for each of Times, in bytes unless it says otherwise. Views must not change it.
 type Course struct {
 	Started time.Time
+	// Whymem, Kernel and Driver are the versions of the recorder, Linux and NVIDIA's driver, where known.
+	Whymem, Kernel, Driver string
 	// Times are seconds since Started. Growth was judged from JudgedFrom to JudgedTo: after start-up, before teardown.
 	Times                []float64
 	JudgedFrom, JudgedTo float64
 	// Layers has every kind of account, empty ones too, from the bottom of the stack up. They add up to Total.
 	Layers []Layer
+	// Phases has what each whymem.phase() allocated and is still held, the largest peak first.
+	Phases []Layer
 	// WithBursts is the most that the job held since the sample before. Its largest value is the report's PeakBytes.
 	Total, WithBursts ledger.Series
 	// SummedRSS counts shared pages once for each process, as top and Slurm's polling do.
@@ -96,6 +100,7 @@ func (a *analysis) describeCourse() *Course {
 	c := &Course{
 		Started: a.Header.Started, Times: a.Times, Total: a.Total, WithBursts: slices.Clone(a.Total),
 		SummedRSS: a.SummedRSS, Processes: a.describeProcesses(), Actions: a.Actions, GPUs: a.describeGPUCourses(),
+		Whymem: a.Header.Whymem, Kernel: a.Header.Kernel, Driver: a.GPU.Driver.Version, Phases: a.describePhases(),
 		growth: a.growthByStack, atPeak: a.peakByStack,
 	}
 	c.WithBursts.Add(a.Burst)
@@ -121,6 +126,16 @@ func (a *analysis) describeCourse() *Course {
 		}
 	}
 	return c
+}
+
+func (a *analysis) describePhases() (phases []Layer) {
+	for _, accounts := range grouped(a.Accounts, func(account *ledger.Account) string { return account.Phase }) {
+		if name := accounts[0].Phase; name != "" {
+			phases = append(phases, Layer{name, name, a.Sum(accounts)})
+		}
+	}
+	slices.SortStableFunc(phases, func(a, b Layer) int { return cmp.Compare(b.Bytes.Peak(), a.Bytes.Peak()) })
+	return phases
 }
 
 // describeProcesses lists them in the order in which they began.

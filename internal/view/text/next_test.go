@@ -16,7 +16,7 @@ func TestTheNextCommandIsFixWhereARemedyFits(t *testing.T) {
 		{new("gc"), []string{"python", "my job.py"}, "next: whymem fix -- python 'my job.py'  "},
 		{new("gc"), []string{"python", "job.py", "--token", "***"}, "next: whymem fix -- COMMAND  "},
 		{new("gc"), []string{"python", "-c", strings.Repeat("x", longestCommand)}, "next: whymem fix -- COMMAND  "},
-		{nil, []string{"python", "job.py"}, "next: whymem explain gc-cycles  "},
+		{nil, []string{"python", "job.py"}, "next: whymem explain gc-cycles    whymem report --html report.html job.wm\n"},
 	} {
 		finding := diagnose.Finding{Cause: "gc-cycles", Remedies: []diagnose.Remedy{{ID: c.id, Text: "collect"}}}
 		verdict := Verdict(&diagnose.Report{Job: diagnose.Job{Command: c.command}, Findings: []diagnose.Finding{finding}}, "job.wm", Style{})

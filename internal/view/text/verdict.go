@@ -78,14 +78,15 @@ func (p *page) verdict(report *diagnose.Report, recording string, shown detail) 
 }
 
 func nextCommands(report *diagnose.Report, recording string) []string {
-	full := "whymem report --full " + scrub.ShellLine([]string{recording})
+	recording = scrub.ShellLine([]string{recording})
+	page := "whymem report --html report.html " + recording
 	switch {
 	case slices.ContainsFunc(report.Findings, hasRemedy):
-		return []string{"whymem fix -- " + pasteable(report.Job.Command), full}
+		return []string{"whymem fix -- " + pasteable(report.Job.Command), page}
 	case len(report.Findings) > 0:
-		return []string{"whymem explain " + report.Findings[0].Cause, full}
+		return []string{"whymem explain " + report.Findings[0].Cause, page}
 	default:
-		return []string{full}
+		return []string{"whymem report --full " + recording}
 	}
 }
 

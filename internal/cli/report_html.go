@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/view/html"
+)
+
+// checkPage refuses a path for --html that holds anything but an earlier report. It comes before the recording is
+// read, since the usual slip is to give the recording in the page's place.
+func checkPage(path string, isStdoutTaken bool) error {
+	switch {
+	case path == "":
+		return errors.New("--html needs a file's name, or - for stdout")
+	case path == "-" && isStdoutTaken:
+		return errors.New("--html - takes stdout, so nothing else can be printed; give --html a file's name")
+	case path == "-":
+		return nil
+	}
+	if err := checkOutput(path); err != nil {
+		return failed(fmt.Errorf("%w, as in: whymem report --html report.html job.wm", err))
+	}
+	// An empty file, as mktemp makes, has nothing to lose.
+	info, err := os.Stat(path)
+	if err == nil && info.Mode().IsRegular() && info.Size() > 0 && !isDescriptor(path) && !beginsWith(path, []byte(html.Signature)) {
+		return failed(fmt.Errorf("%s exists and is not a report of whymem's; remove it, or name another file", path))
+	}
+	return nil
+}
+
+func writePage(path string, report *diagnose.Report) error {
+	if err := writeOutput(path, func(out io.Writer) error { return html.Write(out, report) }); err != nil {
+		return err
+	}
+	if path != "-" && !isDescriptor(path) {
+		say("wrote %s", path)
+	}
+	return nil
+}

@@ -1,0 +1,212 @@
+package html
+
+import (
+	"fmt"
+	"slices"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/ledger"
+	"whymem/internal/units"
+)
+
+const (
+	// The main chart has about a span for each pixel, and keeps up to six samples of each. The GPUs share theirs.
+	ledgerSpans, phaseSpans, gpuSpans = 1000, 500, 1200
+	tallChart, shortChart             = 400, 260
+	// A line that goes further above the stack than this would flatten it, so it starts switched off.
+	farAbove = 3
+	// A line is drawn if it ever differs from the total by this share of the peak; less could not be seen.
+	visibleShare = 0.01
+	// slots is the number of colours and textures that figures.css and paint.js have, and greySlot is the plainest.
+	slots, greySlot = 12, 11
+)
+
+// chart is a stacked timeline. Its sizes are in KiB, which saves a third of the digits.
+type chart struct {
+	Index  int    `json:"-"`
+	Title  string `json:"-"`
+	Height int    `json:"height"`
+
+	Times []float64 `json:"times"`
+	End   float64   `json:"end"`
+	// Peak is the sample that the legend reads out until another is pointed at.
+	Peak int `json:"peak"`
+	// Series has the bands from the top down, then the lines.
+	Series    []series `json:"series"`
+	Total     []int64  `json:"total"`
+	Steps     []int64  `json:"steps,omitempty"`
+	Processes []int64  `json:"processes,omitempty"`
+	Starts    []event  `json:"starts,omitempty"`
+	Events    []event  `json:"events,omitempty"`
+
+	kept selection
+}
+
+// series is a band, or a line if Line names its style. A limit has a Level in place of Values.
+type series struct {
+	Name   string  `json:"name"`
+	Slot   int     `json:"slot"`
+	Line   string  `json:"line,omitempty"`
+	Values []int64 `json:"values,omitempty"`
+	Level  int64   `json:"level,omitempty"`
+
+	AtPeak int64 `json:"-"`
+	IsOff  bool  `json:"-"`
+}
+
+// TotalAtPeak and PeakSeconds are for the legend as it is without JavaScript.
+func (c *chart) TotalAtPeak() int64   { return c.Total[c.Peak] * units.KiB }
+func (c *chart) PeakSeconds() float64 { return c.Times[c.Peak] }
+
+// layerSlots keeps each kind of memory in one colour, from report to report. What grows is warm, and the rest cool.
+var layerSlots = map[string]int{
+	string(ledger.Live): 0, string(ledger.Imported): 2, string(ledger.HeapSlack): 1, string(ledger.Libraries): 6,
+	string(ledger.DataFiles): 3, string(ledger.Copied): 5, string(ledger.Shared): 4, string(ledger.ArenaSlack): 7,
+	string(ledger.Stacks): 8, string(ledger.LibraryData): 9, string(ledger.PageTables): 10, string(ledger.Unexplained): greySlot,
+	"live-tensors": 0, "slack": 1, "context": 2, "unsplit": 6,
+}
+
+func newChart(times []float64, end float64, total ledger.Series, layers []diagnose.Layer, kept selection) *chart {
+	for _, layer := range layers {
+		kept = kept.with(peakOf(layer.Bytes))
+	}
+	c := &chart{
+		Height: shortChart, End: milliseconds(max(end, times[len(times)-1])), kept: kept,
+		Total: kept.sizes(total), Peak: slices.Index(kept, peakOf(total)),
+	}
+	for _, at := range kept {
+		c.Times = append(c.Times, milliseconds(times[at]))
+	}
+	return c
+}
+
+// stack adds the bands, which are given from the bottom up.
+func (c *chart) stack(layers []diagnose.Layer, slotOf func(i int) int) {
+	for i, layer := range slices.Backward(layers) {
+		if layer.Bytes.Peak() >= units.KiB {
+			values := c.kept.sizes(layer.Bytes)
+			c.Series = append(c.Series, series{Name: name(layer.Name), Slot: slotOf(i), Values: values, AtPeak: values[c.Peak] * units.KiB})
+		}
+	}
+}
+
+func (c *chart) stackByKey(layers []diagnose.Layer) {
+	c.stack(layers, func(i int) int { return layerSlots[layers[i].Key] })
+}
+
+func (c *chart) isFarAbove(kibibytes int64) bool { return kibibytes > farAbove*max(slices.Max(c.Total), 1) }
+
+func (c *chart) addLine(name, style string, bytes ledger.Series) *series {
+	values := c.kept.sizes(bytes)
+	c.Series = append(c.Series, series{
+		Name: name, Line: style, Values: values, AtPeak: values[c.Peak] * units.KiB, IsOff: c.isFarAbove(slices.Max(values)),
+	})
+	return &c.Series[len(c.Series)-1]
+}
+
+func (c *chart) addLimit(name string, bytes int64, isMet bool) {
+	if level := bytes / units.KiB; level > 0 {
+		c.Series = append(c.Series, series{Name: name, Line: "limit", Level: level, AtPeak: bytes, IsOff: !isMet && c.isFarAbove(level)})
+	}
+}
+
+// differs reports whether a line would be seen beside another.
+func differs(line, other ledger.Series) bool {
+	least := visibleShare * other.Peak()
+	for i := range line {
+		if line[i] > other[i]+least || line[i] < other[i]-least {
+			return true
+		}
+	}
+	return false
+}
+
+// bridged carries the last reading over the samples that have none.
+func bridged(readings ledger.Series) ledger.Series {
+	readings = slices.Clone(readings)
+	var last float64
+	for i := range readings {
+		if readings[i] > 0 {
+			last = readings[i]
+		}
+		readings[i] = last
+	}
+	return readings
+}
+
+func ledgerChart(report *diagnose.Report) *chart {
+	course := report.Course()
+	if len(course.Times) == 0 {
+		return nil
+	}
+	kept := thin(ledgerSpans, course.Total, course.WithBursts, course.SummedRSS, course.AgainstLimit, course.Charged)
+	c := newChart(course.Times, report.Job.DurationSeconds, course.Total, course.Layers, kept)
+	c.Title, c.Height, c.Peak = "The job's memory by kind", tallChart, slices.Index(c.kept, peakOf(course.WithBursts))
+	c.Steps, c.Starts, c.Events = c.kept.of(course.Steps, 1), startsOf(course), actionsOf(course)
+	if len(course.Processes) > 1 {
+		c.Processes = c.kept.of(countOf(course.Processes, len(course.Times)), 1)
+	}
+	c.stackByKey(course.Layers)
+	if differs(course.WithBursts, course.Total) {
+		c.addLine("peak between samples", "burst", course.WithBursts).IsOff = false
+	}
+	c.addLine("summed RSS", "rss", course.SummedRSS)
+	if course.Charged != nil {
+		c.addLine("the cgroup's charge", "charged", bridged(course.Charged))
+	}
+	if limit := report.Limit; limit != nil {
+		isMet := report.Job.OutOfMemory
+		if differs(course.AgainstLimit, course.SummedRSS) {
+			c.addLine("what the limit counts", "counted", course.AgainstLimit).IsOff = !isMet && c.isFarAbove(limit.Bytes/units.KiB)
+		}
+		c.addLimit(limit.Name(), limit.Bytes, isMet)
+	}
+	return c
+}
+
+// phaseChart stacks what each phase allocated and the job still holds.
+func phaseChart(report *diagnose.Report) *chart {
+	course := report.Course()
+	layers := slices.Clone(first(course.Phases, greySlot))
+	total, rest := make(ledger.Series, len(course.Times)), make(ledger.Series, len(course.Times))
+	for i, phase := range course.Phases {
+		if total.Add(phase.Bytes); i >= greySlot {
+			rest.Add(phase.Bytes)
+		}
+	}
+	if total.Peak() < units.KiB {
+		return nil
+	}
+	layers = append(layers, diagnose.Layer{Name: fmt.Sprint(len(course.Phases)-len(layers), " more"), Bytes: rest})
+	c := newChart(course.Times, report.Job.DurationSeconds, total, layers, thin(phaseSpans, total))
+	c.Title, c.Steps = "The job's memory by phase", c.kept.of(course.Steps, 1)
+	c.stack(layers, func(i int) int { return i % slots })
+	return c
+}
+
+// device is a GPU with its chart, which is nil if the job is not known to have held anything on it.
+type device struct {
+	diagnose.GPU
+	Chart *chart
+}
+
+func gpuChart(report *diagnose.Report, index int) *chart {
+	gpu, courses := report.GPUs[index], report.Course().GPUs
+	at := slices.IndexFunc(courses, func(course diagnose.GPUCourse) bool { return course.Name == gpu.Name })
+	if at < 0 || courses[at].Held.Peak() < units.KiB {
+		return nil
+	}
+	course := courses[at]
+	kept := thin(max(gpuSpans/len(courses), 1), course.Held, course.Used)
+	c := newChart(course.Times, report.Job.DurationSeconds, course.Held, course.Layers, kept)
+	c.Title = "The job's memory on " + name(gpu.Name)
+	c.stackByKey(course.Layers)
+	if used := bridged(course.Used); used.Peak() > 0 && differs(used, course.Held) {
+		c.addLine("in use by anyone", "rss", used).IsOff = false
+	}
+	c.addLimit("the device's size", course.TotalBytes, gpu.RanOut)
+	if gpu.RanOut {
+		c.Events = []event{{Time: milliseconds(gpu.AtSeconds), Name: "out of memory", Detail: "the device ran out of memory"}}
+	}
+	return c
+}

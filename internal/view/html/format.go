@@ -1,0 +1,136 @@
+package html
+
+import (
+	"fmt"
+	"html/template"
+	"slices"
+	"strings"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/ledger"
+	"whymem/internal/scrub"
+	"whymem/internal/units"
+)
+
+// A job's text can be of any length, and a page has to stay small enough to attach.
+const (
+	longestText = 2000
+	longestName = 160
+	// A list shows so many parts, and folds the next away.
+	shownParts, mostParts = 10, 60
+)
+
+var functions = template.FuncMap{
+	"text":      func(s string) string { return clean(s, longestText) },
+	"name":      name,
+	"command":   scrub.ShellLine,
+	"bytes":     units.Bytes,
+	"signed":    units.Signed,
+	"known":     knownSize,
+	"rate":      units.Rate,
+	"duration":  units.Duration,
+	"count":     func(n int) string { return units.Count(int64(n)) },
+	"plural":    units.Plural,
+	"percent":   percent,
+	"amount":    amountOf,
+	"perStep":   func(bytes float64) string { return units.Signed(int64(bytes)) },
+	"cause":     causeNamed,
+	"stack":     innermostFirst,
+	"parts":     partsOf,
+	"sentence":  sentence,
+	"flag":      flagOf,
+	"tenants":   func(all []diagnose.GPUProcess) []diagnose.GPUProcess { return first(all, mostGroups) },
+	"strangers": func(all []diagnose.GPUTenant) []diagnose.GPUTenant { return first(all, mostGroups) },
+	"number":    func(index int) int { return index + 1 },
+}
+
+// clean makes a job's text visible and bounded. The templates escape it for HTML.
+func clean(text string, longest int) string {
+	runes := []rune(scrub.Text(text))
+	if len(runes) > longest {
+		runes = append(runes[:longest-1], '…')
+	}
+	return string(runes)
+}
+
+func name(text string) string { return clean(text, longestName) }
+
+// sentence gives a capital to a headline, unless it begins with a name such as cuda:0.
+func sentence(text string) string {
+	word, _, _ := strings.Cut(text, " ")
+	if word == "" || word == "whymem" || strings.Trim(strings.TrimSuffix(word, ":"), "abcdefghijklmnopqrstuvwxyz") != "" {
+		return text
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}
+
+func knownSize(bytes *int64) string {
+	if bytes == nil {
+		return "unknown"
+	}
+	return units.Bytes(*bytes)
+}
+
+func percent(part, whole int64) string {
+	return fmt.Sprintf("%.1f%%", min(100*float64(max(part, 0))/float64(max(whole, 1)), 100))
+}
+
+func amountOf(finding diagnose.Finding) string {
+	switch {
+	case finding.IsSizeUnknown:
+		return "size unknown"
+	case finding.Bytes == 0:
+		return ""
+	case finding.BytesPerSecond > 0 || finding.Cause == "spike":
+		return units.Signed(finding.Bytes)
+	default:
+		return units.Bytes(finding.Bytes)
+	}
+}
+
+// flagOf is the flag that applies a remedy, unless its text gives that already.
+func flagOf(remedy diagnose.Remedy) string {
+	if remedy.ID == nil || strings.Contains(remedy.Text, "--remedy") {
+		return ""
+	}
+	return "--remedy " + *remedy.ID
+}
+
+func causeNamed(name string) *diagnose.Cause {
+	if at := slices.IndexFunc(diagnose.Causes, func(cause diagnose.Cause) bool { return cause.Name == name }); at >= 0 {
+		return &diagnose.Causes[at]
+	}
+	return nil
+}
+
+func innermostFirst(site diagnose.Site) []ledger.Place {
+	stack := slices.Clone(site.Stack)
+	slices.Reverse(stack)
+	return first(stack, mostParts)
+}
+
+func first[T any](list []T, count int) []T { return list[:min(len(list), count)] }
+
+// parts is a list with a bar for each.
+type parts struct {
+	Shown, Folded []bar
+}
+
+type bar struct {
+	diagnose.Part
+	Largest int64
+}
+
+func partsOf(all []diagnose.Part) parts {
+	var bars []bar
+	for i, part := range all {
+		if i < mostParts {
+			bars = append(bars, bar{part, all[0].Bytes})
+			continue
+		}
+		rest := &bars[mostParts-1]
+		rest.Name, rest.Bytes = fmt.Sprint(len(all)-mostParts+1, " more"), rest.Bytes+part.Bytes
+	}
+	shown := first(bars, shownParts)
+	return parts{shown, bars[len(shown):]}
+}

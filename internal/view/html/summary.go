@@ -1,0 +1,100 @@
+package html
+
+import (
+	"fmt"
+	"strings"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/scrub"
+	"whymem/internal/units"
+)
+
+// figure is one of the numbers under the verdict.
+type figure struct{ Label, Value, Note string }
+
+func figuresOf(report *diagnose.Report) []figure {
+	ran := figure{"Ran for", units.Duration(report.Job.DurationSeconds), endingOf(report.Job)}
+	if len(report.Timeline) == 0 {
+		return []figure{ran}
+	}
+	rss := "summed RSS " + units.Bytes(report.PeakRSSBytes)
+	if report.PeakChargedBytes != nil {
+		rss += "; cgroup " + units.Bytes(*report.PeakChargedBytes)
+	}
+	figures := []figure{{"Peak", units.Bytes(report.PeakBytes), rss}, growthOf(report)}
+	if limit := report.Limit; limit != nil {
+		figures = append(figures, figure{sentence(limit.Name()), units.Bytes(limit.Bytes), units.Bytes(limit.UsedBytes) + " counts against it"})
+	}
+	if len(report.GPUs) > 0 {
+		figures = append(figures, figure{"GPU peak", knownSize(report.GPUPeakBytes), "on " + units.Plural(len(report.GPUs), "GPU", "GPUs")})
+	}
+	return append(figures, ran)
+}
+
+func growthOf(report *diagnose.Report) figure {
+	growth := figure{Label: "Growth", Value: units.Signed(report.GrowthBytes)}
+	if len(report.GPUs) > 0 {
+		growth.Label = "Growth on the host"
+	}
+	switch steps := report.Steps; {
+	case report.Verdict == diagnose.Inconclusive:
+		growth.Value, growth.Note = "unknown", "too short to judge"
+	case report.GrowthBytes == 0:
+		growth.Value, growth.Note = "none", "after start-up"
+	case steps != nil && steps.BytesPerStep > 0:
+		growth.Note = fmt.Sprintf("%s in each of %s steps", units.Signed(int64(steps.BytesPerStep)), units.Count(steps.Count))
+	case report.UnexplainedBytes >= units.MiB:
+		growth.Note = units.Bytes(report.UnexplainedBytes) + " of it is unexplained"
+	default:
+		growth.Note = "after start-up"
+	}
+	return growth
+}
+
+func endingOf(job diagnose.Job) string {
+	switch {
+	case job.End == diagnose.Running:
+		return "still running"
+	case job.End == diagnose.OOMKilled:
+		return "killed for its memory"
+	case job.End == diagnose.StoppedAtLimit:
+		return "stopped by --limit"
+	case job.CutShort:
+		return "ended by --for"
+	case job.End == diagnose.Signaled:
+		return "ended by " + job.Signal
+	case job.ExitCode != nil:
+		return fmt.Sprint("exit status ", *job.ExitCode)
+	default:
+		return "its end was not recorded"
+	}
+}
+
+// fact is a line of what a maintainer would ask for.
+type fact struct{ Name, Value string }
+
+func factsOf(report *diagnose.Report) (facts []fact) {
+	add := func(name, value string) {
+		if value != "" {
+			facts = append(facts, fact{name, value})
+		}
+	}
+	job, course := report.Job, report.Course()
+	add("Command", scrub.ShellLine(job.Command))
+	if !course.Started.IsZero() {
+		add("Started", course.Started.UTC().Format("2006-01-02 15:04:05 UTC"))
+	}
+	add("Ended", endingOf(job))
+	add("Host", job.Host)
+	add("Kernel", course.Kernel)
+	add("NVIDIA driver", course.Driver)
+	add("whymem", course.Whymem)
+	add("Remedies", strings.Join(job.Remedies, ", "))
+	if report.Steps != nil {
+		add("Steps", units.Count(report.Steps.Count))
+	}
+	if census := report.Census; census.Count > 0 {
+		add("Heap census", units.Plural(census.Count, "pause", "pauses")+", "+units.Duration(census.PauseSeconds)+" in all")
+	}
+	return facts
+}
