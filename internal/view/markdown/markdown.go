@@ -1,0 +1,203 @@
+// Package markdown renders a report as text to paste into a GitHub issue.
+package markdown
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/scrub"
+	"whymem/internal/units"
+	"whymem/internal/view/text"
+)
+
+// GitHub takes 65,536 characters in an issue. This many bytes leave room for the reporter's own words.
+const longest = 60_000
+
+// detail is how much is shown: of findings and GPUs, of each short list and each folded one, and of a line.
+type detail struct{ sections, items, rows, lineLength int }
+
+// details ends with one that fits whatever the job's text is.
+var details = []detail{{12, 8, 40, 600}, {6, 4, 20, 300}, {3, 2, 8, 160}, {1, 1, 4, 100}}
+
+// Report uses the most detail that fits in an issue.
+func Report(report *diagnose.Report) string {
+	var rendered string
+	for _, shown := range details {
+		p := page{detail: shown}
+		p.report(report)
+		if rendered = strings.TrimSuffix(p.String(), "\n"); len(rendered) <= longest {
+			break
+		}
+	}
+	return rendered
+}
+
+func first[T any](list []T, count int) []T { return list[:min(len(list), count)] }
+
+// some says so when it leaves lines out.
+func some(lines []string, count int) []string {
+	if len(lines) <= count {
+		return lines
+	}
+	return append(lines[:count:count], fmt.Sprintf("(and %d more)", len(lines)-count))
+}
+
+func (p *page) report(report *diagnose.Report) {
+	p.block("### whymem: " + p.prose(report.Headline))
+	if len(report.Job.Command) > 0 {
+		p.fenced("sh", []string{scrub.ShellLine(report.Job.Command)})
+	}
+	if charts := text.Charts(report); charts != "" {
+		p.fenced("text", strings.Split(charts, "\n"))
+	}
+	for i, finding := range first(report.Findings, p.sections) {
+		p.finding(i+1, finding)
+	}
+	if hidden := len(report.Findings) - p.sections; hidden > 0 {
+		p.block(fmt.Sprintf("`whymem report --full` has %s.", units.Plural(hidden, "more finding", "more findings")))
+	}
+	p.remarks(report)
+	p.gpus(report.GPUs)
+	p.folded("Footprint: the job at its largest", slices.Concat(
+		p.parts("by import and by call:", report.Footprint), p.parts("by native library:", report.Libraries),
+		p.parts("by kind of memory:", report.Accounts)))
+	p.folded("Versions and environment", p.setting(report))
+}
+
+func (p *page) finding(number int, finding diagnose.Finding) {
+	p.block("#### " + fmt.Sprint(number, ". ") + p.prose(strings.TrimPrefix(text.Heading(number, finding), fmt.Sprint(number, ". "))))
+	var items []string
+	add := func(label string, lines []string, render func(string) string) {
+		for _, line := range first(lines, p.items) {
+			items = append(items, "- **"+label+"** "+render(line))
+		}
+	}
+	for _, site := range first(finding.Sites, p.items) {
+		items = append(items, p.site(site, len(finding.Sites) > 1)...)
+	}
+	add("Held by", finding.Holders, p.code)
+	if finding.BytesPerSecond > 0 {
+		rate := units.Rate(finding.BytesPerSecond)
+		if finding.BytesPerStep != nil {
+			rate += ", or " + units.Bytes(int64(*finding.BytesPerStep)) + " a step"
+		}
+		items = append(items, "- **Rate:** "+rate)
+	}
+	add("Seen:", finding.Evidence, p.prose)
+	add("Fix:", text.Advice(finding), p.prose)
+	p.block(items...)
+	if len(finding.Sites) > 0 && len(finding.Sites[0].Stack) > 1 {
+		p.folded("Stack, innermost call first", p.stack(finding.Sites[0]))
+	}
+}
+
+func nativeCaller(site diagnose.Site) string {
+	if site.Library == "" {
+		return ""
+	}
+	return strings.TrimPrefix(site.Symbol+" in "+site.Library, " in ")
+}
+
+func (p *page) site(site diagnose.Site, isOneOfMany bool) []string {
+	at := "- **At** " + p.code(site.String())
+	if site.Line > 0 && site.Function != "" {
+		at += " in " + p.code(site.Function)
+	}
+	if isOneOfMany {
+		at += " (" + units.Bytes(site.Bytes) + ")"
+	}
+	if site.Source != "" {
+		at += ": " + p.code(site.Source)
+	}
+	lines := []string{at}
+	if site.Via != nil {
+		lines = append(lines, "  - via "+p.code(site.Via.String())+" in "+p.code(site.Via.Function))
+	}
+	if caller := nativeCaller(site); caller != "" && site.Line > 0 {
+		lines = append(lines, "  - allocated by "+p.code(caller))
+	}
+	return lines
+}
+
+func (p *page) stack(site diagnose.Site) (lines []string) {
+	if caller := nativeCaller(site); caller != "" {
+		lines = append(lines, caller)
+	}
+	for _, frame := range slices.Backward(site.Stack) {
+		lines = append(lines, strings.TrimSuffix(frame.String()+" in "+frame.Function+":  "+frame.Source, ":  "))
+	}
+	return some(lines, p.rows)
+}
+
+func (p *page) remarks(report *diagnose.Report) {
+	var items []string
+	add := func(label string, lines []string) {
+		for _, line := range some(lines, p.items) {
+			items = append(items, "- "+label+p.prose(line))
+		}
+	}
+	add("**Warning:** ", report.Warnings)
+	if len(report.Findings) > 0 && report.UnexplainedBytes >= units.MiB {
+		add("", []string{fmt.Sprintf("%s of the growth of %s is unexplained", units.Bytes(report.UnexplainedBytes), units.Bytes(report.GrowthBytes))})
+	}
+	if marks := text.Marks(report); marks != "" {
+		add("", []string{marks})
+	}
+	add("", report.Notes)
+	if len(items) > 0 {
+		p.block("#### Notes")
+		p.block(items...)
+	}
+}
+
+func (p *page) gpus(gpus []diagnose.GPU) {
+	var lines []string
+	for _, gpu := range first(gpus, p.sections) {
+		lines = append(append(lines, some(strings.Split(text.Device(gpu), "\n"), p.rows)...), "")
+	}
+	if hidden := len(gpus) - p.sections; hidden > 0 {
+		lines = append(lines, fmt.Sprintf("(and %d more)", hidden), "")
+	}
+	p.folded(units.Plural(len(gpus), "GPU", "GPUs"), first(lines, max(len(lines)-1, 0)))
+}
+
+func (p *page) parts(title string, parts []diagnose.Part) (lines []string) {
+	// As many as report --full has: the rest are small.
+	const mostParts = 15
+	for _, part := range parts {
+		lines = append(lines, fmt.Sprintf("%9s  %s", units.Bytes(part.Bytes), part.Name))
+	}
+	return titled(title, some(lines, min(p.rows, mostParts)))
+}
+
+func titled(title string, lines []string) []string {
+	if len(lines) == 0 {
+		return nil
+	}
+	return slices.Insert(lines, 0, title)
+}
+
+// setting leaves out the host's name, which a public issue does not need.
+func (p *page) setting(report *diagnose.Report) (lines []string) {
+	course := report.Course()
+	for _, version := range [][2]string{
+		{"whymem", course.Whymem}, {"Linux", course.Kernel}, {"NVIDIA driver", course.Driver}, {"Python", report.Job.Versions["python"]},
+	} {
+		if version[1] != "" {
+			lines = append(lines, version[0]+" "+version[1])
+		}
+	}
+	packages := maps.Clone(report.Job.Versions)
+	delete(packages, "python")
+	pairs := func(values map[string]string, between string) (lines []string) {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			lines = append(lines, "  "+name+between+values[name])
+		}
+		return some(lines, 2*p.rows)
+	}
+	return slices.Concat(lines, titled("packages that allocated memory:", pairs(packages, "==")),
+		titled("variables that bear on memory:", pairs(report.Job.Environment, "=")))
+}

@@ -1,0 +1,71 @@
+package svg
+
+import (
+	"slices"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/ledger"
+	"whymem/internal/units"
+)
+
+func (c *canvas) gpus(report *diagnose.Report) {
+	var known []diagnose.GPUCourse
+	for _, gpu := range report.Course().GPUs {
+		if gpu.IsUnknown || len(gpu.Times) == 0 {
+			c.remark(gpu.Name + ": how much of it the job held is not known")
+		} else {
+			known = append(known, gpu)
+		}
+	}
+	if len(known) > mostStackedGPUs {
+		c.gpuLines(known, report.Job.DurationSeconds)
+		return
+	}
+	for _, gpu := range known {
+		c.gpuStack(gpu, report.Job.DurationSeconds)
+	}
+}
+
+func gpuName(gpu diagnose.GPUCourse) string {
+	if gpu.IsPartial {
+		return gpu.Name + ", at least"
+	}
+	return gpu.Name
+}
+
+func deviceSize(bytes int64) string { return "the device's " + units.Bytes(bytes) }
+
+func (c *canvas) gpuStack(gpu diagnose.GPUCourse, seconds float64) {
+	p := c.panel(gpuName(gpu), plotRight, gpuHeight, seconds, scaleFor(max(gpu.Held.Peak(), gpu.Used.Peak()), float64(gpu.TotalBytes)))
+	peak := gpu.Times[max(slices.Index(gpu.Held, gpu.Held.Peak()), 0)]
+	layers := slices.Clone(gpu.Layers)
+	for i := range layers {
+		if layers[i].Name == diagnose.UnsplitPart {
+			layers[i].Name = "the job's, not split"
+		}
+	}
+	l := p.stack(ledger.Track{Times: gpu.Times, Bytes: gpu.Held}, layers, peak)
+	if gpu.Used.Peak() > 0 && differs(gpu.Used, gpu.Held) {
+		l.line(p, ledger.Track{Times: gpu.Times, Bytes: gpu.Used}, rssPen, "everyone's, at the most")
+	}
+	if !p.limit(float64(gpu.TotalBytes), deviceSize(gpu.TotalBytes)) && gpu.TotalBytes > 0 {
+		l.offScale(deviceSize(gpu.TotalBytes))
+	}
+}
+
+func (c *canvas) gpuLines(gpus []diagnose.GPUCourse, seconds float64) {
+	var peak float64
+	total := gpus[0].TotalBytes
+	for _, gpu := range gpus {
+		if peak = max(peak, gpu.Held.Peak()); gpu.TotalBytes != total {
+			total = 0
+		}
+	}
+	p := c.panel("GPUs", plotRight, max(gpuHeight, lineHeight*float64(len(gpus)+1)), seconds, scaleFor(peak, float64(total)))
+	l := &legend{c, p.top + 10}
+	l.title("held at the most", "")
+	for i, gpu := range gpus {
+		l.line(p, ledger.Track{Times: gpu.Times, Bytes: gpu.Held}, seriesPen(i), gpuName(gpu))
+	}
+	p.limit(float64(total), "each device's "+units.Bytes(total))
+}

@@ -1,0 +1,131 @@
+// Package svg plots one run as its stacked ledger, or several as a line each. The picture has no script, and needs
+// nothing from outside.
+package svg
+
+import (
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"whymem/internal/compare"
+	"whymem/internal/diagnose"
+	"whymem/internal/ledger"
+	"whymem/internal/limit"
+	"whymem/internal/record"
+	"whymem/internal/scrub"
+	"whymem/internal/units"
+	"whymem/internal/view/text"
+)
+
+const (
+	// The legend of one run lies to the right of its plot.
+	legendLeft            = width - margin - 256
+	plotRight             = legendLeft - 22
+	hostHeight, gpuHeight = 300.0, 150.0
+	// A layer or a difference under this share of the peak is a pixel or two.
+	visibleShare = 0.01
+	// More GPUs than this share one plot.
+	mostStackedGPUs = 2
+)
+
+// Write plots the runs, of which there is at least one.
+func Write(out io.Writer, runs []compare.Input) error {
+	var picture string
+	if len(runs) == 1 {
+		picture = plotRun(runs[0].Report)
+	} else {
+		picture = plotOverlay(runs)
+	}
+	_, err := io.WriteString(out, picture)
+	return err
+}
+
+func size(bytes float64) string { return units.Bytes(int64(bytes)) }
+
+func plotRun(report *diagnose.Report) string {
+	c, course := &canvas{}, report.Course()
+	command := scrub.ShellLine(report.Job.Command)
+	if remedies := report.Job.Remedies; len(remedies) > 0 {
+		command += ", with --remedy " + strings.Join(remedies, ",")
+	}
+	c.heading(report.Headline, command)
+	if len(course.Times) > 0 {
+		c.host(report)
+		c.gpus(report)
+		c.y += 4
+	}
+	const shownFindings = 3
+	for i, finding := range report.Findings[:min(len(report.Findings), shownFindings)] {
+		c.y += lineHeight
+		c.text(margin, c.y, plain, fitted(findingLine(i+1, finding), width-2*margin))
+	}
+	for _, warning := range report.Warnings {
+		c.remark("warning: " + warning)
+	}
+	return c.document("whymem: "+report.Headline, command)
+}
+
+func findingLine(number int, finding diagnose.Finding) string {
+	line := text.Heading(number, finding)
+	if len(finding.Sites) > 0 {
+		line += ", at " + finding.Sites[0].String()
+	}
+	return line
+}
+
+func differs(a, b ledger.Series) bool {
+	visible := visibleShare * b.Peak()
+	return !slices.EqualFunc(a, b, func(x, y float64) bool { return math.Abs(x-y) <= visible })
+}
+
+func (c *canvas) host(report *diagnose.Report) {
+	course, title := report.Course(), ""
+	if len(course.GPUs) > 0 {
+		title = "host"
+	}
+	top := max(course.WithBursts.Peak(), course.SummedRSS.Peak(), course.Charged.Peak(), course.AgainstLimit.Peak())
+	if report.Limit != nil {
+		top = scaleFor(top, float64(report.Limit.Bytes))
+	}
+	track := func(series ledger.Series) ledger.Track { return ledger.Track{Times: course.Times, Bytes: series} }
+	p := c.panel(title, plotRight, hostHeight, report.Job.DurationSeconds, top)
+	l := p.stack(track(course.Total), course.Layers, course.PeakSeconds)
+	l.title("at the most", "")
+	if differs(course.WithBursts, course.Total) {
+		l.line(p, track(course.WithBursts), burstPen, "with peaks between samples")
+	}
+	l.line(p, track(course.SummedRSS), rssPen, "summed RSS, as in top")
+	if course.Charged != nil {
+		l.line(p, track(course.Charged), chargePen, "the cgroup's charge")
+	}
+	if applied := report.Limit; applied != nil {
+		if !p.limit(float64(applied.Bytes), applied.Phrase()) {
+			l.offScale(applied.Phrase())
+		} else if applied.Counts != limit.SummedRSS && differs(course.AgainstLimit, course.WithBursts) {
+			l.line(p, track(course.AgainstLimit), countsPen, "what the limit counts")
+		}
+	}
+	p.actions(course.Actions, l)
+}
+
+var deeds = []struct {
+	did  record.Deed
+	name string
+}{{record.Relieved, "asked to collect and trim"}, {record.Signaled, "told to stop"}, {record.Killed, "killed by whymem"}}
+
+// actions marks the first of each deed with a letter, since they can be too close together for words.
+func (p *panel) actions(actions []record.Action, l *legend) {
+	letter, free := 'a', 0.0
+	for _, deed := range deeds {
+		if at := slices.IndexFunc(actions, func(action record.Action) bool { return action.Did == deed.did }); at >= 0 {
+			x := p.xOf(actions[at].Time)
+			p.rule(x, p.top, x, p.bottom, actionPen)
+			free = max(x, free+10)
+			p.text(free, p.top-4, strong+centered, string(letter))
+			l.text(legendLeft+11, l.y, strong+centered, string(letter))
+			l.row(deed.name, units.Duration(actions[at].Time))
+			letter++
+		}
+	}
+}
