@@ -114,19 +114,26 @@ func readReport(given string) (string, *diagnose.Report, error) {
 func diagnoseFile(path string) (*diagnose.Report, error) {
 	recording, err := record.Open(path)
 	if errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("cannot read %s: permission denied; a recording is private to its owner until they share it", path)
+		return nil, errPrivate(path)
 	}
 	if err != nil {
 		return nil, err
 	}
 	proc := procfs.New("/proc")
 	defer proc.Close()
-	var liveness diagnose.Liveness
+	return diagnose.Diagnose(recording, livenessOf(proc, recording)), nil
+}
+
+func errPrivate(path string) error {
+	return fmt.Errorf("cannot read %s: permission denied; a recording is private to its owner until they share it", path)
+}
+
+func livenessOf(proc *procfs.FS, recording *record.Recording) (liveness diagnose.Liveness) {
 	liveness.Recorder, liveness.Job = collect.StillRuns(proc, recording.Header)
 	if recording.Header.Boot != proc.BootID() {
 		liveness.Recorder = isFresh(recording, time.Now())
 	}
-	return diagnose.Diagnose(recording, liveness), nil
+	return liveness
 }
 
 // isFresh tells whether a recording from another machine is still being written, as when it is read on a login node.

@@ -58,7 +58,7 @@ func (a *analysis) watchedHeadline() string {
 	if a.report.Verdict == Inconclusive {
 		return fmt.Sprintf("%s is too short to judge growth; the job took %s", watched, peak)
 	}
-	return fmt.Sprintf("healthy for the %s that whymem watched: no lasting growth, and a peak of %s", watched, peak)
+	return fmt.Sprintf("healthy in the %s watched: no lasting growth, and a peak of %s", watched, peak)
 }
 
 func (a *analysis) noteAttachment() {

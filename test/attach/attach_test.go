@@ -25,7 +25,7 @@ func TestALevelJobIsLeftAloneAndPassesCheck(t *testing.T) {
 	status, _ := os.ReadFile("/proc/" + j.pids[0] + "/status")
 	wantText(t, string(status), "TracerPid:\t0\n")
 	result, report := v.finish()
-	wantText(t, result.Stdout, "that whymem watched", "left it running", "no start-up is left out", "`whymem run` would")
+	wantText(t, result.Stdout, "s watched", "left it running", "no start-up is left out", "`whymem run` would")
 	if report.Verdict != diagnose.Healthy || report.Job.End != diagnose.Running || report.Job.ExitCode != nil || report.PeakBytes < 60*mib {
 		t.Errorf("want a healthy job of over 60 MiB that still runs: %s: %+v", report.Headline, report.Job)
 	}
