@@ -69,14 +69,14 @@ func attach(pid int, output string, timeBound time.Duration) error {
 		return err
 	}
 	defer file.Close()
-	until, watching := "it ends", interrupted
+	howLong, watching := "until it ends", interrupted
 	if timeBound > 0 {
 		var cancel context.CancelFunc
 		watching, cancel = context.WithTimeout(interrupted, timeBound)
 		defer cancel()
-		until = units.Duration(timeBound.Seconds()) + " from now"
+		howLong = "for " + units.Duration(timeBound.Seconds())
 	}
-	say("recording %s to %s until %s; Ctrl-C ends only the recording", job, file.Name(), until)
+	say("recording %s to %s %s; Ctrl-C ends only the recording", job, file.Name(), howLong)
 	if job.IsHidden() {
 		say("%s, so whymem sees only its counters; attach as that user or as root to see more", job.whyHidden())
 	}

@@ -38,7 +38,7 @@ func departed(l *ledger.Ledger) (Ending, death) {
 	}
 	switch {
 	case victim != "" && !left.JobRuns && left.OOMKills > killsBefore(l, left.Time-unrecordedSeconds):
-		return OOMKilled, death{true, met, "the job ended as the kernel killed for lack of memory, most likely " + victim}
+		return OOMKilled, death{true, met, "the kernel most likely killed " + victim + " for lack of memory"}
 	case victim != "" && isNear:
 		return ending, death{true, met, "the kernel killed " + victim + " for lack of memory"}
 	case victim != "":
