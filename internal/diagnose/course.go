@@ -20,6 +20,8 @@ type Course struct {
 	// Times are seconds since Started. Growth was judged from JudgedFrom to JudgedTo: after start-up, before teardown.
 	Times                []float64
 	JudgedFrom, JudgedTo float64
+	// IsJudged is false of a run that was too short to judge its growth on the host.
+	IsJudged bool
 	// Layers has every kind of account, empty ones too, from the bottom of the stack up. They add up to Total.
 	Layers []Layer
 	// Phases has what each whymem.phase() allocated and is still held, the largest peak first.
@@ -101,7 +103,7 @@ func (a *analysis) describeCourse() *Course {
 		Started: a.Header.Started, Times: a.Times, Total: a.Total, WithBursts: slices.Clone(a.Total),
 		SummedRSS: a.SummedRSS, Processes: a.describeProcesses(), Actions: a.Actions, GPUs: a.describeGPUCourses(),
 		Whymem: a.Header.Whymem, Kernel: a.Header.Kernel, Driver: a.GPU.Driver.Version, Phases: a.describePhases(),
-		growth: a.growthByStack, atPeak: a.peakByStack,
+		IsJudged: a.canJudge(), growth: a.growthByStack, atPeak: a.peakByStack,
 	}
 	c.WithBursts.Add(a.Burst)
 	for _, layer := range layers {

@@ -1,6 +1,7 @@
 package html
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,7 +15,7 @@ const (
 	ledgerSpans, phaseSpans, gpuSpans = 1000, 500, 1200
 	tallChart, shortChart             = 400, 260
 	// A line that goes further above the stack than this would flatten it, so it starts switched off.
-	farAbove = 3
+	farAbove = 4
 	// A line is drawn if it ever differs from the total by this share of the peak; less could not be seen.
 	visibleShare = 0.01
 	// slots is the number of colours and textures that figures.css and paint.js have, and greySlot is the plainest.
@@ -54,8 +55,9 @@ type series struct {
 	IsOff  bool  `json:"-"`
 }
 
-// TotalAtPeak and PeakSeconds are for the legend as it is without JavaScript.
-func (c *chart) TotalAtPeak() int64   { return c.Total[c.Peak] * units.KiB }
+// TotalAtPeak is for the legend as it is without JavaScript, as is PeakSeconds.
+func (c *chart) TotalAtPeak() int64 { return c.Total[c.Peak] * units.KiB }
+
 func (c *chart) PeakSeconds() float64 { return c.Times[c.Peak] }
 
 // layerSlots keeps each kind of memory in one colour, from report to report. What grows is warm, and the rest cool.
@@ -94,7 +96,9 @@ func (c *chart) stackByKey(layers []diagnose.Layer) {
 	c.stack(layers, func(i int) int { return layerSlots[layers[i].Key] })
 }
 
-func (c *chart) isFarAbove(kibibytes int64) bool { return kibibytes > farAbove*max(slices.Max(c.Total), 1) }
+func (c *chart) isFarAbove(kibibytes int64) bool {
+	return kibibytes > farAbove*max(slices.Max(c.Total), 1)
+}
 
 func (c *chart) addLine(name, style string, bytes ledger.Series) *series {
 	values := c.kept.sizes(bytes)
@@ -147,8 +151,9 @@ func ledgerChart(report *diagnose.Report) *chart {
 		c.Processes = c.kept.of(countOf(course.Processes, len(course.Times)), 1)
 	}
 	c.stackByKey(course.Layers)
-	if differs(course.WithBursts, course.Total) {
-		c.addLine("peak between samples", "burst", course.WithBursts).IsOff = false
+	// A burst too small to see is still listed if the verdict's peak would otherwise be nowhere in the legend.
+	if isSeen := differs(course.WithBursts, course.Total); isSeen || units.Bytes(report.PeakBytes) != units.Bytes(c.TotalAtPeak()) {
+		c.addLine("peak between samples", "burst", course.WithBursts).IsOff = !isSeen
 	}
 	c.addLine("summed RSS", "rss", course.SummedRSS)
 	if course.Charged != nil {
@@ -177,36 +182,14 @@ func phaseChart(report *diagnose.Report) *chart {
 	if total.Peak() < units.KiB {
 		return nil
 	}
+	// The earliest lies lowest, so that a later one does not lift it.
+	begins := func(layer diagnose.Layer) int {
+		return slices.IndexFunc(layer.Bytes, func(b float64) bool { return b > 0 })
+	}
+	slices.SortStableFunc(layers, func(a, b diagnose.Layer) int { return cmp.Compare(begins(a), begins(b)) })
 	layers = append(layers, diagnose.Layer{Name: fmt.Sprint(len(course.Phases)-len(layers), " more"), Bytes: rest})
 	c := newChart(course.Times, report.Job.DurationSeconds, total, layers, thin(phaseSpans, total))
 	c.Title, c.Steps = "The job's memory by phase", c.kept.of(course.Steps, 1)
 	c.stack(layers, func(i int) int { return i % slots })
-	return c
-}
-
-// device is a GPU with its chart, which is nil if the job is not known to have held anything on it.
-type device struct {
-	diagnose.GPU
-	Chart *chart
-}
-
-func gpuChart(report *diagnose.Report, index int) *chart {
-	gpu, courses := report.GPUs[index], report.Course().GPUs
-	at := slices.IndexFunc(courses, func(course diagnose.GPUCourse) bool { return course.Name == gpu.Name })
-	if at < 0 || courses[at].Held.Peak() < units.KiB {
-		return nil
-	}
-	course := courses[at]
-	kept := thin(max(gpuSpans/len(courses), 1), course.Held, course.Used)
-	c := newChart(course.Times, report.Job.DurationSeconds, course.Held, course.Layers, kept)
-	c.Title = "The job's memory on " + name(gpu.Name)
-	c.stackByKey(course.Layers)
-	if used := bridged(course.Used); used.Peak() > 0 && differs(used, course.Held) {
-		c.addLine("in use by anyone", "rss", used).IsOff = false
-	}
-	c.addLimit("the device's size", course.TotalBytes, gpu.RanOut)
-	if gpu.RanOut {
-		c.Events = []event{{Time: milliseconds(gpu.AtSeconds), Name: "out of memory", Detail: "the device ran out of memory"}}
-	}
 	return c
 }

@@ -3,6 +3,7 @@ package html
 import (
 	"fmt"
 	"html/template"
+	"path"
 	"slices"
 	"strings"
 
@@ -18,30 +19,31 @@ const (
 	longestName = 160
 	// A list shows so many parts, and folds the next away.
 	shownParts, mostParts = 10, 60
+	shownSites            = 3
 )
 
 var functions = template.FuncMap{
-	"text":      func(s string) string { return clean(s, longestText) },
-	"name":      name,
-	"command":   scrub.ShellLine,
-	"bytes":     units.Bytes,
-	"signed":    units.Signed,
-	"known":     knownSize,
-	"rate":      units.Rate,
-	"duration":  units.Duration,
-	"count":     func(n int) string { return units.Count(int64(n)) },
-	"plural":    units.Plural,
-	"percent":   percent,
-	"amount":    amountOf,
-	"perStep":   func(bytes float64) string { return units.Signed(int64(bytes)) },
-	"cause":     causeNamed,
-	"stack":     innermostFirst,
-	"parts":     partsOf,
-	"sentence":  sentence,
-	"flag":      flagOf,
-	"tenants":   func(all []diagnose.GPUProcess) []diagnose.GPUProcess { return first(all, mostGroups) },
-	"strangers": func(all []diagnose.GPUTenant) []diagnose.GPUTenant { return first(all, mostGroups) },
-	"number":    func(index int) int { return index + 1 },
+	"text":     func(s string) string { return clean(s, longestText) },
+	"name":     name,
+	"command":  scrub.ShellLine,
+	"bytes":    units.Bytes,
+	"signed":   units.Signed,
+	"known":    knownSize,
+	"rate":     units.Rate,
+	"duration": units.Duration,
+	"count":    func(n int) string { return units.Count(int64(n)) },
+	"plural":   units.Plural,
+	"percent":  percent,
+	"amount":   amountOf,
+	"perStep":  func(bytes float64) string { return units.Signed(int64(bytes)) },
+	"cause":    causeNamed,
+	"stack":    innermostFirst,
+	"parts":    partsOf,
+	"sentence": sentence,
+	"flag":     flagOf,
+	"program":  shortCommand,
+	"sites":    foldSites,
+	"number":   func(index int) int { return index + 1 },
 }
 
 // clean makes a job's text visible and bounded. The templates escape it for HTML.
@@ -62,6 +64,14 @@ func sentence(text string) string {
 		return text
 	}
 	return strings.ToUpper(text[:1]) + text[1:]
+}
+
+// shortCommand leaves out the program's folder, which would fill the header.
+func shortCommand(command []string) string {
+	if len(command) == 0 {
+		return ""
+	}
+	return scrub.ShellLine(append([]string{path.Base(command[0])}, command[1:]...))
 }
 
 func knownSize(bytes *int64) string {
@@ -111,9 +121,15 @@ func innermostFirst(site diagnose.Site) []ledger.Place {
 
 func first[T any](list []T, count int) []T { return list[:min(len(list), count)] }
 
-// parts is a list with a bar for each.
-type parts struct {
-	Shown, Folded []bar
+// folded is a long list, whose tail the reader has to open.
+type folded[T any] struct{ Shown, Folded []T }
+
+func fold[T any](list []T, shown int) folded[T] {
+	return folded[T]{first(list, shown), list[min(len(list), shown):]}
+}
+
+func foldSites(sites []diagnose.Site) folded[diagnose.Site] {
+	return fold(first(sites, mostParts), shownSites)
 }
 
 type bar struct {
@@ -121,7 +137,7 @@ type bar struct {
 	Largest int64
 }
 
-func partsOf(all []diagnose.Part) parts {
+func partsOf(all []diagnose.Part) folded[bar] {
 	var bars []bar
 	for i, part := range all {
 		if i < mostParts {
@@ -131,6 +147,5 @@ func partsOf(all []diagnose.Part) parts {
 		rest := &bars[mostParts-1]
 		rest.Name, rest.Bytes = fmt.Sprint(len(all)-mostParts+1, " more"), rest.Bytes+part.Bytes
 	}
-	shown := first(bars, shownParts)
-	return parts{shown, bars[len(shown):]}
+	return fold(bars, shownParts)
 }

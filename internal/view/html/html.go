@@ -60,8 +60,10 @@ func Write(out io.Writer, report *diagnose.Report) error {
 		Figures: figuresOf(report), Processes: processesOf(course), Facts: factsOf(report),
 	}
 	p.Ledger, p.Phased = p.Data.addChart(ledgerChart(report)), p.Data.addChart(phaseChart(report))
-	for i, gpu := range report.GPUs {
-		p.Devices = append(p.Devices, device{gpu, p.Data.addChart(gpuChart(report, i))})
+	for _, gpu := range report.GPUs {
+		d := deviceOf(report, gpu)
+		p.Data.addChart(d.Chart)
+		p.Devices = append(p.Devices, d)
 	}
 	p.Growth = p.Data.addFlame(flameOf("all findings", course.Growth(), causeOf))
 	p.AtPeak = p.Data.addFlame(flameOf("the whole job", course.AtPeak(), layerNames(course)))

@@ -22,6 +22,9 @@ func figuresOf(report *diagnose.Report) []figure {
 		rss += "; cgroup " + units.Bytes(*report.PeakChargedBytes)
 	}
 	figures := []figure{{"Peak", units.Bytes(report.PeakBytes), rss}, growthOf(report)}
+	if len(report.GPUs) > 0 {
+		figures[0].Label, figures[1].Label = "Peak on the host", "Growth on the host"
+	}
 	if limit := report.Limit; limit != nil {
 		figures = append(figures, figure{sentence(limit.Name()), units.Bytes(limit.Bytes), units.Bytes(limit.UsedBytes) + " counts against it"})
 	}
@@ -33,11 +36,8 @@ func figuresOf(report *diagnose.Report) []figure {
 
 func growthOf(report *diagnose.Report) figure {
 	growth := figure{Label: "Growth", Value: units.Signed(report.GrowthBytes)}
-	if len(report.GPUs) > 0 {
-		growth.Label = "Growth on the host"
-	}
 	switch steps := report.Steps; {
-	case report.Verdict == diagnose.Inconclusive:
+	case !report.Course().IsJudged:
 		growth.Value, growth.Note = "unknown", "too short to judge"
 	case report.GrowthBytes == 0:
 		growth.Value, growth.Note = "none", "after start-up"

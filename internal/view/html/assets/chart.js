@@ -8,6 +8,12 @@ const FEWEST_IN_VIEW = 4;
 // Two events are at the same place for a pointer if they are within this many pixels.
 const NEAR = 6;
 
+// roomForTime is the pixels that a label on the time axis needs. Of two ticks in a row, one may be round and short.
+function roomForTime(min, max) {
+  const step = TIME_STEPS.find((step) => step > (max - min) / 20) ?? 1;
+  return 24 + 7 * Math.max(formatTime(max, step).length, formatTime(max - step, step).length);
+}
+
 class Chart {
   constructor(figure, model) {
     this.figure = figure;
@@ -70,7 +76,7 @@ class Chart {
       axes: [
         {
           ...axis, incrs: TIME_STEPS, size: 30 + this.lanes.length * LANE_HEIGHT,
-          space: (_, __, min, max) => 22 + 7 * formatTime(0.987 * max, TIME_STEPS.find((step) => step > (max - min) / 20) ?? 1).length,
+          space: (_, __, min, max) => roomForTime(min, max),
           values: (_, times, __, ___, step) => times.map((time) => formatTime(time, step)),
         },
         { ...axis, incrs: SIZE_STEPS, size: 64, space: 36, values: (_, sizes) => sizes.map((size) => formatBytes(size * KiB, 2)) },
@@ -96,7 +102,8 @@ class Chart {
     const isHovered = plot.cursor.idx != null;
     const at = plot.cursor.idx ?? model.peak, time = model.times[at];
     const precision = time < 10 ? 0.01 : time < 600 ? 0.1 : 1;
-    figure.querySelector(".moment").textContent = (at === model.peak ? "At the peak, " : "At ") + formatTime(time, precision);
+    figure.querySelector(".moment").textContent =
+      at === model.peak ? "At the peak, " + formatTime(time, time < 3600 ? precision : 60) : "At " + formatTime(time, precision);
     model.series.forEach((series, i) => {
       const size = series.level ?? series.values[at];
       this.rows[i].querySelector(".value").textContent = formatBytes(size * KiB);

@@ -135,6 +135,7 @@ class Painter {
     if (y >= 0 && !isShown) return;
     if (y >= 0) this.label(text, 4, Math.max(y - 11, 0), "limit", "card");
     else this.label("↑ " + text, 4, 4, "muted", "card");
+    if (isShown) this.taken.push({ left: 0, right: this.width, y });
   }
 
   // events draws a line for each, and names those that there is room for, the last first.
@@ -143,7 +144,7 @@ class Painter {
     inView.forEach(({ time }) => this.stroke("limit", 1.5, [], [this.x(time), 0], [this.x(time), this.height]));
     for (const { time, name } of inView.reverse()) {
       const left = Math.max(this.x(time) - this.widthOf(name) - 2, 0);
-      [0, 1, 2].some((row) => this.label(name, left, 4 + 19 * row, "limit", "card"));
+      [0, 1, 2, 3].some((row) => this.label(name, left, 4 + 19 * row, "limit", "card"));
     }
   }
 
