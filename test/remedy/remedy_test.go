@@ -56,6 +56,20 @@ func TestTrimAndFreezeFollowAForkWithoutAWarning(t *testing.T) {
 	})
 }
 
+func TestAnotherAllocatorServesTheJobBesideTheProbesRemedies(t *testing.T) {
+	for _, allocator := range []string{"jemalloc", "tcmalloc"} {
+		t.Run(allocator, func(t *testing.T) {
+			if result := harness.Whymem(t, t.TempDir(), "run", "-q", "--remedy", allocator, "--", "true"); strings.Contains(result.Stderr, "not installed") {
+				t.Skip(result.Stderr)
+			}
+			output := under(t, allocator+",gc,shed-mapped=8M", harness.Python(t), harness.Testdata("allocator.py"), dataFile(t, 32*harness.MiB))
+			if want := "child " + allocator + "\nparent " + allocator + "\n"; output != want {
+				t.Errorf("got %q, want %q", output, want)
+			}
+		})
+	}
+}
+
 func TestRemediesOutliveWhymem(t *testing.T) {
 	job := harness.Start(t, harness.Command(t.TempDir(), "run", "--remedy", "gc", "--", "sh", "-c",
 		`echo ready; while kill -0 $PPID 2>/dev/null; do sleep 0.05; done; echo peak $("$0" "$1")`,
