@@ -75,8 +75,7 @@ func (h *history) steadyRate(window float64) float64 {
 		return 0
 	}
 	var quarters [4]point
-	first := sort.Search(len(h.points), func(i int) bool { return h.points[i].at > now.at-window })
-	for _, p := range h.points[first:] {
+	for _, p := range h.since(now.at - window) {
 		quarter := &quarters[min(int(4*(1-(now.at-p.at)/window)), 3)]
 		*quarter = point{p.at, max(quarter.bytes, p.bytes)}
 	}
@@ -95,6 +94,15 @@ func (h *history) steadyRate(window float64) float64 {
 	return min(last, 2*slowest)
 }
 
+// riseOver is how far the latest reading is above the first of the window.
+func (h *history) riseOver(window float64) float64 {
+	return float64(h.latest().bytes - h.since(h.latest().at - window)[0].bytes)
+}
+
+func (h *history) since(at float64) []point {
+	return h.points[sort.Search(len(h.points), func(i int) bool { return h.points[i].at > at }):]
+}
+
 // outlook is the rise that is to be expected within some grace time.
 type outlook struct{ bytes, rate float64 }
 
@@ -103,17 +111,19 @@ func (h *history) expect(grace, trusted float64) (worst outlook) {
 	if len(h.recent) < 2 || h.latest().bytes <= h.recent[len(h.recent)-2].bytes {
 		return outlook{}
 	}
-	consider := func(window, horizon float64) {
-		if rate := h.steadyRate(window); rate*horizon > worst.bytes {
-			worst = outlook{rate * horizon, rate}
+	consider := func(window, horizon, most float64) {
+		rate := h.steadyRate(window)
+		if bytes := min(rate*horizon, most); bytes > worst.bytes {
+			worst = outlook{bytes, rate}
 		}
 	}
 	trusted = max(trusted, shortestWindow)
 	for window := trusted; window <= trusted*longestWindowFactor; window *= 2 {
-		consider(window, grace)
+		consider(window, grace, math.Inf(1))
 	}
 	for window := shortestWindow; window < trusted; window *= windowStep {
-		consider(window, min(window*youngShare, grace))
+		// A load that is uneven, or faster at its end, earns no more than its share of what it has added.
+		consider(window, min(window*youngShare, grace), youngShare*h.riseOver(window))
 	}
 	return worst
 }

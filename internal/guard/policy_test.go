@@ -55,6 +55,7 @@ func TestJobsThatFitAreNeverSignaled(t *testing.T) {
 		"one burst to 90%":        load(0.9*size, 1),
 		"a load of 10 s to 85%":   load(0.85*size, 10),
 		"a load of 3 min to 85%":  load(0.85*size, 180),
+		"a load that quickens":    alone(func(t float64) float64 { return 0.85 * size * math.Pow(min(t/20, 1), 2) }),
 		"a slow creep to 97%":     alone(func(t float64) float64 { return min(0.9*size+t*mib/2, 0.97*size) }),
 		"a saw-tooth up to 86%":   alone(func(t float64) float64 { return (0.3 + 0.56*math.Mod(t, 40)/40) * size }),
 		"three steps up to 90%":   alone(func(t float64) float64 { return 0.3 * size * min(math.Ceil(t/50), 3) }),
