@@ -213,7 +213,7 @@ static const char *find_shortage(const char *message) {
 // At exit, the interpreter still has the exception that ended the program. Only CUDA's own words are kept of it.
 static void note_failure(void) {
     py_object *system = module_named("sys"), *error = global_of(system, "last_value");
-    py_object *arguments = error ? attribute(error, "args") : NULL;
+    py_object *arguments = error ? PyObject_GetAttrString(error, "args") : NULL; // a property may make a new tuple
     bool has_text = arguments && arguments->type == &PyTuple_Type && ((py_sized *)arguments)->size > 0;
     const char *message = has_text ? PyUnicode_AsUTF8(FIELD(py_object *, arguments, layout.tuple_items)) : NULL;
     const char *shortage = find_shortage(message);
@@ -221,13 +221,15 @@ static void note_failure(void) {
     bool is_own = shortage && !strstr(message, "Traceback (most recent call last)");
     uint32_t stack = is_own ? stack_of(global_of(system, "last_traceback")) : 0;
     PyErr_Clear();
-    if (!shortage || !enter(IF_OPEN)) return;
-    struct wm_event *event = begin_event(WM_CUDA_FAILURE, 0);
-    size_t length = strcspn(shortage, "\n");
-    memcpy(event->path, shortage, length < sizeof event->path ? length : sizeof event->path - 1);
-    event->stack = stack;
-    end_event();
-    leave();
+    if (shortage && enter(IF_OPEN)) {
+        struct wm_event *event = begin_event(WM_CUDA_FAILURE, 0);
+        size_t length = strcspn(shortage, "\n");
+        memcpy(event->path, shortage, length < sizeof event->path ? length : sizeof event->path - 1);
+        event->stack = stack;
+        end_event();
+        leave();
+    }
+    Py_DecRef(arguments);
 }
 
 void finish_with_cuda(void) {

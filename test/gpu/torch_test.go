@@ -95,6 +95,14 @@ func TestCaseAContextThatFailsOnAFullDevice(t *testing.T) {
 	}
 }
 
+func TestCaseAnErrorThatComputesItsArgumentsIsReadSafely(t *testing.T) {
+	driver := threeGPUs(t)
+	driver.Stranger(0, os.Getpid(), 16*harness.GiB-100*harness.MiB)
+	if job := runTorch(t, "wrapped", driver); job.Code != 1 || len(job.gpu.Failures) != 1 {
+		t.Errorf("got status %d, signal %d and %+v", job.Code, job.Signal, job.gpu.Failures)
+	}
+}
+
 func TestCaseWorkOnTwoGPUsIsHealthy(t *testing.T) {
 	job := runTorch(t, "two_gpus", threeGPUs(t))
 	if job.Code != 0 || job.report.Verdict != diagnose.Healthy || len(job.gpu.Contexts) != 2 || len(job.gpu.Survivors) > 0 {

@@ -55,6 +55,16 @@ def full():
     torch.cuda.empty_cache()  # on a full device
 
 
+def wrapped():
+    class StepFailed(Exception):
+        args = property(lambda self: (f"step failed: {self.__cause__}" + " " * (64 << 20),))  # unmapped when freed
+
+    try:
+        full()
+    except RuntimeError as error:
+        raise StepFailed from error
+
+
 def load():
     saved = io.BytesIO()
     torch.serialization.register_package(0, lambda _: "cuda:0", lambda *_: None)
