@@ -116,6 +116,8 @@ func (a announcer) Note(action record.Action) {
 		say("the job is at %s of %s; sent it %s", units.Bytes(action.Used), action.Limit.Phrase(), signal)
 	case action.Did == record.Killed && action.Limit == nil:
 		say("the grace time is over; killed the job")
+	case action.Did == record.Killed && action.Used >= action.Limit.Bytes:
+		say("killed the job at %s, past %s", units.Bytes(action.Used), action.Limit.Phrase())
 	case action.Did == record.Killed:
 		say("killed the job at %s, just short of %s", units.Bytes(action.Used), action.Limit.Phrase())
 	}

@@ -2,6 +2,8 @@ package guard
 
 import (
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 
 	"whymem/internal/procfs"
@@ -23,6 +25,8 @@ type member struct {
 	kin    kinship
 	stat   procfs.Stat
 	status procfs.Status
+	// thread is the one whose folder in /proc shows the memory: the first, unless that has left.
+	thread int
 	// over is what the last exact measurement found, or the guess for a fork that is younger than that.
 	over procfs.Overcount
 }
@@ -55,7 +59,9 @@ func newFamily(proc *procfs.FS, isHelper func(int) bool) *family {
 func (f *family) refresh() {
 	for pid, m := range f.members {
 		if !f.read(m) {
-			f.unmeasured += m.over.Anon
+			if m.over.Anon > 0 {
+				f.unmeasured += m.status.Anon
+			}
 			m.handle.Close()
 			delete(f.members, pid)
 		}
@@ -73,7 +79,11 @@ func (f *family) read(m *member) bool {
 		return false
 	}
 	before, was := m.stat, m.status
-	if m.stat = stat; stat.Faults != before.Faults || stat.Resident != before.Resident {
+	m.stat, m.thread = stat, m.handle.PID
+	switch {
+	case stat.Size == 0 && stat.Threads > 1:
+		f.readOtherThread(m)
+	case stat != before:
 		m.status, _ = m.handle.Status()
 	}
 	if before.Forked && !stat.Forked {
@@ -84,6 +94,21 @@ func (f *family) read(m *member) bool {
 		f.unmeasured += max((stat.Faults-before.Faults)*procfs.PageSize-(m.status.Resident()-was.Resident()), 0)
 	}
 	return true
+}
+
+// readOtherThread is for a process whose main thread has ended, and so shows no memory. The rest may be ending too.
+func (f *family) readOtherThread(m *member) {
+	m.status = procfs.Status{}
+	threads, _ := os.ReadDir(filepath.Join(f.proc.Root, strconv.Itoa(m.handle.PID), "task"))
+	for _, entry := range threads {
+		id, _ := strconv.Atoi(entry.Name())
+		thread := f.proc.Process(id)
+		status, _ := thread.Status()
+		if thread.Close(); status.Resident() > 0 {
+			m.thread, m.status = id, status
+			return
+		}
+	}
 }
 
 func (f *family) discover() {
@@ -153,9 +178,16 @@ func (f *family) isStep(pid int) bool {
 // admit takes a fork to share all that it can with its parent, until that is measured.
 func (f *family) admit(m *member) {
 	if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked {
-		m.over.Anon = min(m.status.Anon, parent.status.Anon)
-		f.unmeasured += m.stat.Faults * procfs.PageSize
-		parent.over.Anon = max(parent.over.Anon, 1) // its own writes now copy pages too
+		// After a double fork the pages came from a process that is no longer the parent, so any may be the source.
+		source := parent
+		for _, other := range f.members {
+			if source.status.Anon < m.status.Anon && other.status.Anon > source.status.Anon {
+				source = other
+			}
+		}
+		m.over.Anon = min(m.status.Anon, source.status.Anon)
+		f.unmeasured += m.stat.Faults*procfs.PageSize + max(m.over.Anon-parent.status.Anon, 0)
+		source.over.Anon = max(source.over.Anon, 1) // its own writes now copy pages too
 	}
 	f.members[m.handle.PID] = m
 }

@@ -19,22 +19,35 @@ type Insight struct {
 type totals struct {
 	anon, files, shmem, swapAndTables int64
 	over                              procfs.Overcount
-	largestShmem, largestFiles        int64
+	// The largest of one process, which the whole cannot be less than.
+	largestAnon, largestShmem, largestFiles int64
 }
 
 func (f *family) total(kins ...kinship) (t totals) {
 	for _, m := range f.members {
 		if s := m.status; slices.Contains(kins, m.kin) {
 			t.anon, t.files, t.shmem = t.anon+s.Anon, t.files+s.File, t.shmem+s.Shmem
-			t.swapAndTables += s.Swap + s.Tables
+			t.swapAndTables += f.ownSwap(m) + s.Tables
 			t.over.Anon += min(m.over.Anon, s.Anon)
 			t.over.Lazy += min(m.over.Lazy, s.Anon)
 			t.over.Files += min(m.over.Files, s.File+s.Shmem)
+			t.largestAnon = max(t.largestAnon, s.Anon-m.over.Lazy)
 			t.largestShmem, t.largestFiles = max(t.largestShmem, s.Shmem), max(t.largestFiles, s.File)
 		}
 	}
 	return t
 }
+
+// ownSwap leaves out what a fork may have inherited, which its parent shows too.
+func (f *family) ownSwap(m *member) int64 {
+	if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked {
+		return max(m.status.Swap-parent.status.Swap, 0)
+	}
+	return m.status.Swap
+}
+
+// keptAnon is the anonymous pages that the kernel cannot drop, each once.
+func (t totals) keptAnon() int64 { return max(t.anon-t.over.Anon-t.over.Lazy, t.largestAnon) }
 
 // count gives the totals by a measure, and the part of that which is mapped files. Where the true figure is not
 // known, it is the least that it can be.
@@ -47,10 +60,10 @@ func (t totals) count(measure limit.Measure, seen Insight) (used, mapped int64) 
 	case limit.PSS:
 		shared := max(t.largestShmem, min(seen.Written+seen.SharedOnly, t.shmem))
 		mapped = max(t.largestFiles, t.over.Files-shared)
-		return t.anon - t.over.Anon + shared + mapped, mapped
+		return max(t.anon-t.over.Anon, t.largestAnon) + shared + mapped, mapped
 	default:
 		shared := max(t.largestShmem, seen.Written+min(seen.SharedOnly, t.shmem))
-		return max(t.anon-t.over.Anon-t.over.Lazy, 0) + t.swapAndTables + shared, 0
+		return t.keptAnon() + t.swapAndTables + shared, 0
 	}
 }
 

@@ -153,7 +153,7 @@ func (g *Guard) run() {
 				return
 			}
 		case result := <-g.surveyor.results:
-			g.surveyor.take(result)
+			g.surveyor.take(g.family, result)
 		case <-timer.C:
 		}
 		wait := g.watchLimits()
@@ -178,7 +178,7 @@ func (g *Guard) watchLimits() time.Duration {
 	g.family.refresh()
 	machine, _ := g.family.proc.Meminfo()
 	seen := *g.insight.Load()
-	anon := g.family.total(ofJob).anon
+	anon := g.family.total(ofJob).keptAnon() // a fork that begins or ends during an import is no part of it
 	if seen.Importing {
 		g.imported += anon - g.anon
 	}
@@ -193,7 +193,7 @@ func (g *Guard) watchLimits() time.Duration {
 		r.imported = g.imported
 		a := gauge.policy.assess(time.Since(g.started).Seconds(), r)
 		g.act(gauge, r, a)
-		g.sharpen(gauge, r, a.room, machine)
+		g.sharpen(gauge, r, a, machine)
 		wait, room, isRising = min(wait, a.wait), min(room, a.room), isRising || a.rate*longestWait.Seconds() > float64(a.room)
 	}
 	g.room.Store(room)
@@ -234,13 +234,16 @@ func (g *Guard) mappedBound(r reading) int64 {
 }
 
 // sharpen asks for the costly figures when the cheap ones may have drifted by a good part of the room.
-func (g *Guard) sharpen(gauge *gauge, r reading, room int64, machine procfs.Meminfo) {
+func (g *Guard) sharpen(gauge *gauge, r reading, a assessment, machine procfs.Meminfo) {
 	if !gauge.isCounted() || gauge.Counts == limit.SummedRSS || gauge.Counts == limit.Anonymous {
 		return
 	}
 	all := g.family.total(ofJob, ours, neighbour)
-	g.surveyor.consider(g.family, r.used+all.over.Anon+all.over.Lazy, r.Bytes, room)
-	if drift := max(machine.Shmem-g.shmem, g.shmem-machine.Shmem); float64(drift) > unseenShare*float64(max(room, smallestReserve)) {
+	notable := unseenShare * float64(max(a.room, smallestReserve))
+	if most := r.used + all.over.Anon + all.over.Lazy; a.stage > far || float64(most) >= (1-reliefShare)*float64(r.Bytes) {
+		g.surveyor.consider(g.family, all, notable)
+	}
+	if drift := max(machine.Shmem-g.shmem, g.shmem-machine.Shmem); float64(drift) > notable {
 		if g.call(Recorder.MeasureShared) {
 			g.shmem = machine.Shmem
 		}

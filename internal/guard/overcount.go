@@ -3,6 +3,8 @@ package guard
 import (
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"whymem/internal/procfs"
 )
 
@@ -15,54 +17,99 @@ const (
 	restFactor = 3
 )
 
-// surveyor measures what summed RSS counts twice. That takes 12 ms a GiB, so it runs beside the readings; between
-// measurements they err on the low side, and so never stop a job for pages that it shares.
+// surveyor measures what summed RSS counts twice, and what the kernel may drop. That takes 12 ms a GiB, so it runs
+// beside the readings; between measurements they err on the low side, and so never stop a job for pages that it shares.
 type surveyor struct {
-	results  chan survey
-	running  bool
-	restTill time.Time
+	results chan survey
+	running bool
+	// ended and took are of the last measurement, and lowest is the least that the family has had since it began.
+	ended  time.Time
+	took   time.Duration
+	lowest int64
 	// unmeasured is what the running measurement is to settle, and yield how much of that was real the last time.
 	unmeasured int64
 	yield      float64
 }
 
 type survey struct {
-	over map[*member]procfs.Overcount
-	took time.Duration
+	found map[*member]measurement
+	took  time.Duration
+}
+
+type measurement struct {
+	over      procfs.Overcount
+	thread    int
+	wasForked bool
 }
 
 func newSurveyor() *surveyor { return &surveyor{results: make(chan survey, 1)} }
 
-// consider starts a measurement if one is due. summed is the most that the job could be using.
-func (s *surveyor) consider(f *family, summed, limit, room int64) {
-	isFirst := s.yield == 0
-	if s.running || time.Now().Before(s.restTill) || float64(summed) < (1-reliefShare)*float64(limit) ||
-		(!isFirst && s.yield*float64(f.unmeasured) <= unseenShare*float64(max(room, smallestReserve))) {
+// isDue reports whether the figures may be off by a notable number of bytes, and the rest is over.
+func (s *surveyor) isDue(unmeasured int64, all totals, notable float64) bool {
+	rests := float64(time.Since(s.ended)) / float64(restFactor*s.took)
+	switch {
+	case s.yield == 0:
+		return true // the first
+	case s.yield > leastYield && unseenShare*s.yield*float64(unmeasured) > notable:
+		return true // pages are being copied, and may have taken all the room
+	case float64(all.anon-s.lowest) > notable: // MADV_FREE shows in no counter, and may have made the room for this
+		return rests >= 1
+	case s.yield*float64(unmeasured) > notable:
+		return rests >= 1
+	default:
+		// What is unlikely is looked for more rarely. Lazy pages are taken back into use without a fault.
+		return float64(unmeasured+all.over.Lazy) > notable && rests*leastYield >= 1
+	}
+}
+
+// consider starts a measurement if one is due.
+func (s *surveyor) consider(f *family, all totals, notable float64) {
+	if s.lowest = min(s.lowest, all.anon); s.running || !s.isDue(f.unmeasured, all, notable) {
 		return
 	}
-	s.running, s.unmeasured, f.unmeasured = true, f.unmeasured, 0
-	pids := make(map[*member]int, len(f.members))
-	for pid, m := range f.members {
-		pids[m] = pid
+	s.running, s.lowest, s.unmeasured, f.unmeasured = true, all.anon, f.unmeasured, 0
+	found := make(map[*member]measurement, len(f.members))
+	for _, m := range f.members {
+		found[m] = measurement{thread: m.thread, wasForked: m.stat.Forked}
 	}
 	go func(proc *procfs.FS) {
-		began, over := time.Now(), map[*member]procfs.Overcount{}
-		for m, pid := range pids {
-			if measured, err := proc.Process(pid).Overcount(); err == nil {
-				over[m] = measured
+		began := time.Now()
+		for m, entry := range found {
+			var err error
+			entry.over, err = proc.Process(entry.thread).Overcount()
+			// A thread that is ending reads as empty, while the others may still show the memory.
+			if found[m] = entry; err != nil || entry.over == (procfs.Overcount{}) {
+				delete(found, m)
 			}
 		}
-		s.results <- survey{over, time.Since(began)}
+		s.results <- survey{found, time.Since(began)}
 	}(procfs.New(f.proc.Root))
 }
 
 // take applies a finished measurement.
-func (s *surveyor) take(result survey) {
+func (s *surveyor) take(f *family, result survey) {
 	var surprise int64
-	for m, over := range result.over {
-		surprise += m.over.Anon + m.over.Lazy - over.Anon - over.Lazy
-		m.over = over
+	for m, found := range result.found {
+		if found.wasForked != m.stat.Forked {
+			continue // of the program that it was before
+		}
+		if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked && m.borrowsMemory(parent) {
+			found.over = procfs.Overcount{Anon: m.status.Anon}
+		}
+		surprise += m.over.Anon + m.over.Lazy - found.over.Anon - found.over.Lazy
+		m.over = found.over
 	}
 	s.yield = min(max(float64(surprise)/float64(max(s.unmeasured, 1)), leastYield), 1)
-	s.running, s.restTill = false, time.Now().Add(restFactor*result.took)
+	s.running, s.ended, s.took = false, time.Now(), result.took
+}
+
+// borrowsMemory is true of a child of vfork or posix_spawn, which until its exec shows its parent's pages as its alone.
+// Containers often forbid kcmp; a real fork differs from its parent at least in the pages of files.
+func (m *member) borrowsMemory(parent *member) bool {
+	const compareMemory = 1
+	order, _, failure := unix.Syscall6(unix.SYS_KCMP, uintptr(m.handle.PID), uintptr(parent.handle.PID), compareMemory, 0, 0, 0)
+	if failure == 0 {
+		return order == 0
+	}
+	return m.stat.Size == parent.stat.Size && m.status.File == parent.status.File && m.status.Tables == parent.status.Tables
 }

@@ -159,8 +159,18 @@ func TestNoJobIsStoppedForWhatCanBeReclaimedOrIsShared(t *testing.T) {
 	}
 }
 
+func TestNoJobIsStoppedForWhatOnlySeemsToBeItsOwn(t *testing.T) {
+	for _, kind := range []string{"daemon", "slow_spawn", "lazily_freed", "brief_workers", "brief_forks"} {
+		t.Run(kind, func(t *testing.T) {
+			if r := guarded(t, "--limit 320M", python(t, "fits.py", kind)); r.Code != 0 || r.Stdout != "done\n" {
+				t.Errorf("got %+v", r.Result)
+			}
+		})
+	}
+}
+
 func TestMemoryThatRSSHidesIsCounted(t *testing.T) {
-	for _, kind := range []string{"copies", "tmpfs", "children"} {
+	for _, kind := range []string{"copies", "left_to_a_fork", "without_main_thread", "tmpfs", "children"} {
 		t.Run(kind, func(t *testing.T) {
 			var shm unix.Statfs_t
 			if kind == "tmpfs" && (unix.Statfs("/dev/shm", &shm) != nil || int64(shm.Bavail)*shm.Bsize < 900*mib) {

@@ -1,7 +1,9 @@
-"""fits.py KIND: seems to take 600 MiB or more, and needs under 250."""
+"""fits.py KIND: seems to take 400 MiB or more, and needs under 250."""
 import gc
 import mmap
+import multiprocessing
 import os
+import subprocess
 import sys
 import time
 
@@ -38,6 +40,53 @@ def reserved():
     space = mmap.mmap(-1, 2000 * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     space[0] = 1
     time.sleep(1)
+
+
+def daemon():
+    table = b"t" * (200 * MIB)
+    if os.fork() == 0:
+        if os.fork() == 0:
+            time.sleep(1)
+        os._exit(0)
+    os.wait()
+    time.sleep(1)
+    return table
+
+
+def brief_workers():
+    table = b"t" * (200 * MIB)
+    for _ in range(6):
+        with multiprocessing.get_context("fork").Pool(4, maxtasksperchild=2) as pool:
+            pool.map(time.sleep, [0.01] * 12, 1)
+    return table
+
+
+def brief_forks():
+    table = b"t" * (230 * MIB)
+    for _ in range(60):
+        for _ in range(4):
+            if os.fork() == 0:
+                os._exit(0)
+        for _ in range(4):
+            os.wait()
+    return table
+
+
+def slow_spawn():
+    """Until its exec, which here waits for the pipe, the child lives in its parent's address space."""
+    table = b"t" * (200 * MIB)
+    os.mkfifo("pipe")
+    subprocess.Popen(["sh", "-c", "sleep 1; : >pipe"])
+    os.posix_spawnp("true", ["true"], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "pipe", os.O_RDONLY, 0)])
+    return table
+
+
+def lazily_freed():
+    spaces = [mmap.mmap(-1, 10 * MIB, flags=mmap.MAP_PRIVATE) for _ in range(60)]
+    for space in spaces:
+        space.write(bytes(len(space)))
+        space.madvise(mmap.MADV_FREE)
+        time.sleep(0.05)
 
 
 def garbage():
