@@ -27,7 +27,8 @@ type job struct {
 func jobCommand(t *testing.T, name string, variables ...string) *exec.Cmd {
 	t.Helper()
 	command := exec.Command(harness.Python(t), harness.Testdata("jobs.py"), name)
-	command.Dir, command.Env = t.TempDir(), append(harness.Command("").Env, variables...)
+	command.Dir, command.Env = t.TempDir(), harness.Command("").Env
+	command.Env = append(command.Env, variables...)
 	return command
 }
 
