@@ -83,7 +83,7 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft)
+	defer func() { _ = os.Remove(draft) }() // it is gone if all went well
 	if old != nil {
 		_ = file.Chmod(old.Mode().Perm()) // some file systems have no modes
 	}

@@ -64,7 +64,7 @@ func (p *page) folded(title string, lines []string) {
 var (
 	// phrase is a word, or the words of a remedy's flag or of a holder's path, which belong together.
 	phrase     = regexp.MustCompile(`\(?--remedy \S+|\S+(?: -> \S+)*`)
-	punctuated = regexp.MustCompile(`^(?:(\()([^()]+)(\)[,;]?)|(.+)([,;]))$`)
+	punctuated = regexp.MustCompile(`^(?:(\()((?:[^()]|\(\))+)(\)[,;]?)|(.+)([,;]))$`)
 	// plainWord means nothing to Markdown, wherever it stands but at the start of a line.
 	plainWord = regexp.MustCompile(`^["'(]*\+?[\pL\pN]+(?:(?:[',./-]|\+\+'?)[\pL\pN]*)*["')%]*[.,:;?]?$`)
 	// linkedWord is one that GitHub would make a link of: a site, an issue or a commit.

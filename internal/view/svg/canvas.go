@@ -3,6 +3,7 @@ package svg
 import (
 	"encoding/xml"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -23,11 +24,12 @@ const (
 const stylesheet = `
 text{font-family:-apple-system,"Segoe UI",Helvetica,Arial,"Liberation Sans",sans-serif;fill:#1f2328}
 .page{fill:#fff;stroke:#d1d9e0}.soft{fill:#59636e}.grid{stroke:#e4e8ec}.axis{stroke:#818b98}
-.ink{stroke:#1f2328}.faint{stroke:#59636e}.limit{stroke:#c4321a}.alarm{fill:#c4321a}.edge{stroke:#fff}
+.ink{stroke:#1f2328}.faint{stroke:#59636e}.limit{stroke:#c4321a}.alarm{fill:#c4321a}
 .s0{stroke:#0072b2}.s1{stroke:#d55e00}.s2{stroke:#009e73}.s3{stroke:#b5538f}.s4{stroke:#b87a00}.s5{stroke:#1f2328}.s6{stroke:#3a9fd9}
 @media (prefers-color-scheme:dark){
 text{fill:#e6edf3}.page{fill:#0d1117;stroke:#3d444d}.soft{fill:#9fa8b2}.grid{stroke:#262c36}.axis{stroke:#656c76}
-.ink{stroke:#e6edf3}.faint{stroke:#9fa8b2}.limit{stroke:#ff7b72}.alarm{fill:#ff7b72}.edge{stroke:#0d1117}
+.ink{stroke:#e6edf3}.faint{stroke:#9fa8b2}.limit{stroke:#ff7b72}.alarm{fill:#ff7b72}
+[data-account=libraries]{fill:#3f4854}[data-account=imported],[data-account=context]{fill:#606c7a}[data-account=smaller]{fill:#9aa6b4}
 .s0{stroke:#4aa3df}.s1{stroke:#f5803e}.s2{stroke:#2cc499}.s3{stroke:#e08fbd}.s4{stroke:#f0e442}.s5{stroke:#e6edf3}.s6{stroke:#a5dcff}
 }
 `
@@ -75,6 +77,11 @@ func (c *canvas) heading(title, subtitle string) {
 		count := 1
 		for count < len(words) && (line == mostLines || textWidth(strings.Join(words[:count+1], " ")) <= room) {
 			count++
+		}
+		// A break between two clauses reads better than one within a figure.
+		endsClause := func(word string) bool { return strings.HasSuffix(word, ";") }
+		if at := slices.IndexFunc(words[:count], endsClause); at >= 0 && count < len(words) && line == 1 {
+			count = at + 1
 		}
 		c.y += titleSize + 6
 		c.text(margin, c.y, fmt.Sprintf(`%s font-size="%g"`, strong, titleSize), fitted(strings.Join(words[:count], " "), room))

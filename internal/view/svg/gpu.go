@@ -8,7 +8,7 @@ import (
 	"whymem/internal/units"
 )
 
-func (c *canvas) gpus(report *diagnose.Report) {
+func (c *canvas) gpus(report *diagnose.Report, height float64) {
 	var known []diagnose.GPUCourse
 	for _, gpu := range report.Course().GPUs {
 		if gpu.IsUnknown || len(gpu.Times) == 0 {
@@ -18,11 +18,14 @@ func (c *canvas) gpus(report *diagnose.Report) {
 		}
 	}
 	if len(known) > mostStackedGPUs {
-		c.gpuLines(known, report.Job.DurationSeconds)
+		c.gpuLines(known, height, report.Job.DurationSeconds)
 		return
 	}
+	if len(known) > 1 {
+		height = low
+	}
 	for _, gpu := range known {
-		c.gpuStack(gpu, report.Job.DurationSeconds)
+		c.gpuStack(gpu, height, report.Job.DurationSeconds)
 	}
 }
 
@@ -35,8 +38,8 @@ func gpuName(gpu diagnose.GPUCourse) string {
 
 func deviceSize(bytes int64) string { return "the device's " + units.Bytes(bytes) }
 
-func (c *canvas) gpuStack(gpu diagnose.GPUCourse, seconds float64) {
-	p := c.panel(gpuName(gpu), plotRight, gpuHeight, seconds, scaleFor(max(gpu.Held.Peak(), gpu.Used.Peak()), float64(gpu.TotalBytes)))
+func (c *canvas) gpuStack(gpu diagnose.GPUCourse, height, seconds float64) {
+	p := c.panel(gpuName(gpu), plotRight, height, seconds, scaleFor(max(gpu.Held.Peak(), gpu.Used.Peak()), float64(gpu.TotalBytes)))
 	peak := gpu.Times[max(slices.Index(gpu.Held, gpu.Held.Peak()), 0)]
 	layers := slices.Clone(gpu.Layers)
 	for i := range layers {
@@ -53,7 +56,7 @@ func (c *canvas) gpuStack(gpu diagnose.GPUCourse, seconds float64) {
 	}
 }
 
-func (c *canvas) gpuLines(gpus []diagnose.GPUCourse, seconds float64) {
+func (c *canvas) gpuLines(gpus []diagnose.GPUCourse, height, seconds float64) {
 	var peak float64
 	total := gpus[0].TotalBytes
 	for _, gpu := range gpus {
@@ -61,7 +64,7 @@ func (c *canvas) gpuLines(gpus []diagnose.GPUCourse, seconds float64) {
 			total = 0
 		}
 	}
-	p := c.panel("GPUs", plotRight, max(gpuHeight, lineHeight*float64(len(gpus)+1)), seconds, scaleFor(peak, float64(total)))
+	p := c.panel("GPUs", plotRight, max(height, lineHeight*float64(len(gpus)+1)), seconds, scaleFor(peak, float64(total)))
 	l := &legend{c, p.top + 10}
 	l.title("held at the most", "")
 	for i, gpu := range gpus {

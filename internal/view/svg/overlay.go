@@ -45,13 +45,13 @@ func plotOverlay(runs []compare.Input) string {
 	if gpuPeak > 0 {
 		hostTitle = "host"
 	}
-	p := c.panel(hostTitle, overlayRight, hostHeight, seconds, top)
+	p := c.panel(hostTitle, overlayRight, tall, seconds, top)
 	for _, applied := range limits {
 		p.limit(float64(applied.Bytes), applied.Phrase())
 	}
 	p.numberedLines(host)
 	if gpuPeak > 0 {
-		c.panel("all GPUs together", overlayRight, gpuHeight, seconds, gpuPeak).numberedLines(gpus)
+		c.panel("all GPUs together", overlayRight, low, seconds, gpuPeak).numberedLines(gpus)
 	}
 	c.runTable(runs, labels)
 	return c.document("whymem: "+title, strings.Join(labels, "; "))

@@ -18,7 +18,7 @@ var (
 	gridPen   = pen{"grid", 1, ""}
 	axisPen   = pen{"axis", 1, ""}
 	limitPen  = pen{"limit", 1.6, "9 4"}
-	countsPen = pen{"limit", 1.4, "2 2"}
+	countsPen = pen{"limit", 1.4, "6 2 1.5 2"}
 	rssPen    = pen{"ink", 1.5, "5 3"}
 	chargePen = pen{"faint", 1.5, "1.5 2.5"}
 	burstPen  = pen{"faint", 1, ""}

@@ -60,12 +60,13 @@ func ticks(end float64, most int, units []unit, few float64) (list []tick) {
 
 // panel draws the title and the grid of a plot that has room for so many seconds and bytes.
 func (c *canvas) panel(title string, right, height, seconds, bytes float64) *panel {
-	const gap, headroom, pixelsPerByteTick, pixelsPerTimeTick = 16, 1.06, 34, 64
+	// The headroom holds the name of a limit.
+	const gap, headroom, pixelsPerByteTick, pixelsPerTimeTick = 16, 18, 34, 64
 	if c.y += gap; title != "" {
 		c.y += lineHeight
 		c.text(margin, c.y-8, strong, fitted(title, right-margin))
 	}
-	p := &panel{c, right, c.y, c.y + height, max(seconds, 0.001), max(bytes*headroom, 1<<10)}
+	p := &panel{c, right, c.y, c.y + height, max(seconds, 0.001), max(bytes*height/(height-headroom), 1<<10)}
 	for _, tick := range ticks(p.bytes, int(height/pixelsPerByteTick), byteUnits, 1.2) {
 		c.rule(plotLeft, p.yOf(tick.value), right, p.yOf(tick.value), gridPen)
 		c.text(plotLeft-8, p.yOf(tick.value)+4, soft+fromRight, tick.label)
@@ -104,14 +105,16 @@ func (p *panel) thinned(times []float64, values ledger.Series) (kept []int) {
 	return slices.Compact(kept)
 }
 
-// points gives a lone sample some width, or it could not be seen.
+// loneWidth is given to a run of one sample, which could not be seen without.
+const loneWidth = 6
+
 func (p *panel) points(times []float64, values ledger.Series, kept []int) string {
 	var points []string
 	for _, at := range kept {
 		points = append(points, fmt.Sprintf("%.1f,%.1f", p.xOf(times[at]), p.yOf(values[at])))
 	}
 	if len(kept) == 1 {
-		points = append(points, fmt.Sprintf("%.1f,%.1f", p.xOf(times[0])-4, p.yOf(values[0])))
+		points = append(points, fmt.Sprintf("%.1f,%.1f", p.xOf(times[0])+loneWidth, p.yOf(values[0])))
 	}
 	return strings.Join(points, " ")
 }
@@ -131,7 +134,7 @@ func (p *panel) line(track ledger.Track, pen pen) {
 func (p *panel) area(times []float64, edge ledger.Series, kept []int, key string) {
 	closing := p.xOf(times[len(times)-1])
 	if len(times) == 1 {
-		closing -= 4
+		closing += loneWidth
 	}
 	p.element(`<polygon data-account="%s" fill="%s" points="%.1f,%.1f %s %.1f,%.1f"/>`,
 		key, fillOf(key), p.xOf(times[0]), p.bottom, p.points(times, edge, kept), closing, p.bottom)

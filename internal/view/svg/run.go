@@ -20,9 +20,10 @@ import (
 
 const (
 	// The legend of one run lies to the right of its plot.
-	legendLeft            = width - margin - 256
-	plotRight             = legendLeft - 22
-	hostHeight, gpuHeight = 300.0, 150.0
+	legendLeft = width - margin - 256
+	plotRight  = legendLeft - 22
+	// The plot that has the trouble is the tall one.
+	tall, low = 300.0, 170.0
 	// A layer or a difference under this share of the peak is a pixel or two.
 	visibleShare = 0.01
 	// More GPUs than this share one plot.
@@ -51,8 +52,12 @@ func plotRun(report *diagnose.Report) string {
 	}
 	c.heading(report.Headline, command)
 	if len(course.Times) > 0 {
-		c.host(report)
-		c.gpus(report)
+		hostHeight, gpuHeight := tall, low
+		if len(report.Findings) > 0 && report.Findings[0].IsOnGPU() {
+			hostHeight, gpuHeight = low, tall
+		}
+		c.host(report, hostHeight)
+		c.gpus(report, gpuHeight)
 		c.y += 4
 	}
 	const shownFindings = 3
@@ -79,7 +84,7 @@ func differs(a, b ledger.Series) bool {
 	return !slices.EqualFunc(a, b, func(x, y float64) bool { return math.Abs(x-y) <= visible })
 }
 
-func (c *canvas) host(report *diagnose.Report) {
+func (c *canvas) host(report *diagnose.Report, height float64) {
 	course, title := report.Course(), ""
 	if len(course.GPUs) > 0 {
 		title = "host"
@@ -89,7 +94,7 @@ func (c *canvas) host(report *diagnose.Report) {
 		top = scaleFor(top, float64(report.Limit.Bytes))
 	}
 	track := func(series ledger.Series) ledger.Track { return ledger.Track{Times: course.Times, Bytes: series} }
-	p := c.panel(title, plotRight, hostHeight, report.Job.DurationSeconds, top)
+	p := c.panel(title, plotRight, height, report.Job.DurationSeconds, top)
 	l := p.stack(track(course.Total), course.Layers, course.PeakSeconds)
 	l.title("at the most", "")
 	if differs(course.WithBursts, course.Total) {

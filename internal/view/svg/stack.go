@@ -71,7 +71,8 @@ func (p *panel) stack(total ledger.Track, layers []diagnose.Layer, seconds float
 	for _, layer := range slices.Backward(visibleLayers(layers, total.Bytes)) {
 		p.area(total.Times, edge, kept, layer.Key)
 		edge.AddScaled(layer.Bytes, -1)
-		l.element(`<rect x="%g" y="%.1f" width="22" height="12" rx="2" fill="%s"/>`, legendLeft, l.y-10, fillOf(layer.Key))
+		l.element(`<rect data-account="%s" fill="%s" x="%g" y="%.1f" width="22" height="12" rx="2"/>`,
+			layer.Key, fillOf(layer.Key), legendLeft, l.y-10)
 		l.row(layer.Name, size(layer.Bytes[at]))
 	}
 	l.y += lineHeight / 2
