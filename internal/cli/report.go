@@ -7,24 +7,36 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"whymem/internal/view/markdown"
 	"whymem/internal/view/text"
 )
 
 func reportCommand() *cobra.Command {
-	var asJSON, full bool
+	var asJSON, asMarkdown, full bool
+	var page string
 	command := &cobra.Command{
 		Use:   "report [flags] [RECORDING | FOLDER]",
 		Short: "Print the verdict of a finished, running or killed job",
 		Long:  "Print the verdict of a finished, running or killed job: by default, the newest recording here.",
 		Example: `  whymem report
   whymem report --full job.wm
+  whymem report --html report.html job.wm
+  whymem report --markdown job.wm > issue.md
   whymem report --json job.wm | jq '.findings[0].sites'`,
 		DisableFlagsInUseLine: true,
-		RunE: func(_ *cobra.Command, paths []string) error {
+		RunE: func(command *cobra.Command, paths []string) error {
 			if len(paths) > 1 {
 				return errors.New("report takes one recording; to compare several, use whymem diff")
 			}
+			if command.Flags().Changed("html") {
+				if err := checkPage(page, asJSON || asMarkdown || full); err != nil {
+					return err
+				}
+			}
 			path, report, err := readReport(append(paths, ".")[0])
+			if err == nil && page != "" {
+				err = writePage(page, report)
+			}
 			switch {
 			case err != nil:
 			case asJSON:
@@ -32,9 +44,11 @@ func reportCommand() *cobra.Command {
 					say("warning: %s", warning)
 				}
 				err = writeJSON(os.Stdout, report)
+			case asMarkdown:
+				_, err = fmt.Print(markdown.Report(report))
 			case full:
 				_, err = fmt.Print(text.Full(report, styleFor(os.Stdout)))
-			default:
+			case page == "":
 				_, err = fmt.Print(text.Verdict(report, path, styleFor(os.Stdout)))
 			}
 			return failed(err)
@@ -42,5 +56,8 @@ func reportCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print the whole report as JSON")
 	command.Flags().BoolVar(&full, "full", false, "print every site, holder, stack and note, and the footprint")
+	command.Flags().StringVar(&page, "html", "", "write a page with charts to `FILE`, or - for stdout")
+	command.Flags().BoolVar(&asMarkdown, "markdown", false, "print text to paste into a GitHub issue")
+	command.MarkFlagsMutuallyExclusive("json", "markdown")
 	return command
 }
