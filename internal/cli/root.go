@@ -47,7 +47,7 @@ func Main(arguments []string) int {
 		Version:       version(),
 		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
 	}
-	root.AddCommand(runCommand(), reportCommand(), checkCommand(), diffCommand(), fixCommand(), explainCommand(), doctorCommand())
+	root.AddCommand(runCommand(), reportCommand(), checkCommand(), diffCommand(), fixCommand(), exportCommand(), explainCommand(), doctorCommand())
 	root.SetArgs(arguments)
 	command, err := root.ExecuteC()
 	if err == nil {
