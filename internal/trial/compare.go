@@ -155,11 +155,11 @@ func isBelow(low, high figure, isConfirmed bool) bool {
 }
 
 // wasNotMeasured is true of a run that was over at once. A remedy does not do that; a job that finds its work
-// already done does.
+// already done does. A variant may well be that fast, but has then not shown that its growth is gone.
 func wasNotMeasured(untreated, treated Trial) bool {
 	return slices.ContainsFunc(treated.Runs, func(run Run) bool {
-		skipped := treated.Variant == "" && run.Verdict == diagnose.Inconclusive && run.Seconds < untreated.figure(seconds).least()/2
-		return run.PeakBytes == 0 || skipped
+		isBrief := run.Verdict == diagnose.Inconclusive && run.Seconds < untreated.figure(seconds).least()/2
+		return run.PeakBytes == 0 || isBrief && (treated.Variant == "" || untreated.isSick())
 	})
 }
 

@@ -52,7 +52,7 @@ func best(all []comparison, outcomes ...Outcome) (comparison, bool) {
 		if outcome == Works {
 			field = fastest(field, costlyTime)
 		}
-		return slices.MinFunc(fastest(lowest(field), sameTime), func(a, b comparison) int {
+		return slices.MinFunc(fastest(leanest(lowest(field)), sameTime), func(a, b comparison) int {
 			return cmp.Or(cmp.Compare(len(a.Remedies), len(b.Remedies)), cmp.Compare(len(b.Runs), len(a.Runs)))
 		}), true
 	}
@@ -66,6 +66,16 @@ func lowest(field []comparison) []comparison {
 	return only(field, func(c comparison) bool {
 		isClose := c.outcome != Lower && leader.cut-c.cut <= sameCut
 		return isClose || !isBelowOnGPU(leader.Trial, c.Trial, false) && !isBelow(leader.figure(peak), c.figure(peak), false) && !isBelow(leader.figure(summedRSS), c.figure(summedRSS), false)
+	})
+}
+
+// leanest drops a combination if a part of it does as well. That it was a little faster too is chance.
+func leanest(field []comparison) []comparison {
+	return only(field, func(whole comparison) bool {
+		return !slices.ContainsFunc(field, func(part comparison) bool {
+			isForeign := func(id string) bool { return !slices.Contains(whole.Remedies, id) }
+			return len(part.Remedies) < len(whole.Remedies) && !slices.ContainsFunc(part.Remedies, isForeign)
+		})
 	})
 }
 

@@ -140,6 +140,13 @@ func TestJudgement(t *testing.T) {
 		"a collection may pay only with a trim": {
 			world: world{"untreated": {grown(garbage(159))}, "gc": {grown().peaking(level + 150)}, "gc,trim": {grown()}}, best: "gc,trim",
 		},
+		"a remedy that adds nothing is left out, however its time fell": {
+			world: world{
+				"untreated": {grown(garbage(150))}, "gc": {grown().peaking(level + 18).taking(11.3)},
+				"gc,trim": {grown().peaking(level + 18).taking(9.6)},
+			},
+			best: "gc",
+		},
 		"a remedy may uncover a second cause": {
 			world: world{"untreated": {grown(mapped(600))}, "shed-mapped": {grown(slack(300))}, "shed-mapped,trim": {grown()}},
 			best:  "shed-mapped,trim",
@@ -192,6 +199,16 @@ func TestJudgement(t *testing.T) {
 				t.Errorf("%q remains, want %q", got, c.remaining)
 			}
 		})
+	}
+}
+
+func TestAVariantThatIsOverAtOnceIsNotTheBest(t *testing.T) {
+	result, _ := play(t, Plan{Runs: 2, Variants: []Treatment{{Variant: "empty"}, {Variant: "cured"}}}, world{
+		"untreated": {grown(leak(500))}, "cured": {grown()},
+		"empty": {grown().taking(0.3).with(func(r *Run) { r.Verdict = diagnose.Inconclusive })},
+	})
+	if got := rowNamed(t, result, "empty").Outcome; got != Unproven || !rowNamed(t, result, "cured").IsBest {
+		t.Errorf("the empty variant is %s: %s", got, result.Headline)
 	}
 }
 
