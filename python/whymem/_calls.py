@@ -9,17 +9,18 @@ from typing import Callable, Iterator, NamedTuple, Optional, Union
 
 import pytest
 
+from whymem import step
 from whymem._channel import BEGIN, LOOK, Channel, Verdict
 from whymem._pace import Pace
 
 # The diagnosis needs 2 s of samples, and several separate rises.
 SHORTEST_SECONDS = 2.5
 FEWEST_CALLS = 10
-# Growth shows from 1 MiB, so a pass after this many calls rules out about 10 KiB in each. Slow calls get less.
-ENOUGH_CALLS = 100
-ENOUGH_SLOW_CALLS, SLOW_SECONDS = 20, 10
+# The calls that a pass needs, from so many seconds on. Growth shows from 1 MiB, so 1,000 rule out 1 KiB in each.
+ENOUGH_CALLS = ((0, 1000), (4, 200), (10, 20))
 # Each look is at a stretch this much longer, so that a cache which was full at the last has a level last third.
 LOOK_FACTOR = 1.6
+AGREEING_LOOKS = 2
 # Growth is not given the benefit of a second look from this size, nor the rest of a given number of calls from that.
 CERTAIN_BYTES = 256 << 20
 HARMFUL_BYTES = 1 << 30
@@ -79,6 +80,7 @@ class GrowthCheck:
         try:
             while True:
                 _call(function, is_first=count == 0)
+                step()
                 count += 1
                 elapsed = pace.rest(plan.earliest_end(count))
                 if plan.is_over(count, elapsed):
@@ -97,8 +99,8 @@ class GrowthCheck:
         finally:
             if is_awaited:
                 channel.receive()  # out of date, and it must not answer a later look
-        verdict = channel.receive()
-        return verdict
+        last: Verdict = channel.receive()
+        return last
 
 
 class _Plan:
@@ -106,7 +108,7 @@ class _Plan:
 
     def __init__(self, calls: Optional[int], budget: float, max_seconds: float) -> None:
         self._calls, self._budget, self._max_seconds = calls, budget, max_seconds
-        self._looked_at, self._was_growing = 0.0, False
+        self._looked_at, self._growing_looks = 0.0, 0
 
     def earliest_end(self, count: int) -> float:
         """A given number of calls is spread over the time that the diagnosis needs."""
@@ -127,19 +129,21 @@ class _Plan:
             return True
         if self._calls:
             return excess >= HARMFUL_BYTES
-        was_growing, self._was_growing = self._was_growing, verdict.drift == "growing" and excess > 0
+        self._growing_looks = self._growing_looks + 1 if verdict.drift == "growing" and excess > 0 else 0
+        if excess > 0 and verdict.is_guess:  # a heap census may be under way
+            return self._growing_looks > AGREEING_LOOKS or excess >= HARMFUL_BYTES
         if excess > 0:
-            return self._was_growing and (was_growing or excess >= CERTAIN_BYTES)
-        enough = ENOUGH_SLOW_CALLS if self._looked_at >= SLOW_SECONDS else ENOUGH_CALLS
-        return verdict.drift not in ("unseen", "unsettled") and verdict.calls >= enough
+            return self._growing_looks >= AGREEING_LOOKS or excess >= CERTAIN_BYTES
+        is_enough = any(self._looked_at >= seconds and verdict.calls >= calls for seconds, calls in ENOUGH_CALLS)
+        return is_enough and verdict.drift not in ("unseen", "unsettled")
 
 
 def _explain(verdict: Verdict, max_per_call: Union[float, str]) -> str:
     headline, newline, findings = verdict.text.partition("\n")
     if max_per_call:
         headline += f", which is over max_per_call={max_per_call!r}"
-    if verdict.drift == "creeping":
-        findings += "\nthe holder is looked for from 32 MiB of growth; raise calls or max_seconds to get there"
+    if verdict.drift == "creeping" and verdict.is_guess:
+        findings += "\nmore growth would show its cause and its holder: raise calls or max_seconds"
     return headline + (newline or "\n") + findings
 
 

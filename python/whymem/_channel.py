@@ -17,6 +17,7 @@ class Verdict(NamedTuple):
     bytes: int
     text: str
     calls: int
+    is_guess: bool = False
 
 
 class Channel:

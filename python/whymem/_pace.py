@@ -43,15 +43,18 @@ def _rough_bytes() -> int:
 
 class Pace:
     def __init__(self) -> None:
-        self._start, self._start_bytes, self._due = now(), _rough_bytes(), 0.0
+        self._start, self._start_bytes = now(), _rough_bytes()
+        self._due = self._last_cost = 0.0
 
     def rest(self, until: float = 0) -> float:
-        """Wait as long as the growth so far asks, and at least until a time. Return the time; both count from the start."""
+        """Wait as the growth so far asks, and at least until a time. Return the time; both count from the start."""
         elapsed = now() - self._start
         if elapsed >= self._due:
             earned = (_rough_bytes() - self._start_bytes) / BYTES_PER_SECOND
             cost = now() - self._start - elapsed
-            self._due = elapsed + max(COST_FACTOR * cost, SHORTEST_GAP)
+            # One long measurement was held up, as by a heap census, and must not leave the next calls unwatched.
+            self._due = elapsed + max(COST_FACTOR * min(cost, self._last_cost), SHORTEST_GAP)
+            self._last_cost = cost
             if earned > elapsed:
                 until, self._due = max(until, min(earned, elapsed + LONGEST_REST)), 0
         if until > elapsed:

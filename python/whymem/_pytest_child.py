@@ -52,7 +52,8 @@ class Child:
             _redirect(*before)
         for report in reports:
             report.user_properties = [(name, _plain(value)) for name, value in report.user_properties]
-            self.channel.send((REPORT, item.config.hook.pytest_report_to_serializable(config=item.config, report=report)))
+            data = item.config.hook.pytest_report_to_serializable(config=item.config, report=report)
+            self.channel.send((REPORT, data))
         return True
 
 

@@ -21,8 +21,10 @@ from whymem.pytest_plugin import ORDERS_VARIABLE
 
 # With the parent's sys.path, which depends on how that was started.
 START_PYTEST = "import json, sys; sys.path[:] = json.loads(sys.argv.pop(1)); import pytest; sys.exit(pytest.main())"
+# A test can wait for a heap census, which on a busy machine would give up within the usual pause.
+RUN_FLAGS = ("--quiet", "--max-pause=30s")
 # Thousands of calls can print without end, and the last lines matter most.
-KEPT_OUTPUT_BYTES = 16 << 10
+KEPT_OUTPUT_BYTES = 4 << 10
 POLL_SECONDS = 0.1
 STOP_PATIENCE_SECONDS = 5
 
@@ -79,7 +81,7 @@ class ChildRun:
         }  # fmt: skip
         try:
             process = subprocess.Popen(
-                [self.binary, "run", "--quiet", "--output", str(self.recording), "--", *_pytest_command(config)],
+                [self.binary, "run", *RUN_FLAGS, "--output", str(self.recording), "--", *_pytest_command(config)],
                 cwd=str(config.invocation_params.dir),
                 env={**os.environ, ORDERS_VARIABLE: json.dumps(orders)},
                 stdin=subprocess.DEVNULL,
@@ -119,7 +121,7 @@ class ChildRun:
         if said.returncode:
             return Verdict("error", 0, said.stderr.strip(), calls)
         answer = json.loads(said.stdout)
-        return Verdict(answer["drift"], answer["bytes"], answer["text"].rstrip(), calls)
+        return Verdict(answer["drift"], answer["bytes"], answer["text"].rstrip(), calls, answer["is_guess"])
 
 
 def _pytest_command(config: "pytest.Config") -> List[str]:
