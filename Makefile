@@ -20,7 +20,7 @@ endef
 SCRIPTS = $(shell grep -rIl '^.!/usr/bin/env python3' scripts)
 JOB_SIDE_PYTHON = $(wildcard python probe/agent.py)
 
-.PHONY: build dist test test-system test-cases test-gpu lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead help
+.PHONY: build dist test test-browser test-system screenshot test-cases test-gpu lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead help
 
 build: ## build bin/whymem
 	go build -trimpath -o bin/whymem ./cmd/whymem
@@ -33,6 +33,12 @@ test: ## run the tests, on every supported Python that this machine has
 	WHYMEM_TEST_PYTHONS=$${WHYMEM_TEST_PYTHONS:-$$(scripts/pythons)}
 	export WHYMEM_TEST_PYTHONS
 	go test -p 1 ./...
+
+test-browser: ## test the HTML report in Chromium, which must be on PATH; SHOTS=folder keeps screenshots
+	go -C test/browser test -count=1 -v . $(if $(SHOTS),-shots '$(abspath $(SHOTS))') | grep --line-buffered -v '^=== '
+
+screenshot: ## renew docs/report.png
+	go -C test/browser test -count=1 -run ReadmePicture . -readme
 
 # Verbose, since a machine that cannot run a rig has to say so. Most scenarios sleep, so more run than there are cores.
 test-system: ## test against a real Slurm, which needs root, and a real OOM killer, which needs qemu
@@ -52,6 +58,7 @@ lint-go: ## run gofmt and golangci-lint
 	if [[ $$unformatted ]]; then echo "run gofmt -w on:" $$unformatted >&2; exit 1; fi
 	$(need_tools)
 	"$$tools/golangci-lint" run ./...
+	(cd test/browser && "$$tools/golangci-lint" run ./...)
 
 lint-python: ## run ruff and mypy
 	$(need_tools)
