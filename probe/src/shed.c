@@ -22,6 +22,7 @@
 #define SEAT_LEASE (5 * LONGEST_SLEEP)
 #define FUSE_MAGIC 0x65735546
 
+// In order, and apart from each other. A data set can have thousands of shards.
 static struct range {
     uintptr_t start, end;
 } ranges[16384];
@@ -48,9 +49,21 @@ static void release_lock(void) {
     holds_lock = false;
 }
 
+static struct range *first_ending_after(uintptr_t address) {
+    size_t low = 0;
+    for (size_t high = range_count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (ranges[middle].end > address) high = middle;
+        else low = middle + 1;
+    }
+    return ranges + low;
+}
+
 static void add_range(uintptr_t start, uintptr_t end) {
     if (start >= end || range_count == COUNT(ranges)) return;
-    ranges[range_count] = (struct range){start, end};
+    struct range *place = first_ending_after(start);
+    memmove(place + 1, place, (size_t)(ranges + range_count - place) * sizeof *place);
+    *place = (struct range){start, end};
     PUBLISH(range_count, range_count + 1);
     mapped_bytes += (int64_t)(end - start);
 }
@@ -63,16 +76,16 @@ static uintptr_t end_of(void *address, size_t size) {
 bool drop_sheddable(void *address, size_t size) {
     if (likely(!LOAD(range_count)) || !take_lock()) return false;
     uintptr_t start = (uintptr_t)address, end = end_of(address, size);
-    bool found = false;
-    for (size_t i = range_count; i--;) {
-        struct range was = ranges[i];
-        if (was.start >= end || was.end <= start) continue;
-        found = true;
-        ranges[i] = ranges[range_count - 1];
-        PUBLISH(range_count, range_count - 1);
-        mapped_bytes -= (int64_t)(was.end - was.start);
-        add_range(was.start, start);
-        add_range(end, was.end);
+    struct range *first = first_ending_after(start), *beyond = first;
+    for (; beyond < ranges + range_count && beyond->start < end; beyond++)
+        mapped_bytes -= (int64_t)(beyond->end - beyond->start);
+    bool found = beyond > first;
+    if (found) {
+        struct range whole = {first->start, beyond[-1].end};
+        memmove(first, beyond, (size_t)(ranges + range_count - beyond) * sizeof *first);
+        PUBLISH(range_count, range_count - (size_t)(beyond - first));
+        add_range(whole.start, start);
+        add_range(end, whole.end);
     }
     release_lock();
     return found;
@@ -122,7 +135,7 @@ void note_mapping(void *address, size_t size, int protection, int flags, int fil
 static void shed_line(const char *line) {
     uintptr_t start = parse_number(&line, 16), end = parse_number(&line, 16);
     if (line[3] != 's' || strstr(line, " /dev/")) return;
-    for (struct range *range = ranges; range < ranges + range_count; range++) {
+    for (struct range *range = first_ending_after(start); range < ranges + range_count && range->start < end; range++) {
         uintptr_t from = range->start > start ? range->start : start, to = range->end < end ? range->end : end;
         if (from < to) SYSCALL(SYS_madvise, from, to - from, MADV_DONTNEED);
     }
@@ -198,7 +211,7 @@ uint64_t keep_mapped_bound(void) {
     return sleep < SHORTEST_SLEEP ? SHORTEST_SLEEP : sleep > LONGEST_SLEEP ? LONGEST_SLEEP : sleep;
 }
 
-// A range that another thread was just changing is at worst listed twice or stale, which shed() puts up with.
+// Ranges that another thread was just moving are at worst listed twice, lost or stale, which shed() puts up with.
 void shed_after_fork(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     owner = SYSCALL(SYS_getpid);

@@ -139,6 +139,19 @@ func TestShedMappedHoldsForAnUnprivilegedReaderAndItsForks(t *testing.T) {
 	}
 }
 
+func TestShedMappedKeepsUpWithThousandsOfShards(t *testing.T) {
+	program := harness.Compile(t, harness.Testdata("shards.c"))
+	var listing, shedding int
+	output := under(t, "shed-mapped=32M", program, dataFile(t, harness.MiB))
+	if _, err := fmt.Sscan(output, &listing, &shedding); err != nil {
+		t.Fatalf("%v: %q", err, output)
+	}
+	// Both are the time on a core, so a busy machine changes neither.
+	if shedding > 6*listing {
+		t.Errorf("shedding took %d µs, and listing the mappings %d µs", shedding, listing)
+	}
+}
+
 func TestShedMappedLosesNothingWhenAddressesAreReused(t *testing.T) {
 	program := harness.Compile(t, harness.Testdata("reuse.c"), "-pthread")
 	if got := under(t, "shed-mapped=8M", program, dataFile(t, 64*harness.MiB)); got != "intact\n" {
