@@ -126,7 +126,10 @@ func (a *analysis) warn() {
 	warn(a.Damaged > 0, fmt.Sprintf("the recording is damaged: %s could not be read, and this is what the rest shows", units.Bytes(a.Damaged)))
 	warn(a.Truncated && a.report.Job.End != Running, "the recording's last part is cut off or damaged; this is what came before it")
 	warn(a.Header.NoPagemap, "this kernel does not show which pages are resident, so mapped files have no names and sites are rough")
-	if a.Header.NoProbe != "" {
+	if attached := a.Header.Attached; attached != nil {
+		warn(attached.Hidden, hiddenWarning)
+		a.noteAttachment()
+	} else if a.Header.NoProbe != "" {
 		a.note("the job ran without the probe (%s), so there are no lines, and the heap is not split", a.Header.NoProbe)
 	}
 	if a.End != nil && a.End.Left > 0 {
@@ -152,6 +155,8 @@ func (a *analysis) headline() string {
 	}
 	var claim string
 	switch {
+	case r.Verdict == Healthy && r.Job.Attached != nil, r.Verdict == Inconclusive && a.Departure != nil && len(a.Times) > 0:
+		return a.watchedHeadline()
 	case r.Verdict == Inconclusive && r.Job.End == Running:
 		return fmt.Sprintf("too early to judge; the job takes %s so far", units.Bytes(r.PeakBytes))
 	case r.Verdict == Inconclusive && len(a.Times) == 0:
@@ -164,6 +169,8 @@ func (a *analysis) headline() string {
 		return fmt.Sprintf("%s; it had been growing by %s", a.death.sentence, units.Rate(rate))
 	case a.death.ofMemory:
 		return a.death.sentence
+	case a.wasSaved() && rate > 0:
+		return fmt.Sprintf("memory grows by %s, and only whymem's relief kept it under %s", units.Rate(rate), r.Limit.Phrase())
 	case r.Findings[0].Cause == overCapacity.Name:
 		return r.Findings[0].Summary
 	case r.Limit != nil && r.Limit.SecondsLeft != nil && r.Limit.UsedBytes >= r.Limit.Bytes:

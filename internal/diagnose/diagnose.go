@@ -51,6 +51,8 @@ type analysis struct {
 	// The holdings that are garbage, or in the frames of these threads, have findings of their own.
 	garbageTaken  bool
 	leakedThreads map[*ledger.Threads]bool
+	// isStretch is set when the samples are of the same work, done again and again.
+	isStretch bool
 }
 
 // rules run in this order: threads, processes and shared memory take their bytes before the heap's causes do.
@@ -65,14 +67,14 @@ func Diagnose(recording *record.Recording, liveness Liveness) *Report {
 	l := ledger.Build(recording)
 	job, death := describeJob(l, liveness)
 	job.OutOfMemory = death.ofMemory
-	a := analyse(l, death, startupEnd(l))
+	a := analyse(l, death, startupEnd(l), len(l.Times)).orBeforeRelief()
 	// A blow-up at the end of a long run is one step to the whole run, and growth to a closer look.
 	for span := recording.Duration() / zoom; death.ofMemory && len(a.report.Findings) == 0; span /= zoom {
 		first := l.Index(recording.Duration() - span)
 		if first <= a.first || len(l.Times)-first < fewestZoomed {
 			break
 		}
-		if closer := analyse(l, death, first); len(closer.report.Findings) > 0 {
+		if closer := analyse(l, death, first, len(l.Times)); len(closer.report.Findings) > 0 {
 			a = closer
 		} else if span < 1 {
 			break
@@ -84,7 +86,17 @@ func Diagnose(recording *record.Recording, liveness Liveness) *Report {
 	return a.report
 }
 
-func analyse(l *ledger.Ledger, death death, first int) *analysis {
+// analyse judges the samples from first on, up to last or to teardown.
+func analyse(l *ledger.Ledger, death death, first, last int) *analysis {
+	a := newAnalysis(l, death, first)
+	a.last = min(a.last, last)
+	if a.canJudge() {
+		a.applyRules()
+	}
+	return a
+}
+
+func newAnalysis(l *ledger.Ledger, death death, first int) *analysis {
 	a := &analysis{
 		Ledger: l, death: death, first: first, claimed: map[*ledger.Account]float64{}, phases: map[string]float64{},
 		leakedThreads: map[*ledger.Threads]bool{},
@@ -93,12 +105,13 @@ func analyse(l *ledger.Ledger, death death, first int) *analysis {
 	a.clock = withoutPauses(l, l.Times)
 	a.last = a.teardownStart()
 	a.threshold = max(smallestFinding, findingShare*trend.Median(l.Total[first:]))
-	if a.canJudge() {
-		for _, rule := range rules {
-			rule(a)
-		}
-	}
 	return a
+}
+
+func (a *analysis) applyRules() {
+	for _, rule := range rules {
+		rule(a)
+	}
 }
 
 func (a *analysis) judgedSeconds() float64 {

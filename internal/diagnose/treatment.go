@@ -21,6 +21,27 @@ func actionOf(l *ledger.Ledger, deed record.Deed) *record.Action {
 	return nil
 }
 
+// orBeforeRelief judges a job that relief has kept level by what it did until then: it is not healthy for having been
+// saved. Only what relief removes counts, since a load that ends near the limit would pass for any other growth.
+func (a *analysis) orBeforeRelief() *analysis {
+	relief := actionOf(a.Ledger, record.Relieved)
+	if relief == nil || len(a.report.Findings) > 0 || !a.canJudge() || relief.Time-a.Times[a.first] < shortestJudged {
+		return a
+	}
+	before := analyse(a.Ledger, a.death, a.first, a.Index(relief.Time))
+	isOther := func(f Finding) bool { return f.Cause != allocatorSlack.Name && f.Cause != gcCycles.Name }
+	if len(before.report.Findings) == 0 || slices.ContainsFunc(before.report.Findings, isOther) {
+		return a
+	}
+	return before
+}
+
+// wasSaved reports whether a job whose garbage or slack grew to its limit finished by relief alone.
+func (a *analysis) wasSaved() bool {
+	relief := actionOf(a.Ledger, record.Relieved)
+	return relief != nil && a.report.Limit != nil && a.last == a.Index(relief.Time)
+}
+
 func stoppedAt(l *ledger.Ledger, stop *record.Action) death {
 	died := death{ofMemory: true, limit: stop.Limit}
 	if stop.Used < stop.Limit.Bytes {

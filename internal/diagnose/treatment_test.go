@@ -1,0 +1,30 @@
+package diagnose
+
+import (
+	"math"
+	"strings"
+	"testing"
+
+	"whymem/internal/limit"
+	"whymem/internal/record"
+	"whymem/internal/units"
+)
+
+func TestAJobThatReliefSavedIsNotHealthy(t *testing.T) {
+	given := limit.Limit{Kind: limit.Given, Bytes: units.GiB, Counts: limit.Unreclaimable}
+	relieved := func(r *record.Recording) *Report {
+		r.Add(record.Line{Action: &record.Action{Time: 9.95, Did: record.Relieved, Limit: &given}})
+		return Diagnose(ending(r, 0, 0, 0), Liveness{})
+	}
+	trimmed := job(40, level(200), given)
+	for i, sample := range trimmed.Samples {
+		trimmed.Samples[i].Processes[0].Anon += int64(60 * units.MiB * math.Mod(sample.Time+0.01, 10))
+	}
+	if report := relieved(trimmed); !strings.Contains(report.Headline, "only whymem's relief kept it under the 1 GiB limit") || report.Findings[0].Cause != "allocator-slack" {
+		t.Errorf("%s: %+v", report.Headline, report.Findings)
+	}
+	loaded := job(40, func(time float64) float64 { return min(80*time, 820) }, given)
+	if report := relieved(loaded); report.Verdict != Healthy {
+		t.Errorf("a load that ends near the limit: %s", report.Headline)
+	}
+}
