@@ -6,12 +6,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"whymem/internal/collect"
 	"whymem/internal/diagnose"
 	"whymem/internal/procfs"
+	"whymem/internal/ranks"
 	"whymem/internal/record"
 )
 
@@ -35,6 +37,9 @@ func createIn(folder string) (*os.File, error) {
 	host, _ := os.Hostname()
 	host, _, _ = strings.Cut(strings.ReplaceAll(host, "/", "_"), ".")
 	stem := fmt.Sprintf("whymem-%s-%s-%d", time.Now().Format("20060102-150405"), host, os.Getpid())
+	if task := ownTask(); task.Size > 1 {
+		stem += fmt.Sprint("-rank", task.Rank)
+	}
 	file, err := createNew(filepath.Join(folder, stem+extension))
 	// Containers can share a host name and a PID.
 	for n := 2; errors.Is(err, fs.ErrExist); n++ {
@@ -64,6 +69,8 @@ func createRecording(output string) (*os.File, error) {
 	switch {
 	case err == nil:
 		return file, nil
+	case errors.Is(err, fs.ErrExist) && ownTask().Size > 1:
+		return nil, fmt.Errorf("%s exists; each rank needs a file of its own, so give -o a folder", output)
 	case errors.Is(err, fs.ErrExist):
 		return nil, fmt.Errorf("%s exists, and whymem never overwrites; give -o a new name or a folder", output)
 	case errors.Is(err, fs.ErrNotExist) || strings.HasSuffix(output, "/") && !errors.Is(err, fs.ErrPermission):
@@ -73,42 +80,42 @@ func createRecording(output string) (*os.File, error) {
 	}
 }
 
-// findRecording takes a file as it is, and for a folder its newest recording.
-func findRecording(path string) (string, error) {
+// recordingsIn takes a file as it is, and for a folder its recordings, the one that was last written first.
+func recordingsIn(path string) ([]string, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return "", fmt.Errorf("cannot read %s: %w; name a recording that whymem run made", path, cause(err))
+		return nil, fmt.Errorf("cannot read %s: %w; name a recording that whymem run made", path, cause(err))
 	}
 	if !info.IsDir() {
-		return path, nil
+		return []string{path}, nil
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
-		return "", fmt.Errorf("cannot list %s: %w; name the recording itself", path, cause(err))
+		return nil, fmt.Errorf("cannot list %s: %w; name the recording itself", path, cause(err))
 	}
-	var newest fs.FileInfo
+	var paths []string
+	written := map[string]time.Time{}
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && !info.IsDir() && filepath.Ext(entry.Name()) == extension {
-			if newest == nil || info.ModTime().After(newest.ModTime()) {
-				newest = info
-			}
+			paths = append(paths, filepath.Join(path, entry.Name()))
+			written[paths[len(paths)-1]] = info.ModTime()
 		}
 	}
-	if newest == nil {
+	if len(paths) == 0 {
 		where, _ := filepath.Abs(path)
-		return "", fmt.Errorf("no recording (*%s) in %s; name one, or make one with: whymem run -- COMMAND", extension, where)
+		return nil, fmt.Errorf("no recording (*%s) in %s; name one, or make one with: whymem run -- COMMAND", extension, where)
 	}
-	return filepath.Join(path, newest.Name()), nil
+	slices.SortStableFunc(paths, func(a, b string) int { return written[b].Compare(written[a]) })
+	return paths, nil
 }
 
-// readReport diagnoses a recording, or a folder's newest, and returns its path too.
-func readReport(given string) (string, *diagnose.Report, error) {
-	path, err := findRecording(given)
+// findRecording takes a file as it is, and for a folder its newest recording.
+func findRecording(path string) (string, error) {
+	paths, err := recordingsIn(path)
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
-	report, err := diagnoseFile(path)
-	return path, report, err
+	return paths[0], nil
 }
 
 func diagnoseFile(path string) (*diagnose.Report, error) {
@@ -121,7 +128,7 @@ func diagnoseFile(path string) (*diagnose.Report, error) {
 	}
 	proc := procfs.New("/proc")
 	defer proc.Close()
-	return diagnose.Diagnose(recording, livenessOf(proc, recording)), nil
+	return ranks.Diagnose(recording, livenessOf(proc, recording)), nil
 }
 
 func errPrivate(path string) error {

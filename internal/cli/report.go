@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -15,9 +14,9 @@ func reportCommand() *cobra.Command {
 	var asJSON, asMarkdown, full bool
 	var page string
 	command := &cobra.Command{
-		Use:   "report [flags] [RECORDING | FOLDER]",
+		Use:   "report [flags] [RECORDING | FOLDER]...",
 		Short: "Print the verdict of a finished, running or killed job",
-		Long:  "Print the verdict of a finished, running or killed job: by default, the newest recording here.",
+		Long:  "Print the verdict of a finished, running or killed job: by default, the newest one here.\nThe recordings of many ranks give one verdict.",
 		Example: `  whymem report
   whymem report --full job.wm
   whymem report --html report.html job.wm
@@ -25,15 +24,15 @@ func reportCommand() *cobra.Command {
   whymem report --json job.wm | jq '.findings[0].sites'`,
 		DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, paths []string) error {
-			if len(paths) > 1 {
-				return errors.New("report takes one recording; to compare several, use whymem diff")
+			if len(paths) == 0 {
+				paths = []string{"."}
 			}
 			if command.Flags().Changed("html") {
 				if err := checkPage(page, asJSON || asMarkdown || full); err != nil {
 					return err
 				}
 			}
-			path, report, err := readReport(append(paths, ".")[0])
+			path, report, err := readReport(paths...)
 			if err == nil && page != "" {
 				err = writePage(page, report)
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"whymem/internal/diagnose"
 	"whymem/internal/launch"
 	"whymem/internal/remedy"
 	"whymem/internal/view/text"
@@ -126,10 +127,13 @@ func printVerdict(path string) {
 			say("no verdict, by a fault in whymem: %v; the recording is %s", fault, path)
 		}
 	}()
-	report, err := diagnoseFile(path)
-	if err != nil {
-		say("no verdict: %v", err)
-		return
+	read := func(path string) (string, *diagnose.Report, error) { return readReport(path) }
+	if task := ownTask(); task.Size > 1 {
+		read = func(path string) (string, *diagnose.Report, error) { return reportAsRank(task, path) }
 	}
-	fmt.Fprint(os.Stderr, "\n"+text.Verdict(report, path, styleFor(os.Stderr)))
+	if shown, report, err := read(path); err != nil {
+		say("no verdict: %v", err)
+	} else if report != nil {
+		fmt.Fprint(os.Stderr, "\n"+text.Verdict(report, shown, styleFor(os.Stderr)))
+	}
 }

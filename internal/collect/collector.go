@@ -54,6 +54,7 @@ type Collector struct {
 	started time.Time
 	now     float64
 
+	task     record.Task // of whymem itself
 	tree     tree
 	stacks   *stacks
 	files    *files
@@ -100,6 +101,7 @@ func newCollector(options Options, visit visit) *Collector {
 
 // Begin completes the header with what the collector knows, and writes it.
 func (c *Collector) Begin(header record.Header, pid int) error {
+	c.task, _ = record.TaskOf(header.Environment)
 	header.Format, header.Started = record.Format, c.started.UTC()
 	header.Boot, header.NoPagemap = c.Proc.BootID(), !c.hasPagemap
 	header.Recorder, header.Job = identify(c.Proc, os.Getpid()), identify(c.Proc, pid)

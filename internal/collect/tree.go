@@ -2,6 +2,7 @@ package collect
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"whymem/internal/procfs"
@@ -171,6 +172,7 @@ func (c *Collector) admit(handle *procfs.Process, stat procfs.Stat, parent *proc
 			}
 		}
 	}
+	p.Rank = c.rankOf(p)
 	t.byPID[p.PID] = p
 	t.changed = c.now
 	return p
@@ -203,15 +205,23 @@ func (c *Collector) attach(arrived *table.Table) {
 }
 
 func (c *Collector) readEvents(p *process) {
+	var refusal *table.Event // only the last matters, of a job that asks again and again
 	for _, event := range p.table.NewEvents() {
 		switch pid := int(event.ID); {
 		case event.Kind == table.TmpfsFile:
 			c.files.created(fileKey{event.Amount, event.ID}, event.Path(), c.stacks.of(p, event.Stack))
+		case event.Kind == table.Refused:
+			refusal = &event
 		case event.Kind == table.Context || event.Kind == table.CUDAFailure:
 			c.noteCUDAEvent(p, event)
 		case c.tree.births[pid].parent == nil:
 			c.tree.births[pid] = birth{c.now, p, event}
 		}
+	}
+	if refusal != nil {
+		line := record.Refusal{Time: c.now, Process: p.ID, Bytes: int64(min(refusal.Amount, math.MaxInt64)), Stack: c.stacks.of(p, refusal.Stack)}
+		c.stacks.write(line.Stack)
+		c.Out.Add(record.Line{Refusal: &line})
 	}
 }
 

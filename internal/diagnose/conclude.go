@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 
 	"whymem/internal/ledger"
 	"whymem/internal/units"
@@ -43,13 +42,7 @@ func (a *analysis) conclude() {
 		r.Notes = slices.Insert(r.Notes, 0, a.death.sentence)
 	}
 	a.concludeGPUs()
-	r.Ranks = []Rank{{Rank: rankOf(a.Header.Environment), Host: a.Header.Host, Verdict: r.Verdict, GrowthBytes: r.GrowthBytes}}
-}
-
-// rankOf prefers the innermost launcher's.
-func rankOf(environment map[string]string) int {
-	rank, _ := strconv.Atoi(cmp.Or(environment["RANK"], environment["OMPI_COMM_WORLD_RANK"], environment["SLURM_PROCID"]))
-	return rank
+	a.describeRank()
 }
 
 func (a *analysis) describePeaks() {

@@ -66,7 +66,7 @@ var rules = []func(*analysis){
 func Diagnose(recording *record.Recording, liveness Liveness) *Report {
 	l := ledger.Build(recording)
 	job, death := describeJob(l, liveness)
-	job.OutOfMemory = death.ofMemory
+	job.OutOfMemory, job.Ending = death.ofMemory, death.sentence
 	a := analyse(l, death, startupEnd(l), len(l.Times)).orBeforeRelief()
 	// A blow-up at the end of a long run is one step to the whole run, and growth to a closer look.
 	for span := recording.Duration() / zoom; death.ofMemory && len(a.report.Findings) == 0; span /= zoom {

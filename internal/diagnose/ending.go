@@ -143,6 +143,8 @@ func ended(l *ledger.Ledger, job Job) death {
 		return death{true, met, "the job was killed at " + met.Phrase()}
 	case failed && isFull && (usesShm || signal == syscall.SIGBUS):
 		return death{true, shm, "the job failed with /dev/shm full"}
+	case failed && wasRefused(l):
+		return death{ofMemory: true, sentence: "the job failed when a request for " + units.Bytes(l.Refusal.Bytes) + " was refused"}
 	case end.Signal != 0 && signal == syscall.SIGKILL:
 		return death{sentence: "the job was ended by SIGKILL, far from any limit that whymem could see"}
 	case end.Signal != 0:
@@ -150,6 +152,13 @@ func ended(l *ledger.Ledger, job Job) death {
 	default:
 		return death{}
 	}
+}
+
+// wasRefused reports whether malloc refused the job so shortly before its end that only the unwinding lay between.
+func wasRefused(l *ledger.Ledger) bool {
+	const unwindingSeconds = 10
+	isOwnDoing := l.End != nil && slices.Contains([]syscall.Signal{0, syscall.SIGABRT, syscall.SIGSEGV}, syscall.Signal(l.End.Signal))
+	return isOwnDoing && l.Refusal != nil && l.End.Time-l.Refusal.Time <= unwindingSeconds
 }
 
 func killsBefore(l *ledger.Ledger, time float64) int64 {

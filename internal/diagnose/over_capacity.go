@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 
 	"whymem/internal/ledger"
 	"whymem/internal/limit"
@@ -34,8 +35,27 @@ func (a *analysis) exceededAllocation() *limit.Limit {
 	return nil
 }
 
+// findRefusal blames the request itself, unless the job had grown by more than that.
+func (a *analysis) findRefusal() {
+	asked, sites := a.Refusal.Bytes, newTally()
+	if slices.ContainsFunc(a.report.Findings, func(f Finding) bool { return f.Bytes > asked }) {
+		return
+	}
+	origin, _ := ledger.OriginOf(a.Frames, a.Refusal.Stack)
+	sites.add(origin.Site, a.Refusal.Stack, float64(asked))
+	a.add(Finding{
+		Cause: overCapacity.Name, Bytes: asked, Summary: "one allocation is more than the job can have", Sites: a.sites(sites, float64(asked)),
+		Holders:  []string{"the machine's memory, or ulimit -v"},
+		Remedies: []Remedy{advice("check the shape or size that this line asks for, or work in pieces")},
+	})
+}
+
 func (a *analysis) findOverCapacity() {
 	met := a.death.limit
+	if met == nil && a.death.ofMemory && wasRefused(a.Ledger) {
+		a.findRefusal()
+		return
+	}
 	if met == nil {
 		if met = a.exceededAllocation(); met == nil {
 			return

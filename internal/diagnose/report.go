@@ -54,7 +54,13 @@ type Report struct {
 	Census           Census    `json:"census"`
 	Timeline         []Point   `json:"timeline"`
 	Ranks            []Rank    `json:"ranks"`
-	GPUs             []GPU     `json:"gpus"`
+	// The next four are empty for a job of one rank. In a merged report the sizes and series are those of LeadRanks.
+	RankGroups   []RankGroup `json:"rank_groups"`
+	Nodes        []Node      `json:"nodes"`
+	MissingRanks []int       `json:"missing_ranks"`
+	LeadRanks    []int       `json:"lead_ranks"`
+	Loads        []Load      `json:"-"`
+	GPUs         []GPU       `json:"gpus"`
 	// GPUPeakBytes and GPUGrowthBytes are the job's device memory on all GPUs together, and nil where none is known.
 	GPUPeakBytes   *int64 `json:"gpu_peak_bytes,omitempty"`
 	GPUGrowthBytes *int64 `json:"gpu_growth_bytes,omitempty"`
@@ -71,6 +77,8 @@ type Job struct {
 	End             Ending   `json:"end"`
 	ExitCode        *int     `json:"exit_code"`
 	Signal          string   `json:"signal,omitempty"`
+	// Ending is the sentence on how it ended, unless that was unremarkable.
+	Ending string `json:"-"`
 	// OutOfMemory is set if the job, or a process of it, was ended for its memory on the host.
 	OutOfMemory bool `json:"out_of_memory"`
 	// CutShort is set if --for ended the job. Remedies are those that it ran with.
@@ -107,6 +115,8 @@ type Finding struct {
 	IsGuess bool `json:"is_guess"`
 	// GPUs names the devices of a finding whose bytes are device memory, largest part first.
 	GPUs []string `json:"gpus,omitempty"`
+	// Ranks are those that have it, in a merged report.
+	Ranks []int `json:"ranks,omitempty"`
 	// IsSizeUnknown is set when Bytes is 0 only because the driver gave no figure.
 	IsSizeUnknown bool `json:"is_size_unknown,omitempty"`
 }
@@ -159,12 +169,4 @@ type Census struct {
 type Point struct {
 	Seconds float64 `json:"seconds"`
 	Bytes   int64   `json:"bytes"`
-}
-
-// Rank is one task of a job.
-type Rank struct {
-	Rank        int     `json:"rank"`
-	Host        string  `json:"host"`
-	Verdict     Verdict `json:"verdict"`
-	GrowthBytes int64   `json:"growth_bytes"`
 }

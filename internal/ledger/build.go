@@ -26,14 +26,27 @@ type posting struct {
 	kind    record.Kind
 }
 
+type balance struct {
+	posting
+	bytes int64
+}
+
+// lastAmount is the latest from one source, with its place among the balances.
+type lastAmount struct {
+	record.Amount
+	place int
+}
+
 // book is one process's state while the samples are replayed.
 type book struct {
 	*Member
-	amounts  map[record.Source]record.Amount
-	postings map[posting]int64
-	order    []posting // so that sums come out the same in every run
-	threads  map[*Threads]int
-	copies   []copyReading
+	amounts  map[record.Source]*lastAmount
+	balances []balance // in order, so that sums come out the same in every run
+	places   map[posting]int
+	// remainders are the accounts of what has no site, once they exist.
+	remainders [5]*Account
+	threads    map[*Threads]int
+	copies     []copyReading
 }
 
 type builder struct {
@@ -110,7 +123,7 @@ func (b *builder) bookOf(id, at int) *book {
 	member := &Member{Process: process, Team: b.teams[key], First: at}
 	member.Team.Members, b.Members[id] = append(member.Team.Members, member), member
 	b.books[id] = &book{
-		Member: member, amounts: map[record.Source]record.Amount{}, postings: map[posting]int64{}, threads: map[*Threads]int{},
+		Member: member, amounts: map[record.Source]*lastAmount{}, places: map[posting]int{}, threads: map[*Threads]int{},
 	}
 	return b.books[id]
 }
@@ -156,21 +169,28 @@ func (b *builder) accountOf(team *Team, source record.Source) *Account {
 
 func (b *builder) takeAmounts(book *book, amounts []record.Amount) {
 	for _, amount := range amounts {
-		before := book.amounts[amount.Source]
-		book.amounts[amount.Source] = amount
-		account := b.accountOf(book.Team, amount.Source)
-		if amount.Bytes > account.stackBytes {
+		last := book.amounts[amount.Source]
+		if last == nil {
+			last = &lastAmount{place: book.placeOf(posting{b.accountOf(book.Team, amount.Source), amount.Kind})}
+			book.amounts[amount.Source] = last
+		}
+		entry := &book.balances[last.place]
+		if account := entry.account; amount.Bytes > account.stackBytes {
 			account.Stack, account.stackBytes = amount.Stack, amount.Bytes
 		}
-		entry := posting{account, amount.Kind}
-		if _, known := book.postings[entry]; !known {
-			book.order = append(book.order, entry)
-		}
-		book.postings[entry] += amount.Bytes - before.Bytes
+		entry.bytes += amount.Bytes - last.Bytes
 		if amount.Kind == record.ThreadStack {
-			book.threads[b.threadsOf(amount.Stack)] += amount.Count - before.Count
+			book.threads[b.threadsOf(amount.Stack)] += amount.Count - last.Count
 		}
+		last.Amount = amount
 	}
+}
+
+func (b *book) placeOf(entry posting) int {
+	if _, known := b.places[entry]; !known {
+		b.places[entry], b.balances = len(b.balances), append(b.balances, balance{posting: entry})
+	}
+	return b.places[entry]
 }
 
 // postProcess takes its totals from the kernel and only its shares from the samples.
@@ -178,7 +198,8 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 	book := b.books[usage.ID]
 	b.takeAmounts(book, usage.Heap)
 	var tracked, arenas, small float64
-	for entry, bytes := range book.postings {
+	for _, entry := range book.balances {
+		bytes := entry.bytes
 		switch entry.kind {
 		case record.Small:
 			small += float64(bytes)
@@ -199,8 +220,8 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 	if usage.ArenaUse > 0 {
 		used = min(usage.ArenaUse, 1) * arenas
 	}
-	for _, entry := range book.order {
-		bytes := float64(book.postings[entry]) * scale
+	for _, entry := range book.balances {
+		bytes := float64(entry.bytes) * scale
 		switch entry.kind {
 		case record.Small:
 			bytes *= min(used/max(small, 1), 1)
@@ -215,11 +236,22 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 	if book.Probed {
 		outside = min(float64(usage.Outside), rest)
 	}
-	b.post(at, Key{Kind: Live, Team: team, Name: UnsampledObjects}, (used-small)*scale)
-	b.post(at, Key{Kind: HeapSlack, Team: team, Name: cmp.Or(book.Allocator, "glibc")}, rest-outside)
-	b.post(at, Key{Kind: Unexplained, Team: team}, outside)
-	b.post(at, Key{Kind: Copied, Team: team}, copied)
-	b.post(at, Key{Kind: PageTables, Team: team}, float64(usage.Tables))
+	for i, remainder := range [len(book.remainders)]struct {
+		kind  Kind
+		name  string
+		bytes float64
+	}{
+		{Live, UnsampledObjects, (used - small) * scale}, {HeapSlack, cmp.Or(book.Allocator, "glibc"), rest - outside},
+		{Unexplained, "", outside}, {Copied, "", copied}, {PageTables, "", float64(usage.Tables)},
+	} {
+		if remainder.bytes <= 0 {
+			continue
+		}
+		if book.remainders[i] == nil {
+			book.remainders[i] = b.account(Key{Kind: remainder.kind, Team: team, Name: remainder.name})
+		}
+		book.remainders[i].Bytes[at] += remainder.bytes
+	}
 
 	for len(book.Own) <= at-book.First {
 		book.Own = append(book.Own, own+copied)

@@ -26,6 +26,7 @@ type Line struct {
 	Blame   *Blame   `json:"blame,omitempty"`
 	Census  *Census  `json:"census,omitempty"`
 	GPU     *GPULine `json:"gpu,omitempty"`
+	Refusal *Refusal `json:"refusal,omitempty"`
 	Action  *Action  `json:"action,omitempty"`
 	End     *End     `json:"end,omitempty"`
 
@@ -88,6 +89,8 @@ type Process struct {
 	Parent  int      `json:"parent,omitempty"`
 	Command []string `json:"command"`
 	Forked  bool     `json:"forked,omitempty"`
+	// Rank is set below a launcher that is itself the job, such as torchrun.
+	Rank *int `json:"rank,omitempty"`
 	// Origin is the parent's stack when it started this process.
 	Origin    StackID `json:"origin,omitempty"`
 	Probed    bool    `json:"probed,omitempty"`
@@ -229,6 +232,14 @@ type Blame struct {
 	// ThreadArenas counts glibc's heaps besides the main one, and InThreadArenas is their share of the freed blocks.
 	ThreadArenas   int     `json:"thread_arenas,omitempty"`
 	InThreadArenas float64 `json:"in_thread_arenas,omitempty"`
+}
+
+// Refusal is a large allocation that malloc refused.
+type Refusal struct {
+	Time    float64 `json:"t"`
+	Process int     `json:"process"`
+	Bytes   int64   `json:"bytes"`
+	Stack   StackID `json:"stack,omitempty"`
 }
 
 // End is the last line, unless whymem was killed.

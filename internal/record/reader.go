@@ -38,6 +38,8 @@ type Recording struct {
 	Censuses  []Census
 	GPU       GPU
 	Actions   []Action
+	// Refusal is the last one.
+	Refusal   *Refusal
 	LastTick  Tick
 	End       *End
 	Departure *Departure
@@ -104,6 +106,7 @@ func (r *Recording) readFrames(data []byte) (rest []byte, err error) {
 	}
 	defer decoder.Close()
 	var text []byte
+	var fast fastReader
 	for total := 0; len(data) > 0; {
 		length := frameLength(data)
 		if length > 0 {
@@ -121,7 +124,7 @@ func (r *Recording) readFrames(data []byte) (rest []byte, err error) {
 		if total += len(text); total > maxText {
 			return nil, errors.New("unpacks to over 2 GiB, which no recording does")
 		}
-		if err := r.readLines(text); err != nil {
+		if err := r.readLines(text, &fast); err != nil {
 			return nil, err
 		}
 		data = data[length:]
@@ -157,8 +160,12 @@ func frameLength(data []byte) int {
 	return at
 }
 
-func (r *Recording) readLines(text []byte) error {
+func (r *Recording) readLines(text []byte, fast *fastReader) error {
 	for encoded := range bytes.Lines(text) {
+		if line, ok := fast.line(encoded); ok {
+			r.Add(line)
+			continue
+		}
 		var line Line
 		err := json.Unmarshal(encoded, &line)
 		// A newer header may not fit ours, and still says what it is.
@@ -205,6 +212,8 @@ func (r *Recording) Add(line Line) {
 		r.Censuses = append(r.Censuses, *line.Census)
 	case line.GPU != nil:
 		r.GPU.add(*line.GPU)
+	case line.Refusal != nil:
+		r.Refusal = line.Refusal
 	case line.Action != nil:
 		r.Actions = append(r.Actions, *line.Action)
 	case line.End != nil:

@@ -67,9 +67,10 @@ const (
 	TmpfsFile
 	Context
 	CUDAFailure
+	Refused
 )
 
-// Event is a child that was started, a tmpfs file or a CUDA context that was created, or a failure of CUDA.
+// Event is a child that was started, a tmpfs file or a CUDA context that was created, or a failure of CUDA or of malloc.
 type Event struct {
 	Kind, Stack uint32
 	ID, Amount  uint64

@@ -37,7 +37,7 @@ func expressions() map[string]uint64 {
 		"WM_MAPPED": uint64(Mapped), "WM_ARENA": uint64(Arena), "WM_FILE": uint64(File), "WM_THREAD": uint64(Thread),
 		"WM_LIBRARY": uint64(Library), "WM_FORKED": Forked, "WM_SPAWNED": Spawned, "WM_TMPFS_FILE": TmpfsFile,
 		"WM_HAS_PYTHON": HasPython, "WM_HAS_STACKS": HasStacks, "WM_HAS_CENSUS": HasCensus,
-		"WM_CONTEXT": Context, "WM_CUDA_FAILURE": CUDAFailure, "WM_SMALLEST_STORAGE": SmallestStorage, "WM_LARGEST_STORAGE": LargestStorage,
+		"WM_CONTEXT": Context, "WM_REFUSED": Refused, "WM_CUDA_FAILURE": CUDAFailure, "WM_SMALLEST_STORAGE": SmallestStorage, "WM_LARGEST_STORAGE": LargestStorage,
 		"WM_STACKS_FULL": StacksFull, "WM_BLOCKS_FULL": BlocksFull,
 	}
 	for mirror, name := range structNames {

@@ -39,6 +39,18 @@ func Signed(n int64) string {
 	return Bytes(n)
 }
 
+// Range formats two sizes, and names a unit that both ends share only once: "490-957 MiB".
+func Range(least, most int64) string {
+	from, to := Bytes(least), Bytes(most)
+	if from == to {
+		return to
+	}
+	if number, unit, _ := strings.Cut(from, " "); strings.HasSuffix(to, " "+unit) {
+		from = number
+	}
+	return from + "-" + to
+}
+
 // Rate formats growth over the period that reads best: "1.6 GiB/min", "35 MiB/h".
 func Rate(bytesPerSecond float64) string {
 	const (

@@ -92,9 +92,20 @@ static uint64_t weigh(size_t size) {
     return weight;
 }
 
+static void note_refusal(size_t size, uintptr_t caller) {
+    if (size < FIRST_INTERVAL || !enter(IF_OPEN)) return;
+    begin_event(WM_REFUSED, caller)->amount = size;
+    end_event();
+    leave();
+}
+
 static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     // A sanitizer allocates before our constructor runs, while its versions of libc's functions would still crash.
-    if (!block || self.busy || self.resolving || !started()) return block;
+    if (self.busy || self.resolving || !started()) return block;
+    if (!block) {
+        note_refusal(size, caller);
+        return block;
+    }
     if (switched_off()) {
         self.countdown = UINT64_MAX;
         return block;
@@ -159,7 +170,7 @@ EXPORT void *realloc(void *block, size_t size) {
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size) {
     int failure = NEXT(posix_memalign)(block, alignment, size);
-    if (!failure && !unsampled(size)) sample(*block, size, CALLER);
+    if (failure != EINVAL && !unsampled(size)) sample(failure ? NULL : *block, size, CALLER);
     return failure;
 }
 

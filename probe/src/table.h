@@ -68,13 +68,13 @@ struct wm_freed {
     uint32_t lifetime; // the blocks that were added while it lived
 };
 
-enum wm_event_kind { WM_FORKED = 1, WM_SPAWNED, WM_TMPFS_FILE, WM_CONTEXT, WM_CUDA_FAILURE };
+enum wm_event_kind { WM_FORKED = 1, WM_SPAWNED, WM_TMPFS_FILE, WM_CONTEXT, WM_CUDA_FAILURE, WM_REFUSED };
 
 struct wm_event {
     uint32_t kind;
     uint32_t stack;
     uint64_t id;     // the child's pid, the file's inode, or the context's ordinal
-    uint64_t amount; // the anonymous pages that a forked child inherits, or the file's device
+    uint64_t amount; // the anonymous pages that a forked child inherits, the file's device, or the bytes refused
     char path[232];  // or the failure's message
 };
 

@@ -18,6 +18,7 @@ const (
 func Full(report *diagnose.Report, style Style) string {
 	p := page{Style: style}
 	p.overview(report)
+	p.ranks(report, len(report.RankGroups), len(report.Nodes))
 	for i, finding := range report.Findings {
 		p.fullFinding(i+1, finding)
 		p.blank()

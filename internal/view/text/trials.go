@@ -55,7 +55,7 @@ func trialRows(result trial.Result) [][]string {
 		}
 		var spread string
 		if len(peaks) > 1 {
-			spread, hasRange = sizeRange(slices.Min(peaks), slices.Max(peaks)), true
+			spread, hasRange = units.Range(slices.Min(peaks), slices.Max(peaks)), true
 		}
 		onGPU := "?"
 		if row.GPUPeakBytes != nil {
@@ -84,18 +84,6 @@ func withoutColumn(rows [][]string, title string) [][]string {
 		rows[i] = slices.Delete(rows[i], at, at+1)
 	}
 	return rows
-}
-
-// sizeRange names a unit that both ends share only once: "490-957 MiB".
-func sizeRange(least, most int64) string {
-	from, to := units.Bytes(least), units.Bytes(most)
-	if from == to {
-		return to
-	}
-	if number, unit, _ := strings.Cut(from, " "); strings.HasSuffix(to, " "+unit) {
-		from = number
-	}
-	return from + "-" + to
 }
 
 func timeCell(row trial.Row) string {

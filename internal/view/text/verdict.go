@@ -47,6 +47,7 @@ func first[T any](list []T, count int) []T { return list[:min(len(list), count)]
 
 func (p *page) verdict(report *diagnose.Report, recording string, shown detail) {
 	p.overview(report)
+	p.ranks(report, shown.findings+1, 1)
 	for i, finding := range first(report.Findings, shown.findings) {
 		p.finding(i+1, finding, shown)
 	}
@@ -109,6 +110,11 @@ func (p *page) overview(report *diagnose.Report) {
 		return
 	}
 	job := units.Plural(report.Job.MostProcesses, "process", "processes") + ", " + units.Duration(report.Job.DurationSeconds)
+	if len(report.LeadRanks) == 1 {
+		job = fmt.Sprintf("rank %d: %s", report.LeadRanks[0], job)
+	} else if len(report.LeadRanks) > 1 {
+		job = report.Job.Host + ": " + job
+	}
 	switch code := report.Job.ExitCode; {
 	case report.Job.End == diagnose.Running:
 		job += " so far"

@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/ranks"
+	"whymem/internal/record"
+	"whymem/internal/scrub"
+	"whymem/internal/units"
+)
+
+// mostReaders bounds the recordings that are in memory at once, and is polite on a login node.
+const mostReaders = 4
+
+// readReport diagnoses a recording, or as one job the ranks in some recordings or in a folder's latest attempt. The path
+// that it returns gives the same report again.
+func readReport(given ...string) (string, *diagnose.Report, error) {
+	if info, err := os.Stat(given[0]); len(given) == 1 && (err != nil || !info.IsDir()) {
+		path, err := findRecording(given[0])
+		if err != nil {
+			return "", nil, err
+		}
+		report, err := diagnoseFile(path)
+		return path, report, err
+	}
+	sources, unread, err := listSources(given)
+	if err != nil {
+		return "", nil, err
+	}
+	attempts := ranks.Attempts(sources)
+	latest, path := attempts[0], attempts[0][0].Path
+	task, hasRank := record.TaskOf(latest[0].Header.Environment)
+	if len(given) > 1 && len(attempts) > 1 && len(latest) == 1 {
+		return "", nil, errors.New("these recordings are not the ranks of one job; to compare runs, use whymem diff")
+	}
+	var report *diagnose.Report
+	if len(latest) == 1 && task.Size <= 1 {
+		report, err = diagnoseFile(path)
+	} else {
+		if path = filepath.Dir(path); len(given) == 1 {
+			path = given[0]
+		}
+		report, err = mergeRanks(latest, &unread)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	if len(unread) > 0 {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("left out %s: %v", units.Plural(len(unread), "file", "files"), unread[0]))
+	}
+	if hasRank && len(attempts) > 1 && (len(latest) > 1 || len(attempts[1]) > 1) {
+		report.Notes = append(report.Notes, fmt.Sprintf("this is the latest of %d attempts; the one before began %s, and has %s",
+			len(attempts), attempts[1][0].Header.Started.Local().Format(time.DateTime), filepath.Base(attempts[1][0].Path)))
+	}
+	return path, report, nil
+}
+
+// listSources reads the headers of some recordings, and of those in some folders. It fails only if none can be read.
+func listSources(given []string) (sources []ranks.Source, unread []error, err error) {
+	var paths []string
+	for _, name := range given {
+		found, err := recordingsIn(name)
+		if err != nil {
+			return nil, nil, err
+		}
+		paths = append(paths, found...)
+	}
+	slices.Sort(paths)
+	for _, path := range slices.Compact(paths) {
+		if header, err := record.OpenHeader(path); err == nil {
+			sources = append(sources, ranks.Source{Path: path, Header: header})
+		} else {
+			unread = append(unread, err)
+		}
+	}
+	if len(sources) == 0 {
+		return nil, nil, unread[0]
+	}
+	return sources, unread, nil
+}
+
+func mergeRanks(sources []ranks.Source, unread *[]error) (*diagnose.Report, error) {
+	tasks, failures := make([]*ranks.Task, len(sources)), make([]error, len(sources))
+	// Nearly all that is allocated is soon garbage, and the collector would otherwise take a third of the time.
+	const gcPercent, mostHeap = 800, 256 * units.MiB
+	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(mostHeap))
+	var readers sync.WaitGroup
+	count := min(runtime.GOMAXPROCS(0), mostReaders)
+	for reader := range count {
+		readers.Go(func() {
+			for i := reader; i < len(sources); i += count {
+				var report *diagnose.Report
+				if report, failures[i] = diagnoseFile(sources[i].Path); failures[i] == nil {
+					tasks[i] = &ranks.Task{Source: sources[i], Report: report.Brief()}
+				}
+			}
+		})
+	}
+	readers.Wait()
+	*unread = append(*unread, slices.DeleteFunc(failures, func(err error) bool { return err == nil })...)
+	if tasks = slices.DeleteFunc(tasks, func(task *ranks.Task) bool { return task == nil }); len(tasks) == 0 {
+		return nil, (*unread)[len(*unread)-1]
+	}
+	job := ranks.NewJob(tasks)
+	lead, err := diagnoseFile(job.Lead.Path)
+	if err != nil {
+		return nil, err
+	}
+	return job.Report(lead), nil
+}
+
+// ownTask has no size unless a launcher started this whymem as one of its ranks.
+func ownTask() record.Task {
+	task, _ := record.TaskOf(scrub.Environment(os.Environ()))
+	return task
+}
+
+// attemptOf returns the recordings beside one that its attempt made, itself included.
+func attemptOf(path string) []ranks.Source {
+	sources, _, _ := listSources([]string{filepath.Dir(path)})
+	for _, attempt := range ranks.Attempts(sources) {
+		if slices.ContainsFunc(attempt, func(source ranks.Source) bool { return source.Path == filepath.Clean(path) }) {
+			return attempt
+		}
+	}
+	return nil
+}
+
+const (
+	// Rank 0 gives the verdict of up to this many ranks at its end; more would hold up the job's.
+	mostRanksAtEnd = 64
+	// It waits this long for the others to end, which those of a synchronous job do at once.
+	ranksPatience = 2 * time.Second
+)
+
+// reportAsRank speaks for one rank of many, and returns the verdict if this rank is to print one. Only rank 0 is; of the
+// others, only one that ran out of memory says so.
+func reportAsRank(task record.Task, path string) (string, *diagnose.Report, error) {
+	next := "whymem report " + scrub.ShellLine([]string{filepath.Dir(path)})
+	if task.Rank == 0 && task.Size <= mostRanksAtEnd {
+		for deadline := time.Now().Add(ranksPatience); time.Now().Before(deadline); time.Sleep(ranksPatience / 10) {
+			if attempt := attemptOf(path); len(attempt) == task.Size {
+				if report, err := mergeRanks(attempt, new([]error)); err != nil || !slices.ContainsFunc(report.Ranks, isRunning) {
+					return filepath.Dir(path), report, err
+				}
+			}
+		}
+	}
+	own, err := diagnoseFile(path)
+	if err == nil && (task.Rank == 0 || own.Job.OutOfMemory) {
+		say("rank %d: %s; for all %s ranks: %s", task.Rank, own.Headline, units.Count(int64(task.Size)), next)
+	}
+	return "", nil, err
+}
+
+func isRunning(rank diagnose.Rank) bool { return rank.End == diagnose.Running }

@@ -1,0 +1,61 @@
+package ranks
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/record"
+	"whymem/internal/units"
+)
+
+// Diagnose returns the report of one recording. Where its job is a launcher, each rank below it is judged by itself too.
+func Diagnose(recording *record.Recording, liveness diagnose.Liveness) *diagnose.Report {
+	report := diagnose.Diagnose(recording, liveness)
+	numbers := map[int]bool{}
+	for _, process := range recording.Processes {
+		if process.Rank != nil {
+			numbers[*process.Rank] = true
+		}
+	}
+	var inner []diagnose.Rank
+	whole := report.Ranks[0]
+	for _, number := range slices.Sorted(maps.Keys(numbers)) {
+		part := recording.Only(func(id int) bool { rank := recording.Processes[id].Rank; return rank != nil && *rank == number })
+		if len(part.Samples) == 0 {
+			continue
+		}
+		rank := diagnose.Diagnose(part, diagnose.Liveness{}).Ranks[0]
+		rank.Rank, rank.End, rank.HeadroomBytes = number, diagnose.Unknown, whole.HeadroomBytes
+		if whole.End == diagnose.Running || !hasDied(report) {
+			rank.End = whole.End
+		}
+		inner = append(inner, rank)
+	}
+	if len(inner) == 0 {
+		return report
+	}
+	if report.Ranks = inner; len(inner) == 1 {
+		return report
+	}
+	report.RankGroups = group(inner)
+	if first, lead := endedFirst(inner); hasDied(report) && lead > 0 {
+		told := fmt.Sprintf("rank %d on %s ended first, %s before the next", first.Rank, first.Host, units.Duration(lead))
+		if report.Job.OutOfMemory || ranOutOfGPU(report) {
+			report.Headline = told + ": " + report.Headline
+		} else {
+			report.Notes = slices.Insert(report.Notes, 0, report.Headline)
+			report.Headline = told + "; " + acquittal(report, roomOf(report.Loads))
+		}
+	} else if sick := sickOf(inner); len(sick) > 0 && len(sick) < len(inner) && report.Verdict == diagnose.Problem && !report.Job.OutOfMemory {
+		report.Headline = subject(sick, len(inner)) + report.Headline
+	}
+	return report
+}
+
+// endedFirst gives the rank that was the first to go, and by how many seconds; 0 if two went between the same samples.
+func endedFirst(all []diagnose.Rank) (diagnose.Rank, float64) {
+	inOrder := slices.SortedStableFunc(slices.Values(all), func(a, b diagnose.Rank) int { return a.LastSeen.Compare(b.LastSeen) })
+	return inOrder[0], inOrder[1].LastSeen.Sub(inOrder[0].LastSeen).Seconds()
+}
