@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +14,7 @@ import (
 
 	"whymem/internal/scrub"
 	"whymem/internal/view/text"
+	"whymem/python"
 )
 
 // The exit codes of every command but run, which passes on the job's.
@@ -48,6 +48,8 @@ func Main(arguments []string) int {
 		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
 	}
 	root.AddCommand(runCommand(), reportCommand(), checkCommand(), diffCommand(), fixCommand(), exportCommand(), explainCommand(), doctorCommand())
+	root.AddCommand(attachCommand(), topCommand())
+	root.AddCommand(callsCommand())
 	root.SetArgs(arguments)
 	command, err := root.ExecuteC()
 	if err == nil {
@@ -67,12 +69,7 @@ func Main(arguments []string) int {
 	return exitUsage
 }
 
-func version() string {
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" && build.Main.Version != "(devel)" {
-		return build.Main.Version
-	}
-	return "0.1.0"
-}
+func version() string { return python.Version() }
 
 // say writes one line of whymem's own to stderr.
 func say(format string, arguments ...any) {

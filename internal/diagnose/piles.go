@@ -32,6 +32,11 @@ type pile struct {
 // addPile reports a pile if it holds enough, and says whether it did.
 func (a *analysis) addPile(p pile) bool {
 	t := a.trendOf(p.held)
+	// Their number is exact, while a busy recorder may not have measured the later ones yet.
+	if a.isStretch {
+		t.Growth, t.Ongoing = max(t.Growth, t.Rise, a.threshold), true
+		t.Rate = t.Growth / a.judgedSeconds()
+	}
 	if !t.Ongoing || !a.isLarge(t.Growth, t.Steady) {
 		if p.count.Growth >= notableCount {
 			a.note("%s have piled up from %s, though they hold little", p.holder, p.origin)
