@@ -1,7 +1,9 @@
 package browser_test
 
 import (
+	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -84,6 +86,17 @@ func breakings(sound string) map[string]breaking {
 		"no-header":   {sound[second:], "Timeline"},
 		"first-frame": {sound[:second], "its end was not recorded"},
 	}
+}
+
+func TestAnAttachedJob(t *testing.T) {
+	browser, folder := startBrowser(t), t.TempDir()
+	job := harness.Start(t, exec.Command("sleep", "600"))
+	if result := harness.Whymem(t, folder, "attach", "--for", "1s", "-o", "job.wm", strconv.Itoa(job.Process.Pid)); result.Code != 0 {
+		t.Fatalf("%+v", result)
+	}
+	tab := open(browser, t, filepath.Join(folder, "job.wm"))
+	tab.inspect()
+	tab.wantText("main", "Watched for", "left running", "when it had run for")
 }
 
 func testdata(name string) string {

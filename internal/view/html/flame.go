@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 
 	"whymem/internal/diagnose"
 )
@@ -48,18 +49,29 @@ func layerNames(course *diagnose.Course) func(diagnose.Share) string {
 }
 
 func newFrame(from diagnose.Frame, parent *frame) *frame {
-	f := &frame{Name: from.Function, Kind: from.Kind, parent: parent, children: map[diagnose.Frame]*frame{}}
-	switch {
-	case from.Kind == diagnose.LabelFrame:
-	case from.Kind != diagnose.NativeFrame:
-		f.Place = from.Place.String()
-	case from.Function == "":
-		f.Name = path.Base(from.File)
-	default:
-		f.Place = path.Base(from.File)
+	title, place := titleOf(from)
+	return &frame{
+		Name: name(title), Place: name(place), Source: name(from.Source), Kind: from.Kind,
+		parent: parent, children: map[diagnose.Frame]*frame{},
 	}
-	f.Name, f.Place, f.Source = name(f.Name), name(f.Place), name(from.Source)
-	return f
+}
+
+// titleOf puts first what tells a frame from its neighbours, since a narrow one shows no more.
+func titleOf(f diagnose.Frame) (title, place string) {
+	switch isNative := f.Kind == diagnose.NativeFrame; {
+	case f.Kind == diagnose.LabelFrame && path.IsAbs(f.Function):
+		return path.Base(f.Function), path.Dir(f.Function)
+	case f.Kind == diagnose.LabelFrame:
+		return f.Function, ""
+	case isNative && (f.Function == "" || strings.HasPrefix(f.Function, "+0x")):
+		return path.Base(f.File), f.Function
+	case isNative:
+		return f.Function, path.Base(f.File)
+	case f.Function == "<module>":
+		return f.String(), f.Function
+	default:
+		return f.Function, f.String()
+	}
 }
 
 // flameOf merges stacks under their headings, and under their phases where they have any. It is nil without bytes.

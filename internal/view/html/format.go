@@ -39,7 +39,6 @@ var functions = template.FuncMap{
 	"cause":    causeNamed,
 	"stack":    innermostFirst,
 	"parts":    partsOf,
-	"sentence": sentence,
 	"flag":     flagOf,
 	"program":  shortCommand,
 	"sites":    foldSites,

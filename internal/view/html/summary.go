@@ -9,11 +9,17 @@ import (
 	"whymem/internal/units"
 )
 
+// Claim is the headline, less a first word that the badge above it has said.
+func (p page) Claim() string { return sentence(strings.TrimPrefix(p.Headline, string(p.Verdict)+": ")) }
+
 // figure is one of the numbers under the verdict.
 type figure struct{ Label, Value, Note string }
 
 func figuresOf(report *diagnose.Report) []figure {
 	ran := figure{"Ran for", units.Duration(report.Job.DurationSeconds), endingOf(report.Job)}
+	if report.Job.Attached != nil {
+		ran.Label = "Watched for"
+	}
 	if len(report.Timeline) == 0 {
 		return []figure{ran}
 	}
@@ -35,24 +41,27 @@ func figuresOf(report *diagnose.Report) []figure {
 }
 
 func growthOf(report *diagnose.Report) figure {
-	growth := figure{Label: "Growth", Value: units.Signed(report.GrowthBytes)}
+	growth := figure{"Growth", units.Signed(report.GrowthBytes), "after start-up"}
+	if report.Job.Attached != nil {
+		growth.Note = "while whymem watched"
+	}
 	switch steps := report.Steps; {
 	case !report.Course().IsJudged:
 		growth.Value, growth.Note = "unknown", "too short to judge"
 	case report.GrowthBytes == 0:
-		growth.Value, growth.Note = "none", "after start-up"
+		growth.Value = "none"
 	case steps != nil && steps.BytesPerStep > 0:
 		growth.Note = fmt.Sprintf("%s in each of %s steps", units.Signed(int64(steps.BytesPerStep)), units.Count(steps.Count))
 	case report.UnexplainedBytes >= units.MiB:
 		growth.Note = units.Bytes(report.UnexplainedBytes) + " of it is unexplained"
-	default:
-		growth.Note = "after start-up"
 	}
 	return growth
 }
 
 func endingOf(job diagnose.Job) string {
 	switch {
+	case job.End == diagnose.Running && job.Attached != nil && job.Attached.IsComplete:
+		return "left running"
 	case job.End == diagnose.Running:
 		return "still running"
 	case job.End == diagnose.OOMKilled:
@@ -81,10 +90,13 @@ func factsOf(report *diagnose.Report) (facts []fact) {
 	}
 	job, course := report.Job, report.Course()
 	add("Command", scrub.ShellLine(job.Command))
-	if !course.Started.IsZero() {
-		add("Started", course.Started.UTC().Format("2006-01-02 15:04:05 UTC"))
+	switch began := course.Started.UTC().Format("2006-01-02 15:04:05 UTC"); {
+	case job.Attached != nil:
+		add("Attached", began+", when it had run for "+units.Duration(job.Attached.AgeSeconds))
+	case !course.Started.IsZero():
+		add("Started", began)
 	}
-	add("Ended", endingOf(job))
+	add("Outcome", endingOf(job))
 	add("Host", job.Host)
 	add("Kernel", course.Kernel)
 	add("NVIDIA driver", course.Driver)

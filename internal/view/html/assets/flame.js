@@ -1,6 +1,8 @@
 // The flame graph: callers above, and each frame as wide as the memory under it.
 
 const FRAME_HEIGHT = 23;
+// In pixels: a narrow frame shows only its name, and one below the narrowest is not drawn.
+const NARROW_FRAME = 200;
 const NARROWEST_FRAME = 3;
 
 class Flame {
@@ -46,7 +48,7 @@ class Flame {
     for (const [part, text] of [["name", frame.name], ["place", frame.place], ["size", formatBytes(frame.bytes)]]) {
       button.append(Object.assign(document.createElement("span"), { className: part, textContent: text ?? "" }));
     }
-    button.classList.toggle("narrow", width * this.host.clientWidth < 150);
+    button.classList.toggle("narrow", width * this.host.clientWidth < NARROW_FRAME);
     Object.assign(button.style, { left: 100 * left + "%", width: 100 * width + "%", top: frame.depth * FRAME_HEIGHT + "px" });
     button.addEventListener("click", () => this.zoom(frame));
     button.addEventListener("pointerenter", () => this.describe(frame));
