@@ -139,6 +139,7 @@ func (p *page) remarks(report *diagnose.Report) {
 			items = append(items, "- "+label+p.prose(line))
 		}
 	}
+	add("", text.RankLines(report, p.items/2+1, p.items/2))
 	add("**Warning:** ", report.Warnings)
 	if len(report.Findings) > 0 && report.UnexplainedBytes >= units.MiB {
 		add("", []string{fmt.Sprintf("%s of the growth of %s is unexplained", units.Bytes(report.UnexplainedBytes), units.Bytes(report.GrowthBytes))})

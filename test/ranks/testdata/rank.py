@@ -1,4 +1,4 @@
-"""rank.py [RANK=FATE]...: one rank of a job. A fate is leak, crash, kill, large or refused; without one it is healthy."""
+"""rank.py [RANK=FATE]... [steps=N]: one rank, healthy unless its fate is leak, crash, kill, large or refused."""
 import os
 import signal
 import sys
@@ -14,7 +14,7 @@ if "TORCHELASTIC_RUN_ID" in os.environ:
     import torch.distributed as dist
 
     dist.init_process_group("gloo")
-for step in range(80):
+for step in range(int(fates.get("steps", 80))):
     batch = b"b" * (1 << 20)  # the batch
     if fate == "leak":
         history.append(batch)
