@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"whymem/internal/procfs"
 )
@@ -23,6 +24,7 @@ const (
 type member struct {
 	handle *procfs.Process
 	kin    kinship
+	found  time.Time
 	stat   procfs.Stat
 	status procfs.Status
 	// thread is the one whose folder in /proc shows the memory: the first, unless that has left.
@@ -119,7 +121,7 @@ func (f *family) discover() {
 		if f.strangers[pid] {
 			strangers[pid] = true
 		} else if f.members[pid] == nil {
-			m := &member{handle: f.proc.Process(pid)}
+			m := &member{handle: f.proc.Process(pid), found: time.Now()}
 			if f.read(m) {
 				newcomers[pid] = m
 			}

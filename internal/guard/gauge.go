@@ -2,6 +2,7 @@ package guard
 
 import (
 	"slices"
+	"time"
 
 	"whymem/internal/cgroup"
 	"whymem/internal/limit"
@@ -15,10 +16,16 @@ type Insight struct {
 	Importing           bool
 }
 
+// Starting a program doubles the job's summed RSS until the exec. Slurm looks every 30 s or so, and is most unlikely to
+// meet a fork that is younger than this.
+const passingFork = 500 * time.Millisecond
+
 // totals adds up some members of the family.
 type totals struct {
 	anon, files, shmem, swapAndTables int64
 	over                              procfs.Overcount
+	// passing is the part that young forks show.
+	passing procfs.Status
 	// The largest of one process, which the whole cannot be less than.
 	largestAnon, largestShmem, largestFiles int64
 }
@@ -31,6 +38,9 @@ func (f *family) total(kins ...kinship) (t totals) {
 			t.over.Anon += min(m.over.Anon, s.Anon)
 			t.over.Lazy += min(m.over.Lazy, s.Anon)
 			t.over.Files += min(m.over.Files, s.File+s.Shmem)
+			if m.stat.Forked && time.Since(m.found) < passingFork {
+				t.passing.Anon, t.passing.File, t.passing.Shmem = t.passing.Anon+s.Anon, t.passing.File+s.File, t.passing.Shmem+s.Shmem
+			}
 			t.largestAnon = max(t.largestAnon, s.Anon-m.over.Lazy)
 			t.largestShmem, t.largestFiles = max(t.largestShmem, s.Shmem), max(t.largestFiles, s.File)
 		}
@@ -54,9 +64,9 @@ func (t totals) keptAnon() int64 { return max(t.anon-t.over.Anon-t.over.Lazy, t.
 func (t totals) count(measure limit.Measure, seen Insight) (used, mapped int64) {
 	switch measure {
 	case limit.SummedRSS:
-		return t.anon + t.shmem + t.files, t.files
+		return t.anon + t.shmem + t.files - t.passing.Resident(), t.files - t.passing.File
 	case limit.Anonymous:
-		return t.anon, 0
+		return t.anon - t.passing.Anon, 0
 	case limit.PSS:
 		shared := max(t.largestShmem, min(seen.Written+seen.SharedOnly, t.shmem))
 		mapped = max(t.largestFiles, t.over.Files-shared)

@@ -141,7 +141,7 @@ func (g *Guard) Room() int64 { return g.room.Load() }
 // Release says that the command has ended. A stop that has begun is still carried through, for the rest of the tree.
 func (g *Guard) Release() { close(g.released) }
 
-// Outcome, after Done, is the signal that stopped the job, or nil; or the fault that ended the guard.
+// Outcome is, after Done, the signal that stopped the job, or nil; or the fault that ended the guard.
 func (g *Guard) Outcome() (*record.Action, error) { return g.outcome, g.fault }
 
 func (g *Guard) run() {

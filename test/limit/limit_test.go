@@ -192,6 +192,15 @@ func TestAutoTakesSlurmsLimit(t *testing.T) {
 	}
 }
 
+func TestSlurmsSumCountsLastingForksAndNotTheStartOfAProgram(t *testing.T) {
+	conf := harness.Write(t, t.TempDir(), "slurm.conf", "JobAcctGatherParams=OverMemoryKill\n")
+	slurm := []string{"SLURM_JOB_ID=7", "SLURM_MEM_PER_NODE=350", "SLURM_CONF=" + conf}
+	if r := guarded(t, "--limit auto", python(t, "fits.py", "commands"), slurm...); r.Code != 0 {
+		t.Errorf("got %+v", r.Result)
+	}
+	guarded(t, "--limit auto", python(t, "hides.py", "left_to_a_fork"), slurm...).wantStopped()
+}
+
 func TestForEndsTheWholeTree(t *testing.T) {
 	r := guarded(t, "--for 3s", python(t, "leak.py", "1", "die", "2"))
 	r.wantGone(3)

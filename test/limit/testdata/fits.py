@@ -72,6 +72,13 @@ def brief_forks():
     return table
 
 
+def commands():
+    table = b"t" * (200 * MIB)
+    for _ in range(300):
+        subprocess.run(["true"], check=True)
+    return table
+
+
 def slow_spawn():
     """Until its exec, which here waits for the pipe, the child lives in its parent's address space."""
     table = b"t" * (200 * MIB)

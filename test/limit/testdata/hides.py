@@ -52,8 +52,9 @@ def tmpfs():
 
 
 def children():
+    script = "import time; held = b'c' * (30 << 20); time.sleep(20)"
     for _ in range(30):
-        os.posix_spawn(sys.executable, ["python", "-c", "import time; held = b'c' * (30 << 20); time.sleep(20)"], os.environ)
+        os.posix_spawn(sys.executable, ["python", "-c", script], os.environ)
         time.sleep(0.15)
 
 

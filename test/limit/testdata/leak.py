@@ -23,7 +23,8 @@ def leak():
 
 def checkpoint(number, _frame):
     time.sleep(float(on_signal))
-    print("saved on", signal.Signals(number).name, "with", sum(os.waitpid(pid, os.WNOHANG) == (0, 0) for pid in pids), "workers")
+    alive = sum(os.waitpid(pid, os.WNOHANG) == (0, 0) for pid in pids)
+    print("saved on", signal.Signals(number).name, "with", alive, "workers")
     sys.stdout.flush()
     os._exit(0)
 
