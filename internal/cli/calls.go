@@ -40,7 +40,7 @@ func callsCommand() *cobra.Command {
 			at := func(nanoseconds int64) float64 {
 				return time.Unix(0, nanoseconds).Sub(recording.Header.Started).Seconds()
 			}
-			stretch := diagnose.DiagnoseStretch(recording, at(from), at(to))
+			stretch := diagnose.Between(recording, at(from), at(to))
 			return failed(writeJSON(os.Stdout, map[string]any{
 				"drift": stretch.Drift, "bytes": stretch.Bytes, "text": text.Calls(stretch, count),
 				"is_guess": len(stretch.Findings) == 0 || stretch.Findings[0].IsGuess,

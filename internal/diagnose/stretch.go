@@ -39,8 +39,8 @@ type Stretch struct {
 	Findings []Finding
 }
 
-// DiagnoseStretch judges the growth between two times alone. Peaks, and the pages of mapped files, are no part of that.
-func DiagnoseStretch(recording *record.Recording, from, to float64) Stretch {
+// Between judges the growth between two times alone. Peaks, and the pages of mapped files, are no part of that.
+func Between(recording *record.Recording, from, to float64) Stretch {
 	l := ledger.Build(cutTo(*recording, from, to))
 	first, _ := slices.BinarySearch(l.Times, from)
 	if len(l.Times)-first < fewestInStretch {
@@ -94,14 +94,14 @@ func (a *analysis) countInSteps() {
 
 // cutTo drops what came after a stretch. The host's samples build on the earlier ones, but the GPUs' do not.
 func cutTo(r record.Recording, from, to float64) *record.Recording {
-	r.Samples = between(r.Samples, 0, to, func(sample record.Sample) float64 { return sample.Time })
-	r.GPU.Samples = between(r.GPU.Samples, from, to, func(sample record.GPUSample) float64 { return sample.Time })
-	r.GPU.Torch = between(r.GPU.Torch, from, to, func(sample record.TorchSample) float64 { return sample.Time })
+	r.Samples = timedIn(r.Samples, 0, to, func(sample record.Sample) float64 { return sample.Time })
+	r.GPU.Samples = timedIn(r.GPU.Samples, from, to, func(sample record.GPUSample) float64 { return sample.Time })
+	r.GPU.Torch = timedIn(r.GPU.Torch, from, to, func(sample record.TorchSample) float64 { return sample.Time })
 	r.LastTick, r.End = record.Tick{}, nil
 	return &r
 }
 
-func between[T any](list []T, from, to float64, timeOf func(T) float64) []T {
+func timedIn[T any](list []T, from, to float64, timeOf func(T) float64) []T {
 	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return timeOf(item) < from || timeOf(item) > to })
 }
 

@@ -19,12 +19,14 @@ func leakAt(t *testing.T, comment string) string {
 
 func TestLeaksFailWithTheDiagnosis(t *testing.T) {
 	t.Parallel()
-	r := newSuite(t).pytest("-n", "2", "test_leaks.py")
+	r := newSuite(t).pytest("-n", "3", "test_leaks.py")
 	r.want("test_fast", "failure", "per call", "python-retained", leakAt(t, "the service's leak"), "Service.history")
 	r.want("test_slight", "failure", "in 1,000 calls", leakAt(t, "the service's leak"), "raise calls")
 	r.want("test_over_budget", "failure", "over max_per_call='100K'")
 	r.want("test_in_a_worker", "failure", "python-retained", leakAt(t, "the worker's leak"), "KEPT")
 	r.want("test_threads", "failure", "thread-leak")
+	r.want("test_processes", "failure", "process-leak")
+	r.want("test_calls_that_are_held_up", "failure", "per call")
 
 	// Left to run, this function would take gigabytes in a second.
 	said := regexp.MustCompile(`by ([\d.,]+) (KiB|MiB) per call: \+(\d+) MiB`).FindStringSubmatch(r.outcomes["test_fast"].text)

@@ -47,3 +47,17 @@ def test_threads(assert_no_growth):
         threading.Thread(target=lambda _: time.sleep(600), args=[b"x" * (1 << 20)], daemon=True).start()
 
     assert_no_growth(start)
+
+
+def test_processes(assert_no_growth):
+    fork = multiprocessing.get_context("fork")
+    assert_no_growth(lambda: fork.Process(target=time.sleep, args=[600], daemon=True).start(), calls=12)
+
+
+def test_calls_that_are_held_up(assert_no_growth, service):
+    def handle():
+        service.handle(1 << 20)
+        if len(service.history) == 60:
+            time.sleep(4)
+
+    assert_no_growth(handle, calls=58)
