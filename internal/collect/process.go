@@ -40,10 +40,11 @@ type process struct {
 	checkedRest int64
 	arenas      arenaUse
 
-	inherited    int64
-	adopted      int64 // inherited from a parent that has ended
-	parentSerial uint32
-	sharing      sharing
+	inherited     int64
+	adopted       int64 // inherited from a parent that has ended
+	borrowsMemory bool  // a child of vfork
+	parentSerial  uint32
+	sharing       sharing
 
 	data, libraries fileSurvey
 	mostFilePages   int64 // at any survey of its data
@@ -120,6 +121,9 @@ func (c *Collector) describe(p *process) {
 
 // settleInheritance gives the pages of a parent that has ended to its eldest fork, which alone counts them then.
 func (c *Collector) settleInheritance(p *process) {
+	if p.borrowsMemory {
+		p.inherited = p.status.Anon
+	}
 	if p.inherited == unknown {
 		p.inherited = 0
 		if p.Forked && p.parent != nil && !p.parent.ended {

@@ -39,7 +39,7 @@ func (c *Collector) family(founder *process) []*process {
 		for ancestor != nil && ancestor.inherited > 0 {
 			ancestor = ancestor.parent
 		}
-		if ancestor == founder && p != founder {
+		if ancestor == founder && p != founder && !p.borrowsMemory {
 			members = append(members, p)
 		}
 	}

@@ -65,10 +65,10 @@ func (c *Collector) watchTensors(p *process) {
 				phase: recording, until: c.now + length, length: length, growth: rise.Growth, judged: w.judged,
 				firstSerial: p.table.Header.Serial, storages: map[uint32]storage{},
 			}
-			p.table.WatchStorages(true)
+			p.table.WatchStorages(seconds(length))
 		}
 	case w.phase == recording && c.now >= w.until:
-		p.table.WatchStorages(false)
+		p.table.WatchStorages(0)
 		w.phase, w.until = settling, c.now+w.length/2
 	case w.phase == settling:
 		// A job that dies of its growth meanwhile has freed nothing by then, so what stands now is kept.

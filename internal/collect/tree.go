@@ -159,12 +159,17 @@ func (t *tree) exists(pid int) bool {
 func (c *Collector) admit(handle *procfs.Process, stat procfs.Stat, parent *process) *process {
 	t := &c.tree
 	t.nextID++
+	// A fork whose parent ended unseen, as a daemon's does, still shares pages with whoever has its stack's address.
+	if kin := slices.IndexFunc(t.ordered, func(q *process) bool { return q.stat.Stack == stat.Stack && !q.ended }); parent == nil && stat.Forked && stat.Stack != 0 && kin >= 0 {
+		parent = t.ordered[kin]
+	}
 	p := newProcess(handle)
 	p.stat, p.parent, p.born = stat, parent, c.now
 	p.Process = record.Process{ID: t.nextID, PID: handle.PID, Forked: stat.Forked, Command: scrubbedCommand(handle)}
 	if parent != nil {
 		p.Parent = parent.ID
 		if p.Forked {
+			p.borrowsMemory = !parent.ended && handle.BorrowsMemoryOf(parent.handle)
 			p.maps, p.allocatorCode, p.Allocator = parent.maps, parent.allocatorCode, parent.Allocator
 			p.Probed, p.Python, p.HasStacks = parent.Probed, parent.Python, parent.HasStacks
 			if parent.table != nil {

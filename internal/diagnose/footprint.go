@@ -151,11 +151,17 @@ func (a *analysis) pinnedAt(at int) map[*ledger.Account]float64 {
 // noteWaste points out freed memory that stands unused for most of the run.
 func (a *analysis) noteWaste() {
 	level := trend.Median(a.Total[a.first:])
+	keeper, cure := "malloc", "--remedy trim, or MALLOC_MMAP_THRESHOLD_=131072, would give it back"
+	for _, account := range a.Select(ledger.HeapSlack) {
+		if account.Name != "glibc" {
+			keeper, cure = account.Name, "or it is live C++ objects, which whymem cannot see under that allocator"
+		}
+	}
 	for _, waste := range []struct {
 		kind         ledger.Kind
 		keeper, cure string
 	}{
-		{ledger.HeapSlack, "malloc", "malloc_trim(0) now and then, or MALLOC_MMAP_THRESHOLD_=131072, would give it back"},
+		{ledger.HeapSlack, keeper, cure},
 		{ledger.ArenaSlack, "pymalloc", "a few surviving objects pin its arenas"},
 	} {
 		// The lower quartile, so that a working set which is freed and used again does not count.

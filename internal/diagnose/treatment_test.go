@@ -28,3 +28,13 @@ func TestAJobThatReliefSavedIsNotHealthy(t *testing.T) {
 		t.Errorf("a load that ends near the limit: %s", report.Headline)
 	}
 }
+
+func TestALeakThatPausesToCheckpointIsStillALeak(t *testing.T) {
+	given := limit.Limit{Kind: limit.Given, Bytes: units.GiB, Counts: limit.Unreclaimable}
+	r := job(35, func(time float64) float64 { return min(100*time, 900) }, given)
+	r.Add(record.Line{Action: &record.Action{Time: 9, Did: record.Signaled, Limit: &given, Used: 900 * units.MiB, Signal: 15}})
+	report := Diagnose(ending(r, 0, 0, 0), Liveness{})
+	if report.Job.End != StoppedAtLimit || len(report.Findings) != 1 || report.Findings[0].Cause != "python-retained" {
+		t.Errorf("%s: %+v", report.Headline, report.Findings)
+	}
+}

@@ -5,6 +5,7 @@ import (
 
 	"whymem/internal/ledger"
 	"whymem/internal/limit"
+	"whymem/internal/record"
 	"whymem/internal/trend"
 )
 
@@ -29,7 +30,16 @@ func startupEnd(l *ledger.Ledger) int {
 // into slack, and must not pass for growth.
 func (a *analysis) teardownStart() int {
 	inUse := a.Sum(a.Select(ledger.Live, ledger.Imported))
-	return min(a.first+trend.BeforeTeardown(a.clock[a.first:], inUse[a.first:], smallestJudgedSite), a.stallStart())
+	return min(a.first+trend.BeforeTeardown(a.clock[a.first:], inUse[a.first:], smallestJudgedSite), a.stallStart(), a.stopStart())
+}
+
+// stopStart returns the sample at which whymem told the job to stop, or else the last. A job that then saves its state
+// has not stopped growing of itself.
+func (a *analysis) stopStart() int {
+	if stop := actionOf(a.Ledger, record.Signaled); stop != nil {
+		return max(a.Index(stop.Time), a.first)
+	}
+	return max(len(a.Times)-1, 0)
 }
 
 // stallStart returns the sample at which a job that the kernel killed had met its limit, or else the last. The kernel

@@ -3,8 +3,6 @@ package guard
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"whymem/internal/procfs"
 )
 
@@ -93,7 +91,7 @@ func (s *surveyor) take(f *family, result survey) {
 		if found.wasForked != m.stat.Forked {
 			continue // of the program that it was before
 		}
-		if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked && m.borrowsMemory(parent) {
+		if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked && m.handle.BorrowsMemoryOf(parent.handle) {
 			found.over = procfs.Overcount{Anon: m.status.Anon}
 		}
 		surprise += m.over.Anon + m.over.Lazy - found.over.Anon - found.over.Lazy
@@ -101,15 +99,4 @@ func (s *surveyor) take(f *family, result survey) {
 	}
 	s.yield = min(max(float64(surprise)/float64(max(s.unmeasured, 1)), leastYield), 1)
 	s.running, s.ended, s.took = false, time.Now(), result.took
-}
-
-// borrowsMemory is true of a child of vfork or posix_spawn, which until its exec shows its parent's pages as its alone.
-// Containers often forbid kcmp; a real fork differs from its parent at least in the pages of files.
-func (m *member) borrowsMemory(parent *member) bool {
-	const compareMemory = 1
-	order, _, failure := unix.Syscall6(unix.SYS_KCMP, uintptr(m.handle.PID), uintptr(parent.handle.PID), compareMemory, 0, 0, 0)
-	if failure == 0 {
-		return order == 0
-	}
-	return m.stat.Size == parent.stat.Size && m.status.File == parent.status.File && m.status.Tables == parent.status.Tables
 }

@@ -2,7 +2,10 @@ package table
 
 import (
 	"strings"
+	"time"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // RequestGPU asks for a look at CUDA, which comes when the process next allocates.
@@ -11,13 +14,15 @@ func (t *Table) RequestGPU() {
 	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.gpuRequest), t.gpuRequests)
 }
 
-// WatchStorages has every block recorded that may be a tensor's storage, until it is called with false.
-func (t *Table) WatchStorages(on bool) {
-	var word uint32
-	if on {
-		word = 1
+// WatchStorages has every block recorded that may be a tensor's storage; 0 ends that. It ends by itself a little after
+// the time given, in case whymem has ended.
+func (t *Table) WatchStorages(length time.Duration) {
+	var until uint32
+	var now unix.Timespec
+	if length > 0 && unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) == nil {
+		until = uint32(now.Sec) + uint32(length.Seconds()) + 2
 	}
-	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.watchesStorages), word)
+	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.watchesStorages), until)
 }
 
 // GPU returns the last look, or nil.

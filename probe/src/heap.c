@@ -78,7 +78,8 @@ static bool wants_table(uint64_t weight) {
 // The watch may not cause a thinning, which would cost every other site its precision.
 static bool watches_storages(void) {
     struct wm_table *open = LOAD(table);
-    return open && LOAD(open->control.watches_storages) && lookup->samples < MAX_SAMPLES * 3 / 4;
+    uint64_t until = open ? LOAD(open->control.watches_storages) : 0;
+    return until && now_nanoseconds() / 1000000000 < until && lookup->samples < MAX_SAMPLES * 3 / 4;
 }
 
 static uint64_t weigh(size_t size) {

@@ -148,7 +148,7 @@ struct wm_control {
     uint32_t peak_request; // a change starts a new peak from the present level
     uint32_t census_request;
     uint32_t gpu_request;      // a change asks for a look at CUDA
-    uint32_t watches_storages; // while set, every block of a storage's size is recorded
+    uint32_t watches_storages; // until this second of the monotonic clock, every block of a storage's size is recorded
     uint64_t max_pause_nanoseconds;
     uint64_t max_scratch_bytes;
     uint64_t code_ranges;

@@ -164,6 +164,8 @@ func TestNoJobIsStoppedForWhatOnlySeemsToBeItsOwn(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			if r := guarded(t, "--limit 320M", python(t, "fits.py", kind)); r.Code != 0 || r.Stdout != "done\n" {
 				t.Errorf("got %+v", r.Result)
+			} else if used := r.report.Limit.UsedBytes; used >= 320*mib && (kind == "daemon" || kind == "slow_spawn") {
+				t.Errorf("the report counts %d MiB", used/mib)
 			}
 		})
 	}
