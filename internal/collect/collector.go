@@ -136,7 +136,7 @@ func StillRuns(proc *procfs.FS, header record.Header) (recorder, job bool) {
 // written.
 func (c *Collector) Tick() (time.Duration, error) {
 	c.now = c.elapsed()
-	wait := min(max(time.Since(c.started)/ticksPerRun, shortestTick), longestTick)
+	wait := min(max(seconds(c.stacks.notebook.age(c.now))/ticksPerRun, shortestTick), longestTick)
 	// A slow reading is put off; the heartbeat is not.
 	if c.now-c.journal.lastRead >= c.tickCost.Seconds()/shareAt(c.now, earlyTickShare, tickShare) {
 		c.read()

@@ -15,6 +15,9 @@ func (c *Collector) Note(action record.Action) {
 	if action.Did == record.Relieved {
 		return
 	}
+	if n := &c.stacks.notebook; action.Did == record.Interrupted && n.cell.ID > 0 {
+		n.interruptions = append(n.interruptions, action)
+	}
 	_ = c.Out.Flush() // the next tick reports a failure
 	c.read()
 	c.writeSample()

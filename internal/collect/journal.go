@@ -47,7 +47,8 @@ func (c *Collector) writeSampleIfDue() {
 		level += p.sharing.copied
 		p.highest = max(p.highest, p.status.Anon+p.burst)
 	}
-	if c.now-j.lastSample >= c.now/samplesPerRun || float64(level) > float64(j.peak)*peakStep || c.machine.OOMKills != j.oomKills {
+	isDue := c.now-j.lastSample >= c.now/samplesPerRun || c.stacks.notebook.wantsSample(c.now, c.now-j.lastSample, level)
+	if isDue || float64(level) > float64(j.peak)*peakStep || c.machine.OOMKills != j.oomKills {
 		j.peak, j.oomKills = max(j.peak, level), c.machine.OOMKills
 		c.writeSample()
 	}

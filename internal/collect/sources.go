@@ -22,16 +22,23 @@ const (
 type sources struct {
 	out      *record.Writer
 	lines    map[string][]string
+	cells    map[string][]string          // a notebook's, which are in no file
 	versions map[string]map[string]string // by folder and name
 	noted    map[string]bool
 }
 
 func newSources(out *record.Writer) *sources {
-	return &sources{out: out, lines: map[string][]string{}, versions: map[string]map[string]string{}, noted: map[string]bool{}}
+	return &sources{
+		out: out, lines: map[string][]string{}, cells: map[string][]string{},
+		versions: map[string]map[string]string{}, noted: map[string]bool{},
+	}
 }
 
 func (s *sources) line(path string, number int) string {
-	lines, found := s.lines[path]
+	lines, found := s.cells[path]
+	if !found {
+		lines, found = s.lines[path]
+	}
 	if !found {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() <= largestSource {
 			text, _ := os.ReadFile(path)

@@ -20,6 +20,7 @@ type stacks struct {
 	sources   *sources
 	userFiles map[string]bool
 	symbols   map[symbolKey]symbols.Location
+	notebook  notebook
 }
 
 type symbolKey struct {
@@ -106,6 +107,7 @@ func (s *stacks) of(p *process, node uint32) record.StackID {
 		added.Phase = p.text(entry.Function, false)
 	default:
 		added.File, added.Function, added.Line = p.text(entry.File, true), p.text(entry.Function, false), int(entry.Line)
+		s.notebook.locate(&added)
 	}
 	id := added.Parent
 	// Python 3.12 puts a frame of its own under each call from C.

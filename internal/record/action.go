@@ -10,6 +10,8 @@ const (
 	Relieved Deed = "relieved" // asked it to collect and trim; written once for each approach to a limit
 	Signaled Deed = "signaled" // told it to stop
 	Killed   Deed = "killed"   // killed what was left of it
+
+	Interrupted Deed = "interrupted" // sent it what Ctrl-C would, and let it live
 )
 
 // Action is one deed of --limit or of --for.

@@ -28,6 +28,7 @@ type Line struct {
 	GPU     *GPULine `json:"gpu,omitempty"`
 	Refusal *Refusal `json:"refusal,omitempty"`
 	Action  *Action  `json:"action,omitempty"`
+	Cell    *Cell    `json:"cell,omitempty"`
 	End     *End     `json:"end,omitempty"`
 
 	Departure *Departure `json:"departure,omitempty"`

@@ -61,6 +61,8 @@ func (f Frame) IsUser() bool {
 	switch {
 	case !f.IsPython() || f.Module() != "":
 		return false
+	case f.IsCell():
+		return true
 	case f.File[0] == '<':
 		return strings.HasPrefix(f.File, "<stdin") || strings.HasPrefix(f.File, "<ipython")
 	default:

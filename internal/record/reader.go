@@ -38,6 +38,7 @@ type Recording struct {
 	Censuses  []Census
 	GPU       GPU
 	Actions   []Action
+	Cells     []Cell
 	// Refusal is the last one.
 	Refusal   *Refusal
 	LastTick  Tick
@@ -214,6 +215,8 @@ func (r *Recording) Add(line Line) {
 		r.GPU.add(*line.GPU)
 	case line.Refusal != nil:
 		r.Refusal = line.Refusal
+	case line.Cell != nil:
+		r.addCell(*line.Cell)
 	case line.Action != nil:
 		r.Actions = append(r.Actions, *line.Action)
 	case line.End != nil:
