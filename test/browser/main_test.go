@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -31,14 +30,25 @@ func TestMain(m *testing.M) {
 	harness.Main(m)
 }
 
-var findChromium = sync.OnceValues(func() (string, error) {
+// TestInChromium shares one browser, whose start costs more than most of the tests.
+func TestInChromium(t *testing.T) {
+	browser := startBrowser(t)
+	for name, test := range map[string]func(context.Context, *testing.T){
+		"use": use, "recorded": recordedCases, "live": liveJobs, "attached": attachedJob, "gpus": gpus,
+		"text-stays-text": textStaysText, "week": week,
+	} {
+		t.Run(name, func(t *testing.T) { test(browser, t) })
+	}
+}
+
+func findChromium() (string, error) {
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path, nil
 		}
 	}
 	return "", errors.New("neither chromium, chromium-browser nor google-chrome is on PATH")
-})
+}
 
 // startBrowser starts a Chromium that ends with the test.
 func startBrowser(t *testing.T) context.Context {
@@ -50,6 +60,7 @@ func startBrowser(t *testing.T) context.Context {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("hide-scrollbars", true), chromedp.Flag("disable-lcd-text", true),
+		chromedp.Flag("renderer-process-limit", "1"),
 		// Chromium will not start its sandbox as root.
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)

@@ -1,6 +1,7 @@
 package browser_test
 
 import (
+	"context"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -10,8 +11,7 @@ import (
 	"whymem/test/harness"
 )
 
-func TestRecordedCases(t *testing.T) {
-	browser := startBrowser(t)
+func recordedCases(browser context.Context, t *testing.T) {
 	for name, says := range map[string][]string{
 		"policy_search":   {"PROBLEM", "process-leak", "At once"},
 		"lmdb_loader":     {"file-cache", "data.mdb", "mapped data files", "summed RSS"},
@@ -34,8 +34,8 @@ for _ in range(%s):
     time.sleep(0.03)
 `
 
-func TestLiveJobs(t *testing.T) {
-	browser, python := startBrowser(t), harness.Python(t)
+func liveJobs(browser context.Context, t *testing.T) {
+	python := harness.Python(t)
 	leaking := func(rounds string) string { return strings.Replace(leak, "%s", rounds, 1) }
 	jobs := []struct {
 		name      string
@@ -88,8 +88,8 @@ func breakings(sound string) map[string]breaking {
 	}
 }
 
-func TestAnAttachedJob(t *testing.T) {
-	browser, folder := startBrowser(t), t.TempDir()
+func attachedJob(browser context.Context, t *testing.T) {
+	folder := t.TempDir()
 	job := harness.Start(t, exec.Command("sleep", "600"))
 	if result := harness.Whymem(t, folder, "attach", "--for", "1s", "-o", "job.wm", strconv.Itoa(job.Process.Pid)); result.Code != 0 {
 		t.Fatalf("%+v", result)
@@ -103,8 +103,7 @@ func testdata(name string) string {
 	return filepath.Join(harness.Root(), "test/browser/testdata", name)
 }
 
-func TestGPUs(t *testing.T) {
-	browser := startBrowser(t)
+func gpus(browser context.Context, t *testing.T) {
 	double := harness.FakeNVML(t, harness.GPUs(2))
 	const nobodysPID = 4_900_000
 	double.Stranger(0, nobodysPID, 2*harness.GiB)
@@ -118,8 +117,7 @@ func TestGPUs(t *testing.T) {
 	}
 }
 
-func TestTextFromTheJobStaysText(t *testing.T) {
-	browser := startBrowser(t)
+func textStaysText(browser context.Context, t *testing.T) {
 	const (
 		hostile = "<img src=x onerror=alert(1)>\"'&amp;<!--\x1b[31m\u202e"
 		shown   = `<img src=x onerror=alert(1)>"'&amp;<!--\x1b[31m\u202e`

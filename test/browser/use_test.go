@@ -1,6 +1,7 @@
 package browser_test
 
 import (
+	"context"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -12,14 +13,19 @@ import (
 	"whymem/test/harness"
 )
 
-func TestUse(t *testing.T) {
-	browser := startBrowser(t)
+func use(browser context.Context, t *testing.T) {
 	recording := replayed("lightning_serve")
-	for name, use := range map[string]func(*testing.T, *tab){
-		"hover": hover, "zoom": zoom, "legend": legend, "keyboard": keyboard, "flame": flame, "schemes": schemes,
+	for name, check := range map[string]func(*testing.T, *tab){
+		"hover": hover, "touch": touch, "zoom": zoom, "legend": legend, "keyboard": keyboard, "flame": flame, "schemes": schemes,
 	} {
-		t.Run(name, func(t *testing.T) { use(t, open(browser, t, recording)) })
+		t.Run(name, func(t *testing.T) { check(t, open(browser, t, recording)) })
 	}
+	t.Run("starts", func(t *testing.T) {
+		tab := open(browser, t, replayed("leaf_classifier"))
+		share := evaluate[float64](tab, `data.charts[0].starts[0].time / data.charts[0].end`)
+		tab.hover(".u-over", share)
+		tab.wantText(".near", "started", "leaf_classifier.py:32")
+	})
 	t.Run("no-scripts", func(t *testing.T) {
 		tab, report := newTab(browser, t), harness.Report(t, recording)
 		tab.forbidScripts()
@@ -49,14 +55,24 @@ func hover(t *testing.T, tab *tab) {
 	tab.wantText(".legend thead", "At the peak", peak)
 }
 
+func touch(t *testing.T, tab *tab) {
+	tab.do(chromedp.EmulateViewport(phone, 900, chromedp.EmulateTouch))
+	tab.settle()
+	tab.do(chromedp.TapXY(tab.point(".u-over", 0.25)))
+	if tab.settle(); strings.Contains(tab.text(".moment"), "peak") {
+		t.Error("a tap does not move the cursor")
+	}
+}
+
 func zoom(t *testing.T, tab *tab) {
+	thirdQuarter := regexp.MustCompile(`^1[23][.\d]* s to (19|20)[.\d]* s$`)
 	whole := tab.picture()
 	for way, reset := range map[string]func(){
 		"Reset":          func() { tab.click("#timeline [data-does=reset]") },
 		"a double click": func() { tab.click(".u-over", chromedp.ClickCount(2)) },
 	} {
 		tab.drag(".u-over", 0.5, 0.75)
-		if view := tab.text("#timeline .view"); !regexp.MustCompile(`^1[23][.\d]* s to (19|20)[.\d]* s$`).MatchString(view) || tab.picture() == whole {
+		if view := tab.text("#timeline .view"); !thirdQuarter.MatchString(view) || tab.picture() == whole {
 			t.Errorf("a drag over the third quarter shows %q", view)
 		}
 		tab.shoot("zoomed")

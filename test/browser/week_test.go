@@ -1,6 +1,7 @@
 package browser_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -77,19 +78,20 @@ func writeWeek(t *testing.T) string {
 	return file.Name()
 }
 
-func TestAWeekStaysSmallAndKeepsItsPeak(t *testing.T) {
+// week must stay small and keep its peak.
+func week(browser context.Context, t *testing.T) {
 	const largest = 3_000_000
 	page := render(t, writeWeek(t))
 	size := len(read(t, page))
 	if t.Logf("the page takes %d bytes", size); size > largest {
 		t.Errorf("that is over %d", largest)
 	}
-	tab := newTab(startBrowser(t), t)
+	tab := newTab(browser, t)
 	tab.load(page)
 	tab.inspect()
 	tab.wantText("#processes", "4,001 processes")
 	tab.wantText(".moment", "At the peak, 4 d 7 h 42 min")
-	if drawn := evaluate[int64](tab, `Math.max(...JSON.parse(document.getElementById("data").text).charts[0].total)`); drawn*units.KiB < spikeBytes {
+	if drawn := evaluate[int64](tab, `Math.max(...data.charts[0].total)`); drawn*units.KiB < spikeBytes {
 		t.Errorf("the chart's highest sample is %s", units.Bytes(drawn*units.KiB))
 	}
 }

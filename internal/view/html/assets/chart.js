@@ -60,12 +60,15 @@ class Chart {
       stroke: () => colour("muted"), font: "12px " + FONT_FAMILY, ticks: { show: false },
       grid: { stroke: () => colour("grid"), width: 1 },
     };
-    const points = { show: this.model.times.length === 1 };
+    // A lone sample has no area and no line, so it is a column with points.
+    const isLone = this.model.times.length === 1;
+    const shape = isLone ? { paths: uPlot.paths.bars({ size: [1, 60] }) } : {};
     const bands = [...this.bands].reverse().map((band) => ({
-      points, width: 0.75, stroke: () => colour("edge"), fill: (plot) => texture(plot.ctx, band.slot),
+      ...shape, points: { show: false }, width: 0.75, stroke: () => colour("edge"),
+      fill: (plot) => texture(plot.ctx, band.slot),
     }));
     const lines = this.lines.map(({ line }) => ({
-      points, width: line === "burst" ? 1 : 1.75, stroke: () => colour(line),
+      points: { show: isLone }, width: line === "burst" ? 1 : 1.75, stroke: () => colour(line),
       dash: DASHES[line].map((length) => length * uPlot.pxRatio),
     }));
     const top = (_, __, most) => [0, 1.1 * Math.max(most ?? 0, this.limit && this.isShown(this.limit) ? this.limit.level : 1)];
@@ -168,9 +171,12 @@ class Chart {
       "+": does.in, "=": does.in, "-": does.out, "0": does.reset, Escape: does.reset, ArrowLeft: step(-1), ArrowRight: step(1),
       Home: () => this.pointAt(0), End: () => this.pointAt(Infinity), p: () => this.pointAt(model.peak),
     });
-    plot.over.addEventListener("pointermove", (event) => {
-      if (event.pointerType === "touch") plot.setCursor({ left: clamp(event.offsetX, 0, plot.over.clientWidth), top: 1 });
-    });
+    // uPlot knows only the mouse.
+    const follow = ({ pointerType, offsetX }) => {
+      if (pointerType === "touch") plot.setCursor({ left: clamp(offsetX, 0, plot.over.clientWidth), top: 1 });
+    };
+    plot.over.addEventListener("pointerdown", follow);
+    plot.over.addEventListener("pointermove", follow);
     figure.querySelector(".legend").addEventListener("change", () => {
       const { min, max } = plot.scales.x;
       plot.batch(() => {

@@ -116,7 +116,7 @@ class Painter {
       let top = 0, bottom = this.height;
       const times = this.plot.data[0];
       let first = this.plot.posToIdx(left), last = this.plot.posToIdx(left + width);
-      if (first > 0 && this.x(times[first]) > left) first--;
+      if (this.x(times[first]) > left && --first < 0) continue;
       if (this.x(times[last]) < left + width && ++last === times.length) break;
       for (let i = first; i <= last; i++) {
         top = Math.max(top, this.y(upper[i]));
