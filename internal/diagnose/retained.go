@@ -167,7 +167,11 @@ func (a *analysis) splitByCensus(part growing, python, native, pool *retention) 
 			a.guess(part, share, python, native)
 		default:
 			native.add(part, share)
-			native.holders.add(nativeHolder(cmp.Or(a.LibraryOf(holding.Stack), library)), holding, share*part.bytes)
+			holder := nativeHolder(cmp.Or(a.LibraryOf(holding.Stack), library))
+			if holder == leakedReference && holding.Kind != record.Small && a.Frames[holding.Stack].Library != "" {
+				holder = "a library that was not identified"
+			}
+			native.holders.add(holder, holding, share*part.bytes)
 		}
 	}
 	pool.holders.add("Arrow's memory pool", ledger.Holding{}, census.PoolFree*part.bytes)
