@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 func TestInChromium(t *testing.T) {
 	browser := startBrowser(t)
 	for name, test := range map[string]func(context.Context, *testing.T){
-		"use": use, "recorded": recordedCases, "live": liveJobs, "attached": attachedJob, "gpus": gpus,
+		"use": use, "recorded": recordedCases, "live": liveJobs, "attached": attachedJob, "gpus": gpus, "ranks": ranks,
 		"text-stays-text": textStaysText, "week": week,
 	} {
 		t.Run(name, func(t *testing.T) { test(browser, t) })

@@ -99,6 +99,23 @@ func attachedJob(browser context.Context, t *testing.T) {
 	tab.wantText("main", "Watched for", "left running", "when it had run for")
 }
 
+func ranks(browser context.Context, t *testing.T) {
+	folder := t.TempDir()
+	var running []*harness.Process
+	for rank, code := range []string{"import time; time.sleep(3)", strings.Replace(leak, "%s", "110", 1)} {
+		command := harness.Command(folder, "run", "-o", ".", "--", harness.Python(t), "-c", code)
+		command.Env = append(command.Env, "WORLD_SIZE=2", "RANK="+strconv.Itoa(rank))
+		running = append(running, harness.Start(t, command))
+	}
+	for _, job := range running {
+		job.Wait()
+	}
+	tab := open(browser, t, folder)
+	tab.inspect()
+	tab.wantText("#ranks", "rank 0", "rank 1", "python-retained")
+	tab.wantText("#timeline h2", "of rank 1")
+}
+
 func testdata(name string) string {
 	return filepath.Join(harness.Root(), "test/browser/testdata", name)
 }

@@ -42,6 +42,7 @@ var functions = template.FuncMap{
 	"flag":     flagOf,
 	"program":  shortCommand,
 	"sites":    foldSites,
+	"ranks":    rankNames,
 	"number":   func(index int) int { return index + 1 },
 }
 

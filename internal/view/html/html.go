@@ -35,6 +35,7 @@ type page struct {
 	Script template.JS
 
 	Figures        []figure
+	Tasks          *ranks
 	Ledger, Phased *chart
 	Processes      processes
 	Devices        []device
@@ -57,7 +58,7 @@ func Write(out io.Writer, report *diagnose.Report) error {
 	course := report.Course()
 	p := page{
 		Report: report, Course: course, Policy: policy(style, script), Style: template.CSS(style), Script: template.JS(script),
-		Figures: figuresOf(report), Processes: processesOf(course), Facts: factsOf(report),
+		Figures: figuresOf(report), Processes: processesOf(course), Facts: factsOf(report), Tasks: ranksOf(report),
 	}
 	p.Ledger, p.Phased = p.Data.addChart(ledgerChart(report)), p.Data.addChart(phaseChart(report))
 	for _, gpu := range report.GPUs {

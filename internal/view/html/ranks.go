@@ -1,0 +1,51 @@
+package html
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"whymem/internal/diagnose"
+)
+
+// A job can have thousands of ranks. Those that are listed are the worst.
+const mostRanks, mostNamedRanks = 100, 8
+
+// ranks is the tasks of a merged report, with the number that each list leaves out.
+type ranks struct {
+	Groups                          []diagnose.RankGroup
+	Nodes                           []diagnose.Node
+	Each                            []diagnose.Rank
+	MoreGroups, MoreNodes, MoreEach int
+}
+
+// ranksOf is nil for a job of one rank.
+func ranksOf(report *diagnose.Report) *ranks {
+	if len(report.LeadRanks) == 0 {
+		return nil
+	}
+	all := slices.Clone(report.Ranks)
+	slices.SortStableFunc(all, func(a, b diagnose.Rank) int {
+		return cmp.Or(cmp.Compare(len(b.Causes), len(a.Causes)), cmp.Compare(b.GrowthBytes, a.GrowthBytes))
+	})
+	r := &ranks{Groups: first(report.RankGroups, shownParts), Nodes: first(report.Nodes, shownParts), Each: first(all, mostRanks)}
+	r.MoreGroups, r.MoreNodes, r.MoreEach = len(report.RankGroups)-len(r.Groups), len(report.Nodes)-len(r.Nodes), len(all)-len(r.Each)
+	return r
+}
+
+// rankNames is "rank 3", or "ranks 0, 1, 2".
+func rankNames(numbers []int) string {
+	if len(numbers) == 1 {
+		return fmt.Sprint("rank ", numbers[0])
+	}
+	var names []string
+	for _, number := range first(numbers, mostNamedRanks) {
+		names = append(names, strconv.Itoa(number))
+	}
+	if more := len(numbers) - len(names); more > 0 {
+		return fmt.Sprintf("ranks %s and %d more", strings.Join(names, ", "), more)
+	}
+	return "ranks " + strings.Join(names, ", ")
+}
