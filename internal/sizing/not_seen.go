@@ -1,0 +1,72 @@
+package sizing
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"whymem/internal/limit"
+	"whymem/internal/scrub"
+	"whymem/internal/units"
+)
+
+// Beyond this many times a run's length, its rate says more of its first phase than of the job.
+const farReach = 10
+
+// number matches what may differ between two runs of one job: the count of workers, a seed, a port.
+var number = regexp.MustCompile(`[0-9]+`)
+
+func withoutNumbers(command []string) string {
+	return number.ReplaceAllString(strings.Join(command, "\x00"), "0")
+}
+
+// notSeen lists what the runs did not show, the gravest first, and says whether that makes the answer a lower bound.
+func (s sizer) notSeen(question Question, answer Answer) (lines []string, isLowerBound bool) {
+	add := func(when bool, format string, arguments ...any) {
+		if line := fmt.Sprintf(format, arguments...); when && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	isLowerBound = !slices.ContainsFunc(s.runs, func(run Run) bool { return run.Unfinished == "" })
+	for _, run := range s.runs {
+		add(run.Unfinished != "", "the whole job: %s %s, so its peak is only a lower bound", run.Name, run.Unfinished)
+		isLowerBound = isLowerBound || (run.IsBroken && run.Workers == s.workers && !s.hasFinished(s.workers))
+	}
+	lacksWorkers := s.widest.Workers == 0 && (s.workers > 0 || question.LimitBytes > 0)
+	add(lacksWorkers, "any worker, so the cost of one is not known and not counted; record a run with two or more")
+	isLowerBound = isLowerBound || (lacksWorkers && s.workers > 0)
+	for _, run := range s.runs {
+		add(withoutNumbers(run.Command) != withoutNumbers(s.runs[0].Command),
+			"one job: %s ran %s, but %s ran %s; all that differs is put down to the workers",
+			s.runs[0].Name, scrub.ShellLine(s.runs[0].Command), run.Name, scrub.ShellLine(run.Command))
+		add(run.Ranks != s.widest.Ranks, "one layout: %s has %s on its node, but %s has %d", s.widest.Name,
+			units.Plural(s.widest.Ranks, "rank", "ranks"), run.Name, run.Ranks)
+		for _, pattern := range run.Unsized {
+			add(true, "the size of %s, which was still being read and is not on this machine; summed RSS counts all of it for each worker", pattern)
+			isLowerBound = isLowerBound || (s.seconds > run.Seconds && (answer.Enforcer != Cgroup && answer.Enforcer != Anonymous))
+		}
+	}
+	grows, longest := answer.BytesPerHour > 0 || answer.BoundedBytes > 0, s.longest()
+	add(grows && question.Hours == nil, "the end of its growth: this is for %s, as recorded; give --hours for the real length", units.Duration(longest))
+	add(answer.BytesPerHour > 0 && s.seconds > farReach*longest,
+		"whether the growth lasts: the rate of %s is carried on for %s; whymem report says what grows", units.Duration(longest), units.Duration(s.seconds))
+	add(!grows && s.widest.Doubt > 0, "whether a rise of %s, too small yet to be a finding, goes on; it is not counted, so record for longer",
+		units.Rate(s.widest.Doubt))
+	m := modelOf(s.runs, limit.PSS)
+	isRecorded := slices.ContainsFunc(m.points, func(p point) bool { return int(p.workers) == s.workers })
+	add(!isRecorded && s.widest.Workers > 0 && (len(m.points) == 1 || m.points[0].workers == 0 && len(m.points) == 2),
+		"a second count of workers: their cost is from their own accounts; a run with another count narrows the range")
+	add(s.workers == 0 && !isRecorded, "a run without workers, in which the parent holds what they did")
+	for _, run := range s.runs {
+		for _, remark := range run.Remarks {
+			add(true, "%s", remark)
+		}
+	}
+	add(true, "whatever comes later than %s, such as an evaluation, a checkpoint or a larger input", units.Duration(longest))
+	return lines, isLowerBound
+}
+
+func (s sizer) hasFinished(workers int) bool {
+	return slices.ContainsFunc(s.runs, func(run Run) bool { return run.Workers == workers && run.Unfinished == "" })
+}

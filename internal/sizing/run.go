@@ -1,0 +1,126 @@
+// Package sizing says how much memory to request for a job. Observe reduces a recording to a Run, and Size is a pure
+// function of runs: a fixed part, a cost for each worker, and growth with time.
+package sizing
+
+import (
+	"cmp"
+	"slices"
+
+	"whymem/internal/limit"
+)
+
+// measures are the ways in which a run is counted. PSS is real use, as in a report's peak.
+var measures = []limit.Measure{limit.PSS, limit.Unreclaimable, limit.SummedRSS, limit.Anonymous, limit.TmpfsFiles}
+
+// Run is what one node held in one run of a job. Sizes are bytes.
+type Run struct {
+	// Name is its recording, or the first of its ranks'.
+	Name, Host string
+	Command    []string
+	Seconds    float64
+	// Ranks is how many recordings it sums, and Processes the most that ran at once in them.
+	Ranks, Processes int
+	// Workers is how many each of Parents processes ran at once, and StartedAt the line that started them.
+	Workers, Parents int
+	StartedAt        string
+	// IsLone is set if the one worker may as well be a program that the job called.
+	IsLone  bool
+	Demands map[limit.Measure]Demand
+	// Code is the resident part of programs and libraries.
+	Code   float64
+	Limits []limit.Limit
+	// Unfinished says why the peak is only a lower bound, or is "". IsBroken is set if the job died or failed, so
+	// that its peak says little of what its workers cost.
+	Unfinished string
+	IsBroken   bool
+	// Doubt is growth in bytes a second that the report took for no leak, but that had not stopped.
+	Doubt float64
+	// Unsized names mapped files that were still being read, and whose size is not known.
+	Unsized []string
+	Remarks []string
+	GPUs    []GPU
+}
+
+// Demand is a run's memory by one measure.
+type Demand struct {
+	// Busy is the peak while workers ran, or the whole run's if it had none. Idle is the peak at other times.
+	Busy, Idle float64
+	// Worker is what one more worker for each parent would add, going by the accounts of those that ran.
+	Worker  Range
+	Growths []Growth
+}
+
+// Growth is memory that was still rising when the run ended.
+type Growth struct {
+	// PerSecond is the whole run's. Seen is how much it had risen, and Room how much more it can: +Inf for a leak.
+	PerSecond  Range
+	Seen, Room float64
+	// InWorkers is set if each worker has its own.
+	InWorkers bool
+}
+
+// GPU is the job's memory on one device.
+type GPU struct {
+	Name        string `json:"name"`
+	PeakBytes   *int64 `json:"peak_bytes"`
+	TotalBytes  *int64 `json:"total_bytes"`
+	GrowthBytes int64  `json:"growth_bytes"`
+	RanOut      bool   `json:"ran_out"`
+}
+
+// Range is a likely value between the least and the most that the evidence allows.
+type Range struct{ Low, Likely, High float64 }
+
+func exactly(value float64) Range { return Range{value, value, value} }
+
+func (r Range) plus(other Range) Range {
+	return Range{r.Low + other.Low, r.Likely + other.Likely, r.High + other.High}
+}
+
+func (r Range) times(factor float64) Range {
+	low, high := r.Low*factor, r.High*factor
+	return Range{min(low, high), r.Likely * factor, max(low, high)}
+}
+
+func (r Range) atLeast(value float64) Range {
+	return Range{max(r.Low, value), max(r.Likely, value), max(r.High, value)}
+}
+
+func (r Range) atMost(value float64) Range {
+	return Range{min(r.Low, value), min(r.Likely, value), min(r.High, value)}
+}
+
+// around is a range that holds a likely value and another opinion of it, with a share to spare at each end.
+func around(likely, other, spare float64) Range {
+	return Range{min(likely, other) * (1 - spare), likely, max(likely, other) * (1 + spare)}
+}
+
+// Nodes sums the ranks of one job that share a host, as if their peaks came together.
+func Nodes(ranks []Run) []Run {
+	var nodes []Run
+	for _, rank := range ranks {
+		if at := slices.IndexFunc(nodes, func(node Run) bool { return node.Host == rank.Host }); at >= 0 {
+			nodes[at] = nodes[at].with(rank)
+		} else {
+			nodes = append(nodes, rank)
+		}
+	}
+	return nodes
+}
+
+func (r Run) with(rank Run) Run {
+	demands := map[limit.Measure]Demand{}
+	for _, counts := range measures {
+		a, b := r.Demands[counts], rank.Demands[counts]
+		demands[counts] = Demand{a.Busy + b.Busy, a.Idle + b.Idle, a.Worker.plus(b.Worker), slices.Concat(a.Growths, b.Growths)}
+	}
+	r.Demands, r.Seconds, r.Code = demands, max(r.Seconds, rank.Seconds), max(r.Code, rank.Code)
+	r.Ranks, r.Processes, r.Parents = r.Ranks+rank.Ranks, r.Processes+rank.Processes, r.Parents+rank.Parents
+	if rank.Workers > r.Workers {
+		r.Workers, r.StartedAt, r.IsLone = rank.Workers, rank.StartedAt, rank.IsLone
+	}
+	r.Unfinished, r.IsBroken, r.Doubt = cmp.Or(r.Unfinished, rank.Unfinished), r.IsBroken || rank.IsBroken, r.Doubt+rank.Doubt
+	r.Unsized, r.Remarks = slices.Concat(r.Unsized, rank.Unsized), slices.Concat(r.Remarks, rank.Remarks)
+	r.GPUs = slices.Concat(r.GPUs, rank.GPUs)
+	return r
+}
