@@ -15,6 +15,7 @@ import (
 
 	"whymem/internal/cgroup"
 	"whymem/internal/collect"
+	"whymem/internal/folder"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
@@ -24,6 +25,7 @@ import (
 func attachCommand() *cobra.Command {
 	var output string
 	var timeBound timeFlag
+	var metrics addressFlag
 	command := &cobra.Command{
 		Use:   "attach [flags] PID",
 		Short: "Record a job that is already running, from outside",
@@ -46,15 +48,16 @@ no lines, and growth of the heap is not split; whymem run gives both.`,
 			case command.Flags().Changed("for") && timeBound.orZero() == 0:
 				return errors.New("--for must be more than 0")
 			}
-			return failed(attach(pid, output, timeBound.orZero()))
+			return failed(attach(pid, output, timeBound.orZero(), metrics))
 		},
 	}
 	command.Flags().StringVarP(&output, "output", "o", "", "write the recording to this new `file`, or into this folder")
 	command.Flags().Var(&timeBound, "for", "end the recording after this long; the job runs on")
+	metrics.declare(command.Flags())
 	return command
 }
 
-func attach(pid int, output string, timeBound time.Duration) error {
+func attach(pid int, output string, timeBound time.Duration, metrics addressFlag) error {
 	job, err := findTarget(pid)
 	if err != nil {
 		return err
@@ -62,6 +65,11 @@ func attach(pid int, output string, timeBound time.Duration) error {
 	if path := job.recording; path != "" {
 		say("whymem run is recording this job already, with more detail; see: whymem report %s", scrub.ShellLine([]string{path}))
 	}
+	shown, err := openOutlets(metrics, "")
+	if err != nil {
+		return err
+	}
+	defer shown.close()
 	interrupted, release := untilInterrupted()
 	defer release()
 	file, err := createRecording(output)
@@ -69,6 +77,8 @@ func attach(pid int, output string, timeBound time.Duration) error {
 		return err
 	}
 	defer file.Close()
+	folder.Hold(file)
+	defer shown.follow(file.Name())()
 	howLong, watching := "until it ends", interrupted
 	if timeBound > 0 {
 		var cancel context.CancelFunc

@@ -11,6 +11,7 @@ import (
 
 	"whymem/internal/cgroup"
 	"whymem/internal/collect"
+	"whymem/internal/folder"
 	"whymem/internal/guard"
 	"whymem/internal/launch"
 	"whymem/internal/limit"
@@ -43,6 +44,16 @@ func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome,
 		say("the job runs unrecorded: %v", err)
 		return runUnrecorded(command)
 	}
+	shown, err := openOutlets(options.metrics, options.messagePath)
+	if err != nil {
+		return outcome{}, err
+	}
+	defer shown.close()
+	whyNoProbe := adviseInside(command, options.output)
+	if options.noProbe {
+		whyNoProbe = errors.New("--no-probe was given")
+	}
+	options.noProbe = whyNoProbe != nil
 	group, _ := cgroup.Open("/", os.Getpid()) // without one there is no limit to read
 	header := newHeader(command, os.Getenv, group)
 	header.Folder, _ = os.Getwd()
@@ -57,7 +68,7 @@ func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome,
 		return outcome{}, err
 	}
 	header.Environment = scrub.Environment(environment)
-	environment, tables, err := prepareProbe(environment, options.noProbe)
+	environment, tables, err := prepareProbe(environment, whyNoProbe)
 	switch {
 	case err == nil:
 	case needsProbe:
@@ -74,8 +85,9 @@ func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome,
 		return outcome{}, err
 	}
 	defer file.Close()
+	header.Locked = folder.Hold(file)
 	runtime.LockOSThread()
-	s := supervisor{guard: watchman, collector: collect.New(collect.Options{
+	s := supervisor{guard: watchman, visits: options.visits, collector: collect.New(collect.Options{
 		Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(file),
 		IsHelper: launch.IsHelper, MaxPause: options.maxPause, GPUEnvironment: os.Environ(), Remedies: remedies,
 	})}
@@ -89,6 +101,11 @@ func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome,
 		return outcome{}, err
 	}
 	defer s.job.Close()
+	defer shown.follow(file.Name())()
+	defer tendFolder(options, file.Name(), header)()
+	if options.onStart != nil {
+		options.onStart(s.job)
+	}
 	result := s.supervise(header)
 	if s.failure == nil {
 		result.recording = file.Name()
@@ -144,9 +161,9 @@ func newGuard(options jobOptions, header *record.Header, group *cgroup.Group) *g
 }
 
 // prepareProbe returns the job's environment. An error says why that is without the probe.
-func prepareProbe(environment []string, noProbe bool) ([]string, *table.Listener, error) {
-	if noProbe {
-		return environment, nil, errors.New("--no-probe was given")
+func prepareProbe(environment []string, whyNot error) ([]string, *table.Listener, error) {
+	if whyNot != nil {
+		return environment, nil, whyNot
 	}
 	path, err := probe.Install()
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"whymem/internal/diagnose"
+	"whymem/internal/kernel"
 	"whymem/internal/launch"
 	"whymem/internal/remedy"
 	"whymem/internal/view/text"
@@ -33,6 +34,15 @@ type jobOptions struct {
 	signal    signalFlag
 	grace     timeFlag
 	timeBound timeFlag
+	// interrupts makes --limit interrupt the job and let it live.
+	interrupts bool
+	// visits and onStart are for a notebook's kernel, and may be nil.
+	visits  <-chan kernel.Visit
+	onStart func(*launch.Job)
+	// Only run has flags for these.
+	metrics     addressFlag
+	messagePath string
+	keep        int
 }
 
 func (o *jobOptions) declare(flags *pflag.FlagSet) {
@@ -59,6 +69,10 @@ func (o *jobOptions) check(flags *pflag.FlagSet) (remedy.Set, error) {
 		err = errors.New("--for must be more than 0")
 	case (flags.Changed("limit-signal") || flags.Changed("limit-grace")) && !o.limit.isSet():
 		err = errors.New("--limit-signal and --limit-grace need --limit")
+	case flags.Changed("keep") && o.keep < 1:
+		err = errors.New("--keep counts this run's recording too, so it must be 1 or more")
+	case o.keep > 0 && o.output != "" && !isFolder(o.output):
+		err = fmt.Errorf("--keep needs -o to name a folder that exists, and %s is none", o.output)
 	case o.noProbe && remedies.NeedsProbe():
 		err = errors.New("these remedies work from inside the job, and so not with --no-probe")
 	}
@@ -105,6 +119,9 @@ not executable, and 127 that it was not found.`,
 		},
 	}
 	options.declare(command.Flags())
+	options.metrics.declare(command.Flags())
+	command.Flags().StringVar(&options.messagePath, "termination-log", podMessage, "keep the verdict current in this `file` of a pod; '' for none")
+	command.Flags().IntVar(&options.keep, "keep", 0, "delete whymem's oldest recordings in the output folder, leaving `N`")
 	command.Flags().BoolVarP(&quiet, "quiet", "q", false, "do not print the verdict")
 	return command
 }

@@ -16,7 +16,7 @@ const timelinePoints = 120
 // conclude adds what depends on all the findings: the verdict, the limit and the headline.
 func (a *analysis) conclude() {
 	r := a.report
-	if a.canJudge() {
+	if a.canJudge() && r.Notebook == nil {
 		a.findSpike()
 		a.noteWaste()
 	}
@@ -25,7 +25,7 @@ func (a *analysis) conclude() {
 	switch {
 	case len(r.Findings) > 0 || a.death.ofMemory:
 		r.Verdict = Problem
-	case a.canJudge():
+	case a.canJudge() || r.Notebook != nil:
 		r.Verdict = Healthy
 	default:
 		r.Verdict = Inconclusive
@@ -42,6 +42,7 @@ func (a *analysis) conclude() {
 		r.Notes = slices.Insert(r.Notes, 0, a.death.sentence)
 	}
 	a.concludeGPUs()
+	a.concludeUnseen()
 	a.describeRank()
 }
 
@@ -148,6 +149,8 @@ func (a *analysis) headline() string {
 	}
 	var claim string
 	switch {
+	case r.Notebook != nil:
+		return a.notebookHeadline()
 	case r.Verdict == Healthy && r.Job.Attached != nil, r.Verdict == Inconclusive && a.Departure != nil && len(a.Times) > 0:
 		return a.watchedHeadline()
 	case r.Verdict == Inconclusive && r.Job.End == Running:

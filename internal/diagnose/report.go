@@ -64,6 +64,8 @@ type Report struct {
 	// GPUPeakBytes and GPUGrowthBytes are the job's device memory on all GPUs together, and nil where none is known.
 	GPUPeakBytes   *int64 `json:"gpu_peak_bytes,omitempty"`
 	GPUGrowthBytes *int64 `json:"gpu_growth_bytes,omitempty"`
+	// Notebook is nil unless the job was a Jupyter kernel of whymem's.
+	Notebook *Notebook `json:"notebook,omitempty"`
 	// Suggestions are remedies that are worth a trial whatever the findings.
 	Suggestions []Remedy `json:"suggestions"`
 
@@ -88,6 +90,8 @@ type Job struct {
 	MostProcesses int               `json:"most_processes"`
 	Environment   map[string]string `json:"environment"`
 	Versions      map[string]string `json:"versions"`
+	// IsUnseen is set if the command only started the job elsewhere, as docker run does.
+	IsUnseen bool `json:"is_unseen,omitempty"`
 	// Attached is nil unless the job was already running when whymem came.
 	Attached *Attachment `json:"attached,omitempty"`
 }

@@ -83,6 +83,8 @@ func (j *Judgement) add(result Result, format string, arguments ...any) {
 // Incomplete says why a report may not show the whole of a job's work, or gives "".
 func Incomplete(report *diagnose.Report) string {
 	switch job := report.Job; {
+	case job.IsUnseen:
+		return "the command only started the job, out of whymem's sight"
 	case job.CutShort:
 		return ""
 	case job.Attached != nil && job.Attached.IsComplete && len(report.Timeline) > 0:

@@ -58,6 +58,8 @@ type Header struct {
 	Boot     string   `json:"boot"`
 	Recorder Identity `json:"recorder"`
 	Job      Identity `json:"job"`
+	// Locked is set if the recorder holds a lock on the file while it lives, which tells the same in another container.
+	Locked bool `json:"locked,omitempty"`
 }
 
 // Identity tells a process from a later one with its PID.

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/folder"
+	"whymem/internal/procfs"
+	"whymem/internal/record"
+	"whymem/internal/view/text"
+)
+
+// tidyWait bounds what earlier recordings add to the end of a job that was over before they had been read.
+const tidyWait = 2 * time.Second
+
+// tendFolder tells of a recording that an earlier run left unfinished, and deletes the oldest if keep is set. It works
+// beside the job, and the result waits for it.
+func tendFolder(options jobOptions, recording string, header record.Header) (wait func()) {
+	path := filepath.Clean(cmp.Or(options.output, "."))
+	if filepath.Dir(recording) != path { // -o named a file, or the folder cannot be written
+		return func() {}
+	}
+	done := make(chan struct{})
+	pass := func() (isInDoubt bool) {
+		defer func() {
+			if fault := recover(); fault != nil {
+				say("cannot read the earlier recordings, by a fault in whymem: %v", fault)
+			}
+		}()
+		here := &folder.Folder{Path: path, Own: filepath.Base(recording), Header: header, Proc: procfs.New("/proc")}
+		defer here.Proc.Close()
+		return tend(here, options)
+	}
+	go func() {
+		isInDoubt := pass()
+		if close(done); isInDoubt {
+			time.Sleep(folder.Silence + tidyWait)
+			pass()
+		}
+	}()
+	return func() {
+		select {
+		case <-done:
+		case <-time.After(tidyWait):
+		}
+	}
+}
+
+func tend(here *folder.Folder, options jobOptions) (isInDoubt bool) {
+	dead, isInDoubt := here.CutOff()
+	// A working folder has the recordings of all sorts of jobs, and only the same one is a restart.
+	dead = slices.DeleteFunc(dead, func(e *folder.Entry) bool {
+		return options.output == "" && !slices.Equal(e.Header.Command, here.Header.Command)
+	})
+	var report *diagnose.Report
+	if len(dead) > 0 {
+		if recording, err := record.Open(dead[0].Path); err == nil && !recording.IsComplete() {
+			report = diagnose.Diagnose(recording, diagnose.Liveness{}).Bare()
+		}
+		defer debug.FreeOSMemory()
+	}
+	// The ranks of a job fall together, so one speaks for those with nothing to add.
+	isTelling := report != nil && dead[0].Claim() && (ownTask().Rank == 0 || report.Job.OutOfMemory)
+	for _, entry := range dead {
+		entry.Claim()
+	}
+	if options.keep > 0 {
+		if err := here.Prune(options.keep); err != nil {
+			say("--keep: %v; the job is unaffected", err)
+		}
+	}
+	if isTelling {
+		path := dead[0].Path
+		if _, err := os.Lstat(path); err != nil {
+			path = ""
+		}
+		fmt.Fprint(os.Stderr, text.Unfinished(report, dead[0].Header.Started, path, len(dead)-1))
+	}
+	return isInDoubt
+}

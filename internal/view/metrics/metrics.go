@@ -1,0 +1,146 @@
+// Package metrics renders a running job in Prometheus' text format. What is unknown has no sample, and is never 0.
+package metrics
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/ledger"
+	"whymem/internal/record"
+)
+
+// BeforeStart is the page of a job of which nothing has been read yet.
+func BeforeStart() string { return Verdict(&diagnose.Report{Verdict: diagnose.Inconclusive}) }
+
+// Pulse is what a recording tells every second, without a diagnosis.
+func Pulse(r *record.Recording) string {
+	var p page
+	started := float64(r.Header.Started.UnixMilli()) / 1000
+	p.gauge("start_time_seconds", "When the recording began, in Unix time.", started)
+	p.gauge("recorded_time_seconds", "When the recording was last written, in Unix time.", started+r.Duration())
+	if len(r.Samples) == 0 {
+		return p.String()
+	}
+	last, resident := r.Samples[len(r.Samples)-1], r.LastTick.RSS
+	if last.Time >= r.LastTick.Time {
+		resident = 0
+		for _, usage := range last.Processes {
+			resident += usage.Anon + usage.File + usage.Shmem
+		}
+	}
+	p.gauge("summed_rss_bytes", "The RSS of every process added up, as top and Slurm's polling do.", float64(resident))
+	p.gauge("processes", "The job's processes.", float64(len(last.Processes)))
+	return p.String()
+}
+
+// Verdict is the ledger, the limit, the findings and the GPUs, as at the last sample.
+func Verdict(report *diagnose.Report) string {
+	var p page
+	for _, verdict := range []diagnose.Verdict{diagnose.Healthy, diagnose.Problem, diagnose.Inconclusive} {
+		var value float64
+		if verdict == report.Verdict {
+			value = 1
+		}
+		p.gauge("verdict", "1 for the verdict that holds.", value, "verdict", string(verdict))
+	}
+	if course := report.Course(); len(course.Times) > 0 {
+		p.ledger(report, course)
+		p.limit(report.Limit, course)
+		p.gpus(report, course)
+	}
+	p.findings(report.Findings)
+	return p.String()
+}
+
+func latest(series ledger.Series) float64 { return math.Round(series[len(series)-1]) }
+
+func (p *page) ledger(report *diagnose.Report, course *diagnose.Course) {
+	p.gauge("sample_time_seconds", "When the sample behind the ledger and the verdict was taken, in Unix time.",
+		float64(course.Started.Unix())+latest(course.Times))
+	p.gauge("memory_bytes", "The job's memory, with each page counted once.", latest(course.Total))
+	for _, layer := range course.Layers {
+		p.gauge("account_bytes", "The job's memory by kind. They add up to whymem_memory_bytes.", latest(layer.Bytes), "account", layer.Key)
+	}
+	p.gauge("peak_bytes", "The most memory that the job has held.", float64(report.PeakBytes))
+	if course.IsJudged {
+		p.gauge("growth_bytes", "The job's lasting growth since start-up.", float64(report.GrowthBytes))
+	}
+	if course.Charged != nil && latest(course.Charged) > 0 {
+		p.gauge("cgroup_bytes", "The cgroup's charge, with the page cache and whymem itself.", latest(course.Charged))
+	}
+}
+
+func (p *page) limit(nearest *diagnose.Limit, course *diagnose.Course) {
+	if nearest == nil {
+		return
+	}
+	kind := string(nearest.Kind)
+	p.gauge("limit_bytes", "The limit that the job would meet first.", float64(nearest.Bytes), "limit", kind)
+	p.gauge("limit_used_bytes", "The job's memory as that limit counts it.", latest(course.AgainstLimit), "limit", kind)
+	if nearest.SecondsLeft != nil {
+		p.gauge("limit_left_seconds", "The time until a growing job meets that limit.", *nearest.SecondsLeft, "limit", kind)
+	}
+}
+
+// findings has a series for each cause, so that an alert lasts when the largest site changes.
+func (p *page) findings(findings []diagnose.Finding) {
+	bytes, rates, largest := map[string]float64{}, map[string]float64{}, map[string]diagnose.Finding{}
+	for _, finding := range slices.Backward(findings) {
+		bytes[finding.Cause] += float64(finding.Bytes)
+		rates[finding.Cause] += finding.BytesPerSecond
+		largest[finding.Cause] = finding
+	}
+	causes := slices.Sorted(maps.Keys(largest))
+	for _, cause := range causes {
+		if bytes[cause] > 0 || !largest[cause].IsSizeUnknown {
+			p.gauge("finding_bytes", "The growth or the size of what was found.", bytes[cause], "cause", cause)
+		}
+	}
+	for _, cause := range causes {
+		p.gauge("finding_bytes_per_second", "How fast it grows.", math.Round(rates[cause]), "cause", cause)
+	}
+	for _, cause := range causes {
+		var site, holder string
+		if sites := largest[cause].Sites; len(sites) > 0 {
+			site = sites[0].String()
+		}
+		if holders := largest[cause].Holders; len(holders) > 0 {
+			holder = holders[0]
+		}
+		p.gauge("finding_info", "The largest site and holder of what was found.", 1, "cause", cause, "site", site, "holder", holder)
+	}
+}
+
+func (p *page) gpus(report *diagnose.Report, course *diagnose.Course) {
+	gpus := slices.DeleteFunc(slices.Clone(course.GPUs), func(gpu diagnose.GPUCourse) bool { return len(gpu.Times) == 0 })
+	each := func(name, help string, value func(diagnose.GPUCourse) (float64, bool)) {
+		for _, gpu := range gpus {
+			if bytes, isKnown := value(gpu); isKnown {
+				p.gauge(name, help, bytes, "gpu", gpu.Key)
+			}
+		}
+	}
+	each("gpu_memory_bytes", "What the job is known to hold on a GPU.", func(gpu diagnose.GPUCourse) (float64, bool) {
+		return latest(gpu.Held), !gpu.IsUnknown
+	})
+	each("gpu_used_bytes", "What everyone holds on it.", func(gpu diagnose.GPUCourse) (float64, bool) {
+		return latest(gpu.Used), latest(gpu.Used) != record.Unknown
+	})
+	each("gpu_capacity_bytes", "Its size.", func(gpu diagnose.GPUCourse) (float64, bool) {
+		return float64(gpu.TotalBytes), gpu.TotalBytes > 0
+	})
+	each("gpu_left_seconds", "The time until a growing job fills it.", func(gpu diagnose.GPUCourse) (float64, bool) {
+		at := slices.IndexFunc(report.GPUs, func(device diagnose.GPU) bool { return device.Name == gpu.Name })
+		if at < 0 || report.GPUs[at].SecondsLeft == nil {
+			return 0, false
+		}
+		return *report.GPUs[at].SecondsLeft, true
+	})
+	for _, gpu := range slices.DeleteFunc(gpus, func(gpu diagnose.GPUCourse) bool { return gpu.IsUnknown }) {
+		for _, layer := range gpu.Layers {
+			p.gauge("gpu_account_bytes", "The job's memory on a GPU by kind.", latest(layer.Bytes), "gpu", gpu.Key, "account", layer.Key)
+		}
+	}
+}
