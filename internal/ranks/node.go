@@ -53,8 +53,9 @@ func nodesOf(tasks []*Task) (nodes []*node) {
 		for _, point := range n.loads[longest].Used {
 			n.UsedBytes = max(n.UsedBytes, n.sumAt(n.tasks[longest].start()+point.Seconds))
 		}
-		for _, task := range n.tasks {
-			n.UsedBytes = max(n.UsedBytes, n.sumAt(task.end()))
+		for i, task := range n.tasks {
+			peak := slices.MaxFunc(n.loads[i].Used, func(a, b diagnose.Point) int { return cmp.Compare(a.Bytes, b.Bytes) })
+			n.UsedBytes = max(n.UsedBytes, peak.Bytes, n.sumAt(task.start()+peak.Seconds), n.sumAt(task.end()))
 		}
 	}
 	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(b.fullness(), a.fullness()) })
