@@ -50,7 +50,7 @@ func roomOf(loads []diagnose.Load) (least room) {
 func hasDied(report *diagnose.Report) bool {
 	job := report.Job
 	succeeded := job.ExitCode != nil && *job.ExitCode == 0
-	return job.OutOfMemory || !(succeeded || job.CutShort || job.End == diagnose.Running)
+	return job.OutOfMemory || (!succeeded && !job.CutShort && job.End != diagnose.Running)
 }
 
 func ranOutOfGPU(report *diagnose.Report) bool {
