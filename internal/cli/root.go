@@ -49,7 +49,9 @@ func Main(arguments []string) int {
 	}
 	root.AddCommand(runCommand(), reportCommand(), checkCommand(), diffCommand(), fixCommand(), exportCommand(), explainCommand(), doctorCommand())
 	root.AddCommand(attachCommand(), topCommand())
+	root.AddCommand(kernelCommand())
 	root.AddCommand(callsCommand())
+	root.AddCommand(sizeCommand())
 	root.SetArgs(arguments)
 	command, err := root.ExecuteC()
 	if err == nil {

@@ -8,6 +8,7 @@ import (
 
 	"whymem/internal/collect"
 	"whymem/internal/guard"
+	"whymem/internal/kernel"
 	"whymem/internal/launch"
 	"whymem/internal/record"
 	"whymem/internal/units"
@@ -21,6 +22,7 @@ type supervisor struct {
 	job       *launch.Job
 	collector *collect.Collector
 	guard     *guard.Guard
+	visits    <-chan kernel.Visit
 	// isTreating keeps the collector at work when it cannot write, since remedies and relief go through it.
 	isTreating bool
 	failure    error
@@ -53,6 +55,14 @@ func (s *supervisor) supervise(header record.Header) (result outcome) {
 			guarding = nil
 		case call := <-calls:
 			s.record(func() error { call(announcer{s.collector}); return nil })
+		case visit := <-s.visits:
+			for len(calls) > 0 { // a cell that was interrupted asks why
+				call := <-calls
+				s.record(func() error { call(announcer{s.collector}); return nil })
+			}
+			s.record(func() error { return visit.Do(s.collector) })
+			close(visit.Done)
+			timer.Reset(firstTick)
 		case <-timer.C:
 			s.record(func() error {
 				wait, err := s.collector.Tick()

@@ -67,6 +67,9 @@ func Diagnose(recording *record.Recording, liveness Liveness) *Report {
 	l := ledger.Build(recording)
 	job, death := describeJob(l, liveness)
 	job.OutOfMemory, job.Ending = death.ofMemory, death.sentence
+	if len(l.Cells) > 0 && len(l.Times) > 0 {
+		return diagnoseNotebook(l, job, death)
+	}
 	a := analyse(l, death, startupEnd(l), len(l.Times)).orBeforeRelief()
 	// A blow-up at the end of a long run is one step to the whole run, and growth to a closer look.
 	for span := recording.Duration() / zoom; death.ofMemory && len(a.report.Findings) == 0; span /= zoom {
@@ -81,6 +84,10 @@ func Diagnose(recording *record.Recording, liveness Liveness) *Report {
 		}
 	}
 	a.report.Job = job
+	return a.finish()
+}
+
+func (a *analysis) finish() *Report {
 	a.conclude()
 	a.report.course = sync.OnceValue(a.describeCourse)
 	return a.report

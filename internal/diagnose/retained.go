@@ -96,8 +96,9 @@ func (r *retention) add(part growing, share float64) {
 // heldByPython matches the libraries whose blocks nearly always belong to a Python object.
 var heldByPython = regexp.MustCompile(`^$|python|libc10|libtorch|libarrow|/numpy/|/pandas/|/PIL/`)
 
-func (a *analysis) findRetained() {
-	parts, steady := a.liveGrowth()
+func (a *analysis) findRetained() { a.retain(a.liveGrowth()) }
+
+func (a *analysis) retain(parts []growing, steady bool) {
 	python, native, pool := newRetention(), newRetention(), newRetention()
 	var unsampled []growing
 	for _, part := range parts {

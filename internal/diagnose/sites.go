@@ -74,6 +74,7 @@ func (a *analysis) sites(t *tally, total float64) []Site {
 
 func (a *analysis) site(place ledger.Place, stack record.StackID, bytes float64) Site {
 	site := Site{Place: place, Bytes: int64(bytes), Stack: []ledger.Place{}}
+	var isInCell bool
 	for _, frame := range a.Frames.Stack(stack) {
 		switch _, _, installed := frame.Installed(); {
 		case frame.Library != "":
@@ -82,6 +83,9 @@ func (a *analysis) site(place ledger.Place, stack record.StackID, bytes float64)
 			site.Via = nil
 		case installed && ledger.PlaceOf(frame) != place:
 			site.Via = new(ledger.PlaceOf(frame))
+		}
+		if frame.IsCell() && !isInCell {
+			site.Stack, isInCell = site.Stack[:0], true // what ran the cell is always the same
 		}
 		if frame.IsPython() {
 			site.Stack = append(site.Stack, ledger.PlaceOf(frame))

@@ -82,6 +82,9 @@ func (b *builder) holding(census *record.Census, held record.Held) Holding {
 	if len(holding.Path) == 0 {
 		return holding
 	}
+	if len(b.Cells) > 0 && held.Reach == record.Rooted {
+		holding.Path = inNotebook(holding.Path)
+	}
 	root := holding.Path[0]
 	if root.Closer != 0 {
 		again := root

@@ -34,3 +34,10 @@ def phase(name: str) -> Iterator[None]:
         _open_phases[:] = [other for other in _open_phases if other is not entry]
         innermost = _open_phases[-1:]
         _mark(innermost[0][0] if innermost else b"")
+
+
+def load_ipython_extension(shell: object) -> None:
+    """Add %whymem. IPython calls this on `%load_ext whymem`, and whymem's own kernel does so as it starts."""
+    from ._magic import load
+
+    load(shell)

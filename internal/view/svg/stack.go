@@ -65,8 +65,13 @@ func visibleLayers(layers []diagnose.Layer, total ledger.Series) (visible []diag
 // stack paints the layers from the top down, each over the one before, which leaves no seams. Its legend is in the
 // same order, with the sizes at one moment.
 func (p *panel) stack(total ledger.Track, layers []diagnose.Layer, seconds float64) *legend {
-	l, at := &legend{p.canvas, p.top + 10}, max(total.Index(seconds), 0)
-	l.title("held at "+units.Duration(total.Times[at]), size(total.Bytes[at]))
+	at := max(total.Index(seconds), 0)
+	return p.titledStack("held at "+units.Duration(total.Times[at]), total, layers, at)
+}
+
+func (p *panel) titledStack(title string, total ledger.Track, layers []diagnose.Layer, at int) *legend {
+	l := &legend{p.canvas, p.top + 10}
+	l.title(title, size(total.Bytes[at]))
 	edge, kept := slices.Clone(total.Bytes), p.thinned(total.Times, total.Bytes)
 	for _, layer := range slices.Backward(visibleLayers(layers, total.Bytes)) {
 		p.area(total.Times, edge, kept, layer.Key)

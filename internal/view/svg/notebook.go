@@ -1,0 +1,65 @@
+package svg
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/ledger"
+)
+
+const notebookHeight = 220.0
+
+// Notebook plots a kernel's ledger with its cells marked, and without the waits between them.
+func Notebook(report *diagnose.Report) string {
+	n, course := report.Notebook, report.Course()
+	if n == nil {
+		return plotRun(report)
+	}
+	c := &canvas{y: margin}
+	top := course.WithBursts.Peak()
+	if report.Limit != nil {
+		top = scaleFor(top, float64(report.Limit.Bytes))
+	}
+	track := func(series ledger.Series) ledger.Track { return ledger.Track{Times: n.Clock, Bytes: series} }
+	p := c.panel("", plotRight, notebookHeight, n.Clock[len(n.Clock)-1], top)
+	l := p.titledStack("held now", track(course.Total), course.Layers, n.Last)
+	if differs(course.WithBursts, course.Total) {
+		l.line(p, track(course.WithBursts), burstPen, "with peaks between samples")
+	}
+	if applied := report.Limit; applied != nil && !p.limit(float64(applied.Bytes), applied.Phrase()) {
+		l.offScale(applied.Phrase())
+	} else if applied != nil && differs(course.AgainstLimit, course.WithBursts) {
+		l.line(p, track(course.AgainstLimit), countsPen, "what the limit counts")
+	}
+	p.cells(n, course.Total.Peak())
+	c.remark("The time in which cells ran; the waits between them are cut short.")
+	c.y -= margin / 2
+	return c.document("whymem: "+report.Headline, "the kernel's memory, cell by cell")
+}
+
+// cells marks where each cell began, of those that moved memory most and whose names have room.
+func (p *panel) cells(n *diagnose.Notebook, peak float64) {
+	weight := func(cell diagnose.Cell) int64 { return max(cell.PeakBytes, -cell.AddedBytes) }
+	cells := slices.SortedStableFunc(slices.Values(n.Cells), func(a, b diagnose.Cell) int { return cmp.Compare(weight(b), weight(a)) })
+	var taken [2][]float64 // two rows of names
+	for _, cell := range cells {
+		if float64(weight(cell)) < visibleShare*peak {
+			return
+		}
+		x := p.xOf(n.Clock[cell.First])
+		isTooNear := func(other float64) bool { return math.Abs(other-x) < textWidth(cell.Name)+8 }
+		row := slices.IndexFunc(taken[:], func(row []float64) bool { return !slices.ContainsFunc(row, isTooNear) })
+		if row < 0 {
+			continue
+		}
+		taken[row] = append(taken[row], x)
+		style, y := plain, p.top-4-float64(row)*(fontSize+2)
+		if cell.IsInterrupted {
+			style = alarm
+		}
+		p.rule(x, y-fontSize+2, x, p.bottom, actionPen)
+		p.text(x+3, y, style, cell.Name)
+	}
+}
