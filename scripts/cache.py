@@ -131,6 +131,11 @@ def packaging() -> Path:
     return ensure("packaging", wheels, lambda folder: create_venv(folder, wheels))
 
 
+def notebook() -> Path:
+    wheels = read_pins("notebook.txt")
+    return ensure("notebook", wheels, lambda folder: create_venv(folder, wheels))
+
+
 def cases() -> Path:
     specs, wheels = read_pins("cases-conda.txt"), read_pins("cases-wheels.txt")
 
@@ -162,8 +167,37 @@ def nvml() -> Path:
     return ensure("nvml", specs + wheels, create, "nvml.h")
 
 
+def services() -> Path:
+    """Return a folder with the programs that jobs run in and beside: gunicorn, Apptainer and Prometheus."""
+    specs, wheels = read_pins("services-conda.txt"), read_pins("services-pip.txt")
+
+    def create(folder: Path) -> None:
+        conda_create(folder, specs)
+        pip_install(folder, wheels)
+
+    return ensure("services", specs + wheels, create)
+
+
+def promtool() -> Path:
+    """Return a folder with Debian's promtool, which conda-forge lacks. To install its package would start a server."""
+
+    def create(folder: Path) -> None:
+        # It has had a package of its own since Debian 13.
+        is_split = subprocess.run(["apt-cache", "show", "promtool"], capture_output=True, check=False).stdout
+        folder.mkdir()
+        run("env", "-C", folder, "apt-get", "-qq", "download", "promtool" if is_split else "prometheus")
+        for package in folder.glob("*.deb"):
+            run("dpkg-deb", "--extract", package, folder)
+            package.unlink()
+
+    return ensure("promtool", ["debian"], create, "usr/bin/promtool")
+
+
 def main() -> int:
-    environments = {"tools": tools, "packaging": packaging, "cases": cases, "nvml": nvml}
+    environments = {
+        "tools": tools, "packaging": packaging, "cases": cases, "nvml": nvml,
+        "services": services, "promtool": promtool, "notebook": notebook,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=environments)
     name = parser.parse_args().name
