@@ -142,6 +142,7 @@ func newGuard(options jobOptions, header *record.Header, group *cgroup.Group) *g
 	guarding := guard.Options{
 		Cgroup: group, SlurmJob: os.Getenv("SLURM_JOB_ID"), IsHelper: launch.IsHelper,
 		Signal: unix.Signal(options.signal), Grace: options.grace.value, For: options.timeBound.orZero(),
+		Interrupts: options.interrupts,
 	}
 	switch given := options.limit.bytes; {
 	case options.limit.isAuto:

@@ -55,6 +55,7 @@ func (o *jobOptions) declare(flags *pflag.FlagSet) {
 	flags.Var(&o.limit, "limit", "relieve the job near this size, and stop it in time; auto takes the cgroup's, Slurm's or the RAM")
 	flags.Var(&o.signal, "limit-signal", "what tells the job to checkpoint before the limit")
 	flags.Var(&o.grace, "limit-grace", "the time that the job needs for that; by default up to 30s")
+	flags.BoolVar(&o.interrupts, "limit-interrupt", false, "near the limit send what Ctrl-C does, and let the job live unless it goes on growing")
 	flags.Var(&o.timeBound, "for", "end the job and all its processes after this long")
 }
 
@@ -73,6 +74,8 @@ func (o *jobOptions) check(flags *pflag.FlagSet) (remedy.Set, error) {
 		err = errors.New("--keep counts this run's recording too, so it must be 1 or more")
 	case o.keep > 0 && o.output != "" && !isFolder(o.output):
 		err = fmt.Errorf("--keep needs -o to name a folder that exists, and %s is none", o.output)
+	case o.interrupts && (!o.limit.isSet() || flags.Changed("limit-signal") || flags.Changed("limit-grace")):
+		err = errors.New("--limit-interrupt needs --limit, and takes the place of --limit-signal and --limit-grace")
 	case o.noProbe && remedies.NeedsProbe():
 		err = errors.New("these remedies work from inside the job, and so not with --no-probe")
 	}

@@ -118,6 +118,8 @@ func (a announcer) Note(action record.Action) {
 	a.Collector.Note(action)
 	signal := unix.SignalName(unix.Signal(action.Signal))
 	switch {
+	case action.Did == record.Interrupted:
+		say("the job is at %s of %s; interrupted it", units.Bytes(action.Used), action.Limit.Phrase())
 	case action.Did == record.Signaled && action.Limit == nil:
 		say("the time is up; sent the job %s", signal)
 	case action.Did == record.Signaled && action.Rate > 0:

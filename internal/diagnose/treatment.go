@@ -60,6 +60,8 @@ func (a *analysis) noteTreatment() {
 	var notes []string
 	if stop := actionOf(a.Ledger, record.Signaled); a.report.Job.End == StoppedAtLimit {
 		notes = append(notes, a.describeStop(stop))
+	} else if first := actionOf(a.Ledger, record.Interrupted); first != nil && first.Limit != nil {
+		notes = append(notes, fmt.Sprintf("after %s the job came near %s, and whymem interrupted it", units.Duration(first.Time), first.Limit.Phrase()))
 	} else if relief := actionOf(a.Ledger, record.Relieved); relief != nil && relief.Limit != nil && a.Header.NoProbe == "" {
 		notes = append(notes, fmt.Sprintf("after %s the job came near %s, and whymem had it collect and trim; without --limit it may take more",
 			units.Duration(relief.Time), relief.Limit.Phrase()))
@@ -73,6 +75,8 @@ func (a *analysis) noteTreatment() {
 func (a *analysis) describeStop(stop *record.Action) string {
 	sent := "the job got " + unix.SignalName(syscall.Signal(stop.Signal))
 	switch kill := actionOf(a.Ledger, record.Killed); {
+	case actionOf(a.Ledger, record.Interrupted) != nil:
+		return "the job was interrupted, went on growing, and was killed"
 	case kill != nil && kill.Limit != nil:
 		return fmt.Sprintf("%s, went on growing, and was killed %s later; a longer --limit-grace warns it sooner", sent, units.Duration(kill.Time-stop.Time))
 	case kill != nil:

@@ -54,6 +54,8 @@ type Options struct {
 	// Grace is the time between the signal and the kill. Without one it is DefaultGrace, and a rise must have lasted
 	// eight times as long to get the signal that early.
 	Grace *time.Duration
+	// Interrupts makes a limit interrupt the job, each time that it comes nearer, in place of Signal and Grace.
+	Interrupts bool
 	// For ends the job after that long, unless it is 0.
 	For      time.Duration
 	IsHelper func(pid int) bool
@@ -74,6 +76,7 @@ type Guard struct {
 	fault    error
 
 	started, relievedAt time.Time
+	interruptedAt       time.Time
 	grace               time.Duration
 	family              *family
 	gauges              []*gauge
@@ -90,11 +93,14 @@ func New(options Options) *Guard {
 		grace: DefaultGrace, family: newFamily(procfs.New("/proc"), options.IsHelper), surveyor: newSurveyor(),
 	}
 	trusted := DefaultGrace.Seconds() / youngShare
+	if options.Interrupts {
+		options.Grace = new(time.Duration(0)) // there is nothing to save, so no rise is projected
+	}
 	if options.Grace != nil {
 		g.grace = *options.Grace
 		trusted = max(g.grace, shortestTrusted).Seconds()
 	}
-	g.gauges = gaugesFor(options.Limits, options.Cgroup, policy{grace: g.grace.Seconds(), trusted: trusted})
+	g.gauges = gaugesFor(options.Limits, options.Cgroup, policy{grace: g.grace.Seconds(), trusted: trusted, interrupts: options.Interrupts})
 	for _, gauge := range g.gauges {
 		if gauge.Kind == limit.Slurm && gauge.isCounted() && options.SlurmJob != "" {
 			g.family.stepTitle = "slurmstepd: [" + options.SlurmJob + "."
@@ -214,7 +220,14 @@ func (g *Guard) act(gauge *gauge, r reading, a assessment) {
 		g.call(Recorder.Relieve)
 	}
 	if action.Rate = a.rate; a.stage >= needsSignal && g.stop == nil && len(g.family.jobMembers()) > 0 {
-		g.beginStop(action, cmp.Or(g.Signal, syscall.SIGTERM), g.grace)
+		switch {
+		case !g.Interrupts:
+			g.beginStop(action, cmp.Or(g.Signal, syscall.SIGTERM), g.grace)
+		case a.stage == needsKill:
+			g.beginStop(action, syscall.SIGKILL, 0)
+		default:
+			g.interrupt(action)
+		}
 	}
 	if a.stage == needsKill && g.stop != nil {
 		g.kill(action)

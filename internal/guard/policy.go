@@ -69,6 +69,9 @@ type assessment struct {
 type policy struct {
 	// A rise that has lasted for trusted seconds gets the signal grace seconds before it would meet the limit.
 	grace, trusted float64
+	// interrupts is set for a job that lives on after its signal.
+	interrupts bool
+	approach   approach
 
 	growth               history
 	mapped               []point
@@ -84,6 +87,10 @@ func (p *policy) assess(now float64, r reading) assessment {
 	reserve := min(max(reserveShare*capacity, reserveShareOfLimit*float64(r.Bytes), smallestReserve), largestReserve)
 	killLine := reserve/2 + min(burst*killLead, killLeadShare*capacity)
 	signalLine := reserve + min(burst*signalLead, signalLeadShare*capacity)
+	if p.interrupts {
+		// Such a job works on near the limit, where any small burst would pass a kill line that moved.
+		killLine, signalLine = reserve/2, signalLine+workingRoom(capacity)
+	}
 
 	a := assessment{room: room, rate: burst}
 	a.wait = min(max(time.Duration(left/2/max(plausibleRate, 2*burst)*float64(time.Second)), shortestWait), longestWait)
@@ -92,7 +99,7 @@ func (p *policy) assess(now float64, r reading) assessment {
 		p.nearUntil = now + p.grace // a rise in steps shows only at each new peak
 	}
 	if left >= max(signalLine, reliefShare*capacity) && now > p.nearUntil {
-		p.lastFar, p.nearSince = r, now
+		p.lastFar, p.nearSince, p.approach = r, now, approach{}
 		return a
 	}
 	ahead := p.growth.expect(p.grace, p.trusted)
@@ -108,6 +115,9 @@ func (p *policy) assess(now float64, r reading) assessment {
 		a.stage = needsSignal
 	default:
 		a.stage = needsRelief
+	}
+	if p.interrupts {
+		a.stage = p.approach.temper(now, a)
 	}
 	return a
 }

@@ -52,7 +52,7 @@ func actionsOf(course *diagnose.Course) (events []event) {
 		switch signal := unix.SignalName(syscall.Signal(action.Signal)); action.Did {
 		case record.Relieved:
 			e.Name, e.Detail = "collect and trim", "whymem asked the job to collect and trim"
-		case record.Signaled:
+		case record.Signaled, record.Interrupted:
 			e.Name, e.Detail = signal, "whymem sent the job "+signal
 		case record.Killed:
 			e.Name, e.Detail = "killed", "whymem killed what was left of the job"

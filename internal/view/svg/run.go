@@ -117,7 +117,10 @@ func (c *canvas) host(report *diagnose.Report, height float64) {
 var deeds = []struct {
 	did  record.Deed
 	name string
-}{{record.Relieved, "asked to collect and trim"}, {record.Signaled, "told to stop"}, {record.Killed, "killed by whymem"}}
+}{
+	{record.Relieved, "asked to collect and trim"}, {record.Interrupted, "interrupted"},
+	{record.Signaled, "told to stop"}, {record.Killed, "killed by whymem"},
+}
 
 // actions marks the first of each deed with a letter, since they can be too close together for words.
 func (p *panel) actions(actions []record.Action, l *legend) {
