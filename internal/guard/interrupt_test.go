@@ -9,7 +9,7 @@ import (
 )
 
 func TestInterruptsComeWithEachApproachAndTheKillLast(t *testing.T) {
-	p, now, used := policy{trusted: shortestTrusted, interrupts: true}, 0.0, int64(100*units.MiB)
+	p, now, used := policy{trusted: shortestTrusted.Seconds(), interrupts: true}, 0.0, int64(100*units.MiB)
 	// move goes to a size by a MiB each 20 ms, or until something is done, and then rests for some seconds.
 	move := func(mebibytes int64) (done []stage) {
 		read := func() {
