@@ -103,10 +103,11 @@ func observeRuns(given []string) (runs []sizing.Run, err error) {
 	}
 	proc := procfs.New("/proc")
 	defer proc.Close()
+	warned := map[string]bool{}
 	for _, attempt := range ranks.Attempts(sources) {
 		tasks := make([]sizing.Run, len(attempt))
 		for i, source := range attempt {
-			if tasks[i], err = observeRun(proc, source.Path); err != nil {
+			if tasks[i], err = observeRun(proc, source.Path, warned); err != nil {
 				return nil, err
 			}
 		}
@@ -118,7 +119,8 @@ func observeRuns(given []string) (runs []sizing.Run, err error) {
 	return runs, nil
 }
 
-func observeRun(proc *procfs.FS, path string) (sizing.Run, error) {
+// observeRun gives each warning once, however many ranks have it.
+func observeRun(proc *procfs.FS, path string, warned map[string]bool) (sizing.Run, error) {
 	recording, err := record.Open(path)
 	if errors.Is(err, fs.ErrPermission) {
 		err = errPrivate(path)
@@ -128,7 +130,10 @@ func observeRun(proc *procfs.FS, path string) (sizing.Run, error) {
 	}
 	report := diagnose.Diagnose(recording, livenessOf(proc, recording))
 	for _, warning := range report.Warnings {
-		say("warning: %s: %s", path, warning)
+		if !warned[warning] {
+			say("warning: %s: %s", path, warning)
+		}
+		warned[warning] = true
 	}
 	return sizing.Observe(path, recording, report, dataSize)
 }

@@ -29,19 +29,24 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string, isLowe
 		}
 	}
 	isLowerBound = !slices.ContainsFunc(s.runs, func(run Run) bool { return run.Unfinished == "" })
-	for _, run := range s.runs {
-		add(run.Unfinished != "", "the whole job: %s %s, so its peak is only a lower bound", run.Name, run.Unfinished)
+	for i, run := range s.runs {
+		isFirst := slices.IndexFunc(s.runs, func(other Run) bool { return other.Unfinished == run.Unfinished }) == i
+		add(isFirst && run.Unfinished != "", "the whole job: %s %s%s, so its peak is only a lower bound", run.Name, run.Unfinished, s.likewise(run))
 		isLowerBound = isLowerBound || (run.IsBroken && run.Workers == s.workers && !s.hasFinished(s.workers))
 	}
 	lacksWorkers := s.widest.Workers == 0 && (s.workers > 0 || question.LimitBytes > 0)
 	add(lacksWorkers, "any worker, so the cost of one is not known and not counted; record a run with two or more")
 	isLowerBound = isLowerBound || (lacksWorkers && s.workers > 0)
+	command := withoutNumbers(s.widest.Command)
+	if at := slices.IndexFunc(s.runs, func(run Run) bool { return withoutNumbers(run.Command) != command }); at >= 0 {
+		add(true, "runs of one command: %s ran %s, but %s ran %s; all that differs is put down to the workers",
+			s.widest.Name, scrub.ShellLine(s.widest.Command), s.runs[at].Name, scrub.ShellLine(s.runs[at].Command))
+	}
+	if at := slices.IndexFunc(s.runs, func(run Run) bool { return run.Ranks != s.widest.Ranks }); at >= 0 {
+		add(true, "nodes with one number of ranks: that of %s has %d, but that of %s has %d",
+			s.widest.Name, s.widest.Ranks, s.runs[at].Name, s.runs[at].Ranks)
+	}
 	for _, run := range s.runs {
-		add(withoutNumbers(run.Command) != withoutNumbers(s.runs[0].Command),
-			"one job: %s ran %s, but %s ran %s; all that differs is put down to the workers",
-			s.runs[0].Name, scrub.ShellLine(s.runs[0].Command), run.Name, scrub.ShellLine(run.Command))
-		add(run.Ranks != s.widest.Ranks, "one layout: %s has %s on its node, but %s has %d", s.widest.Name,
-			units.Plural(s.widest.Ranks, "rank", "ranks"), run.Name, run.Ranks)
 		for _, pattern := range run.Unsized {
 			add(true, "the size of %s, which was still being read and is not on this machine; summed RSS counts all of it for each worker", pattern)
 			isLowerBound = isLowerBound || (s.seconds > run.Seconds && (answer.Enforcer != Cgroup && answer.Enforcer != Anonymous))
@@ -65,6 +70,15 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string, isLowe
 	}
 	add(true, "whatever comes later than %s, such as an evaluation, a checkpoint or a larger input", units.Duration(longest))
 	return lines, isLowerBound
+}
+
+// likewise tells of the other runs that ended as one did.
+func (s sizer) likewise(run Run) string {
+	others := len(slices.DeleteFunc(slices.Clone(s.runs), func(other Run) bool { return other.Unfinished != run.Unfinished })) - 1
+	if others == 0 {
+		return ""
+	}
+	return " (like " + units.Plural(others, "other", "others") + ")"
 }
 
 func (s sizer) hasFinished(workers int) bool {

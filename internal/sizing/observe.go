@@ -65,6 +65,10 @@ func Observe(name string, recording *record.Recording, report *diagnose.Report, 
 		run.Demands[counts] = o.demand(counts)
 	}
 	run.Unfinished, run.IsBroken = endOf(report)
+	// The machine's RAM may have been filled by others.
+	if met := report.Limit; report.Job.OutOfMemory && met != nil && met.Kind != limit.RAM {
+		run.Met = &met.Limit
+	}
 	run.Doubt, run.Unsized = o.doubt(), o.unsized()
 	for _, gpu := range report.GPUs {
 		run.GPUs = append(run.GPUs, GPU{gpu.Name, gpu.PeakBytes, gpu.TotalBytes, gpu.GrowthBytes, gpu.RanOut})
@@ -156,6 +160,19 @@ func (o *observer) split(counts limit.Measure) (total, own, shared ledger.Series
 	return diagnose.Usage(o.Ledger, counts), own, shared
 }
 
+// orphanedAt is the sample from which the workers' parents are gone, and what they inherited has become their own.
+func (o *observer) orphanedAt(began int) (at int) {
+	for id := range o.isWorker {
+		parent := o.Members[o.Members[id].Parent]
+		at = max(at, parent.First+len(parent.Own))
+	}
+	// A parent that leaves at once, as a daemon's does, says nothing of the workers' time.
+	if o.Times[max(at-1, 0)]-o.Times[began] < (o.Duration()-o.Times[began])/2 {
+		return len(o.Times)
+	}
+	return at
+}
+
 func (o *observer) demand(counts limit.Measure) Demand {
 	total, own, shared := o.split(counts)
 	d := Demand{Growths: o.growths(counts)}
@@ -175,8 +192,9 @@ func (o *observer) demand(counts limit.Measure) Demand {
 	d.Busy = total[peak]
 	// Shared memory that came with the workers is batches in flight. What was there before is data that all share.
 	before, size := max(began-1, 0), float64(o.pools[0].size)
-	likely := min(own.Peak()+max(shared[peak]-shared[before], 0), d.Busy)
+	ownPeak := own[:o.orphanedAt(began)].Peak()
+	likely := min(ownPeak+max(shared[peak]-shared[before], 0), d.Busy)
 	inParent := min(d.Busy-total[before]-likely, mostInParent*likely)
-	d.Worker = Range{own.Peak() * (1 - ownSpare), likely, likely + max(inParent, ownSpare*likely)}.times(1 / size)
+	d.Worker = Range{ownPeak * (1 - ownSpare), likely, likely + max(inParent, ownSpare*likely)}.times(1 / size)
 	return d
 }

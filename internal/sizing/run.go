@@ -33,6 +33,8 @@ type Run struct {
 	// that its peak says little of what its workers cost.
 	Unfinished string
 	IsBroken   bool
+	// Met is the limit that ended it, or nil.
+	Met *limit.Limit
 	// Doubt is growth in bytes a second that the report took for no leak, but that had not stopped.
 	Doubt float64
 	// Unsized names mapped files that were still being read, and whose size is not known.
@@ -121,6 +123,6 @@ func (r Run) with(rank Run) Run {
 	}
 	r.Unfinished, r.IsBroken, r.Doubt = cmp.Or(r.Unfinished, rank.Unfinished), r.IsBroken || rank.IsBroken, r.Doubt+rank.Doubt
 	r.Unsized, r.Remarks = slices.Concat(r.Unsized, rank.Unsized), slices.Concat(r.Remarks, rank.Remarks)
-	r.GPUs = slices.Concat(r.GPUs, rank.GPUs)
+	r.GPUs, r.Met = slices.Concat(r.GPUs, rank.GPUs), cmp.Or(r.Met, rank.Met)
 	return r
 }

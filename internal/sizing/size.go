@@ -154,7 +154,7 @@ func (s sizer) by(enforcer Enforcer) Estimate {
 func (s sizer) estimate(counts limit.Measure) Estimate {
 	m, workers := modelOf(s.runs, counts), float64(s.workers)
 	request := func(workers int) int64 {
-		return requestFor(m.peak(float64(workers), s.seconds), counts, s.widest, workers)
+		return requestFor(m.peak(float64(workers), s.seconds).atLeast(s.tooLittle(counts, workers)), counts, s.widest, workers)
 	}
 	perHour := func(workers float64) float64 {
 		return m.growth(workers, eventually+hour).Likely - m.growth(workers, eventually).Likely
@@ -173,6 +173,19 @@ func (s sizer) estimate(counts limit.Measure) Estimate {
 		e.Affords = new(sort.Search(MostWorkers+1, func(workers int) bool { return request(workers) > s.limit }) - 1)
 	}
 	return e
+}
+
+// tooLittle is the largest limit that such a job has died at. Its last sample can be far below that.
+func (s sizer) tooLittle(counts limit.Measure, workers int) (bytes float64) {
+	for _, run := range s.runs {
+		if run.Met == nil || run.Workers > workers || run.Seconds > s.seconds {
+			continue
+		}
+		if run.Met.Counts == counts || (run.Met.Counts == limit.Unreclaimable && counts == limit.PSS) {
+			bytes = max(bytes, float64(run.Met.Bytes))
+		}
+	}
+	return bytes
 }
 
 // gpus are those of the run with the most workers that used any.

@@ -176,6 +176,15 @@ func TestALimitAffordsTheWorkersWhoseRequestFits(t *testing.T) {
 	}
 }
 
+func TestARequestIsAboveTheLimitThatKilledTheJob(t *testing.T) {
+	met := limit.Limit{Kind: limit.Cgroup, Bytes: 8 * units.GiB, Counts: limit.Unreclaimable}
+	runs := []Run{ran(2, 1200, 100), ran(4, 1400, 100, killed, func(r *Run) { r.Met = &met })}
+	four, two := Size(runs, Question{LimitBytes: met.Bytes}).Kubernetes, Size(runs, Question{Workers: new(2)}).Kubernetes
+	if four.RequestBytes <= met.Bytes || *four.Affords >= 4 || two.RequestBytes > met.Bytes/2 {
+		t.Errorf("four workers: %+v; two: %+v", four, two)
+	}
+}
+
 func TestQuantity(t *testing.T) {
 	if small, large := Quantity(roundedUp(1270*mib), "M", "G"), Quantity(roundedUp(8190*mib), "M", "G"); small != "1280M" || large != "8G" {
 		t.Errorf("got %s and %s", small, large)

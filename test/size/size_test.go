@@ -154,6 +154,25 @@ func TestRanksOfANodeAreSummed(t *testing.T) {
 	}
 }
 
+func TestTheEnforcerAndTheLimitAreThoseRecorded(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	command := harness.Command(folder, "run", "--quiet", "-o", "job.wm", "--", harness.Python(t), harness.Testdata("pool.py"), "fork", "2")
+	conf := harness.Write(t, folder, "slurm.conf", "JobAcctGatherType=jobacct_gather/linux\n")
+	// No cgroup that the tests may run in is near this size, and so none is taken for Slurm's.
+	command.Env = append(command.Env, "SLURM_JOB_ID=7", "SLURM_MEM_PER_NODE=700", "SLURM_CONF="+conf)
+	harness.Start(t, command).Wait()
+	recording := filepath.Join(folder, "job.wm")
+	answer, peak := size(t, recording), harness.Report(t, recording).PeakRSSBytes
+	if answer.Enforcer != sizing.RSS || answer.ExpectedBytes != peak || *answer.LimitBytes != 700*units.MiB {
+		t.Fatalf("not by summed RSS, whose peak was %d: %+v", peak, answer)
+	}
+	most := record(t, harness.Python(t), harness.Testdata("pool.py"), "fork", strconv.Itoa(*answer.Affords))
+	if used := harness.Report(t, most).PeakRSSBytes; *answer.Affords < 2 || used > *answer.LimitBytes {
+		t.Errorf("the limit was to afford %d workers, which took %d", *answer.Affords, used)
+	}
+}
+
 func TestBadInput(t *testing.T) {
 	folder := t.TempDir()
 	harness.Write(t, folder, "text.wm", "no recording")
