@@ -55,6 +55,7 @@ func diagnoseNotebook(l *ledger.Ledger, job Job, death death) *Report {
 	a.threshold = max(smallestFinding, findingShare*l.Total[a.last])
 	a.report.Job, a.report.Notebook = job, n
 	n.Bytes, n.Last, n.Clock = int64(l.Total[a.last]), a.last, busyClock(l.Times, n.Cells)
+	a.shareOutUnsampled()
 	a.findKeptByCells()
 	a.describeHeld()
 	a.findOtherGrowthInCells()
@@ -64,6 +65,9 @@ func diagnoseNotebook(l *ledger.Ledger, job Job, death death) *Report {
 	}
 	if slack := a.Sum(a.Select(ledger.HeapSlack, ledger.ArenaSlack))[a.last]; slack >= max(smallestSpike, wasteShare*l.Total[a.last]) {
 		a.note("%s is freed memory that the allocators keep, and that later cells can use again", size(slack))
+	}
+	if last := len(a.Censuses) - 1; last >= 0 && slices.Contains([]record.CensusStatus{record.OutOfTime, record.OutOfMemory}, a.Censuses[last].Status) {
+		a.note("the last heap census ran %s, so holders are from an earlier one, or unknown", strings.ReplaceAll(string(a.Censuses[last].Status), "-", " "))
 	}
 	return a.finish()
 }
@@ -110,60 +114,6 @@ func busyClock(times []float64, cells []Cell) []float64 {
 	}
 	advance(len(times)-1, true)
 	return clock
-}
-
-// describeHeld charges the live memory to the cells that allocated it, and to the variables that keep it.
-func (a *analysis) describeHeld() {
-	n := a.report.Notebook
-	clear(a.phases)
-	byHolder, paths := map[string]float64{}, map[string]*holderTally{}
-	for _, account := range a.Select(ledger.Live, ledger.Imported) {
-		bytes := account.Bytes[a.last]
-		if cell := n.cellOf(account); cell != nil {
-			cell.HeldBytes += int64(bytes)
-		}
-		if account.Phase != "" {
-			a.phases[account.Phase] += bytes
-		}
-		census := lastCensus(account)
-		if census == nil || account.Phase == "" {
-			continue
-		}
-		for _, holding := range census.Holdings {
-			path, share := describeHolding(holding), float64(holding.Bytes)/census.Bytes
-			if root, _, _ := strings.Cut(path, arrow); root != "" {
-				if paths[root] == nil {
-					paths[root] = newHolderTally()
-				}
-				byHolder[root] += share * bytes
-				paths[root].add(path, holding, share*bytes)
-			}
-		}
-	}
-	n.Holders = slices.DeleteFunc(
-		partsOf(byHolder, func(root string) Part { return named(paths[root].names()[0]) }),
-		func(part Part) bool { return part.Name == otherParts },
-	)
-}
-
-func lastCensus(account *ledger.Account) *ledger.Census {
-	if len(account.Censuses) == 0 {
-		return nil
-	}
-	return &account.Censuses[len(account.Censuses)-1]
-}
-
-// cellOf is the run that allocated an account, or nil. Within a phase of the user's own, that is the one that added most.
-func (n *Notebook) cellOf(account *ledger.Account) (found *Cell) {
-	var most float64
-	isCell := record.Frame{File: account.Phase}.IsCell()
-	for i, cell := range n.Cells {
-		rise := account.Bytes[cell.Last] - account.Bytes[cell.First]
-		if account.Phase == cell.Name && (found == nil || rise > most) || !isCell && account.Phase != "" && rise > most {
-			found, most = &n.Cells[i], rise
-		}
-	}
-	return found
 }
 
 // findOtherGrowthInCells applies the rules for what is not live memory to each cell that grew and has not given it back.

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -38,9 +39,11 @@ func (a *analysis) findKeptByCells() {
 	for _, finding := range a.findingsOf(tracebacks) {
 		finding.Summary, finding.Remedies, finding.Evidence = tracebackSummary, []Remedy{advice("%s", tracebackAdvice)}, []string{}
 	}
-	piled, byCell := a.piledUp()
-	for _, finding := range a.findingsOf(piled) {
-		finding.Evidence = slices.Insert(finding.Evidence, 0, describePiling(byCell))
+	stores := a.piledUp()
+	for _, key := range slices.Sorted(maps.Keys(stores)) {
+		for _, finding := range a.findingsOf(stores[key].parts) {
+			finding.Evidence = slices.Insert(finding.Evidence, 0, describePiling(stores[key].byCell))
+		}
 	}
 }
 
@@ -76,10 +79,15 @@ func partHeld(account *ledger.Account, bytes float64, matches func(ledger.Holdin
 	return []growing{{Account: &part, bytes: share * bytes}}
 }
 
-// piledUp returns what lines went on adding and is still there, with each cell's part. That of nil grew between cells.
-func (a *analysis) piledUp() (parts []growing, byCell map[*Cell]float64) {
-	byCell = map[*Cell]float64{}
-	var unsampled []*ledger.Account
+// store is what has piled up under one variable, with each cell's part. That of nil grew between cells.
+type store struct {
+	parts  []growing
+	byCell map[*Cell]float64
+}
+
+// piledUp returns what lines went on adding and is still there, by its holder, or by its line where none is known.
+func (a *analysis) piledUp() map[string]*store {
+	stores := map[string]*store{}
 	// A cell that is run again has a new name, and the same lines.
 	byLine := func(account *ledger.Account) ledger.Place {
 		if (record.Frame{File: account.Site.File}).IsCell() {
@@ -87,39 +95,39 @@ func (a *analysis) piledUp() (parts []growing, byCell map[*Cell]float64) {
 		}
 		return account.Site
 	}
-	loaded := map[*Cell]float64{}
 	for _, group := range grouped(a.Select(ledger.Live), byLine) {
 		series := a.Sum(group)
-		if series[a.last] < noise {
+		if series[a.last] < noise || group[0].Site.File == "" {
 			continue
 		}
-		cells := a.cellsThatPiled(series, group[0].Site.File != "")
+		cells := a.cellsThatPiled(series)
 		for _, account := range group {
-			if account.Name == ledger.UnsampledObjects {
-				unsampled = append(unsampled, account)
-				continue
-			}
 			isUnwanted := func(h ledger.Holding) bool {
 				return !isOutput(h) && !isTraceback(h) && h.Reach != record.Garbage && !a.isResult(account, h)
 			}
 			for cell, kept := range a.keptIn(cells, account.Bytes) {
-				loaded[cell] += kept
 				for _, part := range partHeld(account, kept, isUnwanted) {
-					parts = append(parts, part)
-					byCell[cell], loaded[cell] = byCell[cell]+part.bytes, loaded[cell]-part.bytes
+					key := cmp.Or(rootOf(lastCensus(part.Account)), fmt.Sprint(byLine(account), account.Site.Source))
+					if stores[key] == nil {
+						stores[key] = &store{byCell: map[*Cell]float64{}}
+					}
+					stores[key].parts = append(stores[key].parts, part)
+					stores[key].byCell[cell] += part.bytes
 				}
 			}
 		}
 	}
-	// Small objects that went unsampled are of the same kind as those of their cell that were.
-	for _, account := range unsampled {
-		for cell, kept := range a.keptIn(ranked(byCell), account.Bytes) {
-			if byCell[cell] > loaded[cell] {
-				parts = append(parts, growing{Account: new(*account), bytes: kept})
-			}
-		}
+	return stores
+}
+
+// rootOf is where the path to the largest part of a census begins, or "".
+func rootOf(census *ledger.Census) string {
+	if census == nil {
+		return ""
 	}
-	return parts, byCell
+	largest := slices.MaxFunc(census.Holdings, func(a, b ledger.Holding) int { return cmp.Compare(a.Bytes, b.Bytes) })
+	root, _, _ := strings.Cut(describeHolding(largest), arrow)
+	return root
 }
 
 // keptIn gives what a series gained in each of some cells and has not lost since. A nil cell is the whole notebook.
@@ -139,7 +147,7 @@ func (a *analysis) keptIn(cells []*Cell, series ledger.Series) map[*Cell]float64
 
 // cellsThatPiled returns the cells in which one line's memory rose as no single step does, or nil alone if it rose
 // all the time, as from a thread.
-func (a *analysis) cellsThatPiled(series ledger.Series, isLine bool) []*Cell {
+func (a *analysis) cellsThatPiled(series ledger.Series) []*Cell {
 	var added, grew []*Cell
 	var inCells float64
 	floor := floorFrom(series, a.last)
@@ -158,7 +166,7 @@ func (a *analysis) cellsThatPiled(series ledger.Series, isLine bool) []*Cell {
 	switch t := a.trendOf(series); {
 	case t.Ongoing && t.Steady && inCells < t.Growth/2 && a.judgedSeconds() >= shortestJudged:
 		return []*Cell{nil}
-	case isLine && len(added) >= fewestRepeats:
+	case len(added) >= fewestRepeats:
 		return added
 	default:
 		return grew

@@ -64,7 +64,11 @@ class Cells:
             return
         self._phase.close()
         self._running = info
-        files = {file: 0, "<timed exec>": 1} if re.match(r"%%time\b", source) else {file: 0}
+        files = {file: 0}
+        if re.match(r"%%time\b", source):
+            body = source.partition("\n")[2]
+            offset = source.count("\n") - without_leading_blanks(body).count("\n")
+            files.update({"<timed exec>": offset, "<timed eval>": offset})
         self._tell("begin", number=self._number, source=source, files=files, results=results_of(source))
         self._phase.enter_context(phase(f"In[{self._number}]"))
 

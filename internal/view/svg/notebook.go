@@ -25,6 +25,7 @@ func Notebook(report *diagnose.Report) string {
 	track := func(series ledger.Series) ledger.Track { return ledger.Track{Times: n.Clock, Bytes: series} }
 	p := c.panel("", plotRight, notebookHeight, n.Clock[len(n.Clock)-1], top)
 	l := p.titledStack("held now", track(course.Total), course.Layers, n.Last)
+	l.title("at the most", size(course.WithBursts.Peak()))
 	if differs(course.WithBursts, course.Total) {
 		l.line(p, track(course.WithBursts), burstPen, "with peaks between samples")
 	}

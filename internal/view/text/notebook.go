@@ -64,7 +64,7 @@ func (p *page) cells(cells []diagnose.Cell, most int) {
 		return
 	}
 	slices.SortFunc(cells, func(a, b diagnose.Cell) int { return cmp.Compare(a.FromSeconds, b.FromSeconds) })
-	const columns = "%-8s %10s %10s %10s %8s  %s"
+	const columns = "%-8s %10s %10s %11s %8s  %s"
 	p.blank()
 	p.line(columns, "cell", "added", "at most", "still held", "ran", "")
 	for _, cell := range cells {
