@@ -96,7 +96,8 @@ func openOutlets(metrics addressFlag, messagePath string) (o outlets, err error)
 	switch {
 	case err == nil:
 	case messagePath != podMessage:
-		return o, fmt.Errorf("cannot keep the verdict in %s: %w; --termination-log names the container's terminationMessagePath", messagePath, cause(err))
+		return o, fmt.Errorf("cannot keep the verdict in %s: %w; --termination-log names the container's terminationMessagePath",
+			messagePath, cause(err))
 	case !errors.Is(err, fs.ErrNotExist):
 		say("cannot keep the verdict in %s: %v", messagePath, cause(err))
 	}

@@ -25,8 +25,8 @@ const (
 	Silence = 90 * time.Second
 	// To be deleted it must stand still for longer than a file server takes to come back.
 	silenceToDelete = 15 * time.Minute
-	// mostInspected bounds what a folder of thousands adds to a start.
-	mostInspected = 64
+	// These bound what a folder of thousands adds to a start. So many later runs, all finished, have looked already.
+	mostInspected, mostFinished = 64, 12
 )
 
 // ownName matches the names that whymem gives, and finds the rank in them. It is compiled only where there are files.
@@ -114,13 +114,17 @@ func (e *Entry) isDead(now time.Time, silence time.Duration) bool {
 // that only Silence can tell from a live one.
 func (f *Folder) CutOff() (dead []*Entry, isInDoubt bool) {
 	names, _ := f.names(func(rank string) bool { return rank == rankIn(f.Own) }) // a folder may be ours to write and not to list
-	now := f.now()
+	now, finished := f.now(), 0
 	for _, name := range names[:min(len(names), mostInspected)] {
 		if _, err := os.Lstat(markerOf(filepath.Join(f.Path, name))); err == nil {
 			continue
 		}
 		switch entry := f.inspect(name); {
-		case entry == nil || entry.isFinished || entry.isAlive:
+		case entry == nil || entry.isAlive:
+		case entry.isFinished:
+			if finished++; finished == mostFinished {
+				return dead, isInDoubt
+			}
 		case entry.isDead(now, Silence):
 			dead = append(dead, entry)
 		default:

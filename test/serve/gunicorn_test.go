@@ -34,13 +34,12 @@ func serve(t *testing.T, route string, requests int, flags ...string) *diagnose.
 			t.Fatalf("request %d failed", i)
 		}
 	}
-	_ = server.Cmd.Process.Signal(syscall.SIGTERM)
+	_ = server.Process.Signal(syscall.SIGTERM)
 	result := server.Wait()
-	if _, verdict, _ := strings.Cut(result.Stderr, "\nwhymem: "); result.Code != 0 {
+	if result.Code != 0 {
 		t.Fatalf("gunicorn did not end well: %+v", result)
-	} else {
-		t.Log(verdict)
 	}
+	t.Log(result.Stderr)
 	return harness.Report(t, filepath.Join(folder, "job.wm"))
 }
 
