@@ -3,6 +3,7 @@ package kernel
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -36,8 +37,12 @@ func OpenShelf(folder string) (Shelf, error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return "", err
 	}
-	const mayWrite = 2
-	return Shelf(folder), syscall.Access(folder, mayWrite)
+	// A home that is over its quota must not keep a kernel from starting.
+	trial, err := os.CreateTemp(folder, ".trial-")
+	if err != nil {
+		return "", err
+	}
+	return Shelf(folder), errors.Join(trial.Close(), os.Remove(trial.Name()))
 }
 
 // NotebookKey is the same for the kernels of one notebook. Where Jupyter does not name the notebook, it is the same

@@ -56,10 +56,10 @@ class Cells:
             return  # a subshell's cell runs beside the notebook's
         source = without_leading_blanks(info.raw_cell)
         file = self._file_of(info.raw_cell)
-        if self._running and not info.store_history:
-            # %%capture and its like run the rest of their cell as another.
-            outer = without_leading_blanks(self._running.raw_cell).rstrip()
-            if outer.endswith(source.rstrip()):
+        if not info.store_history:
+            # This has no number. It is a frontend's own code, or the rest of a cell under %%capture or its like.
+            outer = without_leading_blanks(self._running.raw_cell).rstrip() if self._running else ""
+            if outer and outer.endswith(source.rstrip()):
                 self._tell("name", files={file: outer.count("\n") - source.rstrip().count("\n")})
             return
         self._phase.close()

@@ -20,6 +20,6 @@ def main() -> None:
     app.initialize()
     try:
         app.shell.extension_manager.load_extension(__package__)
-    except Exception:  # noqa: BLE001 (the kernel matters more than its verdict)
+    except Exception:  # the kernel matters more than its verdict
         app.log.exception("whymem's extension did not load")
     app.start()

@@ -103,3 +103,40 @@ func TestAtALimit(t *testing.T) {
 	want(t, s.run("1").Stderr, `last kernel ran out of memory: .*400 MiB.*, while In\[6\] ran`, `kept\.append`)
 	wantNo(t, s.run("2").Stderr, "whymem")
 }
+
+func TestAThreadThatLeaksBetweenCells(t *testing.T) {
+	u := newUser(t)
+	u.install("--limit", "none")
+	s := u.open("whymem")
+	s.run(helpers + `
+import threading
+backlog = []
+def work():
+    for count in range(10000):
+        backlog.append(b"t" * MIB)
+        time.sleep(0.04)
+        if count == 80:
+            open("enough", "w").close()
+threading.Thread(target=work, daemon=True).start()`)
+	harness.WaitFor(t, "the thread's growth", func() bool { _, err := os.Stat(u.path("work/enough")); return err == nil })
+	want(t, s.run("%whymem").Text, `at +In\[1\]:13 +backlog\.append`, "held +backlog -> list", "grows between cells")
+}
+
+func TestRunInterruptsAnyJob(t *testing.T) {
+	const job = `import time
+for _ in range(2):
+    kept = []
+    try:
+        while True:
+            kept.append(b"x" * (1 << 20))
+            time.sleep(0.005)
+    except KeyboardInterrupt:
+        print("lives")`
+	u := newUser(t)
+	result := u.whymem("run", "--limit", "200M", "--limit-interrupt", "--", python(t), "-c", job)
+	if result.Code != 0 || result.Stdout != "lives\nlives\n" {
+		t.Errorf("%+v", result)
+	}
+	want(t, result.Stderr, "of the 200 MiB limit; interrupted it", "note: .* whymem interrupted it")
+	want(t, u.whymem("run", "--limit-interrupt", "--", "true").Stderr, "--limit-interrupt needs --limit")
+}

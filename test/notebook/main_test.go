@@ -58,8 +58,8 @@ func newUser(t *testing.T) user {
 func (u user) path(below string) string { return filepath.Join(u.home, below) }
 
 func (u user) environ() []string {
-	environ := append(harness.Command("").Env, "HOME="+u.home, "IPYTHONDIR="+u.path("ipython"))
-	return append(environ, "JUPYTER_DATA_DIR=", "JUPYTER_PATH=", "XDG_DATA_HOME=", "XDG_STATE_HOME=", "JPY_SESSION_NAME=")
+	return append(harness.Command("").Env, "HOME="+u.home, "IPYTHONDIR="+u.path("ipython"),
+		"JUPYTER_DATA_DIR=", "JUPYTER_PATH=", "XDG_DATA_HOME=", "XDG_STATE_HOME=", "JPY_SESSION_NAME=")
 }
 
 func (u user) whymem(arguments ...string) harness.Result {
