@@ -100,14 +100,18 @@ func (a *analysis) piledUp() map[string]*store {
 		if series[a.last] < noise || group[0].Site.File == "" {
 			continue
 		}
-		cells := a.cellsThatPiled(series)
+		// What no census has seen goes with the rest of its line.
+		cells, usual := a.cellsThatPiled(series), group[0].Site.String()
+		for _, account := range group {
+			usual = cmp.Or(rootOf(lastCensus(account)), usual)
+		}
 		for _, account := range group {
 			isUnwanted := func(h ledger.Holding) bool {
 				return !isOutput(h) && !isTraceback(h) && h.Reach != record.Garbage && !a.isResult(account, h)
 			}
 			for cell, kept := range a.keptIn(cells, account.Bytes) {
 				for _, part := range partHeld(account, kept, isUnwanted) {
-					key := cmp.Or(rootOf(lastCensus(part.Account)), fmt.Sprint(byLine(account), account.Site.Source))
+					key := cmp.Or(rootOf(lastCensus(part.Account)), usual)
 					if stores[key] == nil {
 						stores[key] = &store{byCell: map[*Cell]float64{}}
 					}

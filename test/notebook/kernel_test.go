@@ -42,7 +42,7 @@ func TestTheVerdict(t *testing.T) {
 	want(t, shown.Text, `held +the last traceback -> frame of fail`, `held +Out\[6\] -> Big`, "%whymem --free")
 	wantNo(t, shown.Text, "history ->|InteractiveShell")
 	shown = s.run("%whymem --free")
-	want(t, shown.Text, `holds 1\d\d MiB, and no cell shows a leak`)
+	want(t, shown.Text, "no cell shows a leak", `In\[5\] .* 0 B .* class Big`)
 	wantNo(t, shown.Text, "Big.cells|traceback")
 
 	s.run("seen = []")
