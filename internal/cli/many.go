@@ -39,6 +39,12 @@ func readReport(given ...string) (string, *diagnose.Report, error) {
 	attempts := ranks.Attempts(sources)
 	latest, path := attempts[0], attempts[0][0].Path
 	task, hasRank := record.TaskOf(latest[0].Header.Environment)
+	// Of jobs without ranks, the newest is the one that was last written: it may be a long one that still runs.
+	if newest, err := findRecording(given[0]); len(given) == 1 && !hasRank && err == nil {
+		if at := slices.IndexFunc(attempts, func(attempt []ranks.Source) bool { return len(attempt) == 1 && attempt[0].Path == newest }); at >= 0 {
+			latest, path = attempts[at], newest
+		}
+	}
 	if len(given) > 1 && len(attempts) > 1 && len(latest) == 1 {
 		return "", nil, errors.New("these recordings are not the ranks of one job; to compare runs, use whymem diff")
 	}

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"slices"
-	"time"
 
 	"whymem/internal/limit"
 	"whymem/internal/record"
@@ -19,10 +18,10 @@ type Rank struct {
 	// Site is the line of its largest finding, or "".
 	Site string `json:"site"`
 	End  Ending `json:"end"`
-	// LastSeen is by its host's clock, and HeadroomBytes what was left of its nearest limit then.
-	LastSeen      time.Time `json:"last_seen"`
-	HeadroomBytes *int64    `json:"headroom_bytes"`
-	Recording     string    `json:"recording,omitempty"`
+	// LastSeen is in Unix seconds by its host's clock, and HeadroomBytes what was left of its nearest limit then.
+	LastSeen      float64 `json:"last_seen"`
+	HeadroomBytes *int64  `json:"headroom_bytes,omitempty"`
+	Recording     string  `json:"recording,omitempty"`
 }
 
 // RankGroup is ranks that behave alike.
@@ -56,7 +55,7 @@ func (a *analysis) describeRank() {
 	task, _ := record.TaskOf(a.Header.Environment)
 	rank := Rank{
 		Rank: task.Rank, Host: a.Header.Host, Verdict: r.Verdict, GrowthBytes: r.GrowthBytes, PeakBytes: r.PeakBytes, End: r.Job.End,
-		LastSeen: a.Header.Started.Add(time.Duration(a.Duration() * float64(time.Second))), Causes: []string{},
+		LastSeen: float64(a.Header.Started.UnixMilli())/1000 + a.Duration(), Causes: []string{},
 	}
 	for _, finding := range r.Findings {
 		if !slices.Contains(rank.Causes, finding.Cause) {

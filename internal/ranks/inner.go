@@ -1,6 +1,7 @@
 package ranks
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,6 +57,6 @@ func Diagnose(recording *record.Recording, liveness diagnose.Liveness) *diagnose
 
 // endedFirst gives the rank that was the first to go, and by how many seconds; 0 if two went between the same samples.
 func endedFirst(all []diagnose.Rank) (diagnose.Rank, float64) {
-	inOrder := slices.SortedStableFunc(slices.Values(all), func(a, b diagnose.Rank) int { return a.LastSeen.Compare(b.LastSeen) })
-	return inOrder[0], inOrder[1].LastSeen.Sub(inOrder[0].LastSeen).Seconds()
+	inOrder := slices.SortedStableFunc(slices.Values(all), func(a, b diagnose.Rank) int { return cmp.Compare(a.LastSeen, b.LastSeen) })
+	return inOrder[0], inOrder[1].LastSeen - inOrder[0].LastSeen
 }
