@@ -150,8 +150,11 @@ const (
 )
 
 // reportAsRank speaks for one rank of many, and returns the verdict if this rank is to print one. Only rank 0 is; of the
-// others, only one that ran out of memory says so.
+// others, only one that ran out of memory says so. A rank with a folder to itself, as in a pod, has a log of its own too.
 func reportAsRank(task record.Task, path string) (string, *diagnose.Report, error) {
+	if neighbours, _ := recordingsIn(filepath.Dir(path)); !slices.ContainsFunc(neighbours, func(other string) bool { return other != filepath.Clean(path) }) {
+		return readReport(path)
+	}
 	next := "whymem report " + scrub.ShellLine([]string{filepath.Dir(path)})
 	if task.Rank == 0 && task.Size <= mostRanksAtEnd {
 		for deadline := time.Now().Add(ranksPatience); time.Now().Before(deadline); time.Sleep(ranksPatience / 10) {

@@ -114,6 +114,12 @@ func TestARankThatWasRefusedMemoryIsNotAcquitted(t *testing.T) {
 	}
 }
 
+func TestARankWithAFolderOfItsOwnGivesItsVerdict(t *testing.T) {
+	command := harness.Command(t.TempDir(), "run", "--", harness.Python(t), harness.Testdata("rank.py"), "steps=1")
+	command.Env = append(command.Env, "RANK=3", "WORLD_SIZE=4")
+	wantText(t, harness.Start(t, command).Wait().Stderr, "whymem: ", "next: ")
+}
+
 // bothWays runs a launcher of two ranks, of which rank 1 leaks, under one whymem and then with one for each rank.
 func bothWays(t *testing.T, launcher []string, python string) {
 	job := []string{python, harness.Testdata("rank.py"), "1=leak"}
