@@ -42,7 +42,8 @@ func TestTheVerdict(t *testing.T) {
 	want(t, shown.Text, `held +the last traceback -> frame of fail`, `held +Out\[6\] -> Big`, "%whymem --free")
 	wantNo(t, shown.Text, "history ->|InteractiveShell")
 	shown = s.run("%whymem --free")
-	want(t, shown.Text, "no cell shows a leak", `In\[5\] .* 0 B .* class Big`)
+	// The class itself lives on, and now and then one of its objects is sampled.
+	want(t, shown.Text, "no cell shows a leak", `In\[5\] .*MiB +(0 B|\d+ KiB) .* class Big`)
 	wantNo(t, shown.Text, "Big.cells|traceback")
 
 	s.run("seen = []")
