@@ -131,6 +131,6 @@ func (a announcer) Note(action record.Action) {
 	case action.Did == record.Killed && action.Used >= action.Limit.Bytes:
 		say("killed the job at %s, past %s", units.Bytes(action.Used), action.Limit.Phrase())
 	case action.Did == record.Killed:
-		say("killed the job at %s, just short of %s", units.Bytes(action.Used), action.Limit.Phrase())
+		say("killed the job with %s left of %s", units.Bytes(action.Limit.Bytes-action.Used), action.Limit.Phrase())
 	}
 }

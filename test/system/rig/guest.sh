@@ -21,6 +21,9 @@ cd /work
 exec 3<>/dev/ttyS1
 stty raw -echo <&3
 set +e
+# Code that is first read inside a cgroup is charged to it. A job at the limit may then evict and read its own code for
+# minutes, and never be killed.
+find /work /usr/lib -type f \( -perm -100 -o -name 'libc.so*' -o -name 'ld-linux*' \) -size -40000k -exec cat {} + >/dev/null
 
 echo 0,, >&3
 while read -r request <&3; do
