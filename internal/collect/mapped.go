@@ -67,7 +67,7 @@ func (c *Collector) dataIsUrgent(p *process) bool {
 	for owner := p; owner != nil; owner = owner.parent {
 		for i := range owner.heap.slots {
 			if s := &owner.heap.slots[i]; s.Kind == table.File {
-				mapped += s.Size
+				mapped += s.Weight
 			}
 		}
 		if !owner.Forked {

@@ -41,11 +41,21 @@ struct wm_block *find_block(uintptr_t address, unsigned kinds) {
     return NULL;
 }
 
+// Settles a hit of the filter without the lock. A removal can lead the walk astray, and so voids its answer.
+bool surely_untracked(uintptr_t address) {
+    uint32_t before = LOAD(lookup->removals);
+    if (before % 2) return false;
+    for (uint32_t slot = LOAD(*head_of(address)); slot; slot = LOAD(table->blocks[slot].next))
+        if (LOAD(table->blocks[slot].address) == address || LOAD(lookup->removals) != before) return false;
+    return LOAD(lookup->removals) == before;
+}
+
 void remove_block(struct wm_block *block) {
+    PUBLISH(lookup->removals, lookup->removals + 1);
     uint32_t slot = (uint32_t)(block - table->blocks);
     uint32_t *link = head_of(block->address);
     while (*link && *link != slot) link = &table->blocks[*link].next;
-    *link = block->next;
+    PUBLISH(*link, block->next);
     if (KIND(block->kind) & SAMPLES) {
         uint8_t *cell = filter_cell(lookup->filter, block->address);
         if (*cell < UINT8_MAX) --*cell; // a full counter has lost count, and stays
@@ -53,28 +63,32 @@ void remove_block(struct wm_block *block) {
     }
     charge(block, -(int64_t)block->weight);
     PUBLISH(block->kind, WM_UNUSED);
-    block->next = lookup->spare_blocks;
+    PUBLISH(block->next, lookup->spare_blocks);
+    PUBLISH(lookup->removals, lookup->removals + 1);
     lookup->spare_blocks = slot;
     table->header.changes++;
 }
 
 // A sample lighter than the new interval survives with probability weight/interval and then weighs the interval,
 // which leaves every stack's expected total as it was.
-static void thin(void) {
-    uint64_t interval = table->header.interval *= 2;
-    for (uint32_t slot = 1; slot < table->header.blocks; slot++) {
-        struct wm_block *block = &table->blocks[slot];
-        if (!(KIND(block->kind) & SAMPLES) || block->weight >= interval) continue;
-        if (random_below(interval) < block->weight) {
-            charge(block, (int64_t)(interval - block->weight));
-            block->weight = interval;
-        } else {
-            remove_block(block);
-        }
+bool survives_thinning(struct wm_block *block, uint64_t interval) {
+    if (block->weight >= interval) return true;
+    if (random_below(interval) >= block->weight) {
+        remove_block(block);
+        return false;
     }
+    charge(block, (int64_t)(interval - block->weight));
+    block->weight = interval;
+    return true;
 }
 
-void add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack) {
+static void thin(void) {
+    uint64_t interval = table->header.interval *= 2;
+    for (uint32_t slot = 1; slot < table->header.blocks; slot++)
+        if (KIND(table->blocks[slot].kind) & SAMPLES) survives_thinning(&table->blocks[slot], interval);
+}
+
+struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack) {
     bool is_sample = KIND(kind) & SAMPLES;
     // An entry at this address means that its end went unseen, as when a signal handler freed it.
     struct wm_block *stale = find_block(address, is_sample ? SAMPLES : KIND(kind));
@@ -87,7 +101,7 @@ void add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64
         slot = table->header.blocks++;
     } else {
         table->header.flags |= WM_BLOCKS_FULL;
-        return;
+        return NULL;
     }
     if (!self.tid) self.tid = (uint32_t)SYSCALL(SYS_gettid);
     uint32_t *head = head_of(address);
@@ -101,7 +115,7 @@ void add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64
                                .serial = ++table->header.serial,
                                .next = *head};
     PUBLISH(block->kind, kind);
-    *head = slot;
+    PUBLISH(*head, slot);
     charge(block, (int64_t)weight);
     table->header.changes++;
     if (is_sample) {
@@ -109,4 +123,5 @@ void add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64
         if (*cell < UINT8_MAX) ++*cell;
         if (++lookup->samples > MAX_SAMPLES) thin();
     }
+    return block;
 }

@@ -137,9 +137,17 @@ static void remember_freed(const struct wm_block *block) {
         *entry = (struct wm_freed){block->address, block->size, block->weight, block->stack, lifetime};
 }
 
+static bool is_false_hit(void *address) {
+    if (self.busy) return true;
+    self.busy = true; // keeps the table mapped, should a signal handler fork
+    bool is_false = !LOAD(table) || surely_untracked((uintptr_t)address);
+    self.busy = false;
+    return is_false;
+}
+
 // Runs before the block is released: afterwards another thread may own the address.
 static NOINLINE void forget(void *address) {
-    if (!enter(IF_OPEN)) return;
+    if (is_false_hit(address) || !enter(IF_OPEN)) return;
     struct wm_block *block = find_block((uintptr_t)address, SAMPLES);
     if (block) {
         if (block->kind == WM_MALLOC) remember_freed(block);

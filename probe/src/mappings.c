@@ -15,40 +15,19 @@ static uint64_t whole_pages(uint64_t size) {
     return (size + page - 1) & ~(page - 1);
 }
 
-static void remember(enum wm_block_kind kind, void *address, size_t size, uintptr_t caller) {
+static void remember(struct wm_block model, void *address, size_t size, uintptr_t caller) {
     if (address == MAP_FAILED || !enter(size >= NOTABLE_MAPPING ? OPENING : IF_OPEN)) return;
-    add_block(kind, (uintptr_t)address, whole_pages(size), whole_pages(size), current_stack(caller));
+    model.stack = current_stack(caller);
+    add_region_like(&model, (uintptr_t)address, whole_pages(size));
     leave();
     python_poll(false);
 }
 
-static void cut(struct wm_block *block, uintptr_t start, uintptr_t end) {
-    struct wm_block was = *block;
-    uintptr_t was_end = was.address + was.size;
-    remove_block(block);
-    if (was.address < start) add_block(was.kind, was.address, start - was.address, start - was.address, was.stack);
-    if (was_end > end) add_block(was.kind, end, was_end - end, was_end - end, was.stack);
-}
-
-// Returns the kind of what was there, or WM_UNUSED.
-static enum wm_block_kind forget(void *address, size_t size) {
-    uintptr_t start = (uintptr_t)address, end = start + whole_pages(size);
-    enum wm_block_kind kind = WM_UNUSED;
-    if (!enter(IF_OPEN)) return kind;
-    struct wm_block *block = find_block(start, REGIONS);
-    if (block && block->size >= end - start) {
-        kind = block->kind;
-        cut(block, start, end);
-    } else {
-        for (block = table->blocks; block < table->blocks + table->header.blocks; block++) {
-            if (!(KIND(block->kind) & REGIONS) || block->address >= end || block->address + block->size <= start)
-                continue;
-            kind = block->kind;
-            cut(block, start, end);
-        }
-    }
+static struct wm_block forget(void *address, size_t size) {
+    if (!enter(IF_OPEN)) return (struct wm_block){.kind = WM_UNUSED};
+    struct wm_block was = cut_regions((uintptr_t)address, whole_pages(size));
     leave();
-    return kind;
+    return was;
 }
 
 // A driver maps its device many times as it creates a context, on the thread that asked for one.
@@ -68,9 +47,9 @@ static inline void *map(void *hint, size_t size, int protection, int flags, int 
     note_mapping(address, size, protection, flags, file);
     if ((flags & MAP_SHARED) && !(flags & MAP_ANONYMOUS)) note_device(file);
     bool is_private_memory = (flags & MAP_ANONYMOUS) && !(flags & MAP_SHARED);
+    enum wm_block_kind kind = !is_private_memory ? WM_FILE : self.in_arena ? WM_ARENA : WM_MAPPED;
     // Allocators commit and release parts of a reservation with MAP_FIXED; the reservation stands for them all.
-    if (!(flags & (MAP_FIXED | MAP_STACK)))
-        remember(!is_private_memory ? WM_FILE : self.in_arena ? WM_ARENA : WM_MAPPED, address, size, caller);
+    if (!(flags & (MAP_FIXED | MAP_STACK))) remember((struct wm_block){.kind = kind}, address, size, caller);
     return address;
 }
 
@@ -94,13 +73,13 @@ EXPORT void *mremap(void *address, size_t size, size_t new_size, int flags, ...)
     va_start(rest, flags);
     void *target = va_arg(rest, void *);
     va_end(rest);
-    enum wm_block_kind kind = forget(address, size);
+    struct wm_block was = forget(address, size);
     bool was_sheddable = drop_sheddable(address, size);
     if (flags & MREMAP_FIXED) drop_sheddable(target, new_size);
     void *moved = NEXT(mremap)(address, size, new_size, flags, flags & ~MREMAP_MAYMOVE ? target : NULL);
     if (was_sheddable && moved != MAP_FAILED) add_sheddable(moved, new_size);
-    if (kind == WM_UNUSED) return moved;
-    if (moved == MAP_FAILED) remember(kind, address, size, CALLER);
-    else remember(kind, moved, new_size, CALLER);
+    if (was.kind == WM_UNUSED) return moved;
+    if (moved == MAP_FAILED) remember(was, address, size, CALLER);
+    else remember(was, moved, new_size, CALLER);
     return moved;
 }

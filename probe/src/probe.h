@@ -78,6 +78,10 @@ void end_event(void);
 
 // What only the probe needs. It lies behind the table so that the job's own memory stays as it would be.
 #define FILTER_SIZE (1 << 20)
+// Past this many samples their interval doubles. It keeps them within 1.5 MiB and the filter's false hits near 3%.
+#define MAX_SAMPLES 32768
+// Likewise for regions, which are 16 GiB of pymalloc's arenas before they are sampled at all.
+#define MAX_REGIONS 16384
 struct frame_memo {
     uint64_t key;
     uint32_t node;
@@ -88,15 +92,17 @@ struct private_index {
     uint32_t node_heads[8192];
     uint32_t text_heads[4096];
     struct frame_memo memo[4096];
+    uint32_t regions[MAX_REGIONS];
+    uint32_t region_count;
+    uint64_t region_interval; // 0 while every region is kept
+    uint32_t removals;        // odd during one
     uint32_t spare_blocks;
     uint32_t samples;
     uint32_t peak_request;
     int64_t live, peak;
 };
 
-// blocks.c. Past this many samples the interval doubles. It keeps the table near 1.5 MiB and the filter's false hits
-// near 3%.
-#define MAX_SAMPLES 32768
+// blocks.c
 extern uint8_t *filter;
 void reset_filter(void);
 // A cell for each KiB keeps the cells of a busy heap in the processor's cache; under 1% of frees then look further.
@@ -104,12 +110,18 @@ static inline uint8_t *filter_cell(uint8_t *cells, uintptr_t address) {
     return &cells[((address >> 10) + (address >> 30) * 0x9e377) & (FILTER_SIZE - 1)];
 }
 static inline bool maybe_tracked(uintptr_t address) { return *filter_cell(filter, address); } // needs no lock
-void add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack);
+bool surely_untracked(uintptr_t address);                                                      // nor does this
+struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack);
 struct wm_block *find_block(uintptr_t address, unsigned kinds);
 void remove_block(struct wm_block *block);
+bool survives_thinning(struct wm_block *block, uint64_t interval); // or else it is removed
 #define KIND(kind) (1u << (kind))
 #define SAMPLES (KIND(WM_MALLOC) | KIND(WM_SMALL))
 #define REGIONS (KIND(WM_MAPPED) | KIND(WM_ARENA) | KIND(WM_FILE))
+
+// regions.c
+void add_region_like(const struct wm_block *model, uintptr_t address, uint64_t size); // in kind, stack and density
+struct wm_block cut_regions(uintptr_t start, uint64_t size); // returns one that was there, or one that is WM_UNUSED
 
 // stacks.c
 uint32_t intern_text(const char *text, size_t length);
