@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -17,7 +18,8 @@ var Binary string
 func Main(m *testing.M) {
 	folder, err := os.MkdirTemp("", "whymem-test-")
 	if err == nil {
-		err = errors.Join(os.Chmod(folder, 0o755), build(filepath.Join(folder, "whymem")))
+		Binary = filepath.Join(folder, "whymem")
+		err = errors.Join(os.Chmod(folder, 0o755), Build(Binary))
 	}
 	code := 1
 	if err == nil {
@@ -29,14 +31,14 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-func build(path string) error {
+// Build builds whymem, with more variables for the go command.
+func Build(path string, variables ...string) error {
 	command := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/whymem")
 	command.Dir = Root()
-	command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	command.Env = slices.Concat(os.Environ(), []string{"CGO_ENABLED=0"}, variables)
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("build whymem: %w\n%s", err, output)
 	}
-	Binary = path
 	return os.Chmod(path, 0o755)
 }
 

@@ -48,7 +48,7 @@ func Boot(t testing.TB, cgroupVersion int, files ...string) *Guest {
 	root, folder := prepare(t, "guest"), harness.DiskDir(t)
 	tree, disk := filepath.Join(folder, "tree"), filepath.Join(folder, "disk")
 	run(t, "cp", "-a", root, tree)
-	furnish(t, filepath.Join(tree, "work"), files)
+	furnish(t, filepath.Join(tree, "work"), harness.Binary, files)
 	must(t, os.WriteFile(filepath.Join(tree, "init"), guestInit, 0o755))
 	run(t, mke2fs, "-q", "-t", "ext4", "-O", "^has_journal", "-d", tree, disk, "2G")
 
@@ -59,6 +59,29 @@ func Boot(t testing.TB, cgroupVersion int, files ...string) *Guest {
 		"-drive", "if=none,id=disk,format=raw,cache=unsafe,file="+disk, "-device", "nvme,serial=1,drive=disk",
 		"-kernel", filepath.Join(root, "vmlinuz"), "-append", "console=ttyS0 quiet panic=-1 mitigations=off "+
 			"cryptomgr.notests root=/dev/nvme0n1 rootwait rw init=/init CGROUP_VERSION="+strconv.Itoa(cgroupVersion)))
+	g.reply(t)
+	return g
+}
+
+// BootArm64 starts an arm64 guest that has pages of 16 KiB, Python and cgroups v2. Its root is in memory, since its
+// kernel needs modules for any disk.
+func BootArm64(t testing.TB, files ...string) *Guest {
+	t.Helper()
+	qemu, cpio := tool(t, "qemu-system-aarch64", "qemu-system-arm"), tool(t, "cpio", "cpio")
+	root, folder := prepare(t, "arm64"), harness.DiskDir(t)
+	tree, archive, whymem := filepath.Join(folder, "tree"), filepath.Join(folder, "archive"), filepath.Join(folder, "whymem")
+	must(t, harness.Build(whymem, "GOARCH=arm64"))
+	run(t, "cp", "-a", root, tree)
+	furnish(t, filepath.Join(tree, "work"), whymem, files)
+	must(t, os.WriteFile(filepath.Join(tree, "init"), guestInit, 0o755))
+	run(t, "sh", "-c", `cd "$1" && rm vmlinuz && find . | "$2" -o -H newc -R 0:0 >"$3"`, "sh", tree, cpio, archive)
+
+	g := &Guest{console: filepath.Join(folder, "console")}
+	g.start(t, exec.Command(qemu, "-accel", "tcg", "-machine", "virt", "-cpu", "neoverse-n1", "-m", "1536", "-nodefaults",
+		"-nic", "none", "-display", "none", "-no-reboot", "-serial", "file:"+g.console,
+		"-chardev", "stdio,id=requests", "-device", "pci-serial,chardev=requests", "-initrd", archive,
+		"-kernel", filepath.Join(root, "vmlinuz"), "-append", "console=ttyAMA0 quiet panic=-1 mitigations=off "+
+			"cryptomgr.notests rootfstype=ramfs CGROUP_VERSION=2 PORT=ttyS0"))
 	g.reply(t)
 	return g
 }

@@ -3,6 +3,7 @@
 set -e
 [ $$ = 1 ]
 export PATH=/work:/usr/bin HOME=/tmp
+busybox --install -s /usr/bin
 mount -t devtmpfs dev /dev
 exec >/dev/console 2>&1
 mount -t proc proc /proc
@@ -18,7 +19,7 @@ else
 	mount -t cgroup -o memory cgroup /sys/fs/cgroup/memory
 fi
 cd /work
-exec 3<>/dev/ttyS1
+exec 3<>"/dev/${PORT:-ttyS1}"
 stty raw -echo <&3
 set +e
 # Code that is first read inside a cgroup is charged to it. A job at the limit may then evict and read its own code for

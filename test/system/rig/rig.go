@@ -46,10 +46,10 @@ func tool(t testing.TB, name, debianPackage string) string {
 	return ""
 }
 
-// furnish puts whymem and the test's files in a folder.
-func furnish(t testing.TB, folder string, files []string) {
+// furnish puts a build of whymem and the test's files in a folder.
+func furnish(t testing.TB, folder, whymem string, files []string) {
 	t.Helper()
-	for _, file := range append([]string{harness.Binary}, files...) {
+	for _, file := range append([]string{whymem}, files...) {
 		if os.Link(file, filepath.Join(folder, filepath.Base(file))) != nil {
 			run(t, "cp", file, folder)
 		}

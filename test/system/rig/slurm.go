@@ -42,7 +42,7 @@ func NewSlurm(t testing.TB, files ...string) *Slurm {
 		t.Skipf("the Slurm rig needs namespaces and mounts of its own, which this machine refuses: %v %s", err, output)
 	}
 	s := &Slurm{t: t, root: prepare(t, "slurm"), Folder: harness.DiskDir(t)}
-	furnish(t, s.Folder, files)
+	furnish(t, s.Folder, harness.Binary, files)
 	return s
 }
 
