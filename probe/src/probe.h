@@ -7,13 +7,20 @@
 
 #define _GNU_SOURCE
 #include <errno.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "table.h"
+
+// Every libc has these. The old libpthread has them too, and a strong reference would make the linker ask for it.
+#pragma weak __errno_location
+#pragma weak nanosleep
+#pragma weak pthread_self
 
 #define EXPORT __attribute__((visibility("default")))
 #define NOINLINE __attribute__((noinline))
@@ -23,18 +30,17 @@
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define LOAD(x) __atomic_load_n(&(x), __ATOMIC_ACQUIRE)
+#define GLANCE(x) __atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define PUBLISH(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELEASE)
 
 #define SYSCALL6(n, a, b, c, d, e, f, ...)                                                                             \
     system_call(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define SYSCALL(...) SYSCALL6(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
-// HOOKS(name) declares NEXT(name), the definition that our hook hides. It is looked up at load, since dlsym takes
-// the loader's lock and the first call may come after a fork; other constructors may need it even earlier.
-#define HOOKS(name)                                                                                                    \
-    static __typeof__(name) *next_##name;                                                                              \
-    __attribute__((constructor)) static void find_##name(void) { next_##name = next_symbol(#name); }
-#define NEXT(name) (likely(next_##name) ? next_##name : (find_##name(), next_##name))
+// HOOKS(name) declares NEXT(name), the definition that our hook hides. It is looked up at its first use.
+#define HOOKS(name) static __typeof__(name) *next_##name;
+#define NEXT(name)                                                                                                     \
+    (likely(GLANCE(next_##name)) ? GLANCE(next_##name) : (__typeof__(next_##name))bind_next((void **)&next_##name, #name))
 
 // One sample in 256 KiB puts the 95th-percentile error of a 150 MB site near 8%, and costs about 1% with torch.
 #define FIRST_INTERVAL (256 * 1024)
@@ -57,9 +63,14 @@ static inline uint64_t mix(uint64_t a, uint64_t b) {
     return x ^ (x >> 32);
 }
 
+// symbols.c
+void *next_symbol(const char *name); // NULL if nothing after the probe defines it
+void *bind_next(void **slot, const char *name);
+
 // system.c
 long system_call(long number, long a, long b, long c, long d, long e, long f); // as syscall(), which we hook
-void *next_symbol(const char *name);
+void lock_mutex(uint32_t *lock);
+void unlock_mutex(uint32_t *lock);
 bool readable(uintptr_t address);
 uint64_t now_nanoseconds(void);
 uint64_t random_below(uint64_t bound);

@@ -1,9 +1,7 @@
 // The life of a process's table: made when first needed, handed to whymem, dropped at a fork.
 #include "remedies.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -17,7 +15,7 @@
 struct wm_table *table;
 struct private_index *lookup;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint32_t lock;
 static struct sockaddr_un recorder = {.sun_family = AF_UNIX};
 static socklen_t recorder_length;
 static enum { UNSTARTED, ON, OFF } state;
@@ -44,24 +42,33 @@ static int connect_to_recorder(void) {
     return -1;
 }
 
-// For kernels without memfd. A full /dev/shm would turn a write to the table into SIGBUS, so reserve it all.
+// For kernels without memfd.
 static int create_in_dev_shm(void) {
     char path[] = "/dev/shm/whymem-table-XXXXXXXXXXXX";
     for (char *letter = strchr(path, 'X'); *letter; letter++) *letter = (char)('a' + random_below(26));
     int file = (int)SYSCALL(SYS_openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file < 0) return -1;
-    SYSCALL(SYS_unlinkat, AT_FDCWD, path, 0);
-    if (SYSCALL(SYS_fallocate, file, 0, 0, SHARED_SIZE) == 0) return file;
+    if (file >= 0) SYSCALL(SYS_unlinkat, AT_FDCWD, path, 0);
+    return file;
+}
+
+// A memfd's pages are committed as they are touched, and a kernel that never overcommits refuses one with SIGBUS.
+static bool may_refuse_pages(void) {
+    char mode = 0;
+    long file = SYSCALL(SYS_openat, AT_FDCWD, "/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return false;
+    SYSCALL(SYS_read, file, &mode, 1);
     SYSCALL(SYS_close, file);
-    return -1;
+    return mode == '2';
 }
 
 static int create_file(void) {
     struct rlimit largest; // growing a file past this limit raises SIGXFSZ
     if (getrlimit(RLIMIT_FSIZE, &largest) != 0 || largest.rlim_cur < SHARED_SIZE) return -1;
     int file = (int)SYSCALL(SYS_memfd_create, "whymem-table", MEMFD_CLOEXEC);
-    if (file < 0) return create_in_dev_shm();
-    if (SYSCALL(SYS_ftruncate, file, SHARED_SIZE) == 0) return file;
+    bool must_reserve = file < 0 || may_refuse_pages(); // /dev/shm may fill, too
+    if (file < 0 && (file = create_in_dev_shm()) < 0) return -1;
+    if ((must_reserve ? SYSCALL(SYS_fallocate, file, 0, 0, SHARED_SIZE) : SYSCALL(SYS_ftruncate, file, SHARED_SIZE)) == 0)
+        return file;
     SYSCALL(SYS_close, file);
     return -1;
 }
@@ -122,7 +129,7 @@ bool enter(enum entry how) {
     if (SYSCALL(SYS_getpid) != owner && !(how == FROM_VFORK && readable((uintptr_t)unforked_page))) return false;
     self.busy = true;
     int saved = errno;
-    pthread_mutex_lock(&lock);
+    lock_mutex(&lock);
     errno_at_entry = saved;
     if (!table && state == ON) open_table();
     if (table) return true;
@@ -132,7 +139,7 @@ bool enter(enum entry how) {
 
 void leave(void) {
     int saved = errno_at_entry;
-    pthread_mutex_unlock(&lock);
+    unlock_mutex(&lock);
     errno = saved;
     self.busy = false;
 }
@@ -156,7 +163,7 @@ static void after_fork_in_child(void) {
         reset_filter();
         if (table) SYSCALL(SYS_munmap, table, SHARED_SIZE);
         table = NULL;
-        lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        lock = 0;
     }
     owner = SYSCALL(SYS_getpid);
     is_fork = true;
@@ -187,9 +194,6 @@ __attribute__((constructor)) static void start(void) {
     memcpy(recorder.sun_path + 1, name, length);
     recorder_length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
     owner = SYSCALL(SYS_getpid);
-    if (read_remedies()) {
-        prepare_keeper();
-        dlerror(); // a symbol that this libc lacks must not become the job's error
-    }
+    if (read_remedies()) prepare_keeper();
     state = ON;
 }

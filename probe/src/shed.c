@@ -8,7 +8,6 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -28,7 +27,7 @@ static struct range {
 } ranges[16384];
 static size_t range_count;
 static int64_t mapped_bytes;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint32_t lock;
 static __thread bool holds_lock __attribute__((tls_model("initial-exec")));
 static long owner;
 
@@ -40,12 +39,12 @@ static int64_t unsheddable; // the file pages that shedding leaves: libraries, m
 static bool take_lock(void) {
     if (holds_lock || SYSCALL(SYS_getpid) != owner) return false;
     holds_lock = true;
-    pthread_mutex_lock(&lock);
+    lock_mutex(&lock);
     return true;
 }
 
 static void release_lock(void) {
-    pthread_mutex_unlock(&lock);
+    unlock_mutex(&lock);
     holds_lock = false;
 }
 
@@ -213,7 +212,7 @@ uint64_t keep_mapped_bound(void) {
 
 // Ranges that another thread was just moving are at worst listed twice, lost or stale, which shed() puts up with.
 void shed_after_fork(void) {
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    lock = 0;
     owner = SYSCALL(SYS_getpid);
     seat = NULL;
     unsheddable = 0;

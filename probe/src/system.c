@@ -1,47 +1,31 @@
 // Small services that are safe anywhere.
 #include "probe.h"
 
-#include <dlfcn.h>
+#include <linux/futex.h>
 #include <time.h>
 
 __thread struct thread_state self;
 
-static long without_libc(long number, long a, long b, long c, long d, long e, long f) {
-#ifdef __x86_64__
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    long result = number;
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-#else
-    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
-    register long x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = f;
-    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
-    long result = x0;
-#endif
-    if (result >= 0 || result < -4095) return result;
-    errno = (int)-result;
-    return -1;
-}
-
 static __typeof__(system_call) *next_syscall;
-__attribute__((constructor)) static void find_syscall(void) { next_syscall = next_symbol("syscall"); }
 
 long system_call(long number, long a, long b, long c, long d, long e, long f) {
-    // A sanitizer makes system calls before dlsym can be used.
-    if (unlikely(!next_syscall)) return without_libc(number, a, b, c, d, e, f);
-    __attribute__((musttail)) return next_syscall(number, a, b, c, d, e, f);
+    __attribute__((musttail)) return NEXT(syscall)(number, a, b, c, d, e, f);
 }
 
-void *next_symbol(const char *name) {
+// Not pthread's mutex, which a job's ThreadSanitizer would take for an order between the job's own threads.
+enum { FREE, HELD, AWAITED };
+
+void lock_mutex(uint32_t *lock) {
+    uint32_t expected = FREE;
+    if (likely(__atomic_compare_exchange_n(lock, &expected, HELD, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))) return;
     int saved = errno;
-    bool was_resolving = self.resolving;
-    self.resolving = true;
-    void *symbol = dlsym(RTLD_NEXT, name);
-    self.resolving = was_resolving;
+    while (__atomic_exchange_n(lock, AWAITED, __ATOMIC_ACQUIRE) != FREE)
+        SYSCALL(SYS_futex, lock, FUTEX_WAIT_PRIVATE, AWAITED);
     errno = saved;
-    return symbol;
+}
+
+void unlock_mutex(uint32_t *lock) {
+    if (__atomic_exchange_n(lock, FREE, __ATOMIC_RELEASE) == AWAITED) SYSCALL(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
 }
 
 // The kernel reads the new signal mask before it checks `how`, so a bad `how` tests eight bytes and changes nothing.
