@@ -66,6 +66,7 @@ func Start(command, env []string) (*Job, error) {
 // spawn relies on ForkExec to restore the open-file limit that Go raised, and to leave
 // alone each inherited descriptor, since only our own are close-on-exec.
 func spawn(path string, command, env []string) (int, error) {
+	defer maskForChildren(blockedAtStart)()
 	attributes := &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}}
 	pid, err := syscall.ForkExec(path, command, attributes)
 	if needsShell(path, err) {

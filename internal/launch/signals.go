@@ -22,22 +22,6 @@ var relayed = []syscall.Signal{
 // between TERM and KILL, so the delay costs the job nothing.
 const broadcastWindow = 50 * time.Millisecond
 
-// ignoredAtStart is read before anyone can call signal.Notify, which erases it.
-var ignoredAtStart = inheritedIgnores()
-
-// inheritedIgnores returns what the job must ignore. Go remembers this only for HUP and
-// INT. A shell that ignores INT for a background command ignores QUIT as well.
-func inheritedIgnores() []syscall.Signal {
-	var ignored []syscall.Signal
-	if signal.Ignored(syscall.SIGHUP) {
-		ignored = append(ignored, syscall.SIGHUP)
-	}
-	if signal.Ignored(syscall.SIGINT) {
-		ignored = append(ignored, syscall.SIGINT, syscall.SIGQUIT)
-	}
-	return ignored
-}
-
 // relay passes on to a job the signals that reached only us.
 type relay struct {
 	incoming chan os.Signal
@@ -56,11 +40,12 @@ func catchSignals() *relay {
 		stopped:  make(chan struct{}),
 	}
 	surviveBrokenPipes()
+	for _, sig := range ignoredAtStart {
+		signal.Ignore(sig)
+	}
 	for _, sig := range relayed {
 		r.seen[sig] = make(chan os.Signal, 1)
-		if slices.Contains(ignoredAtStart, sig) {
-			signal.Ignore(sig)
-		} else {
+		if !slices.Contains(ignoredAtStart, sig) {
 			r.catch(sig)
 		}
 	}
@@ -69,8 +54,10 @@ func catchSignals() *relay {
 
 // catchIgnoredSignals follows the fork: a job under nohup may still install a handler.
 func (r *relay) catchIgnoredSignals() {
-	for _, sig := range ignoredAtStart {
-		r.catch(sig)
+	for _, sig := range relayed {
+		if slices.Contains(ignoredAtStart, sig) {
+			r.catch(sig)
+		}
 	}
 }
 

@@ -2,12 +2,9 @@ package launch
 
 import (
 	"os"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // A witness tells a signal sent to us alone from one sent to our whole process group
@@ -50,13 +47,7 @@ func startWitness() *witness {
 	}
 	defer func() { _ = input.Close() }()
 
-	// The child takes its mask from the thread that forks.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var blocked, before unix.Sigset_t
-	blocked.Val[0] = uint64(setOf(relayed...))
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &before) // fails only on bad arguments
-	defer func() { _ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil) }()
+	defer maskForChildren(setOf(relayed...))()
 
 	// cat needs some stdout and stderr, but must not keep the job's open.
 	files := []uintptr{input.Fd(), input.Fd(), input.Fd()}

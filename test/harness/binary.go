@@ -33,7 +33,7 @@ func Main(m *testing.M) {
 
 // Build builds whymem, with more variables for the go command.
 func Build(path string, variables ...string) error {
-	command := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/whymem")
+	command := exec.Command("go", "build", "-buildvcs=false", "-tags=inherit", "-ldflags=-checklinkname=0", "-o", path, "./cmd/whymem")
 	command.Dir = Root()
 	command.Env = slices.Concat(os.Environ(), []string{"CGO_ENABLED=0"}, variables)
 	if output, err := command.CombinedOutput(); err != nil {
