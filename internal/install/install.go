@@ -69,10 +69,19 @@ func installIn(folder, name string, content []byte, mode os.FileMode) (string, e
 		return "", err
 	}
 	path := filepath.Join(folder, name)
-	if found, err := os.ReadFile(path); err == nil && bytes.Equal(found, content) && checkPrivate(path) == nil && isRunnable(path, mode) {
+	if checkPrivate(path) == nil && holds(path, content) && isRunnable(path, mode) {
 		return path, nil
 	}
 	return path, replace(path, content, mode)
+}
+
+// holds looks before it reads, since opening a pipe would wait for ever.
+func holds(path string, content []byte) bool {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(content)) {
+		return false
+	}
+	found, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(found, content)
 }
 
 func isRunnable(path string, mode os.FileMode) bool {
@@ -126,6 +135,10 @@ func checkUsable(folder string) error {
 	var system unix.Statfs_t
 	if err := unix.Statfs(folder, &system); err == nil && system.Flags&unix.ST_NOEXEC != 0 {
 		return fmt.Errorf("%s is mounted noexec", folder)
+	}
+	// Being sticky is not enough here: once a cleaner had removed our file, anyone could put theirs under its name.
+	if info, err := os.Lstat(folder); err == nil && info.Mode()&0o022 != 0 {
+		return fmt.Errorf("other users can write to %s", folder)
 	}
 	for path := folder; ; path = filepath.Dir(path) {
 		if err := checkPrivate(path); err != nil || path == "/" {

@@ -76,6 +76,7 @@ func TestInstallReplacesATamperedCopy(t *testing.T) {
 		"changed":   func() error { return os.WriteFile(path, append([]byte("x"), library[1:]...), 0o644) },
 		"cut short": func() error { return os.Truncate(path, 100) },
 		"writable":  func() error { return os.Chmod(path, 0o666) },
+		"a pipe":    func() error { must(t, os.Remove(path)); return syscall.Mkfifo(path, 0o644) },
 		"a link":    func() error { must(t, os.Rename(path, elsewhere)); return os.Symlink(elsewhere, path) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -113,6 +114,9 @@ func TestInstallRefusesUnsafeFolders(t *testing.T) {
 			wantRefused(t, folder, "other users can write to "+open)
 		}
 	}
+	sticky := safeFolder(t)
+	must(t, os.Chmod(sticky, 0o777|os.ModeSticky))
+	wantRefused(t, sticky, "other users can write to "+sticky)
 	for _, name := range []string{"my cache", "a:b", "$ORIGIN"} {
 		wantRefused(t, filepath.Join(safeFolder(t), name), "cannot be named in LD_PRELOAD")
 	}
