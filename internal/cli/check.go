@@ -93,6 +93,7 @@ func (o *checkOptions) checkJob(job []string, flags *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
+	o.isJudged = true
 	ran, err := runJob(job, o.jobOptions, remedies)
 	switch {
 	case err != nil:

@@ -42,7 +42,7 @@ func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome,
 			return outcome{}, fmt.Errorf("--limit, --for and --remedy need to see the job: %w", err)
 		}
 		say("the job runs unrecorded: %v", err)
-		return runUnrecorded(command)
+		return runUnrecorded(command, options)
 	}
 	shown, err := openOutlets(options.metrics, options.messagePath)
 	if err != nil {
@@ -87,8 +87,9 @@ func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome,
 	defer file.Close()
 	header.Locked = folder.Hold(file)
 	runtime.LockOSThread()
-	s := supervisor{guard: watchman, visits: options.visits, collector: collect.New(collect.Options{
-		Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(file),
+	out := newBacklog(file)
+	s := supervisor{guard: watchman, visits: options.visits, statusAfterStall: options.statusAfterStall, collector: collect.New(collect.Options{
+		Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(out),
 		IsHelper: launch.IsHelper, MaxPause: options.maxPause, GPUEnvironment: os.Environ(), Remedies: remedies,
 	})}
 	defer s.collector.StopListening()
@@ -107,19 +108,22 @@ func runJob(command []string, options jobOptions, remedies remedy.Set) (outcome,
 		options.onStart(s.job)
 	}
 	result := s.supervise(header)
+	if err := out.Drain(); err != nil && s.failure == nil {
+		s.fail(fmt.Errorf("write the recording: %w", err))
+	}
 	if s.failure == nil {
 		result.recording = file.Name()
 	}
 	return result, nil
 }
 
-func runUnrecorded(command []string) (outcome, error) {
+func runUnrecorded(command []string, options jobOptions) (outcome, error) {
 	job, err := launch.Start(command, nil)
 	if err != nil {
 		return outcome{}, err
 	}
 	defer job.Close()
-	s := supervisor{job: job}
+	s := supervisor{job: job, statusAfterStall: options.statusAfterStall}
 	return s.supervise(record.Header{}), nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"whymem/internal/diagnose"
+	"whymem/internal/gate"
 	"whymem/internal/kernel"
 	"whymem/internal/launch"
 	"whymem/internal/remedy"
@@ -36,6 +37,8 @@ type jobOptions struct {
 	timeBound timeFlag
 	// interrupts makes --limit interrupt the job and let it live.
 	interrupts bool
+	// isJudged is set where the exit status is a judgement, and not the job's.
+	isJudged bool
 	// visits and onStart are for a notebook's kernel, and may be nil.
 	visits  <-chan kernel.Visit
 	onStart func(*launch.Job)
@@ -139,6 +142,13 @@ func (o outcome) status() launch.Exit {
 	default:
 		return launch.Exit{Code: exitStoppedAtLimit}
 	}
+}
+
+func (o *jobOptions) statusAfterStall(ran outcome) launch.Exit {
+	if o.isJudged {
+		return launch.Exit{Code: int(gate.CannotJudge)}
+	}
+	return ran.status()
 }
 
 func printVerdict(path string) {

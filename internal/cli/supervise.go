@@ -26,19 +26,17 @@ type supervisor struct {
 	// isTreating keeps the collector at work when it cannot write, since remedies and relief go through it.
 	isTreating bool
 	failure    error
+	// statusAfterStall is how whymem ends if it cannot finish its work.
+	statusAfterStall func(outcome) launch.Exit
 }
 
-// supervise returns when the command has ended, and after a stop when the whole tree has.
-func (s *supervisor) supervise(header record.Header) (result outcome) {
-	var calls chan func(guard.Recorder)
+// await returns when the command has ended, and after a stop when the whole tree has.
+func (s *supervisor) await() (result outcome) {
 	var guarding chan struct{}
 	if s.guard != nil {
-		s.guard.Start()
-		calls, guarding = s.guard.Calls, s.guard.Done
+		guarding = s.guard.Done
 	}
-	s.record(func() error { return s.collector.Begin(header, s.job.PID) })
-	timer := time.NewTimer(firstTick)
-	for running := true; running || guarding != nil || len(calls) > 0; {
+	for running := true; running || guarding != nil; {
 		select {
 		case exit := <-s.job.Exits():
 			if exit.PID != s.job.PID {
@@ -53,6 +51,32 @@ func (s *supervisor) supervise(header record.Header) (result outcome) {
 				say("the job is no longer guarded: %v", fault)
 			}
 			guarding = nil
+		}
+	}
+	return result
+}
+
+// supervise records the job to its end. That is awaited beside the collector, which any file that it reads may hold up.
+func (s *supervisor) supervise(header record.Header) (result outcome) {
+	var calls chan func(guard.Recorder)
+	if s.guard != nil {
+		s.guard.Start()
+		calls = s.guard.Calls
+	}
+	ended := make(chan outcome, 1)
+	go func() {
+		end := s.await()
+		ended <- end
+		awaitStall()
+		sayLast("nothing has moved since the job ended, as when a disk hangs; there is no verdict, and the recording may be incomplete")
+		launch.Mirror(s.statusAfterStall(end))
+	}()
+	s.record(func() error { return s.collector.Begin(header, s.job.PID) })
+	timer := time.NewTimer(firstTick)
+	for running := true; running || len(calls) > 0; {
+		select {
+		case result = <-ended:
+			running = false
 		case call := <-calls:
 			s.record(func() error { call(announcer{s.collector}); return nil })
 		case visit := <-s.visits:

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// stallSeconds is more than all the waits that are meant to follow a job's end, and half of the time that
+	// Kubernetes and Slurm allow between TERM and KILL.
+	stallSeconds = 15
+	// idleCPU is what timers may take in a second. Even a throttled whymem takes more while it works on a verdict.
+	idleCPU = 10 * time.Millisecond
+)
+
+// awaitStall returns once whymem has done nothing for a long time. It counts seconds and reads no clock, so that a
+// whymem that was suspended is not taken for one that hangs.
+func awaitStall() {
+	for idle, before := 0, cpuUsed(); idle < stallSeconds; {
+		time.Sleep(time.Second)
+		now := cpuUsed()
+		if now-before < idleCPU && !awaitsReader() {
+			idle++
+		}
+		before = now
+	}
+}
+
+func cpuUsed() time.Duration {
+	var used unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used)
+	return time.Duration(used.Nano())
+}
+
+// awaitsReader is true while stderr is a full pipe, as under a pager.
+func awaitsReader() bool {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stderr), Events: unix.POLLOUT}}, 0)
+	return err == nil && ready == 0
+}
+
+// sayLast is say for when stderr may be on the disk that hangs.
+func sayLast(message string) {
+	said := make(chan struct{})
+	go func() {
+		say("%s", message)
+		close(said)
+	}()
+	select {
+	case <-said:
+	case <-time.After(writeWait):
+	}
+}
