@@ -67,14 +67,15 @@ func Boot(t testing.TB, cgroupVersion int, files ...string) *Guest {
 // kernel needs modules for any disk.
 func BootArm64(t testing.TB, files ...string) *Guest {
 	t.Helper()
-	qemu, cpio := tool(t, "qemu-system-aarch64", "qemu-system-arm"), tool(t, "cpio", "cpio")
+	qemu := tool(t, "qemu-system-aarch64", "qemu-system-arm")
 	root, folder := prepare(t, "arm64"), harness.DiskDir(t)
 	tree, archive, whymem := filepath.Join(folder, "tree"), filepath.Join(folder, "archive"), filepath.Join(folder, "whymem")
 	must(t, harness.Build(whymem, "GOARCH=arm64"))
 	run(t, "cp", "-a", root, tree)
 	furnish(t, filepath.Join(tree, "work"), whymem, files)
 	must(t, os.WriteFile(filepath.Join(tree, "init"), guestInit, 0o755))
-	run(t, "sh", "-c", `cd "$1" && rm vmlinuz && find . | "$2" -o -H newc -R 0:0 >"$3"`, "sh", tree, cpio, archive)
+	must(t, os.Remove(filepath.Join(tree, "vmlinuz")))
+	must(t, writeInitrd(archive, tree))
 
 	g := &Guest{console: filepath.Join(folder, "console")}
 	g.start(t, exec.Command(qemu, "-accel", "tcg", "-machine", "virt", "-cpu", "neoverse-n1", "-m", "1536", "-nodefaults",
