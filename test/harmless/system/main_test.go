@@ -1,3 +1,116 @@
+// Package system_test compares jobs with and without whymem, on machines that are not as whymem would like them.
 package system_test
-import ("testing"; "whymem/test/harness")
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/record"
+	"whymem/test/harness"
+)
+
 func TestMain(m *testing.M) { harness.Main(m) }
+
+// jobStatus is how the jobs of testdata end when all is well.
+const jobStatus = 7
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func needTool(t *testing.T, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		t.Skipf("this needs %s", name)
+	}
+	return path
+}
+
+// compile builds a job of testdata, with its lines.
+func compile(t *testing.T, name string, flags ...string) string {
+	t.Helper()
+	return harness.Compile(t, harness.Testdata(name), append([]string{"-g", "-pthread"}, flags...)...)
+}
+
+// shell prepares a script that runs "$@", in a folder of its own.
+func shell(t *testing.T, script string, words ...string) *exec.Cmd {
+	command := harness.Command(t.TempDir())
+	command.Path, command.Args = "/bin/sh", append([]string{"sh", "-c", script, "sh"}, words...)
+	return command
+}
+
+// underWhymem is the command line that records a job, quietly.
+func underWhymem(recording string, job ...string) []string {
+	return append([]string{harness.Binary, "run", "-q", "-o", recording, "--"}, job...)
+}
+
+// wantSame has a script run a job as "$@", bare and under whymem. It returns the recording, and what both runs left.
+func wantSame(t *testing.T, script string, job ...string) (string, harness.Result) {
+	t.Helper()
+	recording := filepath.Join(t.TempDir(), "job.wm")
+	bare := harness.Start(t, shell(t, script, job...))
+	got := harness.Start(t, shell(t, script, underWhymem(recording, job...)...)).Wait()
+	if diff := cmp.Diff(bare.Wait(), got); diff != "" {
+		t.Fatalf("-bare +under whymem:\n%s", diff)
+	}
+	return recording, got
+}
+
+func wantFinished(t *testing.T, result harness.Result) {
+	t.Helper()
+	if result.Code != jobStatus || !strings.Contains(result.Stdout, "finished") {
+		t.Fatalf("the job did not run to its end: %+v", result)
+	}
+}
+
+// holdOpen gives a command a stdin that stays open until the result is closed, even if whymem ends.
+func holdOpen(t *testing.T, command *exec.Cmd) io.WriteCloser {
+	reader, writer, err := os.Pipe()
+	must(t, err)
+	t.Cleanup(func() { _, _ = reader.Close(), writer.Close() })
+	command.Stdin = reader
+	return writer
+}
+
+// awaitBlame waits until whymem has read a table of the job's, and so can name a line.
+func awaitBlame(t *testing.T, path string) {
+	t.Helper()
+	harness.WaitFor(t, "a site in "+path, func() bool {
+		recording, err := record.Open(path)
+		return err == nil && len(recording.Blames) > 0 && len(recording.Samples) > 0
+	})
+}
+
+// wantInFootprint checks that a report has found a part of the job, and that most of so many bytes are there.
+func wantInFootprint(t *testing.T, report *diagnose.Report, name string, bytes int64) {
+	t.Helper()
+	if !slices.ContainsFunc(report.Footprint, func(part diagnose.Part) bool {
+		return strings.Contains(part.Name, name) && part.Bytes > bytes*3/4 && part.Bytes < bytes*5/4
+	}) {
+		t.Errorf("no %d MiB for %q in %+v\nnotes: %q", bytes/harness.MiB, name, report.Footprint, report.Notes)
+	}
+}
+
+// held is what hold.c keeps.
+const held = 40 * harness.MiB
