@@ -8,6 +8,7 @@ If anything fails to add up it raises, and the process is recorded without Pytho
 
 import _thread
 import atexit
+import posix
 import sys
 
 TYPE_CHECKING = False
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     FREEZES: int
     use_collector: Callable[[object], None]
     note_fork: Callable[[], None]
+    await_helper: Callable[[], None]
     peek: Callable[[int], bytes]
     try_layout: Callable[[bytes], int]
     describe: Callable[[bytes], None]
@@ -32,6 +34,7 @@ WORD = 8
 TAG_BITS = 3  # 3.14 keeps flags in the low bits of a reference
 GENERATION_BYTES = 24
 FRAMES_ARE_OBJECTS = sys.version_info < (3, 11)
+FORK_WARNS_OF_THREADS = sys.version_info >= (3, 12)
 
 
 def words(memory: bytes) -> "List[int]":
@@ -150,7 +153,6 @@ def measure() -> bytes:
 
 def apply_remedies() -> None:
     import gc
-    import posix
 
     if COLLECTS:
         use_collector(gc)
@@ -169,6 +171,8 @@ def main() -> None:
     layout = measure()
     if try_layout(layout) == sys._getframe().f_lineno:
         atexit.register(stop)
+        if FORK_WARNS_OF_THREADS:
+            posix.register_at_fork(before=await_helper)
         begin()
         if COLLECTS or FREEZES:
             apply_remedies()

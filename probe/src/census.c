@@ -226,9 +226,34 @@ static int64_t arrow_bytes(void) {
     return bytes;
 }
 
+// 3.11.0 leaves a frame on the stack while it frees its locals. Such a frame has stored the height of its value
+// stack, which a live one does only to call a function of Python directly.
+static bool has_dying_frame(void) {
+    enum { STACK_TOP = -8, IS_ENTRY = -4 }; // from the locals
+    if (strncmp(Py_GetVersion(), "3.11.0", 6)) return false;
+    EACH_THREAD(state) {
+        bool calls_directly = false;
+        for (void *frame = top_frame(state); frame; frame = FIELD(void *, frame, layout.frame_previous)) {
+            if (!calls_directly && FIELD(int, frame, layout.frame_locals + STACK_TOP) >= 0) return true;
+            calls_directly = !FIELD(bool, frame, layout.frame_locals + IS_ENTRY);
+        }
+    }
+    return false;
+}
+
+// The search has none of their roots, so what they hold would pass for native memory. 3.8 has one list for all.
+static void allow_for_subinterpreters(void) {
+    if (PyInterpreterState_Head() == PyInterpreterState_Main() || census_failed()) return;
+    census.status = WM_PYTHON_ONLY;
+    struct target *targets = census.targets.items;
+    for (size_t i = 0; python_minor == 8 && i < census.targets.count; i++)
+        if (targets[i].reach == WM_EXTERNAL) targets[i].reach = WM_UNREACHED, targets[i].owner = NO_VERTEX;
+}
+
 bool take_census(uint32_t request) {
     // During a collection the garbage is on none of the lists, and would pass for native memory.
-    if (FIELD(int, layout.permanent_generation, COLLECTING_OFFSET) || !enter(IF_OPEN)) return false;
+    bool is_collecting = FIELD(int, layout.permanent_generation, COLLECTING_OFFSET);
+    if (is_collecting || has_dying_frame() || !enter(IF_OPEN)) return false;
     uint64_t began = now_nanoseconds();
     struct wm_census *result = &table->header.census;
     PUBLISH(result->running, 1);
@@ -240,6 +265,7 @@ bool take_census(uint32_t request) {
 
     int saved = errno;
     result->objects = search();
+    allow_for_subinterpreters();
     result->arrow_bytes = arrow_bytes();
     result->links = result->labels = 0;
     if (census.status < WM_OUT_OF_TIME && enter(IF_OPEN)) {

@@ -74,9 +74,13 @@ struct target *claim(uintptr_t address, uint32_t owner, unsigned hops);
 // census_native.c
 void open_native_memory(void);
 bool read_word(uintptr_t address, uintptr_t *word);
+size_t block_size(uintptr_t pointer);
 void follow_pointer(uintptr_t pointer, uint32_t owner, unsigned hops);
 void scan_chunk(uint32_t id);
 void scan_interpreter_memory(uintptr_t address, size_t size, uint32_t owner);
+
+// census_greenlets.c
+void scan_greenlet(uint32_t id);
 
 // census_objects.c
 void expand(uint32_t id);

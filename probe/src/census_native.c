@@ -117,6 +117,11 @@ static size_t small_size(uintptr_t pointer) {
     return pointer >= pool + HEADER && (pointer - pool - HEADER) % size == 0 ? size : 0;
 }
 
+size_t block_size(uintptr_t pointer) {
+    size_t size = small_size(pointer);
+    return size ? size : chunk_size(pointer);
+}
+
 // An object of the collector's begins this far into its block.
 static bool starts_tracked_object(uintptr_t pointer) {
     uint32_t near = find_vertex(pointer + 16), far = find_vertex(pointer + 32);

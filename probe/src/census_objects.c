@@ -44,7 +44,7 @@ struct shape {
     const py_type *type;
     int64_t size;
     enum fields fields;
-    bool is_capsule;
+    bool is_capsule, is_greenlet;
 };
 static struct shape shapes[1024];
 
@@ -54,7 +54,8 @@ static const struct shape *shape_of(const py_type *type) {
         const py_type *base = native_base(type);
         // An ASCII string is shorter than its type says, and has no buffer besides itself.
         int64_t size = base == &PyUnicode_Type ? 0 : base->basic_size;
-        *shape = (struct shape){type, size, classify(base), !strcmp(base->name, "PyCapsule")};
+        *shape = (struct shape){type, size, classify(base), !strcmp(base->name, "PyCapsule"),
+                                is_subtype(base, "greenlet.greenlet")};
     }
     return shape;
 }
@@ -112,6 +113,7 @@ static void scan_fields(uint32_t id) {
         claim(words[-3], id, 1);
         claim(words[-4], id, 1);
     }
+    if (shape.is_greenlet) scan_greenlet(id);
     if (shape.fields == DEQUE_BLOCKS) return claim_deque_blocks(id);
     // In libraries, capsules are mostly pybind11's own records: many, and leading to every bound object.
     if (shape.fields == NO_FIELDS || (shape.is_capsule && !census.in_user_code)) return;

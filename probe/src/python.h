@@ -95,12 +95,14 @@ PY py_type PyBytes_Type, PyCell_Type;
 PY py_object _Py_NoneStruct, _Py_TrueStruct, *PyExc_Exception;
 PY int Py_IsInitialized(void);
 PY const char *Py_GetVersion(void);
-PY int Py_AddPendingCall(int (*)(void *), void *);
+PY int Py_AddPendingCall(int (*)(void *), void *), _PyEval_AddPendingCall(void *, int (*)(void *), void *);
+PY int PyTraceMalloc_Untrack(unsigned, uintptr_t);
 PY void Py_IncRef(py_object *), Py_DecRef(py_object *);
 PY void *PyGILState_GetThisThreadState(void);
 PY void *PyThreadState_New(void *), PyThreadState_Clear(void *), PyThreadState_DeleteCurrent(void);
 PY void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 PY void *PyInterpreterState_Main(void), *PyInterpreterState_ThreadHead(void *), *PyThreadState_Next(void *);
+PY void *PyInterpreterState_Head(void);
 PY int PyCode_Addr2Line(py_object *, int);
 PY py_object *Py_CompileStringExFlags(const char *, const char *, int, void *, int);
 PY py_object *PyEval_EvalCode(py_object *, py_object *, py_object *), *PyEval_GetBuiltins(void);
@@ -136,6 +138,7 @@ static inline py_object *untagged(uintptr_t reference) { return (py_object *)(re
 
 // python_agent.c
 extern int python_minor; // the 11 of 3.11
+bool python_is_traced(void); // by tracemalloc; needs the GIL
 
 // python_stack.c
 extern bool walks_frames; // under the lock

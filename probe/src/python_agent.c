@@ -14,6 +14,8 @@
 #define PATIENCE_NANOSECONDS 150000000
 // A program that links Python may never start it, and must not stay on the slow path. Python starts within 20,000.
 #define STARTING_ALLOCATIONS 50000
+// A second. With the gc remedy the helper runs finalizers, which may wait for a lock that the forking thread holds.
+#define NAPS_BEFORE_FORK 1000
 
 static const char agent_source[] = {
 #embed "../agent.py"
@@ -25,15 +27,23 @@ static char description[sizeof table->header.interpreter];
 static uint32_t queued_request;
 static uint64_t queued_at, chore_asked_at;
 static bool call_queued, helper_running;
+static long helper_tid;
 int python_minor;
 
 bool python_present(void) { return Py_IsInitialized && Py_AddPendingCall; }
 bool python_starting(void) { return python_present() && agent == WAITING && polls < STARTING_ALLOCATIONS; }
 
+// No block has the address 0, so this only asks.
+bool python_is_traced(void) {
+    enum { NOT_TRACING = -2 };
+    return PyTraceMalloc_Untrack && PyTraceMalloc_Untrack(0, 0) != NOT_TRACING;
+}
+
 void python_after_fork(void) {
     queued_request = 0;
     queued_at = chore_asked_at = 0;
     call_queued = helper_running = false;
+    helper_tid = 0;
     cuda_after_fork();
 }
 
@@ -117,6 +127,26 @@ static py_object *note_fork(py_object *, py_object *) {
     return none();
 }
 
+static void nap_without_gil(void) {
+    void *thread_state = PyEval_SaveThread();
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    PyEval_RestoreThread(thread_state);
+}
+
+// The kernel counts a thread for a moment after it has returned.
+static bool helper_exists(void) {
+    if (LOAD(helper_running)) return true;
+    if (helper_tid && SYSCALL(SYS_tgkill, SYSCALL(SYS_getpid), helper_tid, 0) != 0) helper_tid = 0;
+    return helper_tid;
+}
+
+// await_helper(), before os.fork(), which would warn of a helper that has outlived the job's own threads.
+static py_object *await_helper(py_object *, py_object *) {
+    for (int naps = 0; naps < NAPS_BEFORE_FORK && helper_exists(); naps++) nap_without_gil();
+    helper_tid = 0;
+    return none();
+}
+
 // stop(), at exit: the interpreter is about to free the frames of daemon threads that may still allocate.
 static py_object *stop(py_object *, py_object *) {
     finish_with_cuda();
@@ -124,11 +154,7 @@ static py_object *stop(py_object *, py_object *) {
     walks_frames = false;
     __atomic_store_n(&agent, STOPPED, __ATOMIC_SEQ_CST);
     if (entered) leave();
-    while (__atomic_load_n(&helper_running, __ATOMIC_SEQ_CST)) {
-        void *thread_state = PyEval_SaveThread();
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-        PyEval_RestoreThread(thread_state);
-    }
+    while (__atomic_load_n(&helper_running, __ATOMIC_SEQ_CST)) nap_without_gil();
     return none();
 }
 
@@ -144,7 +170,8 @@ static int run_agent(void *) {
                                   {"begin", begin, NO_ARGUMENT, 0}, {"describe", describe, ONE_ARGUMENT, 0},
                                   {"mark", mark, ONE_ARGUMENT, 0},  {"stop", stop, NO_ARGUMENT, 0},
                                   {"use_collector", use_collector, ONE_ARGUMENT, 0},
-                                  {"note_fork", note_fork, NO_ARGUMENT, 0}};
+                                  {"note_fork", note_fork, NO_ARGUMENT, 0},
+                                  {"await_helper", await_helper, NO_ARGUMENT, 0}};
     agent = STARTED;
     py_object *globals = PyDict_New();
     bool ok = globals && PyDict_SetItemString(globals, "__builtins__", PyEval_GetBuiltins()) == 0 &&
@@ -200,6 +227,7 @@ static void *serve_from_thread(void *) {
         PyThreadState_Clear(thread_state);
         PyThreadState_DeleteCurrent();
     }
+    helper_tid = SYSCALL(SYS_gettid);
     PUBLISH(helper_running, false);
     return NULL;
 }
@@ -224,11 +252,19 @@ static bool takes_pending_calls(void) {
     return SYSCALL(SYS_gettid) == SYSCALL(SYS_getpid) && !FIELD(int, layout.permanent_generation, FINISHING);
 }
 
+// From 3.9 to 3.11 the public function picks the interpreter that has the GIL. That may be a subinterpreter, which
+// has other modules and can end without serving the call; and the thread state that it reads may just have been freed.
+static int add_pending_call(int (*function)(void *)) {
+    if (python_minor >= 9 && python_minor <= 11 && _PyEval_AddPendingCall)
+        return _PyEval_AddPendingCall(PyInterpreterState_Main(), function, NULL);
+    return Py_AddPendingCall(function, NULL);
+}
+
 // One call at a time: the queue is short, the job may need it, and a main thread that waits does not empty it.
 static void queue_call(void) {
     if (LOAD(call_queued) || !takes_pending_calls() || __atomic_exchange_n(&call_queued, true, __ATOMIC_ACQ_REL))
         return;
-    if (Py_AddPendingCall(serve_from_call, NULL) != 0) PUBLISH(call_queued, false);
+    if (add_pending_call(serve_from_call) != 0) PUBLISH(call_queued, false);
 }
 
 static void ask(uint64_t first_asked_at, bool may_start_thread) {
@@ -256,7 +292,7 @@ bool python_warns_of_threads(void) {
 
 bool python_call_soon(int (*function)(void *)) {
     int saved = errno;
-    bool queued = Py_AddPendingCall(function, NULL) == 0;
+    bool queued = add_pending_call(function) == 0;
     errno = saved;
     return queued;
 }
@@ -270,7 +306,8 @@ static bool has_every_function(void) {
            Py_DecRef && PyBytes_FromStringAndSize && PyBytes_AsString && PyBytes_Size && PyLong_FromVoidPtr &&
            PyLong_AsLongLong && PyLong_AsUnsignedLongLongMask && PyErr_Occurred && PyErr_ExceptionMatches &&
            PyErr_Clear && PyMem_GetAllocator && PyMem_SetAllocator && PyObject_GetArenaAllocator &&
-           PyObject_SetArenaAllocator && PyImport_GetModuleDict && PyFunction_GetCode && PyObject_CallObject;
+           PyObject_SetArenaAllocator && PyImport_GetModuleDict && PyFunction_GetCode && PyObject_CallObject &&
+           PyInterpreterState_Head;
 }
 
 static bool is_supported(void) {
@@ -296,7 +333,7 @@ void python_poll(bool may_start_thread) {
     } else if (!Py_IsInitialized()) {
         polls++;
     } else if (__atomic_exchange_n(&agent, QUEUED, __ATOMIC_RELAXED) == WAITING && is_supported()) {
-        Py_AddPendingCall(run_agent, NULL);
+        add_pending_call(run_agent);
     }
     self.busy = false;
     errno = saved;

@@ -1,15 +1,12 @@
 // Threads and children, each with the stack that started it.
 #include "remedies.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <spawn.h>
 #include <time.h>
 
 HOOKS(pthread_create) HOOKS(fork) HOOKS(execv) HOOKS(execve) HOOKS(posix_spawn) HOOKS(posix_spawnp)
-
-#pragma weak dlvsym
 
 // Bounded, since from 3.13 os.fork() itself holds the lock that the other thread may be waiting for.
 #define FORK_PATIENCE_NANOSECONDS 250000000
@@ -54,6 +51,7 @@ static struct launch *take_launch(void) {
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *),
                           void *argument) {
+    if (!NEXT(pthread_create)) return EAGAIN; // before glibc 2.34, a program that only tests whether it has libpthread
     if (!sees_endings || !enter(OPENING)) return NEXT(pthread_create)(thread, attributes, routine, argument);
     uint32_t origin = current_stack(CALLER);
     leave();
@@ -156,14 +154,4 @@ EXPORT int execve(const char *path, char *const arguments[], char *const environ
 SPAWN_HOOK(posix_spawn)
 SPAWN_HOOK(posix_spawnp)
 
-__attribute__((constructor)) static void start(void) {
-    sees_endings = pthread_key_create(&ending, end_thread) == 0;
-#ifdef __x86_64__
-    // Before glibc 2.36, dlsym gives the oldest posix_spawn, which runs a file of unknown format as a shell script.
-    void *spawn = dlvsym ? dlvsym(RTLD_NEXT, "posix_spawn", "GLIBC_2.15") : NULL;
-    void *spawnp = dlvsym ? dlvsym(RTLD_NEXT, "posix_spawnp", "GLIBC_2.15") : NULL;
-    if (spawn && next_posix_spawn == dlvsym(RTLD_NEXT, "posix_spawn", "GLIBC_2.2.5")) next_posix_spawn = spawn;
-    if (spawnp && next_posix_spawnp == dlvsym(RTLD_NEXT, "posix_spawnp", "GLIBC_2.2.5")) next_posix_spawnp = spawnp;
-#endif
-    dlerror(); // a symbol that this libc lacks must not become the job's error
-}
+__attribute__((constructor)) static void start(void) { sees_endings = pthread_key_create(&ending, end_thread) == 0; }
