@@ -62,7 +62,9 @@ def build(output: Path) -> None:
     target = {"CGO_ENABLED": "0", "GOOS": "linux", "GOARCH": GO_ARCHITECTURES[machine()]}
     # A wheel's tag promises to run on any processor of its kind.
     environment = dict(os.environ, **target, GOAMD64="v1", GOARM64="v8.0", GOWORK="off")
-    command = [go, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", str(output), "./cmd/whymem"]
+    # With the tag, the job keeps the signals that whymem inherited as ignored or blocked.
+    flags = ["-trimpath", "-buildvcs=false", "-tags=inherit", "-ldflags=-s -w -checklinkname=0"]
+    command = [go, "build", *flags, "-o", str(output), "./cmd/whymem"]
     if subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode:
         raise SystemExit(
             "Go could not build whymem, for the reason above. It fetches modules through GOPROXY; "
