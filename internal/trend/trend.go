@@ -77,16 +77,36 @@ func Of(times, values []float64, first int, noise float64) Trend {
 	if trend.Rise > 0 && times[last] > times[0] {
 		trend.describe(times[:last+1], floor, troughErrors*troughError)
 	}
-	if troughError > trend.Teeth/samplesPerTooth && meanShift(values[:last+1]) < trend.Growth/2 {
+	isLuck := troughError > trend.Teeth/samplesPerTooth || isNoise(values[:last+1], trend.Teeth)
+	if isLuck && meanShift(times[:last+1], values[:last+1]) < trend.Growth/2 {
 		trend.Growth, trend.Ongoing, trend.Steady = 0, false, false
 	}
 	return trend
 }
 
-// meanShift is how far the last third of values lies above the first. An even leak shifts by two thirds of its growth.
-func meanShift(values []float64) float64 {
-	third := max(len(values)/3, 1)
-	return (sum(values[len(values)-third:]) - sum(values[:third])) / float64(third)
+// isNoise reports whether a series falls, by a good part of its tallest tooth, too often for its teeth to be seen.
+func isNoise(values []float64, teeth float64) bool {
+	var falls int
+	for i := 1; i < len(values); i++ {
+		if values[i-1]-values[i] > teeth/(2*samplesPerTooth) {
+			falls++
+		}
+	}
+	return falls >= parts && falls*samplesPerTooth > len(values)
+}
+
+// meanShift is how far the last third of the time lies above the first. An even leak shifts by two thirds of its
+// growth. It goes by time, since most samples of a long run are from its start.
+func meanShift(times, values []float64) float64 {
+	mean := func(from, to int) float64 {
+		var area, length float64
+		for i := from; i <= to; i++ {
+			width := max(times[min(i+1, len(times)-1)]-times[max(i-1, 0)], 1e-9)
+			area, length = area+width*values[i], length+width
+		}
+		return area / length
+	}
+	return mean(indexAt(times, 2.0/3), len(times)-1) - mean(0, max(indexAt(times, 1.0/3)-1, 0))
 }
 
 // BeforeTeardown returns the last sample before a series' final fall, or its last sample.
