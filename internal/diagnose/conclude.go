@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"whymem/internal/ledger"
+	"whymem/internal/record"
 	"whymem/internal/units"
 )
 
@@ -103,6 +104,7 @@ func (a *analysis) describeMarks() {
 
 func (a *analysis) describeCensuses() {
 	cost := &a.report.Census
+	cost.Count, cost.PauseSeconds, cost.LongestPauseSeconds = a.Thinned.Censuses, a.Thinned.Pause, a.Thinned.LongestPause
 	for _, census := range a.Censuses {
 		cost.Count++
 		cost.PauseSeconds += census.Pause
@@ -134,6 +136,10 @@ func (a *analysis) warn() {
 			warn(member.Python != "" && !member.HasStacks, "this build of Python "+member.Python+" gives no Python lines; one with the GIL would")
 			warn(member.Overflowed, "the job had more stacks or mappings than the probe holds, so some sites are rough")
 		}
+	}
+	// A lean reader's verdict is short, and names the command that gives the full one.
+	if a.Thinned.Samples > 0 && a.Room != record.Lean {
+		a.note("the recording is so large that %s of its older samples were left out; its floors and peaks are kept", units.Count(int64(a.Thinned.Samples)))
 	}
 	const usualInterval = 256 * units.KiB
 	if coarsest := a.coarsestInterval(); coarsest > usualInterval {

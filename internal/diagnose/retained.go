@@ -218,7 +218,7 @@ func (a *analysis) whyNoCensus() string {
 		case record.OutOfMemory:
 			return "the heap census had too little memory left to run"
 		case record.PythonOnly:
-			return "the heap census could not follow native memory, which needs glibc's malloc and /proc/self/mem"
+			return "the heap census could not follow all memory, which needs glibc's malloc, /proc/self/mem and a single interpreter"
 		}
 	}
 	for _, member := range a.Members {

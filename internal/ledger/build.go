@@ -47,16 +47,23 @@ type book struct {
 	remainders [5]*Account
 	threads    map[*Threads]int
 	copies     []copyReading
+	last       int // its last sample
 }
 
 type builder struct {
 	*Ledger
-	accounts map[Key]*Account
-	teams    map[teamKey]*Team
-	threads  map[Place]*Threads
-	books    map[int]*book
-	files    map[int]record.FileUsage
-	fileKeys map[int]*Account
+	accounts  map[Key]*Account
+	teams     map[teamKey]*Team
+	threads   map[Place]*Threads
+	books     map[int]*book
+	files     map[int]record.FileUsage
+	fileKeys  map[int]*Account
+	fileOrder []int
+	// starts has the line behind each stack that started a process or a thread.
+	starts map[record.StackID]Place
+
+	foldedTeams    map[teamKey]bool
+	foldedAccounts map[Key]bool
 }
 
 type sourceKey struct {
@@ -74,17 +81,27 @@ func Build(recording *record.Recording) *Ledger {
 	b := &builder{
 		Ledger: l, accounts: map[Key]*Account{}, teams: map[teamKey]*Team{}, threads: map[Place]*Threads{},
 		books: map[int]*book{}, files: map[int]record.FileUsage{}, fileKeys: map[int]*Account{},
+		starts: map[record.StackID]Place{},
 	}
+	b.planTeams()
 	for at, sample := range recording.Samples {
 		for _, usage := range sample.Processes {
-			b.bookOf(usage.ID, at).noteCopies(usage)
+			book := b.bookOf(usage.ID, at)
+			book.last = at
+			book.noteCopies(usage)
 		}
 	}
+	b.planAccounts()
 	for at, sample := range recording.Samples {
 		for _, usage := range sample.Processes {
 			b.postProcess(at, usage)
 		}
 		b.postFiles(at, sample)
+		for _, usage := range sample.Processes {
+			if book := b.books[usage.ID]; book != nil && book.last == at {
+				delete(b.books, usage.ID)
+			}
+		}
 	}
 	b.attachCensuses()
 	b.buildGPUs()
@@ -106,15 +123,32 @@ func (b *builder) post(at int, key Key, bytes float64) {
 	}
 }
 
+func (b *builder) startOf(stack record.StackID) Place {
+	if _, known := b.starts[stack]; !known {
+		origin, _ := OriginOf(b.Frames, stack)
+		b.starts[stack] = origin.Site
+	}
+	return b.starts[stack]
+}
+
+func (b *builder) teamKeyOf(process record.Process) teamKey {
+	key := teamKey{b.startOf(process.Origin), process.Program()}
+	if process.Forked && key.origin == (Place{}) {
+		key.command += " (forked)"
+	}
+	return key
+}
+
 func (b *builder) bookOf(id, at int) *book {
 	if b.books[id] != nil {
 		return b.books[id]
 	}
 	process := b.Processes[id]
-	origin, _ := OriginOf(b.Frames, process.Origin)
-	key := teamKey{origin.Site, programOf(process.Command)}
-	if process.Forked && origin.Site == (Place{}) {
-		key.command += " (forked)"
+	key := b.teamKeyOf(process)
+	if b.foldedTeams[key] {
+		if key = (teamKey{command: OtherPrograms}); b.teams[key] == nil {
+			process.Origin = 0 // it would stand for all of them
+		}
 	}
 	if b.teams[key] == nil {
 		b.teams[key] = &Team{Origin: key.origin, Stack: process.Origin, Command: key.command, Forked: process.Forked, Count: b.NewSeries()}
@@ -122,29 +156,27 @@ func (b *builder) bookOf(id, at int) *book {
 	}
 	member := &Member{Process: process, Team: b.teams[key], First: at}
 	member.Team.Members, b.Members[id] = append(member.Team.Members, member), member
-	b.books[id] = &book{
-		Member: member, amounts: map[record.Source]*lastAmount{}, places: map[posting]int{}, threads: map[*Threads]int{},
-	}
+	b.books[id] = &book{Member: member}
 	return b.books[id]
 }
 
 func (b *builder) threadsOf(stack record.StackID) *Threads {
-	origin, _ := OriginOf(b.Frames, stack)
-	if b.threads[origin.Site] == nil {
-		b.threads[origin.Site] = &Threads{Origin: origin.Site, Stack: stack, Count: b.NewSeries()}
-		b.Threads = append(b.Threads, b.threads[origin.Site])
+	site := b.startOf(stack)
+	if b.threads[site] == nil && len(b.Threads) >= b.mostSeries()/seriesPerThreads {
+		site, stack = Place{}, 0
 	}
-	return b.threads[origin.Site]
+	if b.threads[site] == nil {
+		b.threads[site] = &Threads{Origin: site, Stack: stack, Count: b.NewSeries()}
+		b.Threads = append(b.Threads, b.threads[site])
+	}
+	return b.threads[site]
 }
 
 var accountKinds = map[record.Kind]Kind{
 	record.Arena: ArenaSlack, record.ThreadStack: Stacks, record.Static: LibraryData,
 }
 
-func (b *builder) accountOf(team *Team, source record.Source) *Account {
-	if account := b.postings[sourceKey{source, team}]; account != nil {
-		return account
-	}
+func (b *builder) keyOf(team *Team, source record.Source) Key {
 	stack := b.Frames.Stack(source.Stack)
 	origin, inLibraryImport := OriginOf(b.Frames, source.Stack, source.Thread, team.StarterOf(stack))
 	key := Key{Kind: cmp.Or(accountKinds[source.Kind], Live), Origin: origin, Team: team, CUDA: cudaPartOf(b.LibraryOf(source.Stack))}
@@ -157,17 +189,32 @@ func (b *builder) accountOf(team *Team, source record.Source) *Account {
 		key.Name = string(record.Mapped)
 	}
 	if source.Thread != 0 {
-		threads := b.threadsOf(source.Thread)
-		key.Thread, threads.Target = threads.Origin, cmp.Or(threads.Target, targetOf(stack, "threading.py"))
+		key.Thread = b.startOf(source.Thread)
 	}
-	if target := targetOf(stack, "multiprocessing/process.py"); team.Target == "" && team.Stack != 0 {
-		team.Target = target
+	return key
+}
+
+func (b *builder) accountOf(team *Team, source record.Source) *Account {
+	if account := b.postings[sourceKey{source, team}]; account != nil {
+		return account
 	}
-	b.postings[sourceKey{source, team}] = b.account(key)
-	return b.account(key)
+	if source.Thread != 0 {
+		if threads := b.threadsOf(source.Thread); threads.Target == "" {
+			threads.Target = targetOf(b.Frames.Stack(source.Stack), "threading.py")
+		}
+	}
+	if team.Target == "" && team.Stack != 0 {
+		team.Target = targetOf(b.Frames.Stack(source.Stack), "multiprocessing/process.py")
+	}
+	account := b.account(b.folded(b.keyOf(team, source)))
+	b.postings[sourceKey{source, team}] = account
+	return account
 }
 
 func (b *builder) takeAmounts(book *book, amounts []record.Amount) {
+	if book.amounts == nil && len(amounts) > 0 {
+		book.amounts, book.places, book.threads = map[record.Source]*lastAmount{}, map[posting]int{}, map[*Threads]int{}
+	}
 	for _, amount := range amounts {
 		last := book.amounts[amount.Source]
 		if last == nil {
@@ -274,8 +321,12 @@ func (b *builder) postFiles(at int, sample record.Sample) {
 			delete(b.files, usage.ID)
 		}
 	}
+	if len(sample.Files) > 0 {
+		b.fileOrder = slices.AppendSeq(b.fileOrder[:0], maps.Keys(b.files))
+		slices.Sort(b.fileOrder)
+	}
 	var filePages, sharedMapped float64
-	for _, id := range slices.Sorted(maps.Keys(b.files)) {
+	for _, id := range b.fileOrder {
 		usage, account := b.files[id], b.fileAccount(id)
 		account.Bytes[at] += float64(usage.Bytes)
 		account.Files = max(account.Files, usage.Count)
@@ -300,18 +351,22 @@ func (b *builder) postFiles(at int, sample record.Sample) {
 	b.post(at, Key{Kind: Shared, Name: UnsurveyedShared}, mostShared-sharedMapped)
 }
 
+func (b *builder) fileKeyOf(id int) Key {
+	file := b.Files[id]
+	origin, _ := OriginOf(b.Frames, file.Stack)
+	key := Key{Kind: cmp.Or(fileKinds[file.Kind], Libraries), Origin: origin, Name: file.Pattern}
+	switch {
+	case key.Kind == Libraries || isNVIDIADevice(file.Path):
+		key.Kind, key.CUDA = Libraries, cudaPartOf(file.Path)
+	case key.Kind == Shared:
+		key.CUDA = cudaPartOf(b.LibraryOf(file.Stack))
+	}
+	return key
+}
+
 func (b *builder) fileAccount(id int) *Account {
 	if b.fileKeys[id] == nil {
-		file := b.Files[id]
-		origin, _ := OriginOf(b.Frames, file.Stack)
-		key := Key{Kind: cmp.Or(fileKinds[file.Kind], Libraries), Origin: origin, Name: file.Pattern}
-		switch {
-		case key.Kind == Libraries || isNVIDIADevice(file.Path):
-			key.Kind, key.CUDA = Libraries, cudaPartOf(file.Path)
-		case key.Kind == Shared:
-			key.CUDA = cudaPartOf(b.LibraryOf(file.Stack))
-		}
-		account := b.account(key)
+		file, account := b.Files[id], b.account(b.folded(b.fileKeyOf(id)))
 		if account.Path == "" {
 			account.Path, account.Stack = file.Path, file.Stack
 		}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"strings"
 
 	"whymem/internal/record"
@@ -27,15 +28,19 @@ type Holding struct {
 	ByThreads *Threads
 }
 
+// longestPath is above the 24 links that the probe gives.
+const longestPath = 32
+
 func pathTo(links []record.Link, number int) []record.Link {
-	if number < 1 || number > len(links) {
-		return nil
+	numbers := make([]int, 0, longestPath)
+	for below := len(links) + 1; number >= 1 && number < below && len(numbers) < longestPath; number = links[number-1].Parent {
+		numbers, below = append(numbers, number), number
 	}
-	link := links[number-1]
-	if link.Parent >= number {
-		return []record.Link{link}
+	path := slices.Grow([]record.Link(nil), len(numbers))
+	for _, number := range slices.Backward(numbers) {
+		path = append(path, links[number-1])
 	}
-	return append(pathTo(links, link.Parent), link)
+	return path
 }
 
 // LibraryOf is the path of the native library that made a stack's allocation, or "".
@@ -50,8 +55,8 @@ func (b *builder) isArrowPool(held record.Held) bool {
 func (b *builder) attachCensuses() {
 	for i := range b.Censuses {
 		census := &b.Censuses[i]
-		book := b.books[census.Process]
-		if book == nil {
+		team := b.teamOfCensus(census)
+		if team == nil {
 			continue
 		}
 		var pools float64
@@ -64,7 +69,7 @@ func (b *builder) attachCensuses() {
 			if held.Bytes <= 0 {
 				continue
 			}
-			account := b.accountOf(book.Team, held.Source)
+			account := b.accountOf(team, held.Source)
 			if n := len(account.Censuses); n == 0 || account.Censuses[n-1].Census != census {
 				account.Censuses = append(account.Censuses, Census{Census: census})
 			}

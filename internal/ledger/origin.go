@@ -114,7 +114,7 @@ func importedAt(stack []record.Frame, at int) string {
 		}
 	}
 	if at+1 == len(stack) || !stack[at+1].IsPython() {
-		return "(modules)"
+		return otherModules
 	}
 	body := stack[at+1]
 	name := strings.TrimSuffix(strings.TrimPrefix(body.File, "<frozen "), ">")
@@ -144,23 +144,4 @@ func targetOf(stack []record.Frame, starter string) string {
 		}
 	}
 	return target
-}
-
-var interpreter = regexp.MustCompile(`^(python[\d.]*|(ba|da|z)?sh|perl|node|Rscript)$`)
-
-// programOf names what a command line runs, without its arguments: "ffmpeg", or "python worker.py".
-func programOf(command []string) string {
-	if len(command) == 0 {
-		return "an unknown program"
-	}
-	program := path.Base(command[0])
-	for _, word := range command[1:] {
-		if !interpreter.MatchString(program) || word == "-c" || word == "-e" {
-			break
-		}
-		if !strings.HasPrefix(word, "-") {
-			return program + " " + path.Base(word)
-		}
-	}
-	return program
 }

@@ -1,24 +1,10 @@
 package ledger
 
 import (
-	"strings"
 	"testing"
 
 	"whymem/internal/record"
 )
-
-func TestProgramOf(t *testing.T) {
-	for command, want := range map[string]string{
-		"/usr/bin/ffmpeg -i a.mp4":          "ffmpeg",
-		"python3.12 -u /src/worker.py 7":    "python3.12 worker.py",
-		"python -m pkg.serve --port 1":      "python pkg.serve",
-		"python -c spawn_main(pipe_handle)": "python",
-	} {
-		if got := programOf(strings.Fields(command)); got != want {
-			t.Errorf("%s: got %q, want %q", command, got, want)
-		}
-	}
-}
 
 func TestOriginOf(t *testing.T) {
 	const torch = "/env/lib/python3.12/site-packages/torch/"

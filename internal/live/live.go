@@ -95,6 +95,7 @@ func (w *Watch) run(path string) (err error) {
 		return err
 	}
 	defer file.Close()
+	defer CollectOften()()
 	w.follower = record.Follow(file)
 	for wait, isLast := urgentPoll, false; !isLast && len(w.outlets) > 0; {
 		select {
@@ -123,7 +124,7 @@ func (w *Watch) update() {
 	if w.state.IsUrgent || r.Duration() < firstSeconds {
 		share = urgentShare
 	}
-	lines := len(r.Samples) + len(r.Blames) + len(r.Censuses) + len(r.Actions) + len(r.GPU.Samples) + len(r.GPU.Torch)
+	lines := w.follower.Changes
 	isAffordable := time.Since(w.diagnosedAt).Seconds()*share >= w.cost.Seconds()
 	if w.state.IsFresh = w.state.Report == nil || r.IsComplete() || lines != w.diagnosed && isAffordable; !w.state.IsFresh {
 		w.show()

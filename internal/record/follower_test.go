@@ -20,7 +20,7 @@ func TestAFollowerReadsWhatReadDoesWhereverTheFileIsCut(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	whole, err := Read(bytes.NewReader(file.Bytes()))
+	whole, err := ReadWithin(bytes.NewReader(file.Bytes()), Lean)
 	if err != nil || !whole.IsComplete() || whole.Duration() != 4 {
 		t.Fatalf("got %+v, %v", whole, err)
 	}

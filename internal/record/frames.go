@@ -10,12 +10,15 @@ import (
 // Frames is the tree of stacks.
 type Frames map[StackID]Frame
 
+// deepestStack is above the 512 frames that the probe takes, with a phase and a native caller.
+const deepestStack = 600
+
 // Stack returns a stack's frames, outermost first. A frame that was lost ends it.
 func (f Frames) Stack(id StackID) []Frame {
 	var stack []Frame
 	for frame, ok := f[id]; ok; frame, ok = f[frame.Parent] {
 		stack = append(stack, frame)
-		if frame.Parent >= frame.ID {
+		if frame.Parent >= frame.ID || len(stack) == deepestStack {
 			break
 		}
 	}

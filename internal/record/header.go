@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"io"
 	"os"
 )
@@ -13,12 +14,11 @@ func OpenHeader(path string) (Header, error) {
 	if file, err := os.Open(path); err == nil {
 		start, _ := io.ReadAll(io.LimitReader(file, headerBytes))
 		_ = file.Close()
-		r := newRecording()
-		if _, err := r.readFrames(start[:frameLength(start)]); err == nil && r.Header.Format != 0 {
+		if r, err := ReadWithin(bytes.NewReader(start[:measureFrame(start).length]), Lean); err == nil && r.Header.Format != 0 {
 			return r.Header, nil
 		}
 	}
-	recording, err := Open(path)
+	recording, err := OpenWithin(path, Lean)
 	if err != nil {
 		return Header{}, err
 	}

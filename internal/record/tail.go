@@ -11,8 +11,8 @@ func HasEnd(in io.ReaderAt, size int64) bool {
 		tail := make([]byte, min(size, most))
 		n, _ := in.ReadAt(tail, size-int64(len(tail)))
 		if at := bytes.LastIndex(tail[:n], frameMagic); at >= 0 {
-			r := newRecording()
-			_, _ = r.readFrames(tail[at:n]) // a frame that cannot be read is no end
+			r := follow(nil, Lean)
+			_, _ = r.readFrames(tail[at:n], true) // a frame that cannot be read is no end
 			return r.IsComplete()
 		}
 	}

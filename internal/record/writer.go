@@ -2,9 +2,12 @@ package record
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -12,10 +15,11 @@ import (
 // windowSize keeps the encoder small; a frame is rarely longer.
 const windowSize = 64 << 10
 
-// maxFrame bounds a frame's text, so that a reader can refuse a larger one without decoding it.
-const maxFrame = 16 << 20
+// fullFrame is the text at which a frame ends without being asked to.
+const fullFrame = 4 * windowSize
 
-// Writer appends to a recording. After a failure it drops everything, and Flush keeps returning that failure.
+// Writer appends to a recording, and keeps it within what a reader accepts.
+// After a failure it drops everything, and Flush keeps returning that failure.
 type Writer struct {
 	out     io.Writer
 	text    bytes.Buffer
@@ -23,6 +27,7 @@ type Writer struct {
 	encoder *zstd.Encoder
 	packed  []byte
 	failure error
+	names   int64
 }
 
 // NewWriter returns a writer that makes one call of out.Write for each frame.
@@ -37,22 +42,62 @@ func NewWriter(out io.Writer) *Writer {
 
 // Add puts a line in the open frame.
 func (w *Writer) Add(line Line) {
-	if w.failure == nil {
-		w.failure = w.lines.Encode(line)
+	weight := line.nameWeight()
+	if w.failure != nil || w.names+weight > mostNames {
+		return
 	}
-	if w.text.Len() > 4*windowSize {
+	w.names += weight
+	start := w.text.Len()
+	if w.failure = w.lines.Encode(line); !fits(w.text.Bytes()[start:]) {
+		w.text.Truncate(start)
+		if shorter, ok := line.shortened(); ok {
+			w.Add(shorter)
+		}
+	}
+	if w.text.Len() > fullFrame {
 		_ = w.Flush() // the next call reports it
+	}
+}
+
+// shortened halves a line that is too long, if the recording cannot do without it.
+func (l Line) shortened() (shorter Line, ok bool) {
+	switch {
+	case l.Header != nil:
+		header := *l.Header
+		header.Command = header.Command[:len(header.Command)/2]
+		return Line{Header: &header}, len(l.Header.Command) > 0
+	case l.Sample != nil:
+		sample := *l.Sample
+		sample.Processes = slices.Clone(sample.Processes)
+		for i, usage := range sample.Processes {
+			largest := slices.SortedFunc(slices.Values(usage.Heap), func(a, b Amount) int { return cmp.Compare(b.Bytes, a.Bytes) })
+			sample.Processes[i].Heap, ok = largest[:len(largest)/2], ok || len(largest) > 0
+		}
+		return Line{Sample: &sample}, ok
+	default:
+		return Line{}, false
 	}
 }
 
 // Flush ends the open frame and writes it.
 func (w *Writer) Flush() error {
 	if w.failure == nil && w.text.Len() > 0 {
-		w.packed = w.encoder.EncodeAll(w.text.Bytes(), w.packed[:0])
+		w.pack()
 		if _, err := w.out.Write(w.packed); err != nil {
 			w.failure = fmt.Errorf("write the recording: %w", err)
 		}
 	}
 	w.text.Reset()
 	return w.failure
+}
+
+// pack adds noise to text that would otherwise pack as well as a bomb does. Readers skip a kind that they do not know.
+func (w *Writer) pack() {
+	w.packed = w.encoder.EncodeAll(w.text.Bytes(), w.packed[:0])
+	for w.text.Len() > mostRatio*len(w.packed) {
+		noise := make([]byte, w.text.Len()/mostRatio)
+		_, _ = rand.Read(noise) // never fails
+		_ = w.lines.Encode(map[string][]byte{"padding": noise})
+		w.packed = w.encoder.EncodeAll(w.text.Bytes(), w.packed[:0])
+	}
 }

@@ -1,0 +1,139 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+
+	"whymem/internal/record"
+)
+
+// Every account, team and kind of thread has a value for each sample. Where those would pass the recording's Room, the
+// smallest are folded into one of their kind, so that the accounts still add up.
+
+// The names of what was folded.
+const (
+	OtherPrograms = "other programs"
+	OtherFiles    = "other files"
+	otherModules  = "(modules)"
+)
+
+const (
+	// fewestSeries is far more than a report shows, and is allowed however many samples there are.
+	fewestSeries = 256
+	// A team has its count and about seven accounts without a site, and teams may have a third of all series.
+	seriesPerTeam = 24
+	// Accounts with a site may have half of all series, and kinds of thread a sixteenth.
+	seriesPerSite, seriesPerThreads = 2, 16
+)
+
+// ranking finds the heaviest of some keys. Of equal ones it takes the earlier.
+type ranking[K comparable] struct {
+	keys    []K
+	weights map[K]float64
+}
+
+func (r *ranking[K]) add(key K, weight float64) {
+	if r.weights == nil {
+		r.weights = map[K]float64{}
+	}
+	if _, known := r.weights[key]; !known {
+		r.keys = append(r.keys, key)
+	}
+	r.weights[key] += weight
+}
+
+// lightest returns those beyond the first so many.
+func (r *ranking[K]) lightest(beyond int) map[K]bool {
+	slices.SortStableFunc(r.keys, func(a, b K) int { return cmp.Compare(r.weights[b], r.weights[a]) })
+	light := map[K]bool{}
+	for _, key := range r.keys[min(beyond, len(r.keys)):] {
+		light[key] = true
+	}
+	return light
+}
+
+func (b *builder) mostSeries() int {
+	const valueBytes = 8
+	return max(int(b.Room.Bytes())/valueBytes/max(len(b.Times), 1), fewestSeries)
+}
+
+// planTeams ranks them by their memory over all samples.
+func (b *builder) planTeams() {
+	most := b.mostSeries() / seriesPerTeam
+	var processes ranking[int]
+	for _, sample := range b.Samples {
+		for _, usage := range sample.Processes {
+			processes.add(usage.ID, float64(usage.Anon))
+		}
+	}
+	if len(processes.keys) <= most {
+		return
+	}
+	var teams ranking[teamKey]
+	for _, id := range processes.keys {
+		teams.add(b.teamKeyOf(b.Processes[id]), processes.weights[id])
+	}
+	b.foldedTeams = teams.lightest(most)
+}
+
+// planAccounts ranks them by the most that their sources ever held.
+func (b *builder) planAccounts() {
+	most := b.mostSeries() / seriesPerSite
+	var sources ranking[sourceKey]
+	var files ranking[int]
+	for _, sample := range b.Samples {
+		for _, usage := range sample.Processes {
+			for _, amount := range usage.Heap {
+				key := sourceKey{amount.Source, b.Members[usage.ID].Team}
+				sources.add(key, max(float64(amount.Bytes)-sources.weights[key], 0))
+			}
+		}
+		for _, usage := range sample.Files {
+			files.add(usage.ID, max(float64(usage.Bytes)-files.weights[usage.ID], 0))
+		}
+	}
+	for _, census := range b.Censuses {
+		if team := b.teamOfCensus(&census); team != nil {
+			for _, held := range census.Held {
+				sources.add(sourceKey{held.Source, team}, 0)
+			}
+		}
+	}
+	if len(sources.keys)+len(files.keys) <= most {
+		return
+	}
+	var accounts ranking[Key]
+	for _, source := range sources.keys {
+		accounts.add(b.keyOf(source.team, source.Source), sources.weights[source])
+	}
+	for _, id := range files.keys {
+		accounts.add(b.fileKeyOf(id), files.weights[id])
+	}
+	b.foldedAccounts = accounts.lightest(most)
+}
+
+// folded is the key of the account that stands for one, which is itself unless it is among the lightest.
+func (b *builder) folded(key Key) Key {
+	if !b.foldedAccounts[key] {
+		return key
+	}
+	folded := Key{Kind: key.Kind, Team: key.Team, CUDA: key.CUDA}
+	if key.Import != "" {
+		folded.Import = otherModules
+	}
+	if key.Team == nil {
+		folded.Name = OtherFiles
+	}
+	return folded
+}
+
+// teamOfCensus also knows a process whose samples have been thinned away.
+func (b *builder) teamOfCensus(census *record.Census) *Team {
+	if member := b.Members[census.Process]; member != nil {
+		return member.Team
+	}
+	if process, known := b.Processes[census.Process]; known {
+		return b.teams[b.teamKeyOf(process)]
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package record
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"whymem/internal/units"
+)
+
+// These limits keep a wrong file from taking the reader's time or memory. None is on the length of a run, and Writer
+// keeps within those that a job could reach.
+const (
+	// maxFrame bounds a frame's text. A line leaves room in it for the lines before, and for padding.
+	maxFrame = 16 * units.MiB
+	maxLine  = 15 * units.MiB
+	// mostItems bounds a line's objects, and mostFields its commas: three bytes of text can take a hundred of memory.
+	mostItems, mostFields = 1 << 18, 1 << 21
+	// Beyond freeText, a file may unpack to mostRatio times its size. Recordings unpack to 1 to 30 times theirs.
+	freeText, mostRatio = maxFrame, 500
+	// mostNames bounds the memory of frames, files and packages, which any later line may refer to.
+	mostNames = 256 * units.MiB
+	// mostHeld bounds the memory of what is left after thinning: the processes of one moment, in the end.
+	mostHeld = 256 * units.MiB
+	// A file with no frame in its first bytes is refused unread. This allows for some lost blocks of a disk.
+	longestLostStart = 64 * units.KiB
+)
+
+// ErrNotRecording is returned for a file that has neither a header nor a sample.
+var ErrNotRecording = errors.New("is not a whymem recording; make one with: whymem run -o FILE -- COMMAND")
+
+var (
+	errLargeFrame = pastLimit("has a frame of over %s of text", units.Bytes(maxFrame))
+	errLargeLine  = pastLimit("has a line of over %s objects or %s fields", units.Count(mostItems), units.Count(mostFields))
+	errBomb       = pastLimit("unpacks to over %d times its size", mostRatio)
+	errNames      = pastLimit("has over %s of stacks and names of files", units.Bytes(mostNames))
+	errProcesses  = pastLimit("needs over %s for the processes and GPUs of one moment", units.Bytes(mostHeld))
+)
+
+func pastLimit(format string, arguments ...any) error {
+	return fmt.Errorf(format+", which no recording does; name the file as whymem wrote it", arguments...)
+}
+
+func hasTooManyItems(line []byte) bool {
+	return len(line) > mostItems && (bytes.Count(line, []byte{'{'}) > mostItems || bytes.Count(line, []byte{','}) > mostFields)
+}
+
+func fits(line []byte) bool { return len(line) <= maxLine && !hasTooManyItems(line) }

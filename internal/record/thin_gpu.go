@@ -1,0 +1,118 @@
+package record
+
+import (
+	"maps"
+	"slices"
+)
+
+func (g *GPU) weight() int64 {
+	return sumOfValues(g.Devices, Device.weight) + sumOfValues(g.Numberings, Numbering.weight) +
+		sumOf(g.Samples, GPUSample.weight) + sumOf(g.Torch, TorchSample.weight)
+}
+
+// thin keeps each kind of line within some room, and each kind of reading within twice that.
+func (g *GPU) thin(room int64, running map[int]bool) {
+	g.thinReadings(2 * room)
+	g.thinTorch(2*room, running)
+	g.Contexts = fittest(g.Contexts, room, func(at int) float64 { return count(running[g.Contexts[at].Process]) })
+	g.Failures = fittest(g.Failures, room, func(at int) float64 { return count(at == 0) })
+	g.Survivors = fittest(g.Survivors, room, func(at int) float64 {
+		return count(running[g.Survivors[at].Process], len(g.Survivors[at].Links) > 0)
+	})
+	if sumOfValues(g.Numberings, Numbering.weight) > room {
+		used := g.processes()
+		maps.DeleteFunc(g.Numberings, func(process int, _ Numbering) bool { return !used[process] && !running[process] })
+	}
+}
+
+// processes has those that a line names.
+func (g *GPU) processes() map[int]bool {
+	named := map[int]bool{}
+	for _, sample := range g.Samples {
+		for _, device := range sample.Devices {
+			for _, tenant := range device.Tenants {
+				named[tenant.Process] = true
+			}
+		}
+	}
+	for _, sample := range g.Torch {
+		named[sample.Process] = true
+	}
+	for _, context := range g.Contexts {
+		named[context.Process] = true
+	}
+	for _, failure := range g.Failures {
+		named[failure.Process] = true
+	}
+	return named
+}
+
+// mostThatFit is how many of some items may stay, if they weigh too much.
+func mostThatFit(items int, weight, room int64) int {
+	return int(int64(items) * (room - room/slackShare) / weight)
+}
+
+func (g *GPU) thinReadings(room int64) {
+	weight := sumOf(g.Samples, GPUSample.weight)
+	if weight <= room {
+		return
+	}
+	levels := mapped(g.Samples, func(s GPUSample) float64 {
+		return float64(sumOf(s.Devices, func(d DeviceUsage) int64 { return d.Used }))
+	})
+	times := mapped(g.Samples, func(s GPUSample) float64 { return s.Time })
+	keep := choose(times, levels, max(mostThatFit(len(g.Samples), weight, room), fewestSamples))
+	// Busy is since the sample before, so the work that a dropped one saw goes to the next that stays.
+	worked := map[[3]int]bool{}
+	for at, sample := range g.Samples {
+		for _, device := range sample.Devices {
+			for i, tenant := range device.Tenants {
+				key := [3]int{device.ID, tenant.Process, tenant.PID}
+				if worked[key] = worked[key] || tenant.Busy != nil && *tenant.Busy; worked[key] && keep[at] {
+					device.Tenants[i].Busy = new(true)
+				}
+			}
+		}
+		if keep[at] {
+			clear(worked)
+		}
+	}
+	g.Samples = only(g.Samples, keep)
+}
+
+// thinTorch shares the room among the running processes, and the ended ones that were read last.
+func (g *GPU) thinTorch(room int64, running map[int]bool) {
+	const mostEnded = 16
+	weight := sumOf(g.Torch, TorchSample.weight)
+	if weight <= room {
+		return
+	}
+	places, ended := map[int][]int{}, map[int]bool{}
+	for at, sample := range slices.Backward(g.Torch) {
+		if !running[sample.Process] && len(ended) < mostEnded {
+			ended[sample.Process] = true
+		}
+		if running[sample.Process] || ended[sample.Process] {
+			places[sample.Process] = append(places[sample.Process], at)
+		}
+	}
+	keep := make([]bool, len(g.Torch))
+	for _, own := range places {
+		slices.Reverse(own)
+		figure := func(of func(TorchUsage) int64) []float64 {
+			return mapped(own, func(at int) float64 { return float64(sumOf(g.Torch[at].Devices, of)) })
+		}
+		times, most := mapped(own, func(at int) float64 { return g.Torch[at].Time }), mostThatFit(len(g.Torch), weight, room)/len(places)
+		chosen := choose(times, figure(func(u TorchUsage) int64 { return u.Allocated }), max(most, fewestSamples))
+		// The first to reach the last count of failures is the one at that failure.
+		for _, figures := range [][]float64{
+			figure(func(u TorchUsage) int64 { return u.Reserved }), figure(func(u TorchUsage) int64 { return u.Failures }),
+		} {
+			chosen[slices.Index(figures, slices.Max(figures))] = true
+		}
+		for i, at := range own {
+			keep[at] = chosen[i]
+		}
+	}
+	g.Torch = only(g.Torch, keep)
+}
