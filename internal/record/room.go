@@ -99,25 +99,22 @@ func (k *keeper) thin() {
 	room := k.Room.Bytes()
 	k.thinNotes(room / noteShare)
 	k.GPU.thin(room/noteShare, k.isRunning())
-	load := func() int64 { return max(k.sampleWeight(), leastSampleWeight*int64(len(k.Samples))) }
-	if load() > room {
-		k.foldProcesses()
-		// The changes that dropped samples held move into those that stay, so one round may not be enough.
-		for goal := room - room/slackShare; load() > goal; {
-			before, fewest := len(k.Samples), fewestSamples
-			if load() > mostHeld/2 {
-				fewest = lastResortSamples
-			}
-			if before > fewest {
-				k.thinSamples(max(int(int64(before)*goal/load()), fewest))
-				k.foldProcesses()
-			}
-			if len(k.Samples) == before {
-				break
-			}
+	weight := k.sampleWeight()
+	load := func() int64 { return max(weight, leastSampleWeight*int64(len(k.Samples))) }
+	// The changes that dropped samples held move into those that stay, so one round may not be enough.
+	for goal, isDue := room-room/slackShare, load() > room; isDue; {
+		before, fewest := len(k.Samples), fewestSamples
+		if weight > mostHeld/2 {
+			fewest = lastResortSamples
 		}
+		if before > fewest {
+			k.thinSamples(max(int(int64(before)*goal/load()), fewest))
+		}
+		k.foldProcesses()
+		weight = k.sampleWeight()
+		isDue = load() > goal && len(k.Samples) < before && len(k.Samples) > fewest
 	}
-	k.held, k.added = k.sampleWeight()+k.GPU.weight(), 0
+	k.held, k.added = weight+k.GPU.weight(), 0
 }
 
 // isRunning has the processes of the last sample, and those since.
@@ -133,32 +130,31 @@ func (k *keeper) isRunning() map[int]bool {
 
 // foldProcesses forgets the ended processes that nothing refers to, and the arguments of those that were seen once.
 func (k *keeper) foldProcesses() {
-	running, sightings := k.isRunning(), map[int]int{}
+	sightings := make(map[int]int32, len(k.Processes))
 	for _, sample := range k.Samples {
 		for _, usage := range sample.Processes {
 			sightings[usage.ID]++
 		}
 	}
-	needed := k.GPU.processes()
+	for id := range k.isRunning() {
+		sightings[id] += 2
+	}
+	named := k.GPU.processes()
 	for _, census := range k.Censuses {
-		needed[census.Process] = true
+		named[census.Process] = true
+	}
+	for id := range sightings {
+		named[k.Processes[id].Parent] = true
 	}
 	for id, process := range k.Processes {
-		if running[id] || sightings[id] > 0 {
-			needed[id], needed[process.Parent] = true, true
-		}
-	}
-	processes := map[int]Process{} // a map does not shrink
-	for id, process := range k.Processes {
-		if !needed[id] {
-			continue
-		}
-		if !running[id] && sightings[id] < 2 && len(process.Command) > 2 {
+		switch {
+		case sightings[id] == 0 && !named[id]:
+			delete(k.Processes, id)
+		case sightings[id] < 2 && len(process.Command) > 2:
 			process.Command = programWords(process.Command)
+			k.Processes[id] = process
 		}
-		processes[id] = process
 	}
-	k.Processes = processes
 }
 
 // fittest returns the items of the highest scores that fit in some room, in their order. The best few always stay.

@@ -22,9 +22,12 @@ func sumOfValues[T any](all map[int]T, weigh func(T) int64) (sum int64) {
 	return sum
 }
 
-func textWeight(texts ...string) int64 {
+func textWeight(texts ...string) (weight int64) {
 	const header = 16
-	return sumOf(texts, func(text string) int64 { return int64(header + len(text)) })
+	for _, text := range texts {
+		weight += int64(header + len(text))
+	}
+	return weight
 }
 
 func (p Process) weight() int64 {
