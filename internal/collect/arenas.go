@@ -5,12 +5,15 @@ import (
 	"math"
 
 	"whymem/internal/table"
+	"whymem/internal/units"
 )
 
 const (
-	// poolsRead puts the standard error of the used share under three points.
-	poolsRead     = 256
-	poolsPerArena = 64
+	// mostPools puts the standard error of the used share under three points. One pool in each 512 KiB keeps it under
+	// 3 MiB, so a small heap takes fewer reads.
+	mostPools, fewestPools = 256, 16
+	bytesPerRead           = 512 * units.KiB
+	poolsPerArena          = 64
 	// Objects can die without any arena changing, so the share is read again after this many seconds.
 	arenaRefresh = 1.0
 )
@@ -40,7 +43,7 @@ func (c *Collector) measureArenas(p *process) {
 	}
 	pools := len(arenas) * poolsPerArena
 	var used, capacity float64
-	for i := range min(poolsRead, pools) {
+	for i := range min(max(int(h.arenas/bytesPerRead), fewestPools), mostPools, pools) {
 		// Steps of the golden ratio spread evenly, and fall in step with no pattern of the job's.
 		_, place := math.Modf(float64(i) * math.Phi)
 		pool := int(place * float64(pools))

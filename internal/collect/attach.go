@@ -92,9 +92,9 @@ func (c *Collector) measureInheritance(family []*process) {
 	}
 	for _, p := range forks {
 		p.inherited = min(int64(float64(ofAll)*float64(excess[p])/float64(max(ofForks, 1))), p.status.Anon)
-		p.sharing.faults = p.stat.Faults
+		p.sharing.faults, p.sharing.anon = p.stat.Faults, p.status.Anon
 	}
-	founder.sharing.familyFaults = faultsOf(c.family(founder))
+	founder.sharing.familyFaults, founder.sharing.familyAnon = totalsOf(c.family(founder))
 }
 
 // sharedMemory is the job's /dev/shm, or "" once there is no process to reach it through.

@@ -15,7 +15,10 @@ const (
 	longPause    = 200 * time.Millisecond
 	// A site that set fewer records than this was loaded, and is not growing.
 	fewestRecords = 4
-	// Garbage can come and go too fast to set records. It shows as many blocks of one site, again and again.
+	// A site that falls under this part of its record holds temporaries, which set records by chance, and starts anew.
+	emptiedBelow = 8
+	// Garbage can come and go too fast to set records. It shows as many blocks of one site, again and again, in a
+	// process whose collector frees much at a time.
 	fewestPiles  = 12
 	smallestPile = 3
 	// A site under this size may be one of many stacks that grow together, each too seldom to set records.
@@ -40,6 +43,7 @@ type censusPlan struct {
 type siteHistory struct {
 	last, highest, seen int64
 	records, piles      int
+	reading             int // the last at which it was live
 }
 
 // censusState is one process's part in it.
@@ -48,11 +52,17 @@ type censusState struct {
 	whole   siteHistory
 	unseen  int64
 	waiting bool
+	// swept is the part of the probe's count of collected bytes that went in large steps.
+	collected, swept uint64
+	readings         int
 	// needs is the pause that the next census must be allowed, to have a chance of finishing.
 	needs time.Duration
 }
 
-func (h *siteHistory) observe(bytes int64, blocks int) {
+func (h *siteHistory) observe(reading int, bytes int64, blocks int) {
+	if h.reading < reading-1 || bytes < h.highest/emptiedBelow {
+		h.records = 0
+	}
 	if bytes > h.highest+h.highest/100 {
 		h.highest = bytes
 		h.records++
@@ -60,10 +70,12 @@ func (h *siteHistory) observe(bytes int64, blocks int) {
 	if blocks >= smallestPile && bytes >= max(h.last+smallSite, unseenGrowth/2) {
 		h.piles++
 	}
-	h.last = bytes
+	h.last, h.reading = bytes, reading
 }
 
-func (h *siteHistory) grows() bool { return h.records >= fewestRecords || h.piles >= fewestPiles }
+func (s *censusState) grows(site *siteHistory) bool {
+	return site.records >= fewestRecords || (site.piles >= fewestPiles && s.swept >= unseenGrowth)
+}
 
 // liveSites visits what a census could explain. Small objects that went unsampled count as one more site.
 func (c *Collector) liveSites(p *process, visit func(site *siteHistory, bytes int64, blocks int)) {
@@ -88,22 +100,27 @@ func (c *Collector) liveSites(p *process, visit func(site *siteHistory, bytes in
 
 func (c *Collector) countUnseen(p *process) {
 	var whole, large, small int64
+	state, collected := &p.census, p.table.Header.Collected
+	if collected-state.collected >= smallSite {
+		state.swept += collected - state.collected
+	}
+	state.collected, state.readings = collected, state.readings+1
 	factor := int64(2)
-	if p.census.needs > longPause {
+	if state.needs > longPause {
 		factor = 4
 	}
 	c.liveSites(p, func(site *siteHistory, bytes int64, blocks int) {
-		site.observe(bytes, blocks)
+		site.observe(state.readings, bytes, blocks)
 		whole += bytes
 		if unseen := max(bytes-factor*site.seen, 0); bytes < smallSite {
 			small += unseen
-		} else if site.grows() {
+		} else if state.grows(site) {
 			large += unseen
 		}
 	})
-	p.census.whole.observe(whole, 0)
-	if p.census.unseen = large; p.census.whole.grows() {
-		p.census.unseen += small
+	state.whole.observe(state.readings, whole, 0)
+	if state.unseen = large; state.grows(&state.whole) {
+		state.unseen += small
 	}
 }
 

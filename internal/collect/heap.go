@@ -12,6 +12,9 @@ const (
 	smallestMeasured = 16 * units.KiB
 	// A block that is this resident is not measured again: malloc gives pages back only once they are free.
 	settledShare = 0.98
+	// Between these sizes a block that is full at both ends and in the middle is taken to be full, which is most arrays.
+	// A smaller one takes one read anyway, and in a larger one a gap could be a finding.
+	smallestGlanced, largestGlanced = 1 * units.MiB, 32 * units.MiB
 	// A block that did not change is measured half as often, down to once in this many ticks...
 	longestWait = 32
 	// ...unless both it and the process's change since the last tick are at least this large.
@@ -197,6 +200,18 @@ func (c *Collector) residencyTest(p *process) func(procfs.Page) bool {
 // slicesFor reads all of a block up to 4 MiB, and a quarter of it up to 128 MiB.
 func slicesFor(size uint64) int { return int(min(max(size/(512*units.KiB), 32), 256)) }
 
+func (p *process) residentShare(s *slot, counts func(procfs.Page) bool) float64 {
+	isHeap := s.Kind != table.Mapped
+	if isHeap && s.Size >= smallestGlanced && s.Size <= largestGlanced && p.handle.SeemsFull(s.Address, s.Size, counts) {
+		return 1
+	}
+	share, ok := p.handle.Share(s.Address, s.Size, slicesFor(s.Size), counts)
+	if !ok && isHeap {
+		return 1
+	}
+	return share
+}
+
 func (c *Collector) measure(p *process, s *slot, counts func(procfs.Page) bool, sudden bool) {
 	if s.Size < smallestMeasured || !c.hasPagemap {
 		c.setResident(p.heap, s, int64(s.Weight))
@@ -206,10 +221,7 @@ func (c *Collector) measure(p *process, s *slot, counts func(procfs.Page) bool, 
 	if s.idle++; s.idle < s.wait && (!sudden || s.Size < suddenChange) {
 		return
 	}
-	share, ok := p.handle.Share(s.Address, s.Size, slicesFor(s.Size), counts)
-	if !ok && s.Kind != table.Mapped {
-		share = 1
-	}
+	share := p.residentShare(s, counts)
 	resident := int64(share * float64(s.Weight))
 	if s.idle = 0; resident == s.resident {
 		s.wait = min(max(2*s.wait, 1), longestWait)

@@ -17,6 +17,8 @@ const (
 	mostChunks = 1024
 	// Libraries are paged in a little at a time for as long as a job runs, and only matter as a total.
 	libraryPatience = 4
+	// A fork has mostly the same pages of them as its parent, so one that lives for fewer seconds than this is spared.
+	briefFork = 10.0
 	// smallestFileGrowth is the least rise that makes a survey of files worth its discount.
 	smallestFileGrowth = 1 * units.MiB
 )
@@ -78,7 +80,7 @@ func (c *Collector) dataIsUrgent(p *process) bool {
 }
 
 func (c *Collector) libraryDrift(p *process) int64 {
-	if !c.hasPagemap || c.dataDrift(p) >= smallestDrift {
+	if !c.hasPagemap || c.dataDrift(p) >= smallestDrift || (p.inherited > 0 && c.now-p.born < briefFork) {
 		return 0
 	}
 	drift := distance(p.fileResident()-p.data.bytes, p.libraries.resident)

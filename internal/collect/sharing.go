@@ -13,15 +13,29 @@ const (
 	sharingSlices       = 2048
 	// A fork copies up to this much of the interpreter in its first moments, whatever it does.
 	warmUpCopies = 32 * units.MiB
+	// With large libraries it can be twice that. Workers that are forked anew for each epoch need not prove it again.
+	longestWarmUp = 2 * warmUpCopies
+	// A reading walks every page of the family, so it waits for this many times the drift of other surveys.
+	sharingPatience = 4
 )
 
 // sharing is what a fork had copied when that was last measured.
 type sharing struct {
-	copied, faults int64
-	// The founder keeps the family's faults, and the share of its forks' latest faults that copied nothing.
-	familyFaults int64
-	idleFaults   float64
-	blamed       int64
+	copied, faults, anon int64
+	// The founder keeps the family's faults and anonymous memory, and the share of its forks' latest faults that
+	// copied nothing.
+	familyFaults, familyAnon int64
+	idleFaults               float64
+	mostCopied               int64 // by any of its forks
+	blamed                   int64
+}
+
+// usual is what one of a founder's forks may copy without that being news.
+func (s *sharing) usual() int64 {
+	if s.mostCopied > longestWarmUp {
+		return 0
+	}
+	return s.mostCopied * 3 / 2
 }
 
 func (c *Collector) hasForks(p *process) bool {
@@ -46,29 +60,36 @@ func (c *Collector) family(founder *process) []*process {
 	return members
 }
 
-func faultsOf(members []*process) (faults int64) {
+func totalsOf(members []*process) (faults, anon int64) {
 	for _, p := range members {
-		faults += p.stat.Faults
+		faults, anon = faults+p.stat.Faults, anon+p.status.Anon
 	}
-	return faults
+	return faults, anon
 }
 
-// sharingDrift goes by faults, since a copied page changes no process's RSS.
+// mayHaveCopied goes by faults, since a copied page changes no process's RSS. Those that added to it copied nothing,
+// but one huge page can hide hundreds that did, so a quarter always count.
+func mayHaveCopied(faults, gained int64) int64 {
+	return max(faults*procfs.PageSize-max(gained, 0), faults*procfs.PageSize/4)
+}
+
 func (c *Collector) sharingDrift(p *process) int64 {
 	members := c.family(p)
 	// A newborn may be a child of vfork, which shows its parent's memory as its own.
 	if len(members) < 2 || slices.ContainsFunc(members, func(q *process) bool { return q.born == c.now }) {
 		return 0
 	}
-	return distance(faultsOf(members), p.sharing.familyFaults) * procfs.PageSize
+	faults, anon := totalsOf(members)
+	return mayHaveCopied(distance(faults, p.sharing.familyFaults), anon-p.sharing.familyAnon) / sharingPatience
 }
 
 // sharingIsUrgent is true when a fork has probably added half again to its copies, beyond its warm-up. That does not
 // wait for the budget, since one reading of a large family can use up a short job's; it happens a few times at most.
 func (c *Collector) sharingIsUrgent(founder *process) bool {
 	return slices.ContainsFunc(c.family(founder), func(p *process) bool {
-		likely := float64((p.stat.Faults-p.sharing.faults)*procfs.PageSize) * (1 - founder.sharing.idleFaults)
-		return p != founder && likely >= float64(max(warmUpCopies, p.sharing.copied/2))
+		faults, gained := p.stat.Faults-p.sharing.faults, p.status.Anon-max(p.sharing.anon, p.inherited)
+		likely := min(float64(mayHaveCopied(faults, gained)), float64(faults*procfs.PageSize)*(1-founder.sharing.idleFaults))
+		return p != founder && likely >= float64(max(warmUpCopies, p.sharing.copied/2, founder.sharing.usual()-p.sharing.copied))
 	})
 }
 
@@ -76,7 +97,8 @@ func (c *Collector) sharingIsUrgent(founder *process) bool {
 // members have gained in RSS. They are shared out among the forks by the private pages that each cannot explain.
 func (c *Collector) surveySharing(founder *process) bool {
 	members := c.family(founder)
-	founder.sharing.familyFaults, founder.sharing.idleFaults = faultsOf(members), 1 // until this reading succeeds
+	founder.sharing.familyFaults, founder.sharing.familyAnon = totalsOf(members)
+	founder.sharing.idleFaults = 1 // until this reading succeeds
 	sampled := c.samplesSharing(founder)
 	newest := c.Proc.LastPID()
 	var copied, weights int64
@@ -101,13 +123,15 @@ func (c *Collector) surveySharing(founder *process) bool {
 		return false
 	}
 	var growth, added, faults int64
+	usual := founder.sharing.usual()
 	for i, p := range members[1:] {
 		mine := int64(float64(copied) * float64(weight[i+1]) / float64(weights))
-		if p.sharing.faults > 0 && mine >= warmUpCopies {
+		if p.sharing.faults > 0 && mine >= max(warmUpCopies, usual) {
 			growth += mine - p.sharing.copied
 		}
 		added, faults = added+mine-p.sharing.copied, faults+p.stat.Faults-p.sharing.faults
-		p.sharing.copied, p.sharing.faults = mine, p.stat.Faults
+		p.sharing.copied, p.sharing.faults, p.sharing.anon = mine, p.stat.Faults, p.status.Anon
+		founder.sharing.mostCopied = max(founder.sharing.mostCopied, mine)
 		if mine >= max(warmUpCopies/4, 2*p.sharing.blamed) {
 			p.sharing.blamed = mine
 			c.blameCopied(p)

@@ -2,6 +2,7 @@ package procfs
 
 import (
 	"os"
+	"slices"
 	"unsafe"
 )
 
@@ -35,13 +36,13 @@ const slicePages = 32
 
 // Share estimates the part of a range whose pages count, from at most that many evenly spread slices.
 // It is exact for a range that the slices cover, and ok is false if pagemap cannot be read.
-func (p *Process) Share(start, size uint64, slices int, counts func(Page) bool) (share float64, ok bool) {
+func (p *Process) Share(start, size uint64, most int, counts func(Page) bool) (share float64, ok bool) {
 	page := uint64(PageSize)
 	first, end := start/page, (start+size+page-1)/page
 	var buffer [16 * slicePages]Page
 	length, step := uint64(len(buffer)), uint64(len(buffer))
-	if end-first > uint64(slices)*slicePages {
-		length, step = slicePages, (end-first)/uint64(slices)
+	if end-first > uint64(most)*slicePages {
+		length, step = slicePages, (end-first)/uint64(most)
 	}
 	var seen, counted int
 	for at := first; at < end; at += step {
@@ -58,6 +59,22 @@ func (p *Process) Share(start, size uint64, slices int, counts func(Page) bool) 
 		}
 	}
 	return float64(counted) / float64(max(seen, 1)), seen > 0
+}
+
+// SeemsFull reports whether every page counts at the start, the middle and the end of a range.
+func (p *Process) SeemsFull(start, size uint64, counts func(Page) bool) bool {
+	var buffer [slicePages / 2]Page
+	length := uint64(len(buffer)) * uint64(PageSize)
+	if size < length {
+		return false
+	}
+	for _, offset := range []uint64{size - length, (size - length) / 2, 0} {
+		pages := p.Pages(buffer[:], start+offset)
+		if len(pages) == 0 || slices.ContainsFunc(pages, func(page Page) bool { return !counts(page) }) {
+			return false
+		}
+	}
+	return true
 }
 
 var written byte

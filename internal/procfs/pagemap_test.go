@@ -32,6 +32,9 @@ func TestShareOfRealPages(t *testing.T) {
 			t.Errorf("%d slices give %v (%v), want a quarter", slices, share, ok)
 		}
 	}
+	if quarter := uint64(size / 4); !self.SeemsFull(start, quarter, Page.Present) || self.SeemsFull(start, quarter+uint64(PageSize), Page.Present) {
+		t.Error("the first quarter alone must seem full")
+	}
 	if first := make([]byte, 1); !self.ReadMemory(first, start) || first[0] != 7 || self.ReadMemory(first, 0) {
 		t.Errorf("read %v, or read address 0", first)
 	}

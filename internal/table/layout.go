@@ -114,6 +114,7 @@ const (
 // Header is the table's first part.
 type Header struct {
 	Magic, Image, Allocator, Interval, Changes, Events, Steps uint64
+	Collected                                                 uint64
 	Flags, Blocks, Nodes, Text, Epoch, Serial, LastDlopen     uint32
 	GPULooks                                                  uint32
 	Census                                                    Census

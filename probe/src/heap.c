@@ -151,6 +151,7 @@ static NOINLINE void forget(void *address) {
     struct wm_block *block = find_block((uintptr_t)address, SAMPLES);
     if (block) {
         if (block->kind == WM_MALLOC) remember_freed(block);
+        if (python_is_collecting()) table->header.collected += block->weight;
         remove_block(block);
     }
     leave();

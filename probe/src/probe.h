@@ -152,6 +152,7 @@ void tasks_after_fork(void);
 
 // python_*.c
 uint32_t python_stack(uint32_t root);
+bool python_is_collecting(void);
 bool python_starting(void); // these four need no lock
 void python_poll(bool may_start_thread);
 void python_after_fork(void);

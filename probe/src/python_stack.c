@@ -33,6 +33,10 @@ size_t utf8_of(py_object *text, char *buffer, size_t capacity) {
     unsigned width = state >> 2 & 7;
     const unsigned char *data = (unsigned char *)text + (state & ASCII ? layout.ascii_data : layout.compact_data);
     size_t used = 0;
+    if ((state & ASCII) && (size_t)length + 5 <= capacity) {
+        memcpy(buffer, data, used = (size_t)length);
+        length = 0;
+    }
     for (int64_t i = 0; i < length && used + 5 <= capacity; i++) {
         uint32_t c = width == 1 ? data[i] : width == 2 ? ((uint16_t *)data)[i] : ((uint32_t *)data)[i];
         if (c < 0x80 || (c & ~0x7fu) == UNDECODED_BYTES) {
@@ -64,7 +68,7 @@ enum file_kind kind_of_file(py_object *path) {
 }
 
 static enum file_kind kind_of_code(py_object *code) {
-    static struct { uint64_t key; enum file_kind kind; } known[256];
+    static struct { uint64_t key; enum file_kind kind; } known[1024];
     py_object *file = FIELD(py_object *, code, layout.code_file);
     uint64_t key = mix((uintptr_t)file, (uintptr_t)code), at = key % COUNT(known);
     if (known[at].key != key) known[at] = (__typeof__(*known)){key, kind_of_file(file)};
@@ -86,6 +90,11 @@ static uint32_t node_of(void *frame, py_object *code, uint32_t parent) {
         *memo = (struct frame_memo){key, node};
     }
     return memo->node;
+}
+
+bool python_is_collecting(void) {
+    return walks_frames && layout.generations > 0 && Py_IsInitialized() &&
+           FIELD(int, layout.permanent_generation, COLLECTING_OFFSET);
 }
 
 uint32_t python_stack(uint32_t root) {

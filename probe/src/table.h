@@ -171,6 +171,7 @@ struct wm_header {
     uint64_t changes;
     uint64_t events;
     uint64_t steps;
+    uint64_t collected; // the weight of the samples that were freed while Python's collector ran
     uint32_t flags;
     uint32_t blocks; // these three count the entries used so far
     uint32_t nodes;

@@ -111,3 +111,15 @@ func TestMarksGiveGrowthByStepAndPhase(t *testing.T) {
 		t.Errorf("a phase that keeps nothing grew by %.0f", phases["load"])
 	}
 }
+
+func TestOnlyPilesOfGarbageBringACensus(t *testing.T) {
+	t.Parallel()
+	python, script := harness.Python(t), harness.Testdata("piles.py")
+	temporaries, garbage := record(t, "--", python, script, "temporaries"), record(t, "--", python, script, "garbage")
+	if census := harness.Report(t, temporaries()).Census; census.Count != 0 {
+		t.Errorf("temporaries brought a census: %+v", census)
+	}
+	if census := harness.Report(t, garbage()).Census; census.Count == 0 {
+		t.Error("garbage brought no census")
+	}
+}
