@@ -94,7 +94,7 @@ func attach(pid int, output string, timeBound time.Duration, metrics addressFlag
 		return fmt.Errorf("the recording is incomplete, and the job is unaffected: %w", err)
 	}
 	release()
-	report, err := diagnoseFile(file.Name())
+	report, err := diagnoseLean(file.Name())
 	if err == nil {
 		_, err = fmt.Print("\n" + text.Verdict(report, file.Name(), styleFor(os.Stdout)))
 	}

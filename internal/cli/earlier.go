@@ -60,7 +60,7 @@ func tend(here *folder.Folder, options jobOptions) (isInDoubt bool) {
 	})
 	var report *diagnose.Report
 	if len(dead) > 0 {
-		if recording, err := record.Open(dead[0].Path); err == nil && !recording.IsComplete() {
+		if recording, err := record.OpenWithin(dead[0].Path, record.Lean); err == nil && !recording.IsComplete() {
 			report = diagnose.Diagnose(recording, diagnose.Liveness{}).Bare()
 		}
 		defer debug.FreeOSMemory()

@@ -62,7 +62,7 @@ func runKernel(command []string, key string, options kernelOptions, job jobOptio
 			return outcome{}, err
 		}
 	}
-	server := &kernel.Server{Recording: shelf.NewPath(key), Previous: shelf.Latest(key), Diagnose: diagnoseFile}
+	server := &kernel.Server{Recording: shelf.NewPath(key), Previous: shelf.Latest(key), Diagnose: diagnoseLean}
 	if options.keep > 0 {
 		shelf.Prune(options.keep-1, func(path string) bool { return path == server.Previous || isBeingWritten(path) })
 	}
@@ -79,7 +79,7 @@ func runKernel(command []string, key string, options kernelOptions, job jobOptio
 }
 
 func isBeingWritten(path string) bool {
-	recording, err := record.Open(path)
+	recording, err := record.OpenWithin(path, record.Lean)
 	if err != nil {
 		return false
 	}

@@ -153,7 +153,7 @@ const (
 // others, only one that ran out of memory says so. A rank with a folder to itself, as in a pod, has a log of its own too.
 func reportAsRank(task record.Task, path string) (string, *diagnose.Report, error) {
 	if neighbours, _ := recordingsIn(filepath.Dir(path)); !slices.ContainsFunc(neighbours, func(other string) bool { return other != filepath.Clean(path) }) {
-		return readReport(path)
+		return ownReport(path)
 	}
 	next := "whymem report " + scrub.ShellLine([]string{filepath.Dir(path)})
 	if task.Rank == 0 && task.Size <= mostRanksAtEnd {
@@ -165,7 +165,7 @@ func reportAsRank(task record.Task, path string) (string, *diagnose.Report, erro
 			}
 		}
 	}
-	own, err := diagnoseFile(path)
+	own, err := diagnoseLean(path)
 	if err == nil && (task.Rank == 0 || own.Job.OutOfMemory) {
 		say("rank %d: %s; for all %s ranks: %s", task.Rank, own.Headline, units.Count(int64(task.Size)), next)
 	}

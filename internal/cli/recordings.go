@@ -12,6 +12,7 @@ import (
 
 	"whymem/internal/collect"
 	"whymem/internal/diagnose"
+	"whymem/internal/live"
 	"whymem/internal/procfs"
 	"whymem/internal/ranks"
 	"whymem/internal/record"
@@ -118,8 +119,16 @@ func findRecording(path string) (string, error) {
 	return paths[0], nil
 }
 
-func diagnoseFile(path string) (*diagnose.Report, error) {
-	recording, err := record.Open(path)
+func diagnoseFile(path string) (*diagnose.Report, error) { return diagnoseWithin(path, record.Ample) }
+
+// diagnoseLean is for a recorder, whose memory counts against its job's limit.
+func diagnoseLean(path string) (*diagnose.Report, error) {
+	defer live.CollectOften()()
+	return diagnoseWithin(path, record.Lean)
+}
+
+func diagnoseWithin(path string, room record.Room) (*diagnose.Report, error) {
+	recording, err := record.OpenWithin(path, room)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, errPrivate(path)
 	}

@@ -151,13 +151,18 @@ func (o *jobOptions) statusAfterStall(ran outcome) launch.Exit {
 	return ran.status()
 }
 
+func ownReport(path string) (string, *diagnose.Report, error) {
+	report, err := diagnoseLean(path)
+	return path, report, err
+}
+
 func printVerdict(path string) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			say("no verdict, by a fault in whymem: %v; the recording is %s", fault, path)
 		}
 	}()
-	read := func(path string) (string, *diagnose.Report, error) { return readReport(path) }
+	read := ownReport
 	if task := ownTask(); task.Size > 1 {
 		read = func(path string) (string, *diagnose.Report, error) { return reportAsRank(task, path) }
 	}

@@ -137,7 +137,7 @@ func (f *feed) update() error {
 		return err
 	}
 	f.isOver = f.IsComplete() || !liveness.Recorder
-	lines := len(f.Samples) + len(f.Blames) + len(f.Censuses) + len(f.Actions) + len(f.GPU.Samples) + len(f.GPU.Torch)
+	lines := f.Changes
 	if began := time.Now(); f.report == nil || f.isOver || lines != f.diagnosed && began.After(f.notBefore) {
 		f.report, f.diagnosed = diagnose.Diagnose(f.Recording, liveness), lines
 		f.report.Course() // built now, before the recording grows, and at this budget's cost
