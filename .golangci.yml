@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [system, gpu]
+  build-tags: [system, gpu, thorough, inherit]
 
 linters:
   default: standard

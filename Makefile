@@ -23,7 +23,7 @@ JOB_SIDE_PYTHON = $(wildcard python probe/agent.py)
 .PHONY: build dist test test-browser test-system screenshot test-cases test-gpu lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead help
 
 build: ## build bin/whymem
-	go build -trimpath -o bin/whymem ./cmd/whymem
+	go build -trimpath -tags inherit -ldflags=-checklinkname=0 -o bin/whymem ./cmd/whymem
 
 dist: ## build the wheels, archives and checksums in dist/
 	tools=$$(scripts/cache.py packaging)/bin

@@ -16,7 +16,8 @@ const (
 	blocksChecked = 512
 )
 
-func (c *Collector) writeBlame(blame record.Blame, p *process, sites map[record.StackID]int64) {
+// noteBlame keeps the latest blame of a topic for the process's next sample, so that blames back off as samples do.
+func (c *Collector) noteBlame(blame record.Blame, p *process, sites map[record.StackID]int64) {
 	for stack, bytes := range sites {
 		if bytes > 0 {
 			blame.Sites = append(blame.Sites, record.Amount{Source: record.Source{Stack: stack}, Bytes: bytes})
@@ -27,10 +28,20 @@ func (c *Collector) writeBlame(blame record.Blame, p *process, sites map[record.
 	}
 	slices.SortFunc(blame.Sites, func(a, b record.Amount) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	blame.Time, blame.Process, blame.Sites = c.now, p.ID, blame.Sites[:min(len(blame.Sites), mostBlamed)]
-	for _, site := range blame.Sites {
-		c.stacks.write(site.Stack)
+	p.blames = append(slices.DeleteFunc(p.blames, func(b record.Blame) bool { return b.Topic == blame.Topic }), blame)
+}
+
+func (c *Collector) writeBlames(p *process) {
+	if p.burst > 0 {
+		c.blameBurst(p)
 	}
-	c.Out.Add(record.Line{Blame: &blame})
+	for _, blame := range p.blames {
+		for _, site := range blame.Sites {
+			c.stacks.write(site.Stack)
+		}
+		c.Out.Add(record.Line{Blame: &blame})
+	}
+	p.blames = nil
 }
 
 // cover marks a span as taken, and returns how many of its bytes were not yet.
@@ -79,7 +90,7 @@ func (c *Collector) blameFreed(p *process, heaps spans, threadHeaps int) {
 			inThreadHeaps += bytes
 		}
 	}
-	c.writeBlame(record.Blame{Topic: record.FreedBlocks, ThreadArenas: threadHeaps, InThreadArenas: inThreadHeaps / max(total, 1)}, p, sites)
+	c.noteBlame(record.Blame{Topic: record.FreedBlocks, ThreadArenas: threadHeaps, InThreadArenas: inThreadHeaps / max(total, 1)}, p, sites)
 }
 
 // blameCopied finds which of the parent's blocks have become the child's own pages.
@@ -103,7 +114,7 @@ func (c *Collector) blameCopied(child *process) {
 		}
 		sites[s.source.Stack] += int64(weight)
 	}
-	c.writeBlame(record.Blame{Topic: record.CopiedPages}, child, sites)
+	c.noteBlame(record.Blame{Topic: record.CopiedPages}, child, sites)
 }
 
 func (c *Collector) blameBurst(p *process) {
@@ -111,5 +122,5 @@ func (c *Collector) blameBurst(p *process) {
 	for node, bytes := range p.burstsBy {
 		sites[c.stacks.of(p, node)] += bytes
 	}
-	c.writeBlame(record.Blame{Topic: record.BurstBlocks}, p, sites)
+	c.noteBlame(record.Blame{Topic: record.BurstBlocks}, p, sites)
 }

@@ -76,9 +76,7 @@ func (c *Collector) writeSample() {
 			c.stacks.write(p.Origin)
 			c.Out.Add(record.Line{Process: p.written})
 		}
-		if p.burst > 0 {
-			c.blameBurst(p)
-		}
+		c.writeBlames(p)
 		sample.Processes = append(sample.Processes, record.Usage{
 			ID: p.ID, Anon: p.status.Anon, File: p.status.File, Shmem: p.status.Shmem, Swap: p.status.Swap,
 			Tables: p.status.Tables, Faults: p.stat.Faults, Threads: p.stat.Threads, Steps: p.steps,

@@ -56,6 +56,8 @@ type process struct {
 	texts      map[uint32]string
 	unresolved []record.StackID // native frames whose library is not known yet
 	written    *record.Process
+	blames     []record.Blame // not yet written
+	namedAt    mapsVersion    // when the mappings were last read only to name a frame
 }
 
 func newProcess(handle *procfs.Process) *process {
@@ -113,7 +115,7 @@ func (c *Collector) describe(p *process) {
 	header := &p.table.Header
 	p.Interval, p.steps = int64(header.Interval), int64(header.Steps)
 	p.HasStacks, p.HasCensus = header.Flags&table.HasStacks != 0, header.Flags&table.HasCensus != 0
-	p.Overflowed = header.Flags&(table.StacksFull|table.BlocksFull) != 0
+	p.Overflowed = header.Flags&(table.StacksFull|table.BlocksFull) != 0 || len(c.stacks.frames) == mostFrames
 	if p.Python == "" && header.Flags&table.HasPython != 0 {
 		p.Python = p.table.Python()
 	}

@@ -12,15 +12,23 @@ import (
 // unknownLibrary marks a native frame until a reading of the mappings names it, and for good if none does.
 const unknownLibrary = "?"
 
+const (
+	// Such a frame serves one process alone. Past this many the mappings are read at once, which costs time and no memory.
+	mostUnresolved = 4096
+	// Past this many frames, about 20 MiB, a new stack is known by the part of it that is there already.
+	mostFrames = 1 << 16
+)
+
 // stacks merges the stacks of all processes into the recording's one tree, and writes a frame when first used.
 type stacks struct {
-	out       *record.Writer
-	ids       map[record.Frame]record.StackID
-	frames    []frame
-	sources   *sources
-	userFiles map[string]bool
-	symbols   map[symbolKey]symbols.Location
-	notebook  notebook
+	out        *record.Writer
+	ids        map[record.Frame]record.StackID
+	frames     []frame
+	sources    *sources
+	userFiles  map[string]bool
+	symbols    map[symbolKey]symbols.Location
+	notebook   notebook
+	unresolved int
 }
 
 type symbolKey struct {
@@ -73,6 +81,9 @@ func (s *stacks) intern(added record.Frame) (id record.StackID, isNew bool) {
 	if id, found := s.ids[added]; found {
 		return id, false
 	}
+	if len(s.frames) == mostFrames {
+		return added.Parent, false
+	}
 	id = record.StackID(len(s.frames))
 	s.ids[added] = id
 	added.ID = id
@@ -102,7 +113,7 @@ func (s *stacks) of(p *process, node uint32) record.StackID {
 	added := record.Frame{Parent: s.of(p, entry.Parent)}
 	switch {
 	case entry.Address != 0:
-		added = native(added, p.maps, entry.Address)
+		added = s.caller(p, added, entry.Address)
 	case entry.File == 0:
 		added.Phase = p.text(entry.Function, false)
 	default:
@@ -113,8 +124,8 @@ func (s *stacks) of(p *process, node uint32) record.StackID {
 	// Python 3.12 puts a frame of its own under each call from C.
 	if added.File != "<shim>" {
 		var isNew bool
-		if id, isNew = s.intern(added); isNew && added.Library == unknownLibrary {
-			p.unresolved = append(p.unresolved, id)
+		if id, isNew = s.intern(added); isNew && added.Library == unknownLibrary && added.Offset != 0 {
+			p.unresolved, s.unresolved = append(p.unresolved, id), s.unresolved+1
 		}
 	}
 	p.stackIDs[node] = id
@@ -132,6 +143,22 @@ func (p *process) text(offset uint32, isPath bool) string {
 		p.texts[offset] = text
 	}
 	return text
+}
+
+func (s *stacks) caller(p *process, added record.Frame, address uint64) record.Frame {
+	if added = native(added, p.maps, address); added.Library != unknownLibrary || s.unresolved < mostUnresolved {
+		return added
+	}
+	if p.namedAt != p.mapsVersion() {
+		p.namedAt = p.mapsVersion()
+		if maps, _ := p.handle.Maps(); len(maps) > 0 {
+			p.maps = maps
+		}
+	}
+	if added = native(added, p.maps, address); added.Library == unknownLibrary {
+		added.Offset = 0
+	}
+	return added
 }
 
 func native(added record.Frame, maps procfs.Maps, address uint64) record.Frame {

@@ -19,28 +19,24 @@ static struct {
     void (*free)(void *);
 } real = {first_malloc, first_calloc, first_realloc, first_free};
 
-// dlsym may call calloc, and copes when that fails.
-static bool resolve(void) {
-    if (self.resolving) return false;
+static void resolve(void) {
     real.free = next_symbol("free");
     real.realloc = next_symbol("realloc");
     real.calloc = next_symbol("calloc");
     real.malloc = next_symbol("malloc");
-    return true;
 }
 
-static void *first_malloc(size_t size) { return resolve() ? real.malloc(size) : NULL; }
-static void *first_calloc(size_t count, size_t size) { return resolve() ? real.calloc(count, size) : NULL; }
-static void *first_realloc(void *block, size_t size) { return resolve() ? real.realloc(block, size) : NULL; }
-static void first_free(void *block) {
-    if (resolve()) real.free(block);
-}
+static void *first_malloc(size_t size) { return resolve(), real.malloc(size); }
+static void *first_calloc(size_t count, size_t size) { return resolve(), real.calloc(count, size); }
+static void *first_realloc(void *block, size_t size) { return resolve(), real.realloc(block, size); }
+static void first_free(void *block) { resolve(), real.free(block); }
 
-uintptr_t real_malloc_address(void) { return (uintptr_t)real.malloc; }
+uintptr_t real_malloc_address(void) {
+    if (real.malloc == first_malloc) resolve();
+    return (uintptr_t)real.malloc;
+}
 
 HOOKS(posix_memalign) HOOKS(aligned_alloc) HOOKS(memalign) HOOKS(valloc)
-
-__attribute__((constructor)) static void resolve_early(void) { resolve(); }
 
 // Sampling points lie along each thread's stream of allocated bytes, at gaps drawn evenly from half to one and a
 // half intervals. A block weighs one interval for each point in it, which is unbiased. A block so large that it
@@ -102,7 +98,7 @@ static void note_refusal(size_t size, uintptr_t caller) {
 
 static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     // A sanitizer allocates before our constructor runs, while its versions of libc's functions would still crash.
-    if (self.busy || self.resolving || !started()) return block;
+    if (self.busy || !started()) return block;
     if (!block) {
         note_refusal(size, caller);
         return block;

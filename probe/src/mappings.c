@@ -41,7 +41,6 @@ static void note_device(int file) {
 }
 
 static inline void *map(void *hint, size_t size, int protection, int flags, int file, off_t offset, uintptr_t caller) {
-    if (unlikely(self.resolving)) return (void *)SYSCALL(SYS_mmap, hint, size, protection, flags, file, offset);
     if (flags & MAP_FIXED) drop_sheddable(hint, size);
     void *address = NEXT(mmap)(hint, size, protection, flags, file, offset);
     note_mapping(address, size, protection, flags, file);
@@ -62,7 +61,6 @@ EXPORT void *mmap64(void *hint, size_t size, int protection, int flags, int file
 }
 
 EXPORT int munmap(void *address, size_t size) {
-    if (unlikely(self.resolving)) return (int)SYSCALL(SYS_munmap, address, size);
     forget(address, size);
     drop_sheddable(address, size);
     return NEXT(munmap)(address, size);

@@ -54,7 +54,6 @@ struct thread_state {
     uint32_t origin; // the stack that started this thread
     bool busy;       // inside the probe
     bool in_arena;   // inside pymalloc's arena allocator
-    bool resolving;  // inside dlsym, which may allocate
 };
 extern __thread struct thread_state self __attribute__((tls_model("initial-exec")));
 
