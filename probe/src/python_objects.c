@@ -94,8 +94,11 @@ static void free_arena(void *context, void *arena, size_t size) {
 }
 
 void watch_pymalloc(void) {
-    PyMem_GetAllocator(DOMAIN_MEMORY, &originals[DOMAIN_MEMORY]);
-    PyMem_GetAllocator(DOMAIN_OBJECT, &originals[DOMAIN_OBJECT]);
+    // Above tracemalloc, the hooks would change the sizes that it reports. Without originals they are never armed.
+    if (!python_is_traced()) {
+        PyMem_GetAllocator(DOMAIN_MEMORY, &originals[DOMAIN_MEMORY]);
+        PyMem_GetAllocator(DOMAIN_OBJECT, &originals[DOMAIN_OBJECT]);
+    }
     PyObject_GetArenaAllocator(&arenas);
     PyObject_SetArenaAllocator(&(py_arena_allocator){arenas.context, allocate_arena, free_arena});
 }

@@ -34,6 +34,7 @@ func TestCensusesAmidFinalizers(t *testing.T) {
 func TestCensusesWhileTracemallocStartsAndStops(t *testing.T) {
 	eachPython(t, withCensus, func(t *testing.T, python string) {
 		sameUnderCensuses(t, python, harness.Testdata("traced.py"))
+		sameUnderCensuses(t, python, "-X", "tracemalloc", harness.Testdata("traced.py"))
 	})
 }
 
