@@ -1,6 +1,7 @@
 package python_test
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -8,8 +9,6 @@ import (
 	"time"
 
 	"whymem/internal/diagnose"
-	"whymem/internal/table"
-	"whymem/probe"
 	"whymem/test/harness"
 )
 
@@ -54,55 +53,25 @@ func sameWithWhymem(t *testing.T, command ...string) string {
 	return recording
 }
 
-// sameUnderCensuses is sameWithWhymem with the test in whymem's place, asking for one census after another. The job
-// prints "ready" once it is in its hazard, and stays there until its folder has a file named "done".
+// sameUnderCensuses is sameWithWhymem with one census after another, to the job's very end. The job prints "ready"
+// once it is in its hazard, and stays there until its folder has a file named "done".
 func sameUnderCensuses(t *testing.T, command ...string) {
 	t.Helper()
-	library, err := probe.Install()
-	if err != nil {
-		t.Fatal(err)
-	}
-	listener, err := table.Listen()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	bare := startBare(t, command)
-	process := commandIn(t, t.TempDir(), command)
-	process.Env = probe.Environment(process.Env, library, listener.Name)
-	job := harness.Start(t, process)
+	bare, censor := startBare(t, command), startCensor(t)
+	job := harness.Start(t, commandIn(t, t.TempDir(), slices.Concat(censor.prefix, command)))
 	job.Await("ready")
-	ended := make(chan harness.Result, 1)
+	enough := censor.served.Load() + censusesInAHazard
 	go func() {
-		defer close(ended)
-		ended <- job.Wait()
+		for censor.served.Load() < enough {
+			if time.Sleep(time.Millisecond); t.Context().Err() != nil {
+				return
+			}
+		}
+		_ = os.WriteFile(filepath.Join(job.Dir, "done"), nil, 0o644) // without it, the wait below fails
 	}()
-
-	var main *table.Table
-	for served := -1; ; {
-		for _, arrived := range listener.Accept() {
-			if arrived.PID == process.Process.Pid && main == nil {
-				main = arrived
-				defer main.Close()
-			} else {
-				arrived.Close()
-			}
-		}
-		if main != nil && main.Refresh() == nil && main.CensusServed() {
-			if served++; served == censusesInAHazard {
-				harness.Write(t, process.Dir, "done", "")
-			}
-			main.RequestCensus(time.Minute, 1<<30) // also while the job ends
-		}
-		select {
-		case result := <-ended:
-			wantSame(t, bare.Wait(), result)
-			if served < censusesInAHazard {
-				t.Fatalf("the job ended after %d censuses", served)
-			}
-			return
-		case <-time.After(time.Millisecond):
-		}
+	wantSame(t, bare.Wait(), job.Wait())
+	if missing := enough - censor.served.Load(); missing > 0 {
+		t.Fatalf("the job ended %d censuses early", missing)
 	}
 }
 

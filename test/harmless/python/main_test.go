@@ -76,7 +76,7 @@ func provided(t *testing.T, kind, version string) string {
 }
 
 // wantAgent keeps a comparison from passing only because the probe never got into the job.
-func wantAgent(t *testing.T, path string) *record.Recording {
+func wantAgent(t *testing.T, path string) {
 	t.Helper()
 	recording, err := record.Open(path)
 	if err != nil {
@@ -84,9 +84,8 @@ func wantAgent(t *testing.T, path string) *record.Recording {
 	}
 	for _, process := range recording.Processes {
 		if process.Parent == 0 && process.HasStacks {
-			return recording
+			return
 		}
 	}
 	t.Fatalf("the agent did not run in the job's first process: %+v", recording.Processes)
-	return nil
 }

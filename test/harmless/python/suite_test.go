@@ -33,6 +33,8 @@ type suite struct {
 	variables []string
 	// isOffline puts it in a network of its own, which has only loopback.
 	isOffline bool
+	// isCensused has a censor in whymem's place, which cannot reach into such a network.
+	isCensused bool
 }
 
 // outcomes maps the name of each case to how it ended, and then to what it said.
@@ -85,6 +87,21 @@ func (s suite) run(t *testing.T, prefix, only []string, into outcomes) {
 	if only == nil {
 		into.add(exitStatus, strconv.Itoa(command.ProcessState.ExitCode()), string(said))
 	}
+}
+
+func (s suite) runWrapped(t *testing.T, only []string, into outcomes) {
+	t.Helper()
+	if s.isCensused {
+		censor := startCensor(t)
+		if s.run(t, censor.prefix, only, into); censor.served.Load() == 0 {
+			t.Fatal("no census was taken")
+		}
+		t.Logf("%d censuses", censor.served.Load())
+		return
+	}
+	recording := filepath.Join(t.TempDir(), "job.wm")
+	s.run(t, []string{harness.Binary, "run", "--quiet", "-o", recording, "--"}, only, into)
+	wantAgent(t, recording)
 }
 
 func offline(t *testing.T) []string {
@@ -172,10 +189,8 @@ func (s suite) compare(t *testing.T) {
 	t.Helper()
 	bare, wrapped := outcomes{}, outcomes{}
 	runBoth := func(only []string) {
-		recording := filepath.Join(t.TempDir(), "job.wm")
 		s.run(t, nil, only, bare)
-		s.run(t, []string{harness.Binary, "run", "--quiet", "-o", recording, "--"}, only, wrapped)
-		wantAgent(t, recording)
+		s.runWrapped(t, only, wrapped)
 	}
 	runBoth(nil)
 	if bare.count("passed") == 0 {

@@ -8,6 +8,8 @@ import (
 	"whymem/test/harness"
 )
 
+var cpythonVersions = []string{"3.8", "3.12", "3.14"}
+
 var cpythonModules = []string{
 	"test_asyncio", "test_subprocess", "test_signal", "test_weakref", "test_threading", "test_threading_local",
 	"test_threadsignals", "test_thread", "test_fork1", "test_wait4", "test_gc", "test_ctypes", "test_mmap",
@@ -23,7 +25,7 @@ func compareOffline(t *testing.T, name string, tests suite) {
 
 func TestCPythonsOwnTests(t *testing.T) {
 	t.Parallel()
-	for _, version := range []string{"3.8", "3.12", "3.14"} {
+	for _, version := range cpythonVersions {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			python := provided(t, "own-tests", version)
@@ -35,6 +37,22 @@ func TestCPythonsOwnTests(t *testing.T) {
 			for _, module := range cpythonModules {
 				compareOffline(t, module, cpythonSuite(python, module))
 			}
+		})
+	}
+}
+
+// These make the oddest objects and frames, and none of them opens a socket.
+func TestCPythonsOwnTestsUnderCensuses(t *testing.T) {
+	t.Parallel()
+	for _, version := range cpythonVersions {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			tests := cpythonSuite(provided(t, "own-tests", version),
+				"test_gc", "test_weakref", "test_finalization", "test_frame", "test_generators", "test_coroutines",
+				"test_descr", "test_class", "test_dict", "test_ordered_dict", "test_deque", "test_set", "test_memoryview",
+				"test_ctypes", "test_sys_settrace", "test_threading_local")
+			tests.isCensused = true
+			tests.compare(t)
 		})
 	}
 }
