@@ -58,6 +58,9 @@ func (f Frame) Module() string {
 	return ""
 }
 
+// torch.compile names its code by a hash, in a folder that the user may choose.
+var compiledByTorch = regexp.MustCompile(`^c[a-z2-7]{51}\.py$`)
+
 // IsUser reports whether this is the user's own Python code: not the standard library, an installed package or its
 // launcher script, nor code that a library generated.
 func (f Frame) IsUser() bool {
@@ -66,6 +69,8 @@ func (f Frame) IsUser() bool {
 		return false
 	case f.IsCell():
 		return true
+	case compiledByTorch.MatchString(path.Base(f.File)):
+		return false
 	case f.File[0] == '<':
 		return strings.HasPrefix(f.File, "<stdin") || strings.HasPrefix(f.File, "<ipython")
 	default:

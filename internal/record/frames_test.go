@@ -23,6 +23,7 @@ func TestWhoseCodeAFrameIs(t *testing.T) {
 		{"/usr/lib/python3/dist-packages/six.py", "six.py", false},
 		{"/usr/lib64/python3.8/json/decoder.py", "json/decoder.py", false},
 		{"/venv/bin/torchrun", "", false},
+		{"/tmp/torchinductor_ana/wk/cwkiunjesxqv7c4shwe7xt2q3yq3oo6bv6fpy4hw4khldu6ppxod.py", "", false},
 		{"<frozen importlib._bootstrap>", "", false},
 		{"pandas/_libs/lib.pyx", "", false},
 		{"", "", false},
