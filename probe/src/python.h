@@ -102,7 +102,7 @@ PY void *PyGILState_GetThisThreadState(void);
 PY void *PyThreadState_New(void *), PyThreadState_Clear(void *), PyThreadState_DeleteCurrent(void);
 PY void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 PY void *PyInterpreterState_Main(void), *PyInterpreterState_ThreadHead(void *), *PyThreadState_Next(void *);
-PY void *PyInterpreterState_Head(void);
+PY void *PyInterpreterState_Head(void), *PyThreadState_Get(void);
 PY int PyCode_Addr2Line(py_object *, int);
 PY py_object *Py_CompileStringExFlags(const char *, const char *, int, void *, int);
 PY py_object *PyEval_EvalCode(py_object *, py_object *, py_object *), *PyEval_GetBuiltins(void);

@@ -208,9 +208,15 @@ static void serve_request(void) {
     chore_asked_at = 0;
 }
 
+// Until 3.8 any interpreter serves the call, even one that is ending and has no modules left to ask for.
+static bool is_in_main_interpreter(void) {
+    enum { STATE_INTERPRETER = 16 };
+    return python_minor > 8 || FIELD(void *, PyThreadState_Get(), STATE_INTERPRETER) == PyInterpreterState_Main();
+}
+
 static int serve_from_call(void *) {
     PUBLISH(call_queued, false);
-    serve_request();
+    if (is_in_main_interpreter()) serve_request();
     return 0;
 }
 
@@ -307,7 +313,7 @@ static bool has_every_function(void) {
            PyLong_AsLongLong && PyLong_AsUnsignedLongLongMask && PyErr_Occurred && PyErr_ExceptionMatches &&
            PyErr_Clear && PyMem_GetAllocator && PyMem_SetAllocator && PyObject_GetArenaAllocator &&
            PyObject_SetArenaAllocator && PyImport_GetModuleDict && PyFunction_GetCode && PyObject_CallObject &&
-           PyInterpreterState_Head;
+           PyInterpreterState_Head && PyThreadState_Get;
 }
 
 static bool is_supported(void) {

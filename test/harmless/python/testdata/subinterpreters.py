@@ -10,6 +10,22 @@ try:
 except ImportError:
     import _xxsubinterpreters as interpreters
 
+# A search function for codecs is among the last things to go, after the modules.
+VISIT = """
+import codecs
+
+class Last:
+    def __call__(self, name):
+        pass
+
+    def __del__(self, make=bytes):
+        for _ in (1,) * 20:
+            make(400_000)
+
+codecs.register(Last())
+made = [(bytes(400_000), [str(i) for i in range(2000)]) for _ in range(10)]
+"""
+
 
 def run(interpreter, code):
     failure = interpreters.run_string(interpreter, code)
@@ -18,7 +34,7 @@ def run(interpreter, code):
 
 def visit():
     interpreter = interpreters.create()
-    run(interpreter, "made = [(bytes(400_000), [str(i) for i in range(2000)]) for _ in range(10)]")
+    run(interpreter, VISIT)
     interpreters.destroy(interpreter)
 
 
