@@ -15,7 +15,7 @@ func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid)
 
 func TestJobOutlastsAFullDisk(t *testing.T) {
 	const setUp = "mkdir -p disk && mount -t tmpfs -o size=64k tmpfs disk && { cat /dev/zero >disk/filler 2>&-; test -s disk/filler; }"
-	command := unshared(t, 0, setUp, t.TempDir(), append([]string{"run", "-o", "disk"}, script(t, "hold.py", "60")...)...)
+	command := harness.Unshared(t, 0, setUp, t.TempDir(), append([]string{"run", "-o", "disk"}, script(t, "hold.py", "60")...)...)
 	result := harness.Start(t, command).Wait()
 	if result.Code != 7 {
 		t.Errorf("got %+v, want the job's status 7", result)

@@ -93,7 +93,7 @@ func TestJobThatFinishesNearTheLimitIsNoProblem(t *testing.T) {
 func TestJobThatFillsASmallDevShm(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
-	command := unshared(t, 0, "mount -t tmpfs -o size=24m tmpfs /dev/shm", folder, append([]string{"run", "-o", "job.wm"}, script(t, "fill_shm.py")...)...)
+	command := harness.Unshared(t, 0, "mount -t tmpfs -o size=24m tmpfs /dev/shm", folder, append([]string{"run", "-o", "job.wm"}, script(t, "fill_shm.py")...)...)
 	result := harness.Start(t, command).Wait()
 	if result.Code != 1 {
 		t.Errorf("got %+v, want the job's status 1", result)

@@ -39,35 +39,11 @@ func startUnprivileged(t *testing.T, command *exec.Cmd) *harness.Process {
 	return process
 }
 
-// unshared prepares whymem to run in new namespaces, after a shell command has set them up.
-func unshared(t *testing.T, namespaces uintptr, setUp, folder string, arguments ...string) *exec.Cmd {
-	t.Helper()
-	attributes := func() *syscall.SysProcAttr {
-		// Asked for as Unshareflags, a mount namespace is also made private.
-		wanted := &syscall.SysProcAttr{Cloneflags: namespaces, Unshareflags: syscall.CLONE_NEWNS}
-		if os.Geteuid() != 0 {
-			wanted.Cloneflags |= syscall.CLONE_NEWUSER
-			wanted.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
-			wanted.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
-		}
-		return wanted
-	}
-	trial := exec.Command("/bin/sh", "-c", setUp)
-	trial.Dir, trial.SysProcAttr = folder, attributes()
-	if output, err := trial.CombinedOutput(); err != nil {
-		t.Skipf("cannot run %q in new namespaces here: %v %s", setUp, err, output)
-	}
-	command := harness.Command(folder, arguments...)
-	command.Path, command.Args = "/bin/sh", append([]string{"sh", "-c", setUp + ` && exec "$@"`, "sh"}, command.Args...)
-	command.SysProcAttr = attributes()
-	return command
-}
-
 func TestRunAsPID1(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
 	j := &job{t: t, recording: filepath.Join(folder, "job.wm")}
-	command := unshared(t, syscall.CLONE_NEWPID, "mount -t proc proc /proc", folder,
+	command := harness.Unshared(t, syscall.CLONE_NEWPID, "mount -t proc proc /proc", folder,
 		append([]string{"run", "-o", j.recording}, script(t, "hold.py", "60")...)...)
 	j.stdin = pipeInto(t, command)
 	j.Process = harness.Start(t, command)
@@ -91,12 +67,12 @@ func TestRunAsPID1(t *testing.T) {
 // With the /proc of another namespace, our PIDs would name other people's processes.
 func TestForeignProcIsNotRecorded(t *testing.T) {
 	folder := t.TempDir()
-	result := harness.Start(t, unshared(t, syscall.CLONE_NEWPID, "true", folder, "run", "--", "sh", "-c", "exit 7")).Wait()
+	result := harness.Start(t, harness.Unshared(t, syscall.CLONE_NEWPID, "true", folder, "run", "--", "sh", "-c", "exit 7")).Wait()
 	wantRefusal(t, result, 7, "unrecorded", "another PID namespace")
 	if left := recordingsIn(t, folder); len(left) > 0 {
 		t.Errorf("left %q", left)
 	}
-	result = harness.Start(t, unshared(t, syscall.CLONE_NEWPID, "true", folder, "doctor")).Wait()
+	result = harness.Start(t, harness.Unshared(t, syscall.CLONE_NEWPID, "true", folder, "doctor")).Wait()
 	wantText(t, result.Stdout, "another PID namespace")
 }
 

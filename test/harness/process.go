@@ -88,6 +88,9 @@ func (p *Process) read(name string) string {
 	return string(text)
 }
 
+// Said is what the command has written to stderr so far.
+func (p *Process) Said() string { return p.read("stderr") }
+
 func (p *Process) killGroup() { _ = syscall.Kill(-p.Process.Pid, syscall.SIGKILL) }
 
 // Await waits for a whole line of stdout that starts with prefix, and returns the rest of it.

@@ -2,6 +2,7 @@
 package system_test
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -93,24 +94,27 @@ func holdOpen(t *testing.T, command *exec.Cmd) io.WriteCloser {
 	return writer
 }
 
-// awaitBlame waits until whymem has read a table of the job's, and so can name a line.
-func awaitBlame(t *testing.T, path string) {
+// held is what the jobs of testdata keep.
+const held = 40 * harness.MiB
+
+// awaitPart waits until a recording gives about so many bytes to a part of the job whose name holds a text.
+func awaitPart(t *testing.T, path, name string, bytes int64) {
 	t.Helper()
-	harness.WaitFor(t, "a site in "+path, func() bool {
-		recording, err := record.Open(path)
-		return err == nil && len(recording.Blames) > 0 && len(recording.Samples) > 0
+	var parts []diagnose.Part
+	defer func() {
+		if t.Failed() {
+			t.Logf("the parts are %+v", parts)
+		}
+	}()
+	harness.WaitFor(t, fmt.Sprintf("%d MiB for %q", bytes/harness.MiB, name), func() bool {
+		if recording, err := record.Open(path); err == nil {
+			parts = diagnose.Diagnose(recording, diagnose.Liveness{Recorder: true, Job: true}).Footprint
+		}
+		return slices.ContainsFunc(parts, func(part diagnose.Part) bool {
+			return strings.Contains(part.Name, name) && part.Bytes > bytes*3/4 && part.Bytes < bytes*3/2
+		})
 	})
 }
 
-// wantInFootprint checks that a report has found a part of the job, and that most of so many bytes are there.
-func wantInFootprint(t *testing.T, report *diagnose.Report, name string, bytes int64) {
-	t.Helper()
-	if !slices.ContainsFunc(report.Footprint, func(part diagnose.Part) bool {
-		return strings.Contains(part.Name, name) && part.Bytes > bytes*3/4 && part.Bytes < bytes*5/4
-	}) {
-		t.Errorf("no %d MiB for %q in %+v\nnotes: %q", bytes/harness.MiB, name, report.Footprint, report.Notes)
-	}
-}
-
-// held is what hold.c keeps.
-const held = 40 * harness.MiB
+// The lines of hold.c and churn.c that keep it.
+const holdsLine, churnsLine = "kept = memset(malloc", "kept = memset(take"

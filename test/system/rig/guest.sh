@@ -3,7 +3,7 @@
 set -e
 [ $$ = 1 ]
 export PATH=/work:/usr/bin HOME=/tmp
-busybox --install -s /usr/bin
+/usr/bin/busybox --install -s /usr/bin
 mount -t devtmpfs dev /dev
 exec >/dev/console 2>&1
 mount -t proc proc /proc

@@ -34,6 +34,12 @@ func prepare(t testing.TB, name string) string {
 	return strings.TrimSpace(string(root))
 }
 
+// OldLibc returns the root folder of a Debian whose glibc is older than 2.34, with busybox and Python.
+func OldLibc(t testing.TB) string {
+	t.Helper()
+	return prepare(t, "old-libc")
+}
+
 // tool finds a program, also where only root's PATH looks, or skips the test.
 func tool(t testing.TB, name, debianPackage string) string {
 	t.Helper()

@@ -1,4 +1,5 @@
 """Keeps large blocks, and small objects, at a pace that an emulated CPU can hold."""
+import sys
 import time
 
 
@@ -14,7 +15,8 @@ def main():
         store.blocks.append(bytes([step]) * (1 << 20))
         store.rows.extend([b"r" * (300 + row % 2) for row in range(1000)])
         time.sleep(0.1)
-    print("kept", len(store.blocks))
+    print("finished")
 
 
 main()
+sys.exit(7)
