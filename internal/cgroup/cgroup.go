@@ -99,7 +99,10 @@ func (g *Group) readCharge(dir string) (reading Reading, inheritedLimit int64, e
 		return Reading{}, 0, err
 	}
 	// The two files are not read at one instant, so the cache can appear larger than the whole.
-	reclaimable := min(stat[g.files.activeFile]+stat[g.files.inactiveFile]+stat["slab_reclaimable"]+g.readKernelCharge(dir), usage)
+	var reclaimable int64
+	for _, part := range []int64{stat[g.files.activeFile], stat[g.files.inactiveFile], stat["slab_reclaimable"], g.readKernelCharge(dir)} {
+		reclaimable += min(part, usage-reclaimable)
+	}
 	return Reading{Usage: usage, Reclaimable: reclaimable}, stat["hierarchical_memory_limit"], nil
 }
 

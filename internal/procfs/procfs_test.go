@@ -171,6 +171,8 @@ func FuzzParsers(f *testing.F) {
 		_, _ = process.Stat()
 		_, _ = process.Status()
 		_, _ = process.Sharing()
+		_, _ = process.Overcount()
+		_, _ = process.Owner()
 		maps, _ := process.Maps()
 		maps.Find(0x400000)
 		process.Share(0, 1<<20, 4, Page.Present)

@@ -19,7 +19,7 @@ const (
 	// Beyond freeText, a file may unpack to mostRatio times its size. Recordings unpack to 1 to 30 times theirs.
 	freeText, mostRatio = maxFrame, 500
 	// mostNames bounds the memory of frames, files and packages, which any later line may refer to.
-	mostNames = 256 * units.MiB
+	mostNames = 128 * units.MiB
 	// mostHeld bounds the memory of what is left after thinning: the processes of one moment, in the end.
 	mostHeld = 256 * units.MiB
 	// A file with no frame in its first bytes is refused unread. This allows for some lost blocks of a disk.

@@ -7,12 +7,18 @@ import (
 	"debug/dwarf"
 	"debug/elf"
 	"io"
+	"strings"
 
 	"github.com/ianlancetaylor/demangle"
 )
 
-// maxDebugInfo bounds the DWARF that is loaded for a line number: all of it has to fit in the recorder's memory.
-const maxDebugInfo = 8 << 20
+const (
+	// maxDebugInfo bounds the DWARF that is loaded for a line number: all of it has to fit in the recorder's memory.
+	maxDebugInfo = 8 << 20
+	// A name is cut at this length, mangled or not. A few bytes can stand for a very long one.
+	longestNameBits = 11
+	longestName     = 1 << longestNameBits
+)
 
 // Location is what could be found; any field may be empty.
 type Location struct {
@@ -22,6 +28,8 @@ type Location struct {
 
 // Lookup describes the call that returns to offset.
 func Lookup(path string, offset uint64, withLine bool) Location {
+	// debug/elf and debug/dwarf may panic on a damaged file, which must cost a name and not the recording.
+	defer func() { _ = recover() }()
 	if offset == 0 {
 		return Location{}
 	}
@@ -37,7 +45,7 @@ func Lookup(path string, offset uint64, withLine bool) Location {
 			if withLine {
 				location = sourceLine(file, call)
 			}
-			location.Function = demangle.Filter(function(file, call), demangle.NoParams, demangle.NoTemplateParams)
+			location.Function = demangle.Filter(function(file, call), demangle.NoParams, demangle.NoTemplateParams, demangle.MaxLength(longestNameBits))
 			return location
 		}
 	}
@@ -68,14 +76,20 @@ func name(names *elf.Section, offset uint32) string {
 	if _, err := reader.Seek(int64(offset), io.SeekStart); err != nil {
 		return ""
 	}
-	text := make([]byte, 2048)
+	text := make([]byte, longestName)
 	n, _ := io.ReadFull(reader, text)
 	text, _, _ = bytes.Cut(text[:n], []byte{0})
 	return string(text)
 }
 
 func sourceLine(file *elf.File, address uint64) Location {
-	if info := file.Section(".debug_info"); info == nil || info.Size > maxDebugInfo {
+	var size uint64
+	for _, section := range file.Sections {
+		if strings.Contains(section.Name, ".debug_") || strings.Contains(section.Name, ".zdebug_") {
+			size += min(section.Size, maxDebugInfo+1)
+		}
+	}
+	if file.Section(".debug_info") == nil || size > maxDebugInfo {
 		return Location{}
 	}
 	data, err := file.DWARF()

@@ -11,7 +11,7 @@ import (
 )
 
 // build returns a program, and the offsets that its calls from grow and reserve return to.
-func build(t *testing.T, flags ...string) (program string, grow, reserve uint64) {
+func build(t testing.TB, flags ...string) (program string, grow, reserve uint64) {
 	t.Helper()
 	program = harness.Compile(t, harness.Testdata("calls.c"), flags...)
 	output, err := exec.Command(program).Output()

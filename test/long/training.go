@@ -49,6 +49,7 @@ type member struct {
 	// passing is what comes and goes.
 	passing     int64
 	blames      int
+	blame       *record.Blame
 	isAnnounced bool
 	written     map[record.Source]int64
 }
@@ -170,7 +171,7 @@ func (t *training) read() (rss int64) {
 	return rss
 }
 
-// copyPages writes a blame whenever a worker's copies have doubled, whether or not a sample will have that worker.
+// copyPages has a blame for the next sample whenever a worker's copies have doubled.
 func (t *training) copyPages(m *member) {
 	m.Copied, m.CopiedAt = pages(warmUpCopies*min((t.now-m.born)/warmUpSeconds, 1)), m.Faults
 	if m.Copied < warmUpCopies/4<<m.blames {
@@ -181,7 +182,7 @@ func (t *training) copyPages(m *member) {
 	for i, source := range t.imports[:7] {
 		blame.Sites = append(blame.Sites, record.Amount{Source: record.Source{Stack: source.Stack}, Bytes: 1 + t.upTo(m.Copied>>(i+1))})
 	}
-	t.Add(record.Line{Blame: &blame})
+	m.blame = &blame
 }
 
 // takeCensus does so when the leak has doubled.
@@ -247,7 +248,10 @@ func (t *training) sample() (usages []record.Usage) {
 			m.isAnnounced = true
 			t.announce(t.describe(m))
 		}
-		usages = append(usages, usage)
+		if m.blame != nil {
+			t.Add(record.Line{Blame: m.blame})
+		}
+		usages, m.blame = append(usages, usage), nil
 	}
 	return usages
 }

@@ -24,9 +24,20 @@ const (
 )
 
 // detail is how much of each finding is shown. A verdict uses the most that fits.
-type detail struct{ findings, evidence, remedies, notes int }
+type detail struct {
+	findings, evidence, remedies, notes int
+	omitsParts, omitsCharts             bool
+}
 
-var details = []detail{{3, 2, 2, 3}, {3, 1, 2, 2}, {3, 0, 1, 1}, {2, 0, 1, 1}, {1, 0, 1, 1}}
+var details = []detail{
+	{findings: 3, evidence: 2, remedies: 2, notes: 3},
+	{findings: 3, evidence: 1, remedies: 2, notes: 2},
+	{findings: 3, remedies: 1, notes: 1},
+	{findings: 2, remedies: 1, notes: 1},
+	{findings: 1, remedies: 1, notes: 1},
+	{findings: 1, remedies: 1, notes: 1, omitsParts: true},
+	{findings: 1, remedies: 1, notes: 1, omitsParts: true, omitsCharts: true},
+}
 
 var verdictColors = map[diagnose.Verdict]string{diagnose.Problem: red, diagnose.Healthy: green, diagnose.Inconclusive: yellow}
 
@@ -46,7 +57,12 @@ func Verdict(report *diagnose.Report, recording string, style Style) string {
 func first[T any](list []T, count int) []T { return list[:min(len(list), count)] }
 
 func (p *page) verdict(report *diagnose.Report, recording string, shown detail) {
-	p.overview(report)
+	if shown.omitsCharts {
+		p.headline(report)
+		p.blank()
+	} else {
+		p.overview(report)
+	}
 	p.ranks(report, shown.findings+1, 1)
 	for i, finding := range first(report.Findings, shown.findings) {
 		p.finding(i+1, finding, shown)
@@ -66,10 +82,10 @@ func (p *page) verdict(report *diagnose.Report, recording string, shown detail) 
 	if len(host) > 0 && report.UnexplainedBytes >= units.MiB && host[0].Cause != "unexplained" {
 		p.line("   unexplained: %s", units.Signed(report.UnexplainedBytes))
 	}
-	if len(report.Findings) == 0 || len(host) > 0 && host[0].Cause == "over-capacity" {
+	if !shown.omitsParts && (len(report.Findings) == 0 || len(host) > 0 && host[0].Cause == "over-capacity") {
 		p.parts("its largest parts:", first(report.Footprint, shownParts))
 	}
-	if !hasChart(troubledGPU(report)) {
+	if shown.omitsCharts || !hasChart(troubledGPU(report)) {
 		p.gpuLine(report)
 	}
 	p.marks(report)
@@ -104,8 +120,12 @@ func pasteable(command []string) string {
 	return line
 }
 
-func (p *page) overview(report *diagnose.Report) {
+func (p *page) headline(report *diagnose.Report) {
 	p.styled(verdictColors[report.Verdict], "whymem: %s", report.Headline)
+}
+
+func (p *page) overview(report *diagnose.Report) {
+	p.headline(report)
 	if len(report.Timeline) == 0 {
 		return
 	}
