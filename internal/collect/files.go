@@ -1,8 +1,8 @@
 package collect
 
 import (
-	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"whymem/internal/procfs"
@@ -81,32 +81,26 @@ func patternOf(path string) string {
 	}) + suffix
 }
 
+// union is a file as all processes together have it. It borrows the first one's residence until a second has it too.
 type union struct {
-	residence
+	*residence
 	summed int64
-	copied bool
 }
 
-func (f *files) unite(processes []*process) map[fileKey]*union {
-	unions := map[fileKey]*union{}
+func (f *files) unite(processes []*process) map[fileKey]union {
+	unions := map[fileKey]union{}
 	for _, p := range processes {
 		for _, survey := range []fileSurvey{p.data, p.libraries} {
 			for key, file := range survey.files {
-				u := unions[key]
-				if u == nil {
-					unions[key] = &union{residence: *file, summed: file.bytes()}
-					continue
+				u, both := unions[key], file
+				if u.residence != nil {
+					both = &residence{u.kind, u.path, u.stack, max(u.stride, file.stride), slices.Concat(u.chunks, file.chunks)}
+					both.merge()
+					if !f.isUser(u.stack) && file.stack != 0 {
+						both.stack = file.stack
+					}
 				}
-				if !u.copied {
-					u.chunks, u.copied = maps.Clone(u.chunks), true
-				}
-				for chunk, pages := range file.chunks {
-					u.chunks[chunk] |= pages
-				}
-				u.stride, u.summed = max(u.stride, file.stride), u.summed+file.bytes()
-				if !f.isUser(u.stack) && file.stack != 0 {
-					u.stack = file.stack
-				}
+				unions[key] = union{both, u.summed + file.bytes()}
 			}
 		}
 	}
@@ -148,7 +142,7 @@ func (f *files) total(processes []*process) {
 	unions := f.unite(processes)
 	for key, file := range f.written {
 		bytes, summed, stack := file.bytes, int64(0), file.stack
-		if u := unions[key]; u != nil {
+		if u, isMapped := unions[key]; isMapped {
 			bytes, summed = max(bytes, u.bytes()), u.summed
 			if !f.isUser(stack) && u.stack != 0 {
 				stack = u.stack

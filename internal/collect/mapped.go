@@ -1,10 +1,8 @@
 package collect
 
 import (
-	"math/bits"
 	"strings"
 
-	"whymem/internal/procfs"
 	"whymem/internal/record"
 	"whymem/internal/table"
 	"whymem/internal/units"
@@ -12,9 +10,6 @@ import (
 )
 
 const (
-	chunkPages = 64
-	// A mapping of more chunks than this is sampled: 256 MiB are read whole, in about 2 ms.
-	mostChunks = 1024
 	// Libraries are paged in a little at a time for as long as a job runs, and only matter as a total.
 	libraryPatience = 4
 	// A fork has mostly the same pages of them as its parent, so one that lives for fewer seconds than this is spared.
@@ -22,26 +17,6 @@ const (
 	// smallestFileGrowth is the least rise that makes a survey of files worth its discount.
 	smallestFileGrowth = 1 * units.MiB
 )
-
-// residence is which pages of a file a process has mapped in. Chunks are picked by their offset in the file, so
-// that every process picks the same ones and their union can be taken.
-type residence struct {
-	kind   record.FileKind
-	path   string
-	stack  record.StackID
-	stride uint64
-	chunks map[uint64]uint64
-}
-
-func (r *residence) bytes() int64 {
-	var pages uint64
-	for chunk, present := range r.chunks {
-		if chunk%r.stride == 0 {
-			pages += uint64(bits.OnesCount64(present))
-		}
-	}
-	return int64(pages*r.stride) * procfs.PageSize
-}
 
 // fileSurvey is the result of the last look at one process's data files, or at its libraries.
 type fileSurvey struct {
@@ -132,15 +107,16 @@ func (c *Collector) surveyFiles(p *process, libraries bool) fileSurvey {
 		}
 		file := survey.files[key]
 		if file == nil {
-			file = &residence{kind: kind, path: strings.TrimSuffix(m.Path, " (deleted)"), stride: 1, chunks: map[uint64]uint64{}}
+			file = &residence{kind: kind, path: strings.TrimSuffix(m.Path, " (deleted)"), stride: 1}
 			file.stack = mappers(key)
 			survey.files[key] = file
 		}
-		if written := c.readPages(p, m, file); libraries && p.Probed && p.inherited == 0 {
+		if written := file.read(p.handle, m); libraries && p.Probed && p.inherited == 0 {
 			c.add(p.heap, record.Source{Kind: record.Static, Stack: c.stacks.library(file.stack, m.Path)}, written, 0)
 		}
 	}
 	for _, file := range survey.files {
+		file.merge()
 		survey.bytes += file.bytes()
 	}
 	c.files.stale = true
@@ -174,38 +150,4 @@ func (c *Collector) mappers(p *process, libraries bool) func(fileKey) record.Sta
 		}
 		return stack
 	}
-}
-
-// readPages adds a mapping's file pages to file, and returns the bytes that were written to privately.
-func (c *Collector) readPages(p *process, m procfs.Mapping, file *residence) (written int64) {
-	page := uint64(procfs.PageSize)
-	first, end := m.Offset/page, (m.Offset+m.End-m.Start)/page
-	for (end-first)/chunkPages/file.stride > mostChunks {
-		file.stride *= 2
-	}
-	var buffer [16 * chunkPages]procfs.Page
-	length, step := uint64(len(buffer)), uint64(len(buffer))
-	if file.stride > 1 {
-		length, step = chunkPages, chunkPages*file.stride
-	}
-	for at := first / step * step; at < end; at += step {
-		from, to := max(at, first), min(at+length, end)
-		if from >= to {
-			continue
-		}
-		var present [len(buffer) / chunkPages]uint64
-		for i, entry := range p.handle.Pages(buffer[:to-from], m.Start+(from-first)*page) {
-			if index := from + uint64(i) - at; entry.Present() && entry.OfFile() {
-				present[index/chunkPages] |= 1 << (index % chunkPages)
-			} else if entry.Present() {
-				written += procfs.PageSize * int64(file.stride)
-			}
-		}
-		for i, pages := range present {
-			if pages != 0 {
-				file.chunks[at/chunkPages+uint64(i)] |= pages
-			}
-		}
-	}
-	return written
 }

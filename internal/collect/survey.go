@@ -15,7 +15,9 @@ const (
 	surveyStart      = 25 * time.Millisecond
 	mostSaved        = 250 * time.Millisecond
 	// A survey that finds growth is charged a tenth: a job with a problem is worth a closer look than a healthy one.
+	// What it takes beyond mostDiscounted is charged in full, so that a huge job is surveyed seldom in any case.
 	discountForGrowth = 10
+	mostDiscounted    = 50 * time.Millisecond
 	// Less change than this is not worth a survey...
 	smallestDrift = 2 * units.MiB
 	// ...this much above anything seen before is urgent...
@@ -105,10 +107,12 @@ func (c *Collector) survey() {
 		grew := tasks[next.task].run(c, next.process)
 		cost := cpuTime() - began
 		if grew {
-			cost /= discountForGrowth
+			cost -= min(cost, mostDiscounted) * (discountForGrowth - 1) / discountForGrowth
 		}
 		payer.balance -= cost
 		next.process.surveyedAt[next.task] = c.now
 	}
+	began := cpuTime()
 	c.files.total(c.tree.ordered)
+	c.budget.balance -= cpuTime() - began
 }

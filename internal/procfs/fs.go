@@ -30,6 +30,7 @@ type FS struct {
 	Open func(path string) (File, error)
 
 	buffer []byte
+	pages  [MostPages]Page
 	kept   map[string]File
 }
 

@@ -27,7 +27,7 @@ func (m Maps) Find(address uint64) *Mapping {
 
 // Maps reads /proc/PID/maps.
 func (p *Process) Maps() (Maps, error) {
-	var maps Maps
+	maps := make(Maps, 0, p.mappings+p.mappings/16)
 	var last string
 	err := p.fs.eachLine(p.path+"maps", func(line []byte) {
 		mapping, path, ok := parseMapping(line)
@@ -40,6 +40,7 @@ func (p *Process) Maps() (Maps, error) {
 		mapping.Path = last
 		maps = append(maps, mapping)
 	})
+	p.mappings = len(maps)
 	return maps, err
 }
 

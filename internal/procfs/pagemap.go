@@ -21,8 +21,12 @@ func (p Page) OfFile() bool { return p>>61&1 != 0 }
 // Exclusive reports whether only this process maps the page. It is never set before Linux 4.2.
 func (p Page) Exclusive() bool { return p>>56&1 != 0 }
 
-// Pages returns up to len(buffer) entries, from the page that holds address. It returns none on failure.
-func (p *Process) Pages(buffer []Page, address uint64) []Page {
+// MostPages is how many entries one read can return.
+const MostPages = 1024
+
+// Pages returns up to count entries, from the page that holds address, or none on failure. They hold until the next read.
+func (p *Process) Pages(address, count uint64) []Page {
+	buffer := p.fs.pages[:min(count, MostPages)]
 	file, err := p.file("pagemap")
 	if err != nil || len(buffer) == 0 {
 		return nil
@@ -39,8 +43,7 @@ const slicePages = 32
 func (p *Process) Share(start, size uint64, most int, counts func(Page) bool) (share float64, ok bool) {
 	page := uint64(PageSize)
 	first, end := start/page, (start+size+page-1)/page
-	var buffer [16 * slicePages]Page
-	length, step := uint64(len(buffer)), uint64(len(buffer))
+	length, step := uint64(MostPages), uint64(MostPages)
 	if end-first > uint64(most)*slicePages {
 		length, step = slicePages, (end-first)/uint64(most)
 	}
@@ -51,7 +54,7 @@ func (p *Process) Share(start, size uint64, most int, counts func(Page) bool) (s
 		if at+offset >= end {
 			break
 		}
-		for _, entry := range p.Pages(buffer[:min(length, end-at-offset)], (at+offset)*page) {
+		for _, entry := range p.Pages((at+offset)*page, min(length, end-at-offset)) {
 			seen++
 			if counts(entry) {
 				counted++
@@ -63,13 +66,13 @@ func (p *Process) Share(start, size uint64, most int, counts func(Page) bool) (s
 
 // SeemsFull reports whether every page counts at the start, the middle and the end of a range.
 func (p *Process) SeemsFull(start, size uint64, counts func(Page) bool) bool {
-	var buffer [slicePages / 2]Page
-	length := uint64(len(buffer)) * uint64(PageSize)
+	const count = slicePages / 2
+	length := count * uint64(PageSize)
 	if size < length {
 		return false
 	}
 	for _, offset := range []uint64{size - length, (size - length) / 2, 0} {
-		pages := p.Pages(buffer[:], start+offset)
+		pages := p.Pages(start+offset, count)
 		if len(pages) == 0 || slices.ContainsFunc(pages, func(page Page) bool { return !counts(page) }) {
 			return false
 		}
@@ -84,6 +87,6 @@ func (fs *FS) PagemapSupport() (readable, tellsExclusive bool) {
 	self := fs.Process(os.Getpid())
 	defer self.Close()
 	written++
-	pages := self.Pages(make([]Page, 1), uint64(uintptr(unsafe.Pointer(&written))))
+	pages := self.Pages(uint64(uintptr(unsafe.Pointer(&written))), 1)
 	return len(pages) == 1 && pages[0].Present(), len(pages) == 1 && pages[0].Exclusive()
 }

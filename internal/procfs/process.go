@@ -15,6 +15,8 @@ type Process struct {
 	fs   *FS
 	path string
 	open map[string]File
+	// mappings is how many there were last time.
+	mappings int
 }
 
 // Process returns a handle, without reading anything.

@@ -35,6 +35,10 @@ func Environment(environ []string) map[string]string {
 
 func isRelevant(name string) bool {
 	return slices.ContainsFunc(relevantVariables, func(pattern string) bool {
+		// This runs for each variable of each new process, and the first letter settles most.
+		if pattern[0] != '*' && !strings.HasPrefix(name, pattern[:1]) {
+			return false
+		}
 		matched, _ := path.Match(pattern, name) // fails only on a malformed pattern
 		return matched
 	})
