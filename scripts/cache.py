@@ -150,6 +150,19 @@ def cases() -> Path:
     return ensure("cases-pip", fallback, lambda folder: create_venv(folder, fallback))
 
 
+def profilers() -> Path:
+    """Return the cases' environment with other memory profilers on top."""
+    base, wheels = cases(), read_pins("profilers.txt")
+
+    def create(folder: Path) -> None:
+        run(base / "bin/python", "-m", "venv", folder)
+        (libraries,) = base.glob("lib/python3.??/site-packages")
+        (folder / libraries.relative_to(base) / "cases.pth").write_text(f"{libraries}\n")
+        pip_install(folder, wheels)
+
+    return ensure("profilers", [str(base), *wheels], create)
+
+
 def nvml() -> Path:
     """Return a folder with NVIDIA's nvml.h, whose licence keeps it out of the repository."""
     specs, wheels = read_pins("nvml-conda.txt"), read_pins("nvml-pip.txt")
@@ -195,7 +208,7 @@ def promtool() -> Path:
 
 def main() -> int:
     environments = {
-        "tools": tools, "packaging": packaging, "cases": cases, "nvml": nvml,
+        "tools": tools, "packaging": packaging, "cases": cases, "profilers": profilers, "nvml": nvml,
         "services": services, "promtool": promtool, "notebook": notebook,
     }
     parser = argparse.ArgumentParser(description=__doc__)
