@@ -17,10 +17,13 @@ ZIG=$$("$$tools/python" -c 'import ziglang; print(ziglang.__path__[0])')/zig
 export ZIG
 endef
 
+overhead = scripts/overhead --python "$$python" --runs $(or $(RUNS),5) --max $(or $(MAX),1.05) \
+	"'$(CURDIR)/bin/whymem' run --quiet -- {python}"
+
 SCRIPTS = $(shell grep -rIl '^.!/usr/bin/env python3' scripts)
 JOB_SIDE_PYTHON = $(wildcard python probe/agent.py)
 
-.PHONY: build dist test test-browser test-system screenshot test-cases test-gpu lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead help
+.PHONY: build dist test test-browser test-system test-thorough screenshot test-cases test-gpu fuzz lint lint-go lint-python notices notices-check probe probe-check accuracy recordings overhead bench bench-profilers bench-scale help
 
 build: ## build bin/whymem
 	go build -trimpath -tags inherit -ldflags=-checklinkname=0 -o bin/whymem ./cmd/whymem
@@ -47,6 +50,14 @@ test-system: ## test against a real Slurm, which needs root, and a real OOM kill
 test-cases: ## run the tests that need torch and the other libraries of testdata/cases
 	$(need_cases)
 	WHYMEM_CASES_PYTHON=$$python go test -p 1 -count=1 -run '^TestCase' ./test/...
+
+test-thorough: ## add the slow tests: CPython's and numpy's own, sanitizers, arm64 under qemu, months of recording
+	$(need_cases)
+	WHYMEM_CASES_PYTHON=$$python WHYMEM_TEST_PYTHONS=$$(scripts/pythons --install) \
+		go test -tags thorough -p 1 -count=1 -timeout 3h -v ./test/harmless/... ./test/long | grep --line-buffered -v '^=== '
+
+fuzz: ## fuzz each parser for TIME=10s
+	scripts/fuzz $(TIME)
 
 test-gpu: ## run real CUDA jobs; WHYMEM_GPU_PYTHON names a Python whose torch sees the GPU
 	go test -tags gpu -count=1 -v ./test/hardware | grep --line-buffered -v '^=== '
@@ -95,10 +106,18 @@ recordings: build ## record the cases anew for test/replay
 	scripts/score --whymem bin/whymem --python "$$python" --keep "$$fresh"
 	go test ./test/replay -run Import -import "$$fresh" -prefix "$${python%/bin/python}"
 
-overhead: build ## measure the CPU cost on bench/; RUNS=5 pairs a job, MAX=1.10 fails above that ratio
+overhead: build ## measure the CPU cost on bench/; RUNS=5 pairs a job, and MAX=1.05 is the ratio that fails
 	$(need_cases)
-	scripts/overhead --python "$$python" $(if $(RUNS),--runs $(RUNS)) $(if $(MAX),--max $(MAX)) \
-		"'$(CURDIR)/bin/whymem' run --quiet -- {python}"
+	$(overhead)
+
+bench: bench-profilers bench-scale ## run both of the following
+
+bench-profilers: build ## as overhead, beside memray, scalene and memory_profiler
+	python=$$(scripts/cache.py profilers)/bin/python
+	$(overhead) '{python} -m memray run -q --follow-fork' '{python} -m scalene run' '{python} -m mprof run --include-children'
+
+bench-scale: ## measure the cost as a job grows, its stalls, a server's latency, and long recordings; ONLY=Latency picks some
+	go test -p 1 -run '^$$' -bench '$(or $(ONLY),.)' -benchtime $(or $(RUNS),3)x -timeout 2h ./test/scale ./test/long
 
 help: ## list these targets
-	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-15s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-17s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)

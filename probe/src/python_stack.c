@@ -30,6 +30,8 @@ size_t utf8_of(py_object *text, char *buffer, size_t capacity) {
     enum { STATE = 32, COMPACT = 1 << 5, ASCII = 1 << 6, UNDECODED_BYTES = 0xdc80 };
     uint32_t state = text && text->type == &PyUnicode_Type ? FIELD(uint32_t, text, STATE) : 0;
     int64_t length = state & COMPACT ? ((py_sized *)text)->size : 0;
+    *buffer = 0;
+    if (!length) return 0;
     unsigned width = state >> 2 & 7;
     const unsigned char *data = (unsigned char *)text + (state & ASCII ? layout.ascii_data : layout.compact_data);
     size_t used = 0;

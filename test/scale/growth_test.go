@@ -78,6 +78,9 @@ func BenchmarkCost(b *testing.B) {
 				rounds.add("bare-s", bare.cpu.Seconds())
 				rounds.add("recorder-%core", 100*with.ownCPU.Seconds()/with.wall.Seconds())
 				rounds.add("recorder-MiB", float64(with.ownPeak)/harness.MiB)
+				if with.largest > 2*with.ownPeak { // or else the largest process is whymem
+					rounds.add("added-MiB", float64(with.largest-bare.largest)/harness.MiB)
+				}
 			}
 			rounds.report(b)
 		})

@@ -9,10 +9,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"whymem/internal/procfs"
+	"whymem/internal/units"
 	"whymem/test/harness"
 )
 
@@ -28,7 +30,7 @@ func wrapped(b *testing.B, job []string) (command []string, recording string) {
 // usage is what a command took: the CPU time of its whole tree, and its first process's own share and memory.
 type usage struct {
 	cpu, ownCPU, wall time.Duration
-	ownPeak           int64
+	ownPeak, largest  int64 // the second is the peak of its largest process
 	output            string
 }
 
@@ -50,6 +52,7 @@ func measure(b *testing.B, words []string) func() usage {
 			b.Fatalf("%q failed: %+v", words, result)
 		}
 		used.cpu, used.output = process.ProcessState.UserTime()+process.ProcessState.SystemTime(), result.Stdout
+		used.largest = process.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * units.KiB
 		return used
 	}
 }
