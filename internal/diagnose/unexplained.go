@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"strings"
+
 	"whymem/internal/ledger"
 )
 
@@ -39,6 +41,9 @@ func (a *analysis) findUnexplained() {
 		next = advice("start the job under `whymem run`, to learn the kind, the line, the holder and the remedy")
 	case a.Header.NoProbe != "":
 		why, next = "the job ran without the probe: "+a.Header.NoProbe, advice("run it again with the probe, to learn the kind and the line")
+	case largest.Account != nil && a.isUnderAnotherWhymem(largest.Team.Members[len(largest.Team.Members)-1]):
+		why = largest.Team.Command + " runs under another whymem, which has the probe's samples"
+		next = advice("read that whymem's recording, or run the job under one whymem only")
 	case largest.Account != nil && !largest.Team.Members[len(largest.Team.Members)-1].Probed:
 		why = "the probe did not enter " + largest.Team.Command + ": it may be static or setuid, or have lost LD_PRELOAD"
 		next = advice("run a dynamically linked build with LD_PRELOAD and WHYMEM_SOCKET passed on, or use its own profiler")
@@ -48,4 +53,16 @@ func (a *analysis) findUnexplained() {
 		Cause: unexplained.Name, Bytes: int64(t.Growth), BytesPerSecond: t.Rate, Holders: holders.names(),
 		Summary: "anonymous memory grows, and whymem could not see what kind", Evidence: []string{why}, Remedies: []Remedy{next},
 	})
+}
+
+// isUnderAnotherWhymem is true of a process whose probe, if it has one, reports to a whymem within the job.
+func (a *analysis) isUnderAnotherWhymem(member *ledger.Member) bool {
+	// A parent has a lower ID than its child, unless the recording is damaged.
+	for child := member.Process; !member.Probed && child.Parent > 0 && child.Parent < child.ID; {
+		child = a.Processes[child.Parent]
+		if program := child.Program(); program == "whymem" || strings.HasSuffix(program, " whymem") {
+			return true
+		}
+	}
+	return false
 }

@@ -20,8 +20,10 @@ const (
 	freeText, mostRatio = maxFrame, 500
 	// mostNames bounds the memory of frames, files and packages, which any later line may refer to.
 	mostNames = 128 * units.MiB
-	// mostHeld bounds the memory of what is left after thinning: the processes of one moment, in the end.
+	// mostHeld bounds the memory of what is left after thinning: a few samples, in the end.
 	mostHeld = 256 * units.MiB
+	// No recorder can watch more new processes than this between two samples, and no machine has so many GPUs.
+	mostNewProcesses, mostDevices = 1 << 16, 1 << 12
 	// A file with no frame in its first bytes is refused unread. This allows for some lost blocks of a disk.
 	longestLostStart = 64 * units.KiB
 )
@@ -34,7 +36,8 @@ var (
 	errLargeLine  = pastLimit("has a line of over %s objects or %s fields", units.Count(mostItems), units.Count(mostFields))
 	errBomb       = pastLimit("unpacks to over %d times its size", mostRatio)
 	errNames      = pastLimit("has over %s of stacks and names of files", units.Bytes(mostNames))
-	errProcesses  = pastLimit("needs over %s for the processes and GPUs of one moment", units.Bytes(mostHeld))
+	errAtOnce     = pastLimit("has over %s processes or %s GPUs at once", units.Count(mostNewProcesses), units.Count(mostDevices))
+	errHeld       = pastLimit("needs over %s for its last few samples", units.Bytes(mostHeld))
 )
 
 func pastLimit(format string, arguments ...any) error {

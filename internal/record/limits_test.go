@@ -70,16 +70,27 @@ func TestAFileWithoutEndIsRefusedAtALimit(t *testing.T) {
 		"a bomb that fails": {nil, repeated(withWrongChecksum(framed(strings.Repeat("a", maxFrame)))), errBomb},
 		"a wide sample":     {nil, repeated(framed(`{"sample":{"processes":[` + strings.Repeat("{},", 1<<20) + "{}]}}\n")), errLargeLine},
 		"stacks":            {nil, numbered(`{"frame":{"id":%d}}`), errNames},
-		"files":             {nil, numbered(`{"file":{"id":%d}}`), errNames},
-		"processes":         {nil, numbered(`{"process":{"id":%d}}`), errProcesses},
-		"GPUs":              {nil, numbered(`{"gpu":{"device":{"id":%d}}}`), errProcesses},
+		"files":             {nil, numbered(`{"file":{"id":%d,"path":"` + strings.Repeat("x", 100) + `"}}`), errNames},
+		"processes":         {nil, numbered(`{"process":{"id":%d}}`), errAtOnce},
+		"wide samples":      {nil, numbered(`{"sample":{"t":%d,"processes":[` + numberedUsages(250_000) + `]}}`), errHeld},
+		"GPUs":              {nil, numbered(`{"gpu":{"device":{"id":%d}}}`), errAtOnce},
 	} {
-		runtime.GC()
-		file := &endless{unread: slices.Concat(framed(headerLine), c.start), next: c.next}
-		if _, err := Read(file); !errors.Is(err, c.want) || file.read > 2*maxFrame || file.mostHeap > 3*mostHeld {
-			t.Errorf("%s: got %v after %d bytes, with a heap of %d", name, err, file.read, file.mostHeap)
-		}
+		t.Run(name, func(t *testing.T) {
+			runtime.GC()
+			file := &endless{unread: slices.Concat(framed(headerLine), c.start), next: c.next}
+			if _, err := Read(file); !errors.Is(err, c.want) || file.read > 2*maxFrame || file.mostHeap > 3*mostHeld {
+				t.Errorf("got %v after %d bytes, with a heap of %d", err, file.read, file.mostHeap)
+			}
+		})
 	}
+}
+
+func numberedUsages(count int) string {
+	var text []byte
+	for id := range count {
+		text = fmt.Appendf(text, `,{"id":%d}`, id)
+	}
+	return string(text[1:])
 }
 
 func withWrongChecksum(frame []byte) []byte {

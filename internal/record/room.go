@@ -73,8 +73,10 @@ func (k *keeper) add(line Line) error {
 	switch {
 	case k.names > mostNames:
 		return errNames
+	case len(k.announced) > mostNewProcesses || len(k.GPU.Devices) > mostDevices:
+		return errAtOnce
 	case k.held > mostHeld:
-		return errProcesses
+		return errHeld
 	default:
 		return nil
 	}

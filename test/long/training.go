@@ -10,8 +10,10 @@ import (
 
 // The lines of train.py that a report should name, and what holds the leak.
 const (
-	LeakLine, SpikeLine, WorkerLeakLine = 71, 88, 23
-	LeakHolder                          = "history"
+	LeakLine       = 71
+	SpikeLine      = 88
+	WorkerLeakLine = 23
+	LeakHolder     = "history"
 )
 
 // SpikeBytes is the height of a Training's spike.
