@@ -44,7 +44,6 @@ func wrap(command []string) {
 	fmt.Fprintln(os.Stderr, "#started", job.PID)
 	for exit := range job.Exits() {
 		if exit.PID == job.PID {
-			fmt.Fprintf(os.Stderr, "#received %d\n", job.Forwarded())
 			Mirror(exit)
 		}
 		fmt.Fprintln(os.Stderr, "#orphan", exit.Status())

@@ -84,12 +84,6 @@ func (j *Job) Exits() <-chan Exit {
 	return j.exits
 }
 
-// Forwarded returns, by number, the distinct signals that we have received, whether we
-// passed them on or they reached the job directly.
-func (j *Job) Forwarded() []syscall.Signal {
-	return j.relay.received()
-}
-
 // Signal sends sig to the job's own process. After its exit, when the PID may be
 // another's, it returns os.ErrProcessDone.
 func (j *Job) Signal(sig syscall.Signal) error {

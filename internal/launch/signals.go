@@ -11,10 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// relayed are the signals that people and schedulers send to a job, in order of number.
+// relayed are the signals that people, schedulers and watchdogs send to a job.
 // Those of job control keep their default action, which stops us along with the job.
 var relayed = []syscall.Signal{
-	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTERM,
+	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM,
+	syscall.SIGTERM, syscall.SIGWINCH,
 }
 
 // broadcastWindow is how long a signal waits to show whether the job got it too. Slurm
@@ -25,9 +26,7 @@ const broadcastWindow = 50 * time.Millisecond
 // relay passes on to a job the signals that reached only us.
 type relay struct {
 	incoming chan os.Signal
-	// seen has a one-slot channel for each signal that nobody reads: full means received.
-	seen    map[syscall.Signal]chan os.Signal
-	stopped chan struct{}
+	stopped  chan struct{}
 }
 
 // catchSignals prepares for the fork. A caught signal returns to its default in the
@@ -36,7 +35,6 @@ func catchSignals() *relay {
 	const burst = 32 // several of each signal while we are busy
 	r := &relay{
 		incoming: make(chan os.Signal, burst),
-		seen:     map[syscall.Signal]chan os.Signal{},
 		stopped:  make(chan struct{}),
 	}
 	surviveBrokenPipes()
@@ -44,9 +42,8 @@ func catchSignals() *relay {
 		signal.Ignore(sig)
 	}
 	for _, sig := range relayed {
-		r.seen[sig] = make(chan os.Signal, 1)
 		if !slices.Contains(ignoredAtStart, sig) {
-			r.catch(sig)
+			signal.Notify(r.incoming, sig)
 		}
 	}
 	return r
@@ -56,26 +53,14 @@ func catchSignals() *relay {
 func (r *relay) catchIgnoredSignals() {
 	for _, sig := range relayed {
 		if slices.Contains(ignoredAtStart, sig) {
-			r.catch(sig)
+			signal.Notify(r.incoming, sig)
 		}
 	}
-}
-
-func (r *relay) catch(sig syscall.Signal) {
-	signal.Notify(r.seen[sig], sig)
-	signal.Notify(r.incoming, sig)
 }
 
 func (r *relay) stop() {
 	close(r.stopped)
 	signal.Stop(r.incoming)
-	for _, seen := range r.seen {
-		signal.Stop(seen)
-	}
-}
-
-func (r *relay) received() []syscall.Signal {
-	return slices.DeleteFunc(slices.Clone(relayed), func(sig syscall.Signal) bool { return len(r.seen[sig]) == 0 })
 }
 
 func (r *relay) run(job *Job) {
@@ -103,7 +88,7 @@ func (j *Job) passOn(batch []syscall.Signal) {
 	}
 	broadcast, known := j.witness.pending()
 	if !known && inForeground() {
-		broadcast = setOf(syscall.SIGINT, syscall.SIGQUIT) // most likely the keyboard
+		broadcast = setOf(syscall.SIGINT, syscall.SIGQUIT, syscall.SIGWINCH) // most likely the terminal's
 	}
 	jobGroup, err := unix.Getpgid(j.PID)
 	ourGroup, _ := unix.Getpgid(0)
