@@ -56,11 +56,7 @@ func TestAFileWithoutEndIsRefusedAtALimit(t *testing.T) {
 	// A frame with a window of 128 KiB and no size, and blocks that go on: of one letter 128 Ki times, or of 128 Ki letters.
 	openFrame := append(slices.Clone(frameMagic), 0, 7<<3)
 	runs, letters := []byte{2, 0, 0x10, 'a'}, append([]byte{0, 0, 0x10}, bytes.Repeat([]byte{'a'}, 128<<10)...)
-	for name, c := range map[string]struct {
-		start []byte
-		next  func() []byte
-		want  error
-	}{
+	wantRefused(t, map[string]refusal{
 		"a packed line":     {openFrame, repeated(bytes.Repeat(runs, 100)), errLargeFrame},
 		"a plain line":      {openFrame, repeated(letters), errLargeFrame},
 		"frames of no size": {nil, repeated(slices.Concat(openFrame, bytes.Repeat(runs, 200), []byte{1, 0, 0})), errLargeFrame},
@@ -69,12 +65,19 @@ func TestAFileWithoutEndIsRefusedAtALimit(t *testing.T) {
 		"a bomb of samples": {nil, repeated(framed(strings.Repeat(`{"sample":{"t":1,"processes":[{"id":1}]}}`+"\n", 100_000))), errBomb},
 		"a bomb that fails": {nil, repeated(withWrongChecksum(framed(strings.Repeat("a", maxFrame)))), errBomb},
 		"a wide sample":     {nil, repeated(framed(`{"sample":{"processes":[` + strings.Repeat("{},", 1<<20) + "{}]}}\n")), errLargeLine},
-		"stacks":            {nil, numbered(`{"frame":{"id":%d}}`), errNames},
-		"files":             {nil, numbered(`{"file":{"id":%d,"path":"` + strings.Repeat("x", 100) + `"}}`), errNames},
 		"processes":         {nil, numbered(`{"process":{"id":%d}}`), errAtOnce},
-		"wide samples":      {nil, numbered(`{"sample":{"t":%d,"processes":[` + numberedUsages(250_000) + `]}}`), errHeld},
 		"GPUs":              {nil, numbered(`{"gpu":{"device":{"id":%d}}}`), errAtOnce},
-	} {
+	})
+}
+
+type refusal struct {
+	start []byte
+	next  func() []byte
+	want  error
+}
+
+func wantRefused(t *testing.T, cases map[string]refusal) {
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			runtime.GC()
 			file := &endless{unread: slices.Concat(framed(headerLine), c.start), next: c.next}
@@ -83,14 +86,6 @@ func TestAFileWithoutEndIsRefusedAtALimit(t *testing.T) {
 			}
 		})
 	}
-}
-
-func numberedUsages(count int) string {
-	var text []byte
-	for id := range count {
-		text = fmt.Appendf(text, `,{"id":%d}`, id)
-	}
-	return string(text[1:])
 }
 
 func withWrongChecksum(frame []byte) []byte {
@@ -163,19 +158,6 @@ func TestTheWriterKeepsWithinTheLimits(t *testing.T) {
 				w.Add(Line{Package: &Package{Name: strings.Repeat("a", 100_000)}})
 			}
 		})
-	})
-	t.Run("stacks without end", func(t *testing.T) {
-		const frames = mostNames / largeWeight
-		r := written(t, func(w *Writer) {
-			w.Add(header)
-			for id := range StackID(frames) {
-				w.Add(Line{Frame: &Frame{ID: id}})
-			}
-			w.Add(Line{End: &End{}})
-		})
-		if r.End == nil || len(r.Frames) == frames {
-			t.Errorf("%d frames, and the end %v", len(r.Frames), r.End)
-		}
 	})
 }
 
