@@ -15,6 +15,7 @@ type censor struct {
 	// prefix starts a command under the probe.
 	prefix []string
 	served atomic.Int64
+	paused atomic.Int64 // nanoseconds
 }
 
 // startCensor starts one that works until the test ends.
@@ -44,7 +45,9 @@ func startCensor(t *testing.T) *censor {
 			for _, each := range tables {
 				if each.Refresh() == nil && each.CensusServed() {
 					c.served.Add(1)
-					time.Sleep(time.Duration(each.Header.Census.PauseNanoseconds)) // the job gets half of the time
+					pause := time.Duration(each.Header.Census.PauseNanoseconds)
+					c.paused.Add(int64(pause))
+					time.Sleep(pause) // the job gets half of the time
 					request(each)
 				}
 			}

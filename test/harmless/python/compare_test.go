@@ -12,8 +12,12 @@ import (
 	"whymem/test/harness"
 )
 
-// A job is this long in its hazard, and meets it at a different moment each time.
-const censusesInAHazard = 25
+const (
+	// A job stays in its hazard for so many censuses, each of which meets it at another moment.
+	censusesInAHazard = 25
+	// Or for fewer that take this long together, as with torch on a busy machine.
+	pausesInAHazard = 10 * time.Second
+)
 
 func commandIn(t *testing.T, folder string, command []string) *exec.Cmd {
 	t.Helper()
@@ -60,9 +64,12 @@ func sameUnderCensuses(t *testing.T, command ...string) {
 	bare, censor := startBare(t, command), startCensor(t)
 	job := harness.Start(t, commandIn(t, t.TempDir(), slices.Concat(censor.prefix, command)))
 	job.Await("ready")
-	enough := censor.served.Load() + censusesInAHazard
+	served, paused := censor.served.Load(), censor.paused.Load()
+	isEnough := func() bool {
+		return censor.served.Load()-served >= censusesInAHazard || time.Duration(censor.paused.Load()-paused) >= pausesInAHazard
+	}
 	go func() {
-		for censor.served.Load() < enough {
+		for !isEnough() {
 			if time.Sleep(time.Millisecond); t.Context().Err() != nil {
 				return
 			}
@@ -70,8 +77,8 @@ func sameUnderCensuses(t *testing.T, command ...string) {
 		_ = os.WriteFile(filepath.Join(job.Dir, "done"), nil, 0o644) // without it, the wait below fails
 	}()
 	wantSame(t, bare.Wait(), job.Wait())
-	if missing := enough - censor.served.Load(); missing > 0 {
-		t.Fatalf("the job ended %d censuses early", missing)
+	if !isEnough() {
+		t.Fatalf("the job ended after only %d censuses", censor.served.Load()-served)
 	}
 }
 

@@ -12,7 +12,12 @@ import (
 func TestCaseCompile(t *testing.T) {
 	t.Parallel()
 	python, script := harness.CasesPython(t), harness.Testdata("compiled.py")
-	report := harness.Report(t, sameWithWhymem(t, python, script, "keep"))
-	wantLines(t, harness.Finding(t, report, "python-retained"), script, "# compiled")
-	sameUnderCensuses(t, python, script, "drop")
+	t.Run("growing", func(t *testing.T) {
+		report := harness.Report(t, sameWithWhymem(t, python, script, "keep"))
+		// The compiler gives a whole graph one line, which differs by its version.
+		if sites := harness.Finding(t, report, "python-retained").Sites; len(sites) == 0 || sites[0].File != script {
+			t.Errorf("sites %+v", sites)
+		}
+	})
+	t.Run("under censuses", func(t *testing.T) { sameUnderCensuses(t, python, script, "drop") })
 }

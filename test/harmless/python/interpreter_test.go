@@ -1,6 +1,8 @@
 package python_test
 
 import (
+	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -65,5 +67,25 @@ func TestCensusesDuringShutdown(t *testing.T) {
 		for _, handlers := range []string{"kept", "cleared"} {
 			sameUnderCensuses(t, python, harness.Testdata("shutdown.py"), handlers)
 		}
+	})
+}
+
+func TestProgramThatRestartsPython(t *testing.T) {
+	eachPython(t, withCensus, func(t *testing.T, python string) {
+		const ask = `import sys, sysconfig
+shared, headers, folder, version = sysconfig.get_config_vars("Py_ENABLE_SHARED", "INCLUDEPY", "LIBDIR", "LDVERSION")
+if shared: print(sys.base_prefix, "-I" + headers, "-L" + folder, "-Wl,-rpath," + folder, "-lpython" + version, sep="\n", end="")`
+		answer, err := exec.Command(python, "-c", ask).Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		words := strings.Split(string(answer), "\n")
+		if len(words) == 1 {
+			t.Skipf("%s has no shared library", python)
+		}
+		if _, err := os.Stat(filepath.Join(strings.TrimPrefix(words[1], "-I"), "Python.h")); err != nil {
+			t.Skipf("%s was installed without its headers", python)
+		}
+		sameUnderCensuses(t, "env", "PYTHONHOME="+words[0], harness.Compile(t, harness.Testdata("embeds.c"), words[1:]...))
 	})
 }

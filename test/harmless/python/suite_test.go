@@ -197,6 +197,13 @@ func (s suite) compare(t *testing.T) {
 		t.Fatalf("no case passed even without whymem: %v", bare)
 	}
 	t.Logf("%d cases: %d passed and %d were skipped without whymem", len(bare)-1, bare.count("passed"), bare.count("skipped"))
+	for name, seen := range wrapped {
+		if reason := seen["skipped"]; strings.Contains(reason, "LD_PRELOAD") {
+			t.Logf("%s declines to run with any preloaded library: %s", name, reason)
+			delete(bare, name)
+			delete(wrapped, name)
+		}
+	}
 	differing := differences(bare, wrapped)
 	if len(differing) > 1 {
 		// The differing cases account for it, and it would take a whole run to see it again.

@@ -17,11 +17,12 @@ def pause():
     pace.allocate()
 
 
-@torch.compile
+# A census meets the same frames with either backend, and the second is much the quicker.
+@torch.compile(backend="inductor" if sys.argv[1] == "keep" else "aot_eager")
 def step(values):
     doubled = values * 2
     pause()
-    return doubled.sin() + 1  # compiled
+    return doubled.sin() + 1
 
 
 torch.set_num_threads(1)
