@@ -37,7 +37,7 @@ func TestJobKeepsItsAllocator(t *testing.T) {
 			if output, _ := shell(t, script, "true").CombinedOutput(); len(output) > 0 {
 				t.Skipf("this needs %s: %s", library, output)
 			}
-			_, result := wantSame(t, script, whose)
+			result := wantSame(t, script, whose)
 			wantText(t, result.Stdout, "7 of 7 blocks are "+counter+"'s")
 			wantPart(t, script, holdsLine, hold)
 		})
@@ -48,7 +48,7 @@ func TestJobKeepsItsAllocator(t *testing.T) {
 func build(t *testing.T, name string, compiler ...string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), strings.TrimSuffix(name, ".c"))
-	arguments := append(compiler[1:], "-g", "-pthread", "-o", program, harness.Testdata(name))
+	arguments := append([]string{"-g", "-pthread", "-o", program, harness.Testdata(name)}, compiler[1:]...)
 	if output, err := exec.Command(compiler[0], arguments...).CombinedOutput(); err != nil {
 		t.Skipf("%q cannot build here: %v\n%s", compiler, err, output)
 	}
@@ -117,7 +117,7 @@ func TestOtherRuntimes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			job := c.job(t)
-			_, result := wantSame(t, `exec "$@"`, job...)
+			result := wantSame(t, `exec "$@"`, job...)
 			wantFinished(t, result)
 			wantText(t, result.Stdout, "from a child")
 			wantPart(t, `exec "$@"`, c.part, job...)

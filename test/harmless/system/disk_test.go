@@ -12,7 +12,7 @@ import (
 	"whymem/test/harness"
 )
 
-// onDisk is a run of hold.c, whose program and recording are on a disk that can hang.
+// onDisk is a run of hold.c, whose program or recording is on a disk that can hang.
 type onDisk struct {
 	*harness.Process
 	t                 *testing.T
@@ -43,12 +43,26 @@ func (d *onDisk) grow(times int) {
 	must(d.t, err)
 }
 
+// startOnHungDisk has only the program on the disk, so that the collector is held up where it looks for a line.
+func startOnHungDisk(t *testing.T) *onDisk {
+	t.Helper()
+	job := compile(t, "hold.c")
+	command := shell(t, `exec "$@"`, compile(t, "hanging_disk.c"), filepath.Dir(job), harness.Write(t, t.TempDir(), "hangs", ""),
+		harness.Binary, "run", "--limit", "150M", "--", "env", job)
+	d := &onDisk{t: t, stdin: holdOpen(t, command)}
+	d.Process = harness.Start(t, command)
+	d.Await("a call hangs")
+	return d
+}
+
 // Most of each case is a wait, so all start before any is awaited.
 func TestDiskThatHangs(t *testing.T) {
 	t.Parallel()
 	forGood, guarded, forAWhile := startOnDisk(t), startOnDisk(t, "--limit", "150M"), startOnDisk(t)
+	unreadable := startOnHungDisk(t)
 	must(t, forGood.stdin.Close())
 	guarded.grow(20)
+	unreadable.grow(20)
 	forAWhile.grow(1)
 
 	t.Run("and comes back", func(t *testing.T) {
@@ -68,11 +82,10 @@ func TestDiskThatHangs(t *testing.T) {
 		wantText(t, result.Stderr, "as when a disk hangs", "no verdict")
 	})
 	t.Run("under a limit", func(t *testing.T) {
-		result := guarded.Wait()
-		if result.Code != 123 {
-			t.Errorf("got %+v, want the status of a job that --limit stopped", result)
-		}
-		wantText(t, result.Stderr, "150 MiB")
+		wantStopped(t, guarded.Process, "150 MiB")
+	})
+	t.Run("under the job's program", func(t *testing.T) {
+		wantStopped(t, unreadable.Process, "as when a disk hangs")
 	})
 }
 
@@ -81,9 +94,14 @@ func TestLimitGuardsOnAFullDisk(t *testing.T) {
 	const setUp = "mkdir -p disk && mount -t tmpfs -o size=64k tmpfs disk && ! cat /dev/zero >disk/filler 2>&-"
 	command := harness.Unshared(t, 0, setUp, t.TempDir(), "run", "-o", "disk", "--limit", "150M", "--", compile(t, "hold.c"))
 	command.Stdin = strings.NewReader(strings.Repeat("\n", 20))
-	result := harness.Start(t, command).Wait()
+	wantStopped(t, harness.Start(t, command), "no space left", "150 MiB")
+}
+
+func wantStopped(t *testing.T, whymem *harness.Process, says ...string) {
+	t.Helper()
+	result := whymem.Wait()
 	if result.Code != 123 {
 		t.Errorf("got %+v, want the status of a job that --limit stopped", result)
 	}
-	wantText(t, result.Stderr, "no space left", "150 MiB")
+	wantText(t, result.Stderr, says...)
 }

@@ -27,7 +27,7 @@ func TestJobInheritsWhatItWouldHave(t *testing.T) {
 			if err := shell(t, c.script, "true").Run(); err != nil {
 				t.Skipf("this machine's tools cannot run %q: %v", c.script, err)
 			}
-			_, result := wantSame(t, c.script, job)
+			result := wantSame(t, c.script, job)
 			wantText(t, result.Stdout, c.shows)
 		})
 	}

@@ -27,7 +27,7 @@ func TestHooksReachTheJobsOwnPreloads(t *testing.T) {
 	job := compile(t, "calls_wrapped.c")
 	for _, style := range []string{"gnu", "sysv"} {
 		library := compile(t, "wrappers.c", "-shared", "-fPIC", "-Wl,--hash-style="+style)
-		_, result := wantSame(t, `LD_PRELOAD=`+library+` exec "$@"`, job)
+		result := wantSame(t, `LD_PRELOAD=`+library+` exec "$@"`, job)
 		wantText(t, result.Stdout, "ftruncate 11, unshare 12, a pending error 1")
 	}
 }

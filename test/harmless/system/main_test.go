@@ -66,8 +66,8 @@ func underWhymem(recording string, job ...string) []string {
 	return append([]string{harness.Binary, "run", "-q", "-o", recording, "--"}, job...)
 }
 
-// wantSame has a script run a job as "$@", bare and under whymem. It returns the recording, and what both runs left.
-func wantSame(t *testing.T, script string, job ...string) (string, harness.Result) {
+// wantSame has a script run a job as "$@", bare and under whymem. It returns what both runs left.
+func wantSame(t *testing.T, script string, job ...string) harness.Result {
 	t.Helper()
 	recording := filepath.Join(t.TempDir(), "job.wm")
 	bare := harness.Start(t, shell(t, script, job...))
@@ -75,7 +75,7 @@ func wantSame(t *testing.T, script string, job ...string) (string, harness.Resul
 	if diff := cmp.Diff(bare.Wait(), got); diff != "" {
 		t.Fatalf("-bare +under whymem:\n%s", diff)
 	}
-	return recording, got
+	return got
 }
 
 func wantFinished(t *testing.T, result harness.Result) {

@@ -37,7 +37,7 @@ func TestGlibcWithALibpthreadOfItsOwn(t *testing.T) {
 		wantPythonLeak(t, harness.Report(t, folder))
 	})
 	t.Run("a program that has no libpthread, and then loads it", func(t *testing.T) {
-		_, result := wantSame(t, `"$@" | grep -v ready`, loader, "--library-path", libraries, compile("late_threads.c"), compile("hold.c", "-shared", "-fPIC"))
+		result := wantSame(t, `"$@" | grep -v ready`, loader, "--library-path", libraries, compile("late_threads.c"), compile("hold.c", "-shared", "-fPIC"))
 		wantText(t, result.Stdout, "libpthread is absent", "finished")
 	})
 }

@@ -26,7 +26,7 @@ var guestInit []byte
 const GuestRAM = 384 * harness.MiB
 
 // guestPatience is how long a boot or a script may take, emulated on a busy machine.
-const guestPatience = 2 * time.Minute
+const guestPatience = 5 * time.Minute
 
 // Guest is a Linux machine with one CPU, busybox and glibc. Its root is on a disk, and the memory controller is
 // at /sys/fs/cgroup in version 2, or /sys/fs/cgroup/memory in version 1. It runs one script at a time.

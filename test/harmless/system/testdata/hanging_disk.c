@@ -42,8 +42,12 @@ static void *answer(void *unused) {
         struct seccomp_notif call = {0};
         bool has_call = poll(&(struct pollfd){listener, POLLIN}, 1, 20) > 0 && ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0;
         bool is_away = access(hangs, F_OK) == 0;
-        if (has_call && is_away && is_on_disk(&call)) waiting[count++ % 4096] = call.id;
-        else if (has_call) let_through(call.id);
+        if (has_call && is_away && is_on_disk(&call)) {
+            waiting[count++ % 4096] = call.id;
+            dprintf(STDOUT_FILENO, "a call hangs\n");
+        } else if (has_call) {
+            let_through(call.id);
+        }
         while (!is_away && count) let_through(waiting[--count % 4096]);
     }
 }
