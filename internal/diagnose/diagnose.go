@@ -138,7 +138,8 @@ func (a *analysis) trendOf(series ledger.Series) trend.Trend {
 }
 
 func (a *analysis) trendWithin(series ledger.Series, noise float64) trend.Trend {
-	return trend.Of(a.clock[:a.last+1], series[:a.last+1], a.first, noise)
+	end := min(a.last+1, len(a.Times)) // there may be no sample
+	return trend.Of(a.clock[:end], series[:end], a.first, noise)
 }
 
 // isLarge reports whether growth is enough for a finding.

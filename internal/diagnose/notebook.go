@@ -73,8 +73,14 @@ func diagnoseNotebook(l *ledger.Ledger, job Job, death death) *Report {
 }
 
 func describeCells(l *ledger.Ledger) (cells []Cell) {
-	for _, run := range l.Cells {
-		end := max(cmp.Or(run.To, l.Duration()), run.From)
+	var end float64
+	for i, run := range l.Cells {
+		// Cells run one after another, also where a line of theirs is lost or damaged.
+		if run.To == 0 && i+1 < len(l.Cells) {
+			run.To = l.Cells[i+1].From
+		}
+		run.From = max(run.From, end)
+		end = max(cmp.Or(run.To, l.Duration()), run.From)
 		cell := Cell{
 			Name: run.Name(), Title: run.Title, FromSeconds: run.From, Seconds: end - run.From,
 			First: l.Index(run.From), Last: l.Index(end), results: run.Results, isOpen: run.To == 0,
