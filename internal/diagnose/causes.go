@@ -7,6 +7,16 @@ type Cause struct {
 	Bad, Fixed string
 }
 
+// The names of the causes that other packages treat apart.
+const (
+	CauseFileCache    = "file-cache"
+	CauseForkCow      = "fork-cow"
+	CauseSharedMemory = "shared-memory"
+	CauseProcessLeak  = "process-leak"
+	CauseOverCapacity = "over-capacity"
+	CauseUnexplained  = "unexplained"
+)
+
 // Causes lists every cause that a report can name.
 var Causes = []Cause{
 	pythonRetained, gcCycles, nativeRetained, allocatorSlack, fileCache, forkCow, sharedMemory, threadLeak,

@@ -9,7 +9,7 @@ import (
 )
 
 var fileCache = Cause{
-	Name:  "file-cache",
+	Name:  CauseFileCache,
 	Brief: "clean pages of mapped files",
 	Means: `Each page of a mapped file that is read stays in the process's RSS, once for every worker that read it. The
 kernel can drop these pages at any time, so they do not bring an OOM kill. They do kill a job under Slurm, where that

@@ -11,7 +11,7 @@ import (
 )
 
 var forkCow = Cause{
-	Name:  "fork-cow",
+	Name:  CauseForkCow,
 	Brief: "forked workers copy the pages that they inherited",
 	Means: `A forked worker shares its parent's memory until it writes to a page. Reading a Python object writes its
 reference count, so a worker that walks a large list of objects ends up with its own copy of all of it. No process's

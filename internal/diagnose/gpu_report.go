@@ -221,3 +221,8 @@ func (a *analysis) commandOf(tenancy *ledger.Tenancy) string {
 	}
 	return "an unknown program"
 }
+
+// RanOutOfGPU is true if CUDA ran out of memory on any device.
+func (r *Report) RanOutOfGPU() bool {
+	return slices.ContainsFunc(r.GPUs, func(gpu GPU) bool { return gpu.RanOut })
+}

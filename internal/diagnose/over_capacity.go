@@ -9,7 +9,7 @@ import (
 )
 
 var overCapacity = Cause{
-	Name:  "over-capacity",
+	Name:  CauseOverCapacity,
 	Brief: "the job does not grow, but needs more than it may have",
 	Means: `Nothing leaks: the job's ordinary working set is larger than its limit, or than /dev/shm, which is 64 MiB in a
 Docker container unless it is raised. The site is the line that brought in the largest part; the footprint has the
@@ -72,7 +72,7 @@ func (a *analysis) findOverCapacity() {
 	sites, at := newTally(), a.peakSample()
 	for _, account := range a.Accounts {
 		isWaste := account.Kind == ledger.HeapSlack || account.Kind == ledger.ArenaSlack
-		counts := !account.Kind.Reclaimable() || met.Counts == limit.SummedRSS || met.Counts == limit.PSS
+		counts := !account.Kind.Reclaimable() || met.Counts.CountsFiles()
 		if met.Kind == limit.SharedMemory {
 			counts = account.Kind == ledger.Shared
 		}

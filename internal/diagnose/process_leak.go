@@ -7,7 +7,7 @@ import (
 )
 
 var processLeak = Cause{
-	Name:  "process-leak",
+	Name:  CauseProcessLeak,
 	Brief: "child processes pile up",
 	Means: `Children are started and never stopped: pools, simulators or loaders that are made again and not closed. No
 single process grows, so a profiler that looks at one sees nothing. The site is the line that started them.`,

@@ -10,7 +10,7 @@ import (
 )
 
 var sharedMemory = Cause{
-	Name:  "shared-memory",
+	Name:  CauseSharedMemory,
 	Brief: "files in /dev/shm, on a tmpfs or in a memfd pile up",
 	Means: `A file on a tmpfs is memory. It counts against the job's limit and against the size of /dev/shm, it is in no
 process's RSS unless it is mapped, and it outlives the job unless it is deleted. Every batch from a DataLoader's

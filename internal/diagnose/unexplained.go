@@ -7,7 +7,7 @@ import (
 )
 
 var unexplained = Cause{
-	Name:  "unexplained",
+	Name:  CauseUnexplained,
 	Brief: "anonymous memory grows where whymem cannot see",
 	Means: `The kernel says that the memory is there, and the probe did not see it being allocated. The process ran without
 the probe (attach or --no-probe; a static or setuid program; one that cleared LD_PRELOAD), or it asks the kernel for

@@ -7,7 +7,6 @@ import (
 
 	"whymem/internal/compare"
 	"whymem/internal/diagnose"
-	"whymem/internal/limit"
 	"whymem/internal/units"
 )
 
@@ -167,8 +166,10 @@ func (j *Judgement) checkBaseline(report, baseline *diagnose.Report, tolerance T
 
 // dangers are the findings that can kill the job: all but the pages of mapped files, where no limit counts those.
 func dangers(report *diagnose.Report) []diagnose.Finding {
-	countsFiles := report.Limit != nil && (report.Limit.Counts == limit.SummedRSS || report.Limit.Counts == limit.PSS)
-	return slices.DeleteFunc(slices.Clone(report.Findings), func(f diagnose.Finding) bool { return f.Cause == "file-cache" && !countsFiles })
+	countsFiles := report.Limit != nil && report.Limit.Counts.CountsFiles()
+	return slices.DeleteFunc(slices.Clone(report.Findings), func(f diagnose.Finding) bool {
+		return f.Cause == diagnose.CauseFileCache && !countsFiles
+	})
 }
 
 func (j *Judgement) checkFindings(report *diagnose.Report) {

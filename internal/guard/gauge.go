@@ -91,9 +91,6 @@ type gauge struct {
 // isCounted is true of a limit that is read by adding up processes, since the kernel keeps no total for it.
 func (g *gauge) isCounted() bool { return g.group == nil && g.Kind != limit.RAM }
 
-// countsMapped is true of a limit that counts pages which the kernel could drop.
-func (g *gauge) countsMapped() bool { return g.Counts == limit.SummedRSS || g.Counts == limit.PSS }
-
 // read fails where the kernel does not answer, and the limit then rests until it does.
 func (g *gauge) read(f *family, machine procfs.Meminfo, seen Insight) (r reading, ok bool) {
 	r.Limit = g.Limit

@@ -115,7 +115,7 @@ func New(options Options) *Guard {
 // FirstMappedBound is the bound on mapped files that the job must start with, or 0 where no limit counts them.
 func (g *Guard) FirstMappedBound() int64 {
 	for _, gauge := range g.gauges {
-		if gauge.countsMapped() {
+		if gauge.Counts.CountsFiles() {
 			r, _ := gauge.read(g.family, procfs.Meminfo{}, Insight{})
 			return g.mappedBound(r)
 		}
@@ -234,7 +234,7 @@ func (g *Guard) act(gauge *gauge, r reading, a assessment) {
 	}
 	gauge.stage = a.stage
 	// An eighth is enough of a change to be worth writing to every process.
-	if bound := g.mappedBound(r); gauge.countsMapped() && max(bound-gauge.mappedBound, gauge.mappedBound-bound) > bound/8 {
+	if bound := g.mappedBound(r); gauge.Counts.CountsFiles() && max(bound-gauge.mappedBound, gauge.mappedBound-bound) > bound/8 {
 		if g.call(func(recorder Recorder) { recorder.BoundMapped(bound) }) {
 			gauge.mappedBound = bound
 		}

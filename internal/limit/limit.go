@@ -27,6 +27,12 @@ const (
 	TmpfsFiles    Measure = "tmpfs"         // files in the file system
 )
 
+// CountsFiles is true of a measure that counts the pages of mapped files, although the kernel could drop them.
+func (m Measure) CountsFiles() bool { return m == SummedRSS || m == PSS }
+
+// CountsCopies is true of a measure that rises when a fork copies a page. A sum over processes has counted it already.
+func (m Measure) CountsCopies() bool { return m == Unreclaimable || m == PSS }
+
 // Limit is one bound on a job's memory.
 type Limit struct {
 	Kind   Kind    `json:"kind"`

@@ -53,10 +53,6 @@ func hasDied(report *diagnose.Report) bool {
 	return job.OutOfMemory || (!succeeded && !job.CutShort && job.End != diagnose.Running)
 }
 
-func ranOutOfGPU(report *diagnose.Report) bool {
-	return slices.ContainsFunc(report.GPUs, func(gpu diagnose.GPU) bool { return gpu.RanOut })
-}
-
 // wasKilled is true of an end that a limit could have caused.
 func wasKilled(job diagnose.Job) bool {
 	const killedUnderShell = 137
@@ -72,7 +68,7 @@ type death struct {
 }
 
 func (d death) isOfMemory() bool {
-	return d.Report.Job.OutOfMemory || d.ofNode || ranOutOfGPU(d.Report)
+	return d.Report.Job.OutOfMemory || d.ofNode || d.Report.RanOutOfGPU()
 }
 
 // deathsOf returns the tasks that died, the first first. One that is only cut off while the rest end well has not died.

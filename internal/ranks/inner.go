@@ -43,7 +43,7 @@ func Diagnose(recording *record.Recording, liveness diagnose.Liveness) *diagnose
 	report.RankGroups = group(inner)
 	if first, lead := endedFirst(inner); hasDied(report) && lead > 0 {
 		told := fmt.Sprintf("rank %d on %s ended first, %s before the next", first.Rank, first.Host, units.Duration(lead))
-		if report.Job.OutOfMemory || ranOutOfGPU(report) {
+		if report.Job.OutOfMemory || report.RanOutOfGPU() {
 			report.Headline = told + ": " + report.Headline
 		} else {
 			report.Notes = slices.Insert(report.Notes, 0, report.Headline)

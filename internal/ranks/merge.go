@@ -109,7 +109,7 @@ func (j *Job) tellDeath(r *diagnose.Report) {
 	r.Limit = &diagnose.Limit{Limit: *met, UsedBytes: met.Bytes - first.room.bytes}
 	if len(r.Findings) == 0 {
 		r.Findings = []diagnose.Finding{{
-			Cause: "over-capacity", Bytes: met.Bytes, Summary: "the ranks on " + first.Header.Host + " together need more than " + met.Phrase(),
+			Cause: diagnose.CauseOverCapacity, Bytes: met.Bytes, Summary: "the ranks on " + first.Header.Host + " together need more than " + met.Phrase(),
 			Evidence: []string{"none of them grows"}, Sites: []diagnose.Site{}, Holders: []string{met.Phrase()},
 			Remedies: []diagnose.Remedy{{Text: "ask for more memory on each node, or run fewer ranks on one"}},
 		}}

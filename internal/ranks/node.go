@@ -107,7 +107,7 @@ func soonestFull(nodes []*node, task *Task) (full *node, seconds float64) {
 		var rate float64
 		for _, other := range n.tasks {
 			for _, finding := range other.Report.Findings {
-				if counts := finding.Cause != "file-cache" || n.isPolled(); counts && !finding.IsOnGPU() {
+				if counts := finding.Cause != diagnose.CauseFileCache || n.isPolled(); counts && !finding.IsOnGPU() {
 					rate += finding.BytesPerSecond
 				}
 			}

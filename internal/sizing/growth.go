@@ -18,8 +18,6 @@ const (
 	noise, smallestRise = 1 * units.MiB, 4 * units.MiB
 	// A rate is uncertain by this share, beyond the difference between the whole run's and its second half's.
 	rateSpare = 0.1
-
-	fileCache, forkCopies = "file-cache", "fork-cow"
 )
 
 // hasRate reports whether a finding with a wanted cause grows. Only what the report calls growth is carried on, so
@@ -31,7 +29,7 @@ func (o *observer) hasRate(isWanted func(cause string) bool) bool {
 }
 
 func (o *observer) leaks() bool {
-	return o.hasRate(func(cause string) bool { return cause != fileCache && cause != forkCopies })
+	return o.hasRate(func(cause string) bool { return cause != diagnose.CauseFileCache && cause != diagnose.CauseForkCow })
 }
 
 func (o *observer) has(wanted string) bool {
@@ -86,10 +84,10 @@ func (o *observer) growths(counts limit.Measure) (growths []Growth) {
 			growths = append(growths, growth)
 		}
 	}
-	if counts == limit.PSS || counts == limit.Unreclaimable {
+	if counts.CountsCopies() {
 		growths = append(growths, o.copying()...)
 	}
-	if counts == limit.PSS || counts == limit.SummedRSS {
+	if counts.CountsFiles() {
 		growths = append(growths, o.reading(counts)...)
 	}
 	return growths
@@ -99,7 +97,7 @@ func (o *observer) growths(counts limit.Measure) (growths []Growth) {
 func (o *observer) copying() []Growth {
 	copies := o.Sum(o.Select(ledger.Copied))
 	growth, last, isRising := o.rise(copies, len(o.pools) > 0)
-	if !isRising || !o.has(forkCopies) {
+	if !isRising || !o.has(diagnose.CauseForkCow) {
 		return nil
 	}
 	var inherited float64
@@ -114,7 +112,7 @@ func (o *observer) copying() []Growth {
 func (o *observer) stillRead() []*ledger.Account {
 	return slices.DeleteFunc(o.Select(ledger.DataFiles), func(account *ledger.Account) bool {
 		_, _, isRising := o.rise(account.Summed, len(o.pools) > 0)
-		return !isRising || !o.has(fileCache)
+		return !isRising || !o.has(diagnose.CauseFileCache)
 	})
 }
 

@@ -86,7 +86,7 @@ func (p *pool) startedAt() string {
 // isLeaked is true of processes that pile up, which are growth and not workers.
 func (o *observer) isLeaked(team *ledger.Team) bool {
 	return slices.ContainsFunc(o.report.Findings, func(finding diagnose.Finding) bool {
-		return finding.Cause == "process-leak" && (len(finding.Sites) == 0 || finding.Sites[0].Place == team.Origin)
+		return finding.Cause == diagnose.CauseProcessLeak && (len(finding.Sites) == 0 || finding.Sites[0].Place == team.Origin)
 	})
 }
 

@@ -113,7 +113,7 @@ func measuresOf(untreated Trial) []measure {
 }
 
 func hasMappedFiles(t Trial) bool {
-	return slices.ContainsFunc(t.findings(), func(f diagnose.Finding) bool { return f.Cause == "file-cache" })
+	return slices.ContainsFunc(t.findings(), func(f diagnose.Finding) bool { return f.Cause == diagnose.CauseFileCache })
 }
 
 // problemSize is the host's growth, or its findings if they are more, as spikes and level garbage are.
@@ -125,7 +125,7 @@ func problemSize(untreated Trial) float64 {
 func foundBytes(t Trial, onGPU bool) float64 {
 	return t.figure(func(run Run) (found float64) {
 		for _, finding := range run.Findings {
-			if finding.IsOnGPU() == onGPU && (finding.Cause != "over-capacity" || len(run.Findings) == 1) {
+			if finding.IsOnGPU() == onGPU && (finding.Cause != diagnose.CauseOverCapacity || len(run.Findings) == 1) {
 				found += float64(finding.Bytes)
 			}
 		}

@@ -95,7 +95,7 @@ func endOf(report *diagnose.Report, output Output) (End, string) {
 		return Finished, ""
 	case job.OutOfMemory:
 		return OutOfMemory, "killed for memory"
-	case slices.ContainsFunc(report.GPUs, func(gpu diagnose.GPU) bool { return gpu.RanOut }):
+	case report.RanOutOfGPU():
 		return OutOfMemory, outOfGPU
 	case slices.ContainsFunc(output.Tail, refusal.MatchString):
 		return OutOfMemory, "refused memory"

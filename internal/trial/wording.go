@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"whymem/internal/diagnose"
 	"whymem/internal/units"
 )
 
@@ -65,9 +66,9 @@ func defeatHeadline(all []comparison) string {
 		return "no remedy stops it; the code must change"
 	case len(remedyIDs(all[0].findings()...)) > 0:
 		return "no remedy that fits can be used here"
-	case causes[0] == "unexplained":
+	case causes[0] == diagnose.CauseUnexplained:
 		return "no remedy was tried, since whymem could not see what kind of memory grows"
-	case causes[0] == "over-capacity":
+	case causes[0] == diagnose.CauseOverCapacity:
 		return "no remedy fits: the job needs more memory than it has, or must be made smaller"
 	default:
 		return "no remedy fits " + strings.Join(causes, " or ") + "; the code must change"

@@ -79,10 +79,10 @@ func (p *page) verdict(report *diagnose.Report, recording string, shown detail) 
 		p.line("also: %s", strings.Join(names, ", "))
 	}
 	host := slices.DeleteFunc(slices.Clone(report.Findings), diagnose.Finding.IsOnGPU)
-	if len(host) > 0 && report.UnexplainedBytes >= units.MiB && host[0].Cause != "unexplained" {
+	if len(host) > 0 && report.UnexplainedBytes >= units.MiB && host[0].Cause != diagnose.CauseUnexplained {
 		p.line("   unexplained: %s", units.Signed(report.UnexplainedBytes))
 	}
-	if !shown.omitsParts && (len(report.Findings) == 0 || len(host) > 0 && host[0].Cause == "over-capacity") {
+	if !shown.omitsParts && (len(report.Findings) == 0 || len(host) > 0 && host[0].Cause == diagnose.CauseOverCapacity) {
 		p.parts("its largest parts:", first(report.Footprint, shownParts))
 	}
 	if shown.omitsCharts || !hasChart(troubledGPU(report)) {
