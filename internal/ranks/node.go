@@ -107,7 +107,7 @@ func soonestFull(nodes []*node, task *Task) (full *node, seconds float64) {
 		var rate float64
 		for _, other := range n.tasks {
 			for _, finding := range other.Report.Findings {
-				if counts := finding.Cause != diagnose.CauseFileCache || n.isPolled(); counts && !finding.IsOnGPU() {
+				if n.isFilledBy(finding) {
 					rate += finding.BytesPerSecond
 				}
 			}
@@ -118,6 +118,20 @@ func soonestFull(nodes []*node, task *Task) (full *node, seconds float64) {
 		}
 	}
 	return full, seconds
+}
+
+// isFilledBy is true of growth that the node's limit counts.
+func (n *node) isFilledBy(finding diagnose.Finding) bool {
+	switch counts := n.Limit.Counts; finding.Cause {
+	case diagnose.CauseFileCache:
+		return counts.CountsFiles()
+	case diagnose.CauseForkCow:
+		return counts.CountsCopies()
+	case diagnose.CauseSharedMemory:
+		return counts != limit.Anonymous
+	default:
+		return !finding.IsOnGPU()
+	}
 }
 
 // isPolled is true of a limit whose use by the other tasks no single recording shows.
