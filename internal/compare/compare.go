@@ -71,8 +71,7 @@ func Runs(inputs []Input) Comparison {
 			PeakBytes: report.PeakBytes, GrowthBytes: report.GrowthBytes, DurationSeconds: report.Job.DurationSeconds,
 			Differences: differences(first.Footprint, report.Footprint), Libraries: differences(first.Libraries, report.Libraries),
 			Environment: slices.DeleteFunc(changes(first.Job.Environment, report.Job.Environment), namesTheRun),
-			// A package is seen only where it allocates, so one that a run lacks may still have been installed.
-			Versions: slices.DeleteFunc(changes(first.Job.Versions, report.Job.Versions), func(c Change) bool { return c.First == "" || c.Value == "" }),
+			Versions:    slices.DeleteFunc(changes(first.Job.Versions, report.Job.Versions), isOneSided),
 		}
 		run.UsesGPU, run.GPUPeakBytes, run.GPUGrowthBytes = len(report.GPUs) > 0, report.GPUPeakBytes, report.GPUGrowthBytes
 		run.GPUDifferences = gpuDifferences(first.GPUs, report.GPUs)
@@ -86,8 +85,12 @@ func Runs(inputs []Input) Comparison {
 
 // namesTheRun is true of the variables that differ between any two runs.
 func namesTheRun(change Change) bool {
-	return strings.HasPrefix(change.Name, "SLURM_") && strings.HasSuffix(change.Name, "ID")
+	isOfSlurm := strings.HasPrefix(change.Name, "SLURM_") && strings.HasSuffix(change.Name, "ID")
+	return isOfSlurm || change.Name == "TORCHELASTIC_RUN_ID" || change.Name == "PMIX_NAMESPACE"
 }
+
+// isOneSided says nothing of a package: it is seen only where it allocates, so a run that lacks it may have had it.
+func isOneSided(change Change) bool { return change.First == "" || change.Value == "" }
 
 func differences(first, later []diagnose.Part) []Difference {
 	byIdentity := map[string]Difference{}

@@ -37,3 +37,17 @@ func TestGPUsAreComparedOnlyInWhatBothRunsKnow(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatOnlyNamesARunIsNoDifference(t *testing.T) {
+	run := func(value string) Input {
+		environment := map[string]string{}
+		for _, name := range []string{"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE", "MALLOC_ARENA_MAX"} {
+			environment[name] = value
+		}
+		return Input{Report: &diagnose.Report{Job: diagnose.Job{Environment: environment}}}
+	}
+	got := Runs([]Input{run("1"), run("2")}).Runs[1].Environment
+	if want := []Change{{"MALLOC_ARENA_MAX", "1", "2"}}; !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
