@@ -39,7 +39,9 @@ func (f *family) total(kins ...kinship) (t totals) {
 			t.over.Lazy += min(m.over.Lazy, s.Anon)
 			t.over.Files += min(m.over.Files, s.File+s.Shmem)
 			if m.stat.Forked && time.Since(m.found) < passingFork {
-				t.passing.Anon, t.passing.File, t.passing.Shmem = t.passing.Anon+s.Anon, t.passing.File+s.File, t.passing.Shmem+s.Shmem
+				t.passing.Anon += s.Anon
+				t.passing.File += s.File
+				t.passing.Shmem += s.Shmem
 			}
 			t.largestAnon = max(t.largestAnon, s.Anon-m.over.Lazy)
 			t.largestShmem, t.largestFiles = max(t.largestShmem, s.Shmem), max(t.largestFiles, s.File)
@@ -121,7 +123,8 @@ func gaugesFor(limits []limit.Limit, group *cgroup.Group, p policy) (gauges []*g
 	}
 	for _, applied := range limits {
 		g := &gauge{Limit: applied, policy: p}
-		if applied.Kind == limit.Cgroup || (applied.Kind == limit.Slurm && applied.Counts == limit.Unreclaimable && applied.Bytes == enforced) {
+		isSlurmsGroup := applied.Kind == limit.Slurm && applied.Counts == limit.Unreclaimable && applied.Bytes == enforced
+		if applied.Kind == limit.Cgroup || isSlurmsGroup {
 			g.group = group
 		}
 		if applied.Kind != limit.SharedMemory {

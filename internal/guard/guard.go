@@ -3,7 +3,6 @@
 package guard
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -14,7 +13,6 @@ import (
 	"whymem/internal/limit"
 	"whymem/internal/procfs"
 	"whymem/internal/record"
-	"whymem/internal/units"
 )
 
 const (
@@ -25,12 +23,6 @@ const (
 	// Even a grace that was asked for does not make a shorter rise than this a leak.
 	shortestTrusted = 3 * time.Second
 
-	reliefEvery = 250 * time.Millisecond
-	// Near a limit the readings may take a tenth of a core, and more only while the job is rising towards it.
-	restAfterReading = 10
-	// Mapped files may take this share of the room: twice that would leave none while they are being dropped.
-	mappedShare         = 0.5
-	smallestMappedBound = 4 * units.MiB
 	// queuedCalls is what may pile up while the recorder is busy. Further ones are dropped, and asked again.
 	queuedCalls = 64
 )
@@ -100,7 +92,8 @@ func New(options Options) *Guard {
 		g.grace = *options.Grace
 		trusted = max(g.grace, shortestTrusted).Seconds()
 	}
-	g.gauges = gaugesFor(options.Limits, options.Cgroup, policy{grace: g.grace.Seconds(), trusted: trusted, interrupts: options.Interrupts})
+	forEach := policy{grace: g.grace.Seconds(), trusted: trusted, interrupts: options.Interrupts}
+	g.gauges = gaugesFor(options.Limits, options.Cgroup, forEach)
 	for _, gauge := range g.gauges {
 		if gauge.Kind == limit.Slurm && gauge.isCounted() && options.SlurmJob != "" {
 			g.family.stepTitle = "slurmstepd: [" + options.SlurmJob + "."
@@ -175,91 +168,6 @@ func (g *Guard) run() {
 			wait = min(wait, stoppingWait)
 		}
 		timer.Reset(wait)
-	}
-}
-
-// watchLimits reads each limit, acts on it, and returns how long the next reading can wait.
-func (g *Guard) watchLimits() time.Duration {
-	began := time.Now()
-	g.family.refresh()
-	machine, _ := g.family.proc.Meminfo()
-	seen := *g.insight.Load()
-	anon := g.family.total(ofJob).keptAnon() // a fork that begins or ends during an import is no part of it
-	if seen.Importing {
-		g.imported += anon - g.anon
-	}
-	g.anon = anon
-
-	wait, room, isRising := longestWait, int64(math.MaxInt64), false
-	for _, gauge := range g.gauges {
-		r, ok := gauge.read(g.family, machine, seen)
-		if !ok {
-			continue
-		}
-		r.imported = g.imported
-		a := gauge.policy.assess(time.Since(g.started).Seconds(), r)
-		g.act(gauge, r, a)
-		g.sharpen(gauge, r, a, machine)
-		wait, room, isRising = min(wait, a.wait), min(room, a.room), isRising || a.rate*longestWait.Seconds() > float64(a.room)
-	}
-	g.room.Store(room)
-	if isRising {
-		return wait
-	}
-	return max(wait, min(restAfterReading*time.Since(began), longestWait))
-}
-
-func (g *Guard) act(gauge *gauge, r reading, a assessment) {
-	action := record.Action{Did: record.Relieved, Limit: &r.Limit, Used: r.Bytes - a.room}
-	if a.stage >= needsRelief && time.Since(g.relievedAt) >= reliefEvery {
-		// A job that hovers at the line would otherwise fill the recording.
-		if gauge.stage == far && time.Since(g.relievedAt) >= time.Second {
-			g.note(action)
-		}
-		g.relievedAt = time.Now()
-		g.call(Recorder.Relieve)
-	}
-	if action.Rate = a.rate; a.stage >= needsSignal && g.stop == nil && len(g.family.jobMembers()) > 0 {
-		switch {
-		case !g.Interrupts:
-			g.beginStop(action, cmp.Or(g.Signal, syscall.SIGTERM), g.grace)
-		case a.stage == needsKill:
-			g.beginStop(action, syscall.SIGKILL, 0)
-		default:
-			g.interrupt(action)
-		}
-	}
-	if a.stage == needsKill && g.stop != nil {
-		g.kill(action)
-	}
-	gauge.stage = a.stage
-	// An eighth is enough of a change to be worth writing to every process.
-	if bound := g.mappedBound(r); gauge.Counts.CountsFiles() && max(bound-gauge.mappedBound, gauge.mappedBound-bound) > bound/8 {
-		if g.call(func(recorder Recorder) { recorder.BoundMapped(bound) }) {
-			gauge.mappedBound = bound
-		}
-	}
-}
-
-// mappedBound is this task's share. The room that it is taken from is less the pages themselves, so it settles lower.
-func (g *Guard) mappedBound(r reading) int64 {
-	return max(int64(mappedShare*float64(r.Bytes-r.used))/int64(g.family.tasks()), smallestMappedBound)
-}
-
-// sharpen asks for the costly figures when the cheap ones may have drifted by a good part of the room.
-func (g *Guard) sharpen(gauge *gauge, r reading, a assessment, machine procfs.Meminfo) {
-	if !gauge.isCounted() || gauge.Counts == limit.SummedRSS || gauge.Counts == limit.Anonymous {
-		return
-	}
-	all := g.family.total(ofJob, ours, neighbour)
-	notable := unseenShare * float64(max(a.room, smallestReserve))
-	if most := r.used + all.over.Anon + all.over.Lazy; a.stage > far || float64(most) >= (1-reliefShare)*float64(r.Bytes) {
-		g.surveyor.consider(g.family, all, notable)
-	}
-	if drift := max(machine.Shmem-g.shmem, g.shmem-machine.Shmem); float64(drift) > notable {
-		if g.call(Recorder.MeasureShared) {
-			g.shmem = machine.Shmem
-		}
 	}
 }
 

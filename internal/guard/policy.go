@@ -17,6 +17,8 @@ const (
 	// Relief gets this many seconds to show its effect before growth alone stops the job; a full collection of a
 	// large program takes about half that.
 	reliefPatience = 0.5
+	// Relief looks this many times as far ahead, and trusts a rise this many times as soon, so that it comes first.
+	reliefReach, reliefHaste = 2, 4
 
 	// The reserve is never used up: the kernel needs some page cache to run anything at all. The job gets its signal
 	// at the reserve, and is killed at half of it.
@@ -94,8 +96,7 @@ func (p *policy) assess(now float64, r reading) assessment {
 
 	a := assessment{room: room, rate: burst}
 	a.wait = min(max(time.Duration(left/2/max(plausibleRate, 2*burst)*float64(time.Second)), shortestWait), longestWait)
-	// Relief looks twice as far ahead and trusts a rise sooner, so that it comes first.
-	if early := p.growth.expect(p.grace, p.trusted/4).bytes; early > 0 && left < signalLine+2*early {
+	if early := p.growth.expect(p.grace, p.trusted/reliefHaste).bytes; early > 0 && left < signalLine+reliefReach*early {
 		p.nearUntil = now + p.grace // a rise in steps shows only at each new peak
 	}
 	if left >= max(signalLine, reliefShare*capacity) && now > p.nearUntil {

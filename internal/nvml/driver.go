@@ -93,7 +93,8 @@ func (d *driver) addGPU(index int) {
 func (d *driver) mostInstances(gpu *device) int {
 	const enabled = 1
 	current, pending := make([]byte, 4), make([]byte, 4)
-	if gpu.refusal != success || d.call("nvmlDeviceGetMigMode", gpu.handle, current, pending) != success || native.Uint32(current) != enabled {
+	isTold := gpu.refusal == success && d.call("nvmlDeviceGetMigMode", gpu.handle, current, pending) == success
+	if !isTold || native.Uint32(current) != enabled {
 		return 0
 	}
 	count, _ := d.number("nvmlDeviceGetMaxMigDeviceCount", gpu.handle)
@@ -132,9 +133,9 @@ func (d *driver) read() (Reading, error) {
 
 // readMemory prefers the second version, which leaves the driver's own reserve out of what is used, as nvidia-smi does.
 func (d *driver) readMemory(of *device) status {
-	const sizeV2 = 40
+	const sizeV2, versionV2 = 40, 2 << 24
 	memory := make([]byte, sizeV2)
-	native.PutUint32(memory, sizeV2|2<<24)
+	native.PutUint32(memory, sizeV2|versionV2)
 	total, used := memory[8:], memory[32:]
 	result := d.call("nvmlDeviceGetMemoryInfo_v2", of.handle, memory)
 	if result != success {

@@ -15,10 +15,11 @@ const (
 	usualPatience = 10 * time.Second
 	// Without persistence mode, opening a GPU starts it, which takes so many times longer.
 	openingAllowance = 6
-	// A bridge that fails is replaced so many times, since each may be stuck for good. The first pause is a tenth of
-	// the patience, and each is four times the last. One that has worked for an hour starts the count anew.
-	mostRetries, backOff = 3, 4
-	provenAfter          = time.Hour
+	// A bridge that fails is replaced so many times, since each may be stuck for good. One that has worked for the
+	// given time starts the count anew.
+	mostRetries, provenAfter = 3, time.Hour
+	// The first pause before that is the patience divided by the first of these, and each grows by the second.
+	firstPauseDivisor, backOff = 10, 4
 	// backlog is how many updates may lie unread, after which readings wait.
 	backlog = 64
 )
@@ -94,11 +95,12 @@ func (m *Monitor) run(ctx context.Context) {
 			m.send(ctx, Update{Err: fmt.Errorf("a fault in whymem, which we would like to hear of: %v", fault)})
 		}
 	}()
-	for retries, pause := 0, m.options.Patience/10; ; retries, pause = retries+1, pause*backOff {
+	firstPause := m.options.Patience / firstPauseDivisor
+	for retries, pause := 0, firstPause; ; retries, pause = retries+1, pause*backOff {
 		began := time.Now()
 		mayRecover, err := m.session(ctx)
 		if time.Since(began) > provenAfter {
-			retries, pause = 0, m.options.Patience/10
+			retries, pause = 0, firstPause
 		}
 		if !m.send(ctx, Update{Err: err}) || !mayRecover || retries == mostRetries || !sleep(ctx, pause, nil) {
 			return

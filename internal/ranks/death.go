@@ -157,7 +157,8 @@ func (d death) headline(deaths []death, count int) string {
 		return who + ": " + d.Report.Headline
 	case len(same) == count && d.Report.Job.ExitCode == nil:
 		tightest := slices.MinFunc(same, func(a, b death) int { return cmp.Compare(a.room.share(), b.room.share()) })
-		return fmt.Sprintf("all ranks ended together, each %s; %s on %s", ending(d.Report.Job), acquittal(tightest.Report, tightest.room), tightest.Header.Host)
+		return fmt.Sprintf("all ranks ended together, each %s; %s on %s",
+			ending(d.Report.Job), acquittal(tightest.Report, tightest.room), tightest.Header.Host)
 	default:
 		return fmt.Sprintf("%s, %s; %s", who, ending(d.Report.Job), acquittal(d.Report, d.room))
 	}

@@ -30,7 +30,8 @@ func group(all []diagnose.Rank) []diagnose.RankGroup {
 	}) {
 		if last := len(alike) - 1; last >= 0 {
 			below := alike[last][len(alike[last])-1]
-			if kind(below) == kind(rank) && float64(rank.PeakBytes-below.PeakBytes) <= max(samePeakShare*float64(below.PeakBytes), samePeak) {
+			isClose := float64(rank.PeakBytes-below.PeakBytes) <= max(samePeakShare*float64(below.PeakBytes), samePeak)
+			if kind(below) == kind(rank) && isClose {
 				alike[last] = append(alike[last], rank)
 				continue
 			}
@@ -38,7 +39,8 @@ func group(all []diagnose.Rank) []diagnose.RankGroup {
 		alike = append(alike, []diagnose.Rank{rank})
 	}
 	slices.SortStableFunc(alike, func(a, b []diagnose.Rank) int {
-		return cmp.Or(cmp.Compare(min(len(sickOf(b)), 1), min(len(sickOf(a)), 1)), cmp.Compare(len(a), len(b)), cmp.Compare(b[0].PeakBytes, a[0].PeakBytes))
+		sickFirst := cmp.Compare(min(len(sickOf(b)), 1), min(len(sickOf(a)), 1))
+		return cmp.Or(sickFirst, cmp.Compare(len(a), len(b)), cmp.Compare(b[0].PeakBytes, a[0].PeakBytes))
 	})
 	groups := make([]diagnose.RankGroup, len(alike))
 	for i, members := range alike {

@@ -41,6 +41,8 @@ func Diagnose(recording *record.Recording, liveness diagnose.Liveness) *diagnose
 		return report
 	}
 	report.RankGroups = group(inner)
+	sick := sickOf(inner)
+	someDiffer := len(sick) > 0 && len(sick) < len(inner)
 	if first, lead := endedFirst(inner); hasDied(report) && lead > 0 {
 		told := fmt.Sprintf("rank %d on %s ended first, %s before the next", first.Rank, first.Host, units.Duration(lead))
 		if report.Job.OutOfMemory || report.RanOutOfGPU() {
@@ -49,7 +51,7 @@ func Diagnose(recording *record.Recording, liveness diagnose.Liveness) *diagnose
 			report.Notes = slices.Insert(report.Notes, 0, report.Headline)
 			report.Headline = told + "; " + acquittal(report, roomOf(report.Loads))
 		}
-	} else if sick := sickOf(inner); len(sick) > 0 && len(sick) < len(inner) && report.Verdict == diagnose.Problem && !report.Job.OutOfMemory {
+	} else if someDiffer && report.Verdict == diagnose.Problem && !report.Job.OutOfMemory {
 		report.Headline = subject(sick, len(inner)) + report.Headline
 	}
 	return report

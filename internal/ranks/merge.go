@@ -43,12 +43,14 @@ func NewJob(tasks []*Task) *Job {
 		}
 	}
 	j.nodes = nodesOf(j.tasks)
-	j.Lead = slices.MaxFunc(j.tasks, func(a, b *Task) int { return slices.Compare(badness(a.Report), badness(b.Report)) })
+	j.Lead = slices.MaxFunc(j.tasks, byBadness)
 	if j.deaths = deathsOf(j.tasks, j.nodes); len(j.deaths) > 0 {
 		j.Lead = firstOf(j.deaths).Task
 	}
 	return j
 }
+
+func byBadness(a, b *Task) int { return slices.Compare(badness(a.Report), badness(b.Report)) }
 
 func badness(report *diagnose.Report) []int64 {
 	var found int64
@@ -74,7 +76,8 @@ func (j *Job) Report(lead *diagnose.Report) *diagnose.Report {
 		j.shareTimeLeft(&r)
 	case slices.ContainsFunc(j.ranks, func(rank diagnose.Rank) bool { return rank.Verdict == diagnose.Healthy }):
 		r.Verdict = diagnose.Healthy
-		r.Headline = fmt.Sprintf("healthy: no lasting growth in %s, and a largest peak of %s", units.Plural(len(j.ranks), "rank", "ranks"), units.Bytes(lead.PeakBytes))
+		r.Headline = fmt.Sprintf("healthy: no lasting growth in %s, and a largest peak of %s",
+			units.Plural(len(j.ranks), "rank", "ranks"), units.Bytes(lead.PeakBytes))
 	}
 	if len(j.deaths) > 0 {
 		j.tellDeath(&r)
@@ -92,7 +95,8 @@ func (j *Job) shareTimeLeft(r *diagnose.Report) {
 	}
 	r.Limit = &diagnose.Limit{Limit: full.Limit, UsedBytes: full.UsedBytes, SecondsLeft: new(math.Round(seconds))}
 	if growth, _, hasForecast := strings.Cut(r.Headline, "; "); hasForecast {
-		r.Headline = fmt.Sprintf("%s; at this rate the ranks on %s meet %s in %s", growth, full.Host, full.Limit.Phrase(), units.Duration(seconds))
+		r.Headline = fmt.Sprintf("%s; at this rate the ranks on %s meet %s in %s",
+			growth, full.Host, full.Limit.Phrase(), units.Duration(seconds))
 	}
 }
 
@@ -109,7 +113,8 @@ func (j *Job) tellDeath(r *diagnose.Report) {
 	r.Limit = &diagnose.Limit{Limit: *met, UsedBytes: met.Bytes - first.room.bytes}
 	if len(r.Findings) == 0 {
 		r.Findings = []diagnose.Finding{{
-			Cause: diagnose.CauseOverCapacity, Bytes: met.Bytes, Summary: "the ranks on " + first.Header.Host + " together need more than " + met.Phrase(),
+			Cause: diagnose.CauseOverCapacity, Bytes: met.Bytes,
+			Summary:  "the ranks on " + first.Header.Host + " together need more than " + met.Phrase(),
 			Evidence: []string{"none of them grows"}, Sites: []diagnose.Site{}, Holders: []string{met.Phrase()},
 			Remedies: []diagnose.Remedy{{Text: "ask for more memory on each node, or run fewer ranks on one"}},
 		}}
@@ -124,7 +129,7 @@ func (j *Job) findings(groups []diagnose.RankGroup) []diagnose.Finding {
 		}
 		return f.Cause + " " + f.Sites[0].String()
 	}
-	worstFirst := slices.SortedStableFunc(slices.Values(j.tasks), func(a, b *Task) int { return slices.Compare(badness(b.Report), badness(a.Report)) })
+	worstFirst := slices.SortedStableFunc(slices.Values(j.tasks), func(a, b *Task) int { return byBadness(b, a) })
 	findings, places := []diagnose.Finding{}, map[string]int{}
 	for i, task := range append([]*Task{j.Lead}, worstFirst...) {
 		for _, finding := range task.Report.Findings {
@@ -148,7 +153,8 @@ func (j *Job) findings(groups []diagnose.RankGroup) []diagnose.Finding {
 
 // having returns the ranks of one recording that have a cause, or all if it shows only in their sum.
 func having(all []diagnose.Rank, cause string) []diagnose.Rank {
-	if some := slices.DeleteFunc(slices.Clone(all), func(r diagnose.Rank) bool { return !slices.Contains(r.Causes, cause) }); len(some) > 0 {
+	lacksIt := func(r diagnose.Rank) bool { return !slices.Contains(r.Causes, cause) }
+	if some := slices.DeleteFunc(slices.Clone(all), lacksIt); len(some) > 0 {
 		return some
 	}
 	return all

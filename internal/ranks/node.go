@@ -42,7 +42,8 @@ func nodesOf(tasks []*Task) (nodes []*node) {
 				nodes = append(nodes, byKey[k])
 			}
 			n := byKey[k]
-			n.tasks, n.loads, n.Ranks = append(n.tasks, task), append(n.loads, load), append(n.Ranks, numbersOf(task.Report.Ranks)...)
+			n.tasks, n.loads = append(n.tasks, task), append(n.loads, load)
+			n.Ranks = append(n.Ranks, numbersOf(task.Report.Ranks)...)
 		}
 	}
 	nodes = slices.DeleteFunc(nodes, func(n *node) bool { return len(n.tasks) < 2 })
@@ -72,7 +73,9 @@ func (n *node) sumAt(time float64) (sum int64) {
 			end += unrecordedSeconds
 		}
 		used := n.loads[i].Used
-		at, isExact := slices.BinarySearchFunc(used, time-task.start(), func(p diagnose.Point, t float64) int { return cmp.Compare(p.Seconds, t) })
+		at, isExact := slices.BinarySearchFunc(used, time-task.start(), func(p diagnose.Point, t float64) int {
+			return cmp.Compare(p.Seconds, t)
+		})
 		if !isExact {
 			at--
 		}

@@ -21,22 +21,32 @@ func withoutNumbers(command []string) string {
 	return number.ReplaceAllString(strings.Join(command, "\x00"), "0")
 }
 
-// notSeen lists what the runs did not show, the gravest first, and says whether that makes the answer a lower bound.
-func (s sizer) notSeen(question Question, answer Answer) (lines []string, isLowerBound bool) {
+// isLowerBound is true if the runs lack something that the job is sure to need.
+func (s sizer) isLowerBound(enforcer Enforcer) bool {
+	anyRun := func(is func(Run) bool) bool { return slices.ContainsFunc(s.runs, is) }
+	isFinished := func(run Run) bool { return run.Unfinished == "" }
+	hasDied := func(run Run) bool { return run.IsBroken && run.Workers == s.workers }
+	readsOn := func(run Run) bool { return len(run.Unsized) > 0 && s.seconds > run.Seconds }
+	return !anyRun(isFinished) ||
+		anyRun(hasDied) && !s.hasFinished(s.workers) ||
+		s.widest.Workers == 0 && s.workers > 0 ||
+		anyRun(readsOn) && counting[enforcer].CountsFiles()
+}
+
+// notSeen lists what the runs did not show, the gravest first.
+func (s sizer) notSeen(question Question, answer Answer) (lines []string) {
 	add := func(when bool, format string, arguments ...any) {
 		if line := fmt.Sprintf(format, arguments...); when && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}
-	isLowerBound = !slices.ContainsFunc(s.runs, func(run Run) bool { return run.Unfinished == "" })
 	for i, run := range s.runs {
 		isFirst := slices.IndexFunc(s.runs, func(other Run) bool { return other.Unfinished == run.Unfinished }) == i
-		add(isFirst && run.Unfinished != "", "the whole job: %s %s%s, so its peak is only a lower bound", run.Name, run.Unfinished, s.likewise(run))
-		isLowerBound = isLowerBound || (run.IsBroken && run.Workers == s.workers && !s.hasFinished(s.workers))
+		add(isFirst && run.Unfinished != "", "the whole job: %s %s%s, so its peak is only a lower bound",
+			run.Name, run.Unfinished, s.likewise(run))
 	}
 	lacksWorkers := s.widest.Workers == 0 && (s.workers > 0 || question.LimitBytes > 0)
 	add(lacksWorkers, "any worker, so the cost of one is not known and not counted; record a run with two or more")
-	isLowerBound = isLowerBound || (lacksWorkers && s.workers > 0)
 	command := withoutNumbers(s.widest.Command)
 	if at := slices.IndexFunc(s.runs, func(run Run) bool { return withoutNumbers(run.Command) != command }); at >= 0 {
 		add(true, "runs of one command: %s ran %s, but %s ran %s; all that differs is put down to the workers",
@@ -48,19 +58,23 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string, isLowe
 	}
 	for _, run := range s.runs {
 		for _, pattern := range run.Unsized {
-			add(true, "the size of %s, which was still being read and is not on this machine; summed RSS counts all of it for each worker", pattern)
-			isLowerBound = isLowerBound || (s.seconds > run.Seconds && (answer.Enforcer != Cgroup && answer.Enforcer != Anonymous))
+			add(true, "the size of %s, which was still being read and is not on this machine; summed RSS counts all of it for each worker",
+				pattern)
 		}
 	}
 	grows, longest := answer.BytesPerHour > 0 || answer.BoundedBytes > 0, s.longest()
-	add(grows && question.Hours == nil, "the end of its growth: this is for %s, as recorded; give --hours for the real length", units.Duration(longest))
+	add(grows && question.Hours == nil, "the end of its growth: this is for %s, as recorded; give --hours for the real length",
+		units.Duration(longest))
 	add(answer.BytesPerHour > 0 && s.seconds > farReach*longest,
-		"whether the growth lasts: the rate of %s is carried on for %s; whymem report says what grows", units.Duration(longest), units.Duration(s.seconds))
-	add(!grows && s.widest.Doubt > 0, "whether a rise of %s, too small yet to be a finding, goes on; it is not counted, so record for longer",
+		"whether the growth lasts: the rate of %s is carried on for %s; whymem report says what grows",
+		units.Duration(longest), units.Duration(s.seconds))
+	add(!grows && s.widest.Doubt > 0,
+		"whether a rise of %s, too small yet to be a finding, goes on; it is not counted, so record for longer",
 		units.Rate(s.widest.Doubt))
 	m := modelOf(s.runs, limit.PSS)
 	isRecorded := slices.ContainsFunc(m.points, func(p point) bool { return int(p.workers) == s.workers })
-	add(!isRecorded && s.widest.Workers > 0 && (len(m.points) == 1 || m.points[0].workers == 0 && len(m.points) == 2),
+	hasOneCount := len(m.points) == 1 || m.points[0].workers == 0 && len(m.points) == 2
+	add(!isRecorded && s.widest.Workers > 0 && hasOneCount,
 		"a second count of workers: their cost is from their own accounts; a run with another count narrows the range")
 	add(s.workers == 0 && !isRecorded, "a run without workers, in which the parent holds what they did")
 	for _, run := range s.runs {
@@ -69,7 +83,7 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string, isLowe
 		}
 	}
 	add(true, "whatever comes later than %s, such as an evaluation, a checkpoint or a larger input", units.Duration(longest))
-	return lines, isLowerBound
+	return lines
 }
 
 // likewise tells of the other runs that ended as one did.

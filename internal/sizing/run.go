@@ -70,33 +70,6 @@ type GPU struct {
 	RanOut      bool   `json:"ran_out"`
 }
 
-// Range is a likely value between the least and the most that the evidence allows.
-type Range struct{ Low, Likely, High float64 }
-
-func exactly(value float64) Range { return Range{value, value, value} }
-
-func (r Range) plus(other Range) Range {
-	return Range{r.Low + other.Low, r.Likely + other.Likely, r.High + other.High}
-}
-
-func (r Range) times(factor float64) Range {
-	low, high := r.Low*factor, r.High*factor
-	return Range{min(low, high), r.Likely * factor, max(low, high)}
-}
-
-func (r Range) atLeast(value float64) Range {
-	return Range{max(r.Low, value), max(r.Likely, value), max(r.High, value)}
-}
-
-func (r Range) atMost(value float64) Range {
-	return Range{min(r.Low, value), min(r.Likely, value), min(r.High, value)}
-}
-
-// around is a range that holds a likely value and another opinion of it, with a share to spare at each end.
-func around(likely, other, spare float64) Range {
-	return Range{min(likely, other) * (1 - spare), likely, max(likely, other) * (1 + spare)}
-}
-
 // Nodes sums the ranks of one job that share a host, as if their peaks came together.
 func Nodes(ranks []Run) []Run {
 	var nodes []Run

@@ -91,7 +91,9 @@ type sizer struct {
 // Size answers a question from one or more runs of a job.
 func Size(runs []Run, question Question) Answer {
 	s := sizer{runs: withoutLoneChildren(runs), limit: question.LimitBytes}
-	s.widest = slices.MaxFunc(s.runs, func(a, b Run) int { return cmp.Or(cmp.Compare(a.Workers, b.Workers), cmp.Compare(a.Ranks, b.Ranks)) })
+	s.widest = slices.MaxFunc(s.runs, func(a, b Run) int {
+		return cmp.Or(cmp.Compare(a.Workers, b.Workers), cmp.Compare(a.Ranks, b.Ranks))
+	})
 	s.workers, s.seconds = *cmp.Or(question.Workers, &s.widest.Workers), s.longest()
 	if question.Hours != nil {
 		s.seconds = *question.Hours * hour
@@ -120,7 +122,7 @@ func Size(runs []Run, question Question) Answer {
 			run.Name, run.Host, run.Ranks, run.Workers, run.Parents, run.StartedAt, run.Seconds, whole(max(demand.Busy, demand.Idle)),
 		})
 	}
-	answer.NotSeen, answer.IsLowerBound = s.notSeen(question, answer)
+	answer.NotSeen, answer.IsLowerBound = s.notSeen(question, answer), s.isLowerBound(answer.Enforcer)
 	return answer
 }
 
@@ -128,7 +130,8 @@ func Size(runs []Run, question Question) Answer {
 func withoutLoneChildren(runs []Run) []Run {
 	settled := slices.Clone(runs)
 	for i, run := range runs {
-		if run.IsLone && !slices.ContainsFunc(runs, func(other Run) bool { return other.Workers > 1 && other.StartedAt == run.StartedAt }) {
+		hasMore := func(other Run) bool { return other.Workers > 1 && other.StartedAt == run.StartedAt }
+		if run.IsLone && !slices.ContainsFunc(runs, hasMore) {
 			settled[i].Workers, settled[i].Parents, settled[i].StartedAt, settled[i].Demands = 0, 0, "", map[limit.Measure]Demand{}
 			for counts, demand := range run.Demands {
 				settled[i].Demands[counts] = Demand{Busy: max(demand.Busy, demand.Idle), Growths: demand.Growths}

@@ -36,6 +36,8 @@ const (
 	partialShare = 1.0 / 3
 	// With fewer lines of output than this, their number says nothing of how far a job got.
 	fewestLines = 20
+	// No run counts as shorter than this many seconds, so that a ratio of times is finite.
+	shortestRun = 1e-3
 )
 
 // comparison is a trial, held against the untreated one.
@@ -60,7 +62,8 @@ func compare(untreated, treated Trial) comparison {
 	isLower := false
 	for _, m := range measuresOf(untreated) {
 		// What the run would have reached had it done as much work as the untreated one.
-		before, after := untreated.figure(m.of), treated.figure(func(run Run) float64 { return m.of(run) + growth(run)*(1/work-1) })
+		atEqualWork := func(run Run) float64 { return m.of(run) + growth(run)*(1/work-1) }
+		before, after := untreated.figure(m.of), treated.figure(atEqualWork)
 		if isBelow(after, before, isCured) {
 			isLower = true
 			c.cut = max(c.cut, min((before.median()-after.median())/m.problem, 1))
@@ -76,10 +79,11 @@ func compare(untreated, treated Trial) comparison {
 	}
 	survives := untreated.always(OutOfMemory) && treated.always(Finished)
 	works := c.cut >= worksShare || isCured && (c.cut >= curedShare || survives)
+	isHigher := isBelow(untreated.figure(peak), treated.figure(peak), false) || isBelowOnGPU(untreated, treated, false)
 	switch {
 	case wasNotMeasured(untreated, treated):
 		c.outcome = Unproven
-	case !survives && work <= 1 && (isBelow(untreated.figure(peak), treated.figure(peak), false) || isBelowOnGPU(untreated, treated, false)):
+	case !survives && work <= 1 && isHigher:
 		c.outcome = Worse
 	case !isLower && !survives:
 	case works && untreated.isSick():
@@ -189,7 +193,7 @@ func stepsDone(untreated, treated Trial) float64 {
 // timeRatio is the time for the same work, or 0.
 func timeRatio(untreated, treated Trial) float64 {
 	untreated = warm(untreated)
-	ratio := treated.figure(seconds).median() / max(untreated.figure(seconds).median(), 1e-3)
+	ratio := treated.figure(seconds).median() / max(untreated.figure(seconds).median(), shortestRun)
 	if untreated.always(Finished) && treated.always(Finished) {
 		return ratio
 	}

@@ -65,7 +65,9 @@ func lowest(field []comparison) []comparison {
 	})
 	return only(field, func(c comparison) bool {
 		isClose := c.outcome != Lower && leader.cut-c.cut <= sameCut
-		return isClose || !isBelowOnGPU(leader.Trial, c.Trial, false) && !isBelow(leader.figure(peak), c.figure(peak), false) && !isBelow(leader.figure(summedRSS), c.figure(summedRSS), false)
+		isBeatenIn := func(of func(Run) float64) bool { return isBelow(leader.figure(of), c.figure(of), false) }
+		isBeaten := isBeatenIn(peak) || isBeatenIn(summedRSS) || isBelowOnGPU(leader.Trial, c.Trial, false)
+		return isClose || !isBeaten
 	})
 }
 

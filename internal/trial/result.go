@@ -70,13 +70,12 @@ type Row struct {
 	Runs         []Run    `json:"runs"`
 }
 
-// Failure returns the first of the row's runs that failed or ran out of memory.
+// Failure returns the first of the row's runs that failed, or else that ran out of memory.
 func (r Row) Failure() (Run, bool) {
-	if at := slices.IndexFunc(r.Runs, func(run Run) bool { return run.End == Failed }); at >= 0 {
-		return r.Runs[at], true
-	}
-	if at := slices.IndexFunc(r.Runs, func(run Run) bool { return run.End == OutOfMemory }); at >= 0 {
-		return r.Runs[at], true
+	for _, end := range []End{Failed, OutOfMemory} {
+		if at := slices.IndexFunc(r.Runs, func(run Run) bool { return run.End == end }); at >= 0 {
+			return r.Runs[at], true
+		}
 	}
 	return Run{}, false
 }

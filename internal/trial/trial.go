@@ -26,7 +26,8 @@ func (t Treatment) Name() string {
 }
 
 func (t Treatment) equals(other Treatment) bool {
-	return t.Variant == other.Variant && slices.Equal(slices.Sorted(slices.Values(t.Remedies)), slices.Sorted(slices.Values(other.Remedies)))
+	sorted := func(ids []string) []string { return slices.Sorted(slices.Values(ids)) }
+	return t.Variant == other.Variant && slices.Equal(sorted(t.Remedies), sorted(other.Remedies))
 }
 
 // Trial is the runs of one treatment.
@@ -59,7 +60,8 @@ func (t Trial) always(end End) bool {
 
 // typicalRun is the one with the middle peak.
 func (t Trial) typicalRun() Run {
-	return slices.SortedStableFunc(slices.Values(t.Runs), func(a, b Run) int { return cmp.Compare(a.PeakBytes, b.PeakBytes) })[len(t.Runs)/2]
+	byPeak := func(a, b Run) int { return cmp.Compare(a.PeakBytes, b.PeakBytes) }
+	return slices.SortedStableFunc(slices.Values(t.Runs), byPeak)[len(t.Runs)/2]
 }
 
 // isSick is true if most runs have a problem.

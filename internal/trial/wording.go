@@ -14,7 +14,8 @@ func median(t Trial, of func(Run) float64) string { return units.Bytes(int64(t.f
 func failureHeadline(untreated Trial) string {
 	at := slices.IndexFunc(untreated.Runs, func(run Run) bool { return run.End == Failed })
 	if at > 0 {
-		return fmt.Sprintf("the untreated job failed when it was run again (%s); fix needs a job that can be repeated", untreated.Runs[at].Failure)
+		return fmt.Sprintf("the untreated job failed when it was run again (%s); fix needs a job that can be repeated",
+			untreated.Runs[at].Failure)
 	}
 	return fmt.Sprintf("the untreated job failed (%s), and not for memory, so nothing was tried", untreated.Runs[at].Failure)
 }
