@@ -20,19 +20,19 @@ import (
 
 func TestALevelJobIsLeftAloneAndPassesCheck(t *testing.T) {
 	t.Parallel()
-	j := start(t, jobCommand(t, "level"))
-	v := startVisit(t, harness.Command(t.TempDir(), "attach", "-o", "job.wm", "--for", "3s", j.pids[0]))
-	status, _ := os.ReadFile("/proc/" + j.pids[0] + "/status")
-	wantText(t, string(status), "TracerPid:\t0\n")
+	j := harness.StartHeld(t, jobCommand(t, "level"))
+	v := startVisit(t, harness.Command(t.TempDir(), "attach", "-o", "job.wm", "--for", "3s", j.PIDs[0]))
+	status, _ := os.ReadFile("/proc/" + j.PIDs[0] + "/status")
+	harness.WantText(t, string(status), "TracerPid:\t0\n")
 	result, report := v.finish()
-	wantText(t, result.Stdout, "s watched", "left it running", "no start-up is left out", "`whymem run` would")
+	harness.WantText(t, result.Stdout, "s watched", "left it running", "no start-up is left out", "`whymem run` would")
 	if report.Verdict != diagnose.Healthy || report.Job.End != diagnose.Running || report.Job.ExitCode != nil || report.PeakBytes < 60*mib {
 		t.Errorf("want a healthy job of over 60 MiB that still runs: %s: %+v", report.Headline, report.Job)
 	}
 	if check := harness.Whymem(t, "", "check", v.path); check.Code != 0 {
 		t.Errorf("check does not pass: %+v", check)
 	}
-	j.input.Close()
+	j.Input.Close()
 	if ended := j.Wait(); ended.Code != 0 || strings.Contains(ended.Stdout, "signal") {
 		t.Errorf("the job was disturbed: %+v", ended)
 	}
@@ -40,15 +40,15 @@ func TestALevelJobIsLeftAloneAndPassesCheck(t *testing.T) {
 
 func TestALeakIsFoundWithTheTargetsOwnSettings(t *testing.T) {
 	t.Parallel()
-	j := start(t, jobCommand(t, "leak", "SLURM_MEM_PER_NODE=900", "MALLOC_ARENA_MAX=2", "API_TOKEN=hunter2"))
-	command := harness.Command(t.TempDir(), "attach", "-o", "job.wm", j.pids[0])
+	j := harness.StartHeld(t, jobCommand(t, "leak", "SLURM_MEM_PER_NODE=900", "MALLOC_ARENA_MAX=2", "API_TOKEN=hunter2"))
+	command := harness.Command(t.TempDir(), "attach", "-o", "job.wm", j.PIDs[0])
 	command.Env = append(command.Env, "SLURM_MEM_PER_NODE=7000", "OMP_NUM_THREADS=5")
 	v := startVisit(t, command)
 	header := v.await("growth", func(r *record.Recording) bool {
 		return r.Duration() > 3 && r.Samples[len(r.Samples)-1].Processes[0].Anon > r.Samples[0].Processes[0].Anon+70*mib
 	}).Header
 	result, report := v.interrupt()
-	wantText(t, result.Stdout, "memory grows by", "900 MiB Slurm limit", "cannot be split", "whymem run")
+	harness.WantText(t, result.Stdout, "memory grows by", "900 MiB Slurm limit", "cannot be split", "whymem run")
 	if finding := harness.Finding(t, report, "unexplained"); len(finding.Sites) > 0 || finding.Bytes < 50*mib || report.Limit.Kind != limit.Slurm {
 		t.Errorf("want growth without a site, against Slurm's limit: %+v, %+v", finding, report.Limit)
 	}
@@ -62,35 +62,17 @@ func TestALeakIsFoundWithTheTargetsOwnSettings(t *testing.T) {
 	}
 }
 
-// treePSS is the kernel's own figure, read without any of whymem's code.
-func treePSS(t *testing.T, pids []string) (total float64) {
-	t.Helper()
-	for _, pid := range pids {
-		rollup, err := os.ReadFile("/proc/" + pid + "/smaps_rollup")
-		if !strings.Contains(string(rollup), "Pss_Anon") {
-			t.Skipf("no independent reading before Linux 5.3 (%v)", err)
-		}
-		for line := range strings.Lines(string(rollup)) {
-			if words := strings.Fields(line); slices.Contains([]string{"Pss_Anon:", "Pss_Shmem:", "SwapPss:"}, words[0]) {
-				kibibytes, _ := strconv.ParseFloat(words[1], 64)
-				total += kibibytes * 1024
-			}
-		}
-	}
-	return total
-}
-
 func TestEarlierForksAgreeWithPSSFromTheFirstSample(t *testing.T) {
 	t.Parallel()
-	j := start(t, jobCommand(t, "drifted"))
-	v := attach(t, j.pids[0])
-	l, kernel := ledger.Build(v.watchFor(2.5)), treePSS(t, j.pids)
+	j := harness.StartHeld(t, jobCommand(t, "drifted"))
+	v := attach(t, j.PIDs[0])
+	l, kernel := ledger.Build(v.watchFor(2.5)), harness.TreePSS(t, j.PIDs)
 	notInPSS := l.Sum(l.Select(ledger.Libraries, ledger.DataFiles, ledger.PageTables))
 	for _, at := range []int{0, len(l.Times) - 1} {
 		counted := l.Total[at] - notInPSS[at]
 		t.Logf("PSS %.1f MiB, ledger %.1f MiB (%+.2f%%), summed RSS %.1f MiB", kernel/mib, counted/mib, 100*(counted/kernel-1), l.SummedRSS[at]/mib)
-		if len(l.Samples[at].Processes) != len(j.pids) || kernel < 400*mib || math.Abs(counted/kernel-1) > 0.02 {
-			t.Errorf("at %g s, want all %d processes, and the two within 2%%", l.Times[at], len(j.pids))
+		if len(l.Samples[at].Processes) != len(j.PIDs) || kernel < 400*mib || math.Abs(counted/kernel-1) > 0.02 {
+			t.Errorf("at %g s, want all %d processes, and the two within 2%%", l.Times[at], len(j.PIDs))
 		}
 	}
 	if _, report := v.interrupt(); report.Verdict != diagnose.Healthy {
@@ -100,9 +82,9 @@ func TestEarlierForksAgreeWithPSSFromTheFirstSample(t *testing.T) {
 
 func TestAnEarlierForksCopiesAreFound(t *testing.T) {
 	t.Parallel()
-	j := start(t, jobCommand(t, "copying"))
-	v := attach(t, j.pids[0])
-	j.proceed()
+	j := harness.StartHeld(t, jobCommand(t, "copying"))
+	v := attach(t, j.PIDs[0])
+	proceed(j)
 	j.Await("done")
 	_, report := v.interrupt()
 	if finding := harness.Finding(t, report, "fork-cow"); finding.Bytes < 110*mib || finding.Bytes > 180*mib {
@@ -112,20 +94,20 @@ func TestAnEarlierForksCopiesAreFound(t *testing.T) {
 
 func TestAnOrphanIsFollowedToItsEnd(t *testing.T) {
 	t.Parallel()
-	j := start(t, jobCommand(t, "orphan"))
-	v := attach(t, j.pids[0])
-	j.proceed()
+	j := harness.StartHeld(t, jobCommand(t, "orphan"))
+	v := attach(t, j.PIDs[0])
+	proceed(j)
 	child := j.Await("child")
 	v.await("the child", func(r *record.Recording) bool { return len(r.Processes) == 2 })
-	j.proceed()
+	proceed(j)
 	v.await("the orphan's growth", func(r *record.Recording) bool {
 		last := r.Samples[len(r.Samples)-1].Processes
 		return len(last) == 1 && strconv.Itoa(r.Processes[last[0].ID].PID) == child && last[0].Anon > 40*mib
 	})
-	j.input.Close()
+	j.Input.Close()
 	result, report := v.finish()
-	wantText(t, result.Stderr, "following the 1 process that it left")
-	wantText(t, result.Stdout, "only its parent learns its status")
+	harness.WantText(t, result.Stderr, "following the 1 process that it left")
+	harness.WantText(t, result.Stdout, "only its parent learns its status")
 	if report.Job.End != diagnose.Unknown || report.Job.ExitCode != nil || report.Job.OutOfMemory {
 		t.Errorf("want an end of unknown status: %+v", report.Job)
 	}
@@ -144,10 +126,10 @@ func TestWhymemIsLeftOutOfTheTreeThatItIsIn(t *testing.T) {
 func TestAJobUnderRunNamesItsRecording(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
-	j := start(t, harness.Command(folder, append([]string{"run", "-o", "first.wm", "--"}, jobCommand(t, "level").Args...)...))
-	for _, pid := range []string{j.pids[0], strconv.Itoa(j.Cmd.Process.Pid)} {
+	j := harness.StartHeld(t, harness.Command(folder, append([]string{"run", "-o", "first.wm", "--"}, jobCommand(t, "level").Args...)...))
+	for _, pid := range []string{j.PIDs[0], strconv.Itoa(j.Cmd.Process.Pid)} {
 		result, report := attach(t, pid).interrupt()
-		wantText(t, result.Stderr, "whymem report "+filepath.Join(folder, "first.wm"))
+		harness.WantText(t, result.Stderr, "whymem report "+filepath.Join(folder, "first.wm"))
 		if report.Job.MostProcesses != 1 || !slices.Contains(report.Job.Command, "level") {
 			t.Errorf("want the job without its recorder: %+v", report.Job)
 		}
@@ -157,8 +139,8 @@ func TestAJobUnderRunNamesItsRecording(t *testing.T) {
 func TestGPUsAreNumberedAsTheTargetSeesThem(t *testing.T) {
 	t.Parallel()
 	driver := harness.FakeNVML(t, harness.GPUs(3))
-	j := start(t, jobCommand(t, "gpu", append(driver.Environment(), "CUDA_VISIBLE_DEVICES=2")...))
-	command := driver.Command(t.TempDir(), "attach", "-o", "job.wm", j.pids[0])
+	j := harness.StartHeld(t, jobCommand(t, "gpu", append(driver.Environment(), "CUDA_VISIBLE_DEVICES=2")...))
+	command := driver.Command(t.TempDir(), "attach", "-o", "job.wm", j.PIDs[0])
 	command.Env = append(command.Env, "CUDA_VISIBLE_DEVICES=0")
 	v := startVisit(t, command)
 	v.await("a reading", func(r *record.Recording) bool { return len(r.GPU.Samples) > 0 })

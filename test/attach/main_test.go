@@ -1,10 +1,8 @@
 package attach_test
 
 import (
-	"io"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -17,13 +15,7 @@ const mib = harness.MiB
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// job is one of testdata/jobs.py, which runs until its input is closed.
-type job struct {
-	*harness.Process
-	input io.WriteCloser
-	pids  []string
-}
-
+// jobCommand is one of testdata/jobs.py.
 func jobCommand(t *testing.T, name string, variables ...string) *exec.Cmd {
 	t.Helper()
 	command := exec.Command(harness.Python(t), harness.Testdata("jobs.py"), name)
@@ -32,18 +24,7 @@ func jobCommand(t *testing.T, name string, variables ...string) *exec.Cmd {
 	return command
 }
 
-func start(t *testing.T, command *exec.Cmd) *job {
-	t.Helper()
-	input, err := command.StdinPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	j := &job{Process: harness.Start(t, command), input: input}
-	j.pids = strings.Fields(j.Await("ready"))
-	return j
-}
-
-func (j *job) proceed() { _, _ = j.input.Write([]byte{'.'}) }
+func proceed(j *harness.Held) { _, _ = j.Input.Write([]byte{'.'}) }
 
 // visit is a whymem attach that has written its first sample.
 type visit struct {
@@ -92,13 +73,4 @@ func (v *visit) finish() (harness.Result, *diagnose.Report) {
 		v.t.Fatalf("attach failed: %+v", result)
 	}
 	return result, harness.Report(v.t, v.path)
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in:\n%s", part, text)
-		}
-	}
 }

@@ -12,7 +12,7 @@ import (
 
 func TestWhatCannotBeWatchedIsRefusedWithTheReason(t *testing.T) {
 	t.Parallel()
-	threads, zombies := start(t, jobCommand(t, "thread")).pids, start(t, jobCommand(t, "zombie")).pids
+	threads, zombies := harness.StartHeld(t, jobCommand(t, "thread")).PIDs, harness.StartHeld(t, jobCommand(t, "zombie")).PIDs
 	for _, refused := range []struct {
 		arguments string
 		code      int
@@ -45,22 +45,22 @@ func TestWhatCannotBeWatchedIsRefusedWithTheReason(t *testing.T) {
 
 func TestAnotherUsersJobIsWatchedInLessDetail(t *testing.T) {
 	t.Parallel()
-	j := start(t, jobCommand(t, "level"))
+	j := harness.StartHeld(t, jobCommand(t, "level"))
 	folder, err := os.MkdirTemp("", "whymem-test-")
 	if err != nil || os.Chmod(folder, 0o777) != nil {
 		t.Fatal("no folder for another user:", err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(folder) })
 	const nobody = 65534
-	command := harness.Command(folder, "attach", "-o", "job.wm", "--for", "0.5", j.pids[0])
+	command := harness.Command(folder, "attach", "-o", "job.wm", "--for", "0.5", j.PIDs[0])
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	process, err := harness.TryStart(t, command)
 	if err != nil {
 		t.Skip("only root can be another user:", err)
 	}
 	result, report := (&visit{Process: process, t: t, path: folder + "/job.wm"}).finish()
-	wantText(t, result.Stderr, "another user's (root)")
-	wantText(t, result.Stdout, "warning: /proc gave only the counters")
+	harness.WantText(t, result.Stderr, "another user's (root)")
+	harness.WantText(t, result.Stdout, "warning: /proc gave only the counters")
 	if report.PeakBytes < 60*mib {
 		t.Errorf("want the job's 60 MiB, got %d", report.PeakBytes)
 	}

@@ -21,16 +21,16 @@ func TestCheckHoldsAJobToItsBudgets(t *testing.T) {
 		return result
 	}
 	sick := check(1, "-o sick.wm", script(t, "litter.py")...)
-	wantText(t, sick.Stderr, "whymem check: FAILED", "gc-cycles", "can kill the job", "litter.py:6")
+	harness.WantText(t, sick.Stderr, "whymem check: FAILED", "gc-cycles", "can kill the job", "litter.py:6")
 	cured := check(0, "-o cured.wm --remedy gc,trim --max-growth 60M", script(t, "litter.py")...)
-	wantText(t, cured.Stderr, "whymem check: passed", "within --max-growth 60 MiB")
+	harness.WantText(t, cured.Stderr, "whymem check: passed", "within --max-growth 60 MiB")
 	if sick.Stdout != "finished\n" || cured.Stdout != sick.Stdout {
 		t.Errorf("stdout is the job's, and has %q and %q", sick.Stdout, cured.Stdout)
 	}
 
-	wantText(t, check(0, "sick.wm --max-peak 1G").Stdout, "within --max-peak 1 GiB", "note: gc-cycles")
-	wantText(t, check(1, "--max-peak 1G --max-growth 100m sick.wm").Stdout, "ok    the peak", "FAIL  the growth", "over --max-growth 100 MiB")
-	wantText(t, check(1, "--baseline cured.wm sick.wm").Stdout, "the baseline's", "what takes more", "litter.py:6")
+	harness.WantText(t, check(0, "sick.wm --max-peak 1G").Stdout, "within --max-peak 1 GiB", "note: gc-cycles")
+	harness.WantText(t, check(1, "--max-peak 1G --max-growth 100m sick.wm").Stdout, "ok    the peak", "FAIL  the growth", "over --max-growth 100 MiB")
+	harness.WantText(t, check(1, "--baseline cured.wm sick.wm").Stdout, "the baseline's", "what takes more", "litter.py:6")
 	check(0, "--baseline sick.wm cured.wm")
 	check(0, "--baseline cured.wm --tolerance 1G sick.wm")
 	check(0, "--baseline sick.wm --tolerance 0% sick.wm")

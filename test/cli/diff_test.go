@@ -28,16 +28,16 @@ func TestDiffBlamesTheCallThatAnImportMadeDearer(t *testing.T) {
 		t.Fatalf("want differences in the second run alone: %+v", runs)
 	}
 	run := comparison.Runs[1]
-	wantText(t, run.Differences[0].Name, "open_session", "libkernel_runtime.so")
+	harness.WantText(t, run.Differences[0].Name, "open_session", "libkernel_runtime.so")
 	wantMiB(t, "the call's difference", run.Differences[0].Bytes, 180, 220)
-	wantText(t, run.Differences[1].Name, "import vision_ops")
+	harness.WantText(t, run.Differences[1].Name, "import vision_ops")
 	wantMiB(t, "the import's difference", run.Differences[1].Bytes, 55, 66)
 	if want := []compare.Change{{Name: "OMP_NUM_THREADS", First: "2", Value: "8"}}; !slices.Equal(run.Environment, want) {
 		t.Errorf("the environment differs in %+v, want %+v", run.Environment, want)
 	}
 
 	text := harness.Whymem(t, "", "diff", plain.recording, vision.recording).Stdout
-	wantText(t, text, "run 2 against run 1: +", "--with-vision", "OMP_NUM_THREADS was 2, is 8")
+	harness.WantText(t, text, "run 2 against run 1: +", "--with-vision", "OMP_NUM_THREADS was 2, is 8")
 	if call := strings.Index(text, "open_session"); call < 0 || call > strings.Index(text, "import vision_ops") {
 		t.Errorf("want the call, and then the import:\n%s", text)
 	}

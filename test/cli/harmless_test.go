@@ -20,8 +20,8 @@ func TestJobOutlastsAFullDisk(t *testing.T) {
 	if result.Code != 7 {
 		t.Errorf("got %+v, want the job's status 7", result)
 	}
-	wantText(t, result.Stdout, "finished")
-	wantText(t, result.Stderr, "the job is unaffected", "no space left")
+	harness.WantText(t, result.Stdout, "finished")
+	harness.WantText(t, result.Stderr, "the job is unaffected", "no space left")
 }
 
 // A limit on whymem's file size stands in for a disk that fills in mid-frame, and needs no privileges.
@@ -32,17 +32,17 @@ func TestJobOutlastsADiskThatFills(t *testing.T) {
 	j.awaitSampleAfter(0)
 	sizeNow := func() uint64 {
 		info, err := os.Stat(j.recording)
-		must(t, err)
+		harness.Must(t, err)
 		return uint64(info.Size())
 	}
 	room := sizeNow() + 20
-	must(t, unix.Prlimit(j.Process.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: room, Max: room}, nil))
+	harness.Must(t, unix.Prlimit(j.Process.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: room, Max: room}, nil))
 	harness.WaitFor(t, "the disk to fill", func() bool { return sizeNow() >= room })
 	result := j.finish()
 	if result.Code != 7 {
 		t.Errorf("got %+v, want the job's status 7", result)
 	}
-	wantText(t, result.Stderr, "the recording is incomplete", "the job is unaffected")
+	harness.WantText(t, result.Stderr, "the recording is incomplete", "the job is unaffected")
 	wantMiB(t, "the peak in what was written", j.report().PeakBytes, 57, 65)
 }
 
@@ -58,9 +58,9 @@ func TestJobRunsUnderALimitOnFileSize(t *testing.T) {
 // As in `whymem run -- job 2>&1 | head`.
 func TestStatusSurvivesAnUnreadVerdict(t *testing.T) {
 	reader, writer, err := os.Pipe()
-	must(t, err)
+	harness.Must(t, err)
 	defer writer.Close()
-	must(t, reader.Close())
+	harness.Must(t, reader.Close())
 	command := harness.Command(t.TempDir(), "run", "--", "sh", "-c", "exit 7")
 	command.Stderr = writer
 	if err := command.Run(); command.ProcessState.ExitCode() != 7 {
@@ -71,18 +71,18 @@ func TestStatusSurvivesAnUnreadVerdict(t *testing.T) {
 func TestJobOutlastsItsRecordingsRemoval(t *testing.T) {
 	j := start(t, script(t, "hold.py", "20"))
 	j.ready()
-	must(t, os.Remove(j.recording))
+	harness.Must(t, os.Remove(j.recording))
 	result := j.finish()
 	if result.Code != 7 {
 		t.Errorf("got %+v, want the job's status 7", result)
 	}
-	wantText(t, result.Stderr, "no verdict", "job.wm")
+	harness.WantText(t, result.Stderr, "no verdict", "job.wm")
 }
 
 func TestJobKeepsItsDescriptors(t *testing.T) {
 	list := []string{harness.Python(t), "-c", "import os; print(sorted(os.listdir('/proc/self/fd')))"}
 	bare, err := exec.Command(list[0], list[1:]...).Output()
-	must(t, err)
+	harness.Must(t, err)
 	if _, result := harness.Record(t, append([]string{"--"}, list...)...); result.Stdout != string(bare) {
 		t.Errorf("the job has %s, and bare it has %s", result.Stdout, bare)
 	}

@@ -12,14 +12,14 @@ func TestExplainKnowsEachCause(t *testing.T) {
 	list := harness.Whymem(t, "", "explain").Stdout
 	for _, cause := range strings.Fields(`python-retained gc-cycles native-retained allocator-slack file-cache fork-cow
 		shared-memory thread-leak process-leak spike over-capacity unexplained`) {
-		wantText(t, list, cause)
+		harness.WantText(t, list, cause)
 		result := harness.Whymem(t, "", "explain", cause)
 		if result.Code != 0 || result.Stderr != "" || !strings.HasPrefix(result.Stdout, cause) {
 			t.Errorf("explain %s: %+v", cause, result)
 		}
-		wantText(t, strings.ToLower(result.Stdout), "bad", "fixed")
+		harness.WantText(t, strings.ToLower(result.Stdout), "bad", "fixed")
 	}
-	wantText(t, harness.Whymem(t, "", "explain", "GC_Cycles").Stdout, "gc-cycles")
+	harness.WantText(t, harness.Whymem(t, "", "explain", "GC_Cycles").Stdout, "gc-cycles")
 	wantRefusal(t, harness.Whymem(t, "", "explain", "leak"), 2, `"leak" is not a cause`, "thread-leak")
 }
 
@@ -41,8 +41,8 @@ func TestDoctor(t *testing.T) {
 }
 
 func TestUsage(t *testing.T) {
-	wantText(t, harness.Whymem(t, "").Stdout, "whymem run -- python train.py", "report", "diff", "explain", "doctor")
-	wantText(t, harness.Whymem(t, "", "run", "--help").Stdout, "--no-probe", "125")
-	wantText(t, harness.Whymem(t, "", "--version").Stdout, "whymem version ")
+	harness.WantText(t, harness.Whymem(t, "").Stdout, "whymem run -- python train.py", "report", "diff", "explain", "doctor")
+	harness.WantText(t, harness.Whymem(t, "", "run", "--help").Stdout, "--no-probe", "125")
+	harness.WantText(t, harness.Whymem(t, "", "--version").Stdout, "whymem version ")
 	wantRefusal(t, harness.Whymem(t, "", "python", "train.py"), 2, `"python"`, "whymem --help")
 }

@@ -18,13 +18,13 @@ func TestHTMLReplacesOnlyItsOwnPages(t *testing.T) {
 		return string(text)
 	}
 	page := harness.Whymem(t, folder, "report", "--html", "-", recording).Stdout
-	wantText(t, page, "<!doctype html>", "native-retained", "</html>")
+	harness.WantText(t, page, "<!doctype html>", "native-retained", "</html>")
 
 	earlier := harness.Write(t, folder, "earlier.html", page[:1000])
 	for _, path := range []string{filepath.Join(folder, "new.html"), earlier, harness.Write(t, folder, "empty", "")} {
 		result := harness.Whymem(t, folder, "report", "--json", "--html", path, recording)
 		harness.Decode(t, result, &diagnose.Report{})
-		if wantText(t, result.Stderr, "wrote "+path); content(path) != page {
+		if harness.WantText(t, result.Stderr, "wrote "+path); content(path) != page {
 			t.Errorf("%s is not the page that stdout got", path)
 		}
 	}
@@ -42,14 +42,14 @@ func TestHTMLReplacesOnlyItsOwnPages(t *testing.T) {
 	} {
 		before := content(path)
 		result := harness.Whymem(t, folder, "report", "--html", path, recording)
-		if wantText(t, result.Stderr, says); result.Code != 1 || content(path) != before {
+		if harness.WantText(t, result.Stderr, says); result.Code != 1 || content(path) != before {
 			t.Errorf("%s was changed, or the status is %d", path, result.Code)
 		}
 	}
-	wantText(t, harness.Whymem(t, folder, "report", "--html", "/dev/full", recording).Stderr, "no space left")
-	wantText(t, harness.Whymem(t, folder, "report", "--html", "-", "--json", recording).Stderr, "takes stdout")
-	wantText(t, harness.Whymem(t, folder, "report", "--html=", recording).Stderr, "needs a file's name")
-	wantText(t, harness.Whymem(t, folder, "report", "--html", "never.html", "index.html").Stderr, "is not a whymem recording")
+	harness.WantText(t, harness.Whymem(t, folder, "report", "--html", "/dev/full", recording).Stderr, "no space left")
+	harness.WantText(t, harness.Whymem(t, folder, "report", "--html", "-", "--json", recording).Stderr, "takes stdout")
+	harness.WantText(t, harness.Whymem(t, folder, "report", "--html=", recording).Stderr, "needs a file's name")
+	harness.WantText(t, harness.Whymem(t, folder, "report", "--html", "never.html", "index.html").Stderr, "is not a whymem recording")
 	if entries, _ := os.ReadDir(folder); len(entries) != 7 || strings.HasPrefix(entries[0].Name(), ".") {
 		t.Errorf("a failure left a file among %v", entries)
 	}

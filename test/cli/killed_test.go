@@ -15,7 +15,7 @@ import (
 func wantAllButTwoSeconds(t *testing.T, j *job, killed time.Time, end diagnose.Ending, says string) *diagnose.Report {
 	t.Helper()
 	recording, err := record.Open(j.recording)
-	must(t, err)
+	harness.Must(t, err)
 	report := j.report()
 	if lost := killed.Sub(recording.Header.Started).Seconds() - report.Job.DurationSeconds; lost > 2 {
 		t.Errorf("the last %.1f s are lost", lost)
@@ -23,7 +23,7 @@ func wantAllButTwoSeconds(t *testing.T, j *job, killed time.Time, end diagnose.E
 	if report.Job.End != end || report.Job.ExitCode != nil || len(report.Warnings) > 0 {
 		t.Errorf("reported %+v with warnings %q, want %s", report.Job, report.Warnings, end)
 	}
-	wantText(t, harness.Whymem(t, "", "report", j.recording).Stdout, says)
+	harness.WantText(t, harness.Whymem(t, "", "report", j.recording).Stdout, says)
 	wantSite(t, harness.Finding(t, report, "python-retained"), harness.Testdata("grow.py"), "kept.append")
 	wantContract(t, j.recording)
 	return report
@@ -32,7 +32,7 @@ func wantAllButTwoSeconds(t *testing.T, j *job, killed time.Time, end diagnose.E
 func TestKillOfTheJob(t *testing.T) {
 	t.Parallel()
 	j := start(t, script(t, "grow.py", "140"))
-	must(t, syscall.Kill(j.ready(), syscall.SIGKILL))
+	harness.Must(t, syscall.Kill(j.ready(), syscall.SIGKILL))
 	killed := time.Now()
 	if result := j.Wait(); result.Code != 137 {
 		t.Errorf("got %+v, want status 137", result)
@@ -47,12 +47,12 @@ func TestKillOfWhymem(t *testing.T) {
 	// The shell tells the status, since nobody else is left to.
 	j := start(t, append([]string{"--", "sh", "-c", `"$@" 140 && "$@" 0 && echo status 0`, "sh"}, script(t, "grow.py")[1:]...))
 	j.ready()
-	must(t, j.Process.Process.Kill())
+	harness.Must(t, j.Process.Process.Kill())
 	killed := time.Now()
 	j.Wait()
 	wantAllButTwoSeconds(t, j, killed, diagnose.Running, "whymem was killed, and the job runs on")
 	// The second script starts with the probe preloaded and nobody listening.
-	must(t, j.stdin.Close())
+	harness.Must(t, j.stdin.Close())
 	j.Await("status 0")
 }
 
@@ -77,5 +77,5 @@ func TestReportOfARunningJob(t *testing.T) {
 		t.Errorf("want a running job's verdict:\n%s", text)
 	}
 	j.awaitSampleAfter(2 * time.Second)
-	wantText(t, j.finish().Stderr, "healthy", "exit status 7")
+	harness.WantText(t, j.finish().Stderr, "healthy", "exit status 7")
 }

@@ -27,7 +27,7 @@ func TestTimeLeftUntilTheSlurmLimit(t *testing.T) {
 	t.Parallel()
 	j := start(t, script(t, "grow.py", "140"), slurm(t, "SLURM_MEM_PER_CPU=128", "SLURM_CPUS_ON_NODE=4")...)
 	j.ready()
-	wantText(t, j.finish().Stderr, "at this rate it meets the 512 MiB Slurm limit in", "counts against the 512 MiB Slurm limit")
+	harness.WantText(t, j.finish().Stderr, "at this rate it meets the 512 MiB Slurm limit in", "counts against the 512 MiB Slurm limit")
 	report := j.report()
 	wantLimit(t, report, limit.Slurm, 512*mib)
 	wantMiB(t, "the RSS that Slurm sees", report.Limit.UsedBytes, 135, 165)
@@ -43,7 +43,7 @@ func TestLevelJobKilledAtTheSlurmLimit(t *testing.T) {
 		kill func(j *job, pid int)
 		end  diagnose.Ending
 	}{
-		"the job":            {func(j *job, pid int) { must(j.t, syscall.Kill(pid, syscall.SIGKILL)); j.Wait() }, diagnose.Signaled},
+		"the job":            {func(j *job, pid int) { harness.Must(j.t, syscall.Kill(pid, syscall.SIGKILL)); j.Wait() }, diagnose.Signaled},
 		"the job and whymem": {(*job).killAll, diagnose.Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -54,14 +54,14 @@ func TestLevelJobKilledAtTheSlurmLimit(t *testing.T) {
 			c.kill(j, pid)
 			report := j.report()
 			wantLimit(t, report, limit.Slurm, 200*mib)
-			wantText(t, report.Headline, "killed", "the 200 MiB Slurm limit")
+			harness.WantText(t, report.Headline, "killed", "the 200 MiB Slurm limit")
 			finding := harness.Finding(t, report, "over-capacity")
 			if report.Job.End != c.end || len(report.Findings) != 1 {
 				t.Errorf("got %s with %+v", report.Job.End, report.Findings)
 			}
 			wantSite(t, finding, harness.Testdata("hold.py"), `model = b"m"`)
 			wantMiB(t, "the need", finding.Bytes, 198, 205)
-			wantText(t, finding.Holders[0], "Slurm limit")
+			harness.WantText(t, finding.Holders[0], "Slurm limit")
 			wantContract(t, j.recording, findingFields...)
 		})
 	}
@@ -73,7 +73,7 @@ func TestGrowingJobKilledAtTheSlurmLimit(t *testing.T) {
 	j.killAll(j.ready())
 	report := j.report()
 	wantLimit(t, report, limit.Slurm, 165*mib)
-	wantText(t, report.Headline, "the 165 MiB Slurm limit", "had been growing")
+	harness.WantText(t, report.Headline, "the 165 MiB Slurm limit", "had been growing")
 	if wantSite(t, harness.Finding(t, report, "python-retained"), harness.Testdata("grow.py"), "kept.append"); len(report.Findings) != 1 {
 		t.Errorf("the growth explains the kill, but the findings are %+v", report.Findings)
 	}
@@ -84,7 +84,7 @@ func TestJobThatFinishesNearTheLimitIsNoProblem(t *testing.T) {
 	j := start(t, script(t, "hold.py", "198"), slurm(t, "SLURM_MEM_PER_NODE=200")...)
 	j.ready()
 	j.awaitSampleAfter(0)
-	wantText(t, j.finish().Stderr, "counts against the 200 MiB Slurm limit")
+	harness.WantText(t, j.finish().Stderr, "counts against the 200 MiB Slurm limit")
 	if report := j.report(); report.Verdict == diagnose.Problem {
 		t.Errorf("a false alarm: %s", report.Headline)
 	}
@@ -98,7 +98,7 @@ func TestJobThatFillsASmallDevShm(t *testing.T) {
 	if result.Code != 1 {
 		t.Errorf("got %+v, want the job's status 1", result)
 	}
-	wantText(t, result.Stderr, "No space left on device", "the job failed with /dev/shm full", "--shm-size")
+	harness.WantText(t, result.Stderr, "No space left on device", "the job failed with /dev/shm full", "--shm-size")
 	report := harness.Report(t, filepath.Join(folder, "job.wm"))
 	wantLimit(t, report, limit.SharedMemory, 24*mib)
 	finding := harness.Finding(t, report, "over-capacity")

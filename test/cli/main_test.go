@@ -49,7 +49,7 @@ func start(t *testing.T, arguments []string, environment ...string) *job {
 // pipeInto is unlike StdinPipe in staying open after whymem has ended.
 func pipeInto(t *testing.T, command *exec.Cmd) io.Closer {
 	reader, writer, err := os.Pipe()
-	must(t, err)
+	harness.Must(t, err)
 	t.Cleanup(func() { _, _ = reader.Close(), writer.Close() })
 	command.Stdin = reader
 	return writer
@@ -59,13 +59,13 @@ func pipeInto(t *testing.T, command *exec.Cmd) io.Closer {
 func (j *job) ready() int {
 	j.t.Helper()
 	pid, err := strconv.Atoi(j.Await("ready"))
-	must(j.t, err)
+	harness.Must(j.t, err)
 	return pid
 }
 
 func (j *job) finish() harness.Result {
 	j.t.Helper()
-	must(j.t, j.stdin.Close())
+	harness.Must(j.t, j.stdin.Close())
 	return j.Wait()
 }
 
@@ -96,35 +96,10 @@ func (j *job) report() *diagnose.Report {
 // killAll is what a scheduler does at a limit: whymem gets no chance to see the job end.
 func (j *job) killAll(pid int) {
 	j.t.Helper()
-	must(j.t, syscall.Kill(j.Process.Process.Pid, syscall.SIGKILL))
+	harness.Must(j.t, syscall.Kill(j.Process.Process.Pid, syscall.SIGKILL))
 	j.Wait()
-	must(j.t, syscall.Kill(pid, syscall.SIGKILL))
-	awaitEnd(j.t, pid)
-}
-
-// awaitEnd is for a process that is not our child, and that nobody may reap.
-func awaitEnd(t *testing.T, pid int) {
-	t.Helper()
-	harness.WaitFor(t, "the job to end", func() bool {
-		stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-		return err != nil || strings.Contains(string(stat), ") Z ")
-	})
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
+	harness.Must(j.t, syscall.Kill(pid, syscall.SIGKILL))
+	harness.AwaitEnd(j.t, "the job", pid)
 }
 
 // wantRefusal checks for one line of whymem's on stderr, and nothing else.
@@ -133,7 +108,7 @@ func wantRefusal(t *testing.T, result harness.Result, code int, parts ...string)
 	if result.Code != code || result.Stdout != "" || !strings.HasPrefix(result.Stderr, "whymem: ") || strings.Count(result.Stderr, "\n") != 1 {
 		t.Errorf("got %+v, want status %d and one line on stderr", result, code)
 	}
-	wantText(t, result.Stderr, parts...)
+	harness.WantText(t, result.Stderr, parts...)
 }
 
 func wantMiB(t *testing.T, what string, bytes, least, most int64) {
@@ -148,11 +123,4 @@ func wantSite(t *testing.T, finding diagnose.Finding, path, source string) {
 	if line := harness.LineOf(t, path, source); len(finding.Sites) == 0 || finding.Sites[0].File != path || finding.Sites[0].Line != line {
 		t.Errorf("the sites of %s are %+v, want %s:%d first", finding.Cause, finding.Sites, path, line)
 	}
-}
-
-func recordingsIn(t *testing.T, folder string) []string {
-	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(folder, "*.wm"))
-	must(t, err)
-	return paths
 }

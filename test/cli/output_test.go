@@ -23,13 +23,13 @@ func TestWhereTheRecordingGoes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := t.TempDir()
-			must(t, os.Mkdir(filepath.Join(folder, "out"), 0o755))
+			harness.Must(t, os.Mkdir(filepath.Join(folder, "out"), 0o755))
 			result := harness.Whymem(t, folder, append(append([]string{"run"}, c.flags...), "--", "true")...)
 			paths, _ := filepath.Glob(filepath.Join(folder, c.pattern))
 			if result.Code != 0 || len(paths) != 1 {
 				t.Fatalf("%s matches %q: %+v", c.pattern, paths, result)
 			}
-			wantText(t, result.Stderr, filepath.Base(paths[0]))
+			harness.WantText(t, result.Stderr, filepath.Base(paths[0]))
 			if info, err := os.Stat(paths[0]); err != nil || info.Mode() != 0o600 {
 				t.Errorf("the recording is %v (%v), want mode 0600", info, err)
 			}
@@ -40,7 +40,7 @@ func TestWhereTheRecordingGoes(t *testing.T) {
 func TestBadOutputStopsBeforeTheJob(t *testing.T) {
 	folder := t.TempDir()
 	precious := harness.Write(t, folder, "results.csv", "a week of work")
-	must(t, os.Symlink("elsewhere", filepath.Join(folder, "dangling")))
+	harness.Must(t, os.Symlink("elsewhere", filepath.Join(folder, "dangling")))
 	for output, says := range map[string]string{
 		"results.csv":        "never overwrites",
 		"dangling":           "never overwrites",
@@ -58,7 +58,7 @@ func TestBadOutputStopsBeforeTheJob(t *testing.T) {
 
 func TestUnwritableFolder(t *testing.T) {
 	closed, temporary := openFolder(t), openFolder(t)
-	must(t, os.Chmod(closed, 0o555))
+	harness.Must(t, os.Chmod(closed, 0o555))
 	run := func(arguments ...string) harness.Result {
 		command := harness.Command(closed, arguments...)
 		command.Env = append(command.Env, "TMPDIR="+temporary)
@@ -68,10 +68,10 @@ func TestUnwritableFolder(t *testing.T) {
 	wantRefusal(t, run("run", "-o", closed, "--", "echo", "started"), 125, closed, "permission denied")
 
 	result := run("run", "--", "echo", "started")
-	if paths := recordingsIn(t, temporary); result.Code != 0 || result.Stdout != "started\n" || len(paths) != 1 {
+	if paths := harness.Recordings(temporary); result.Code != 0 || result.Stdout != "started\n" || len(paths) != 1 {
 		t.Fatalf("without -o, want the job run and recorded elsewhere: %q, %+v", paths, result)
 	}
-	wantText(t, result.Stderr, "cannot write here", temporary)
+	harness.WantText(t, result.Stderr, "cannot write here", temporary)
 }
 
 func TestRecordingHoldsNoSecret(t *testing.T) {
@@ -89,18 +89,18 @@ subprocess.run(["sh", "-c", "echo ready; cat; :", "child", "--token=hidden-in-ch
 	verdict := j.finish().Stderr
 
 	packed, err := os.ReadFile(j.recording)
-	must(t, err)
+	harness.Must(t, err)
 	decoder, err := zstd.NewReader(nil)
-	must(t, err)
+	harness.Must(t, err)
 	defer decoder.Close()
 	text, err := decoder.DecodeAll(packed, nil)
-	must(t, err)
+	harness.Must(t, err)
 	for line := range strings.Lines(string(text) + verdict) {
 		if strings.Contains(line, "hidden") {
 			t.Errorf("a secret is in: %s", line)
 		}
 	}
-	wantText(t, string(text), `"--api-key","***","--epochs","3"`, "--token=***", `password=\"***\"`, "ana:***@db", `key=\"***\"`, `"MALLOC_ARENA_MAX":"3"`)
+	harness.WantText(t, string(text), `"--api-key","***","--epochs","3"`, "--token=***", `password=\"***\"`, "ana:***@db", `key=\"***\"`, `"MALLOC_ARENA_MAX":"3"`)
 }
 
 func TestTerminalEscapesStayText(t *testing.T) {
@@ -113,7 +113,7 @@ func TestTerminalEscapesStayText(t *testing.T) {
 	j.awaitSampleAfter(0)
 	results := map[string]harness.Result{"run": j.finish()}
 	recording := filepath.Join(folder, escape+".wm")
-	must(t, os.Rename(j.recording, recording))
+	harness.Must(t, os.Rename(j.recording, recording))
 	plain, _ := harness.Record(t, "--", "true")
 	for name, arguments := range map[string][]string{
 		"report": {"report", recording}, "full": {"report", "--full", recording}, "json": {"report", "--json", recording},

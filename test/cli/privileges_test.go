@@ -18,9 +18,9 @@ const nobody = 65534
 func openFolder(t *testing.T) string {
 	t.Helper()
 	folder, err := os.MkdirTemp("", "whymem-test-")
-	must(t, err)
+	harness.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(folder) })
-	must(t, os.Chmod(folder, 0o777|os.ModeSticky))
+	harness.Must(t, os.Chmod(folder, 0o777|os.ModeSticky))
 	return folder
 }
 
@@ -52,7 +52,7 @@ func TestRunAsPID1(t *testing.T) {
 		t.Fatalf("whymem is PID %d", recorder)
 	}
 	// This is `docker stop`. PID 1 cannot die of its own signal, so it exits as a shell would.
-	must(t, j.Process.Process.Signal(syscall.SIGTERM))
+	harness.Must(t, j.Process.Process.Signal(syscall.SIGTERM))
 	if result := j.Wait(); result.Code != 128+int(syscall.SIGTERM) {
 		t.Errorf("got %+v, want status 143", result)
 	}
@@ -61,7 +61,7 @@ func TestRunAsPID1(t *testing.T) {
 		t.Errorf("reported %+v", report.Job)
 	}
 	wantMiB(t, "the peak", report.PeakBytes, 57, 65)
-	wantText(t, report.Footprint[0].Name, `model = b"m"`)
+	harness.WantText(t, report.Footprint[0].Name, `model = b"m"`)
 }
 
 // With the /proc of another namespace, our PIDs would name other people's processes.
@@ -69,11 +69,11 @@ func TestForeignProcIsNotRecorded(t *testing.T) {
 	folder := t.TempDir()
 	result := harness.Start(t, harness.Unshared(t, syscall.CLONE_NEWPID, "true", folder, "run", "--", "sh", "-c", "exit 7")).Wait()
 	wantRefusal(t, result, 7, "unrecorded", "another PID namespace")
-	if left := recordingsIn(t, folder); len(left) > 0 {
+	if left := harness.Recordings(folder); len(left) > 0 {
 		t.Errorf("left %q", left)
 	}
 	result = harness.Start(t, harness.Unshared(t, syscall.CLONE_NEWPID, "true", folder, "doctor")).Wait()
-	wantText(t, result.Stdout, "another PID namespace")
+	harness.WantText(t, result.Stdout, "another PID namespace")
 }
 
 func TestRunWithoutPrivileges(t *testing.T) {
@@ -81,9 +81,9 @@ func TestRunWithoutPrivileges(t *testing.T) {
 	folder := openFolder(t)
 	// A C job, since root's Python may be closed to other users.
 	built, err := os.ReadFile(harness.Compile(t, harness.Testdata("hold.c"), "-g"))
-	must(t, err)
+	harness.Must(t, err)
 	program := harness.Write(t, folder, "hold", string(built))
-	must(t, os.Chmod(program, 0o755))
+	harness.Must(t, os.Chmod(program, 0o755))
 	j := &job{t: t, recording: filepath.Join(folder, "job.wm")}
 	command := harness.Command(folder, "run", "-o", j.recording, "--", program)
 	j.stdin = pipeInto(t, command)
@@ -97,6 +97,6 @@ func TestRunWithoutPrivileges(t *testing.T) {
 	if len(report.Warnings) > 0 || !slices.ContainsFunc(report.Accounts, func(p diagnose.Part) bool { return p.Name == "live" }) {
 		t.Errorf("a thinner report than root's: %q, %q, %+v", report.Warnings, report.Notes, report.Accounts)
 	}
-	wantText(t, report.Footprint[0].Name, "hold.c:")
+	harness.WantText(t, report.Footprint[0].Name, "hold.c:")
 	wantMiB(t, "the job's one block", report.Footprint[0].Bytes, 39, 41)
 }

@@ -17,7 +17,7 @@ import (
 
 func packed(t *testing.T, text string) string {
 	encoder, err := zstd.NewWriter(nil)
-	must(t, err)
+	harness.Must(t, err)
 	return string(encoder.EncodeAll([]byte(text), nil))
 }
 
@@ -49,7 +49,7 @@ func TestReportRefusesWhatIsNoRecording(t *testing.T) {
 
 func TestReportOfAClosedRecording(t *testing.T) {
 	path := harness.Write(t, openFolder(t), "theirs.wm", "")
-	must(t, os.Chmod(path, 0))
+	harness.Must(t, os.Chmod(path, 0))
 	wantRefusal(t, startUnprivileged(t, harness.Command("/", "report", path)).Wait(), 1, "permission denied", "private to its owner")
 }
 
@@ -58,7 +58,7 @@ func TestReportTakesTheNewestRecording(t *testing.T) {
 	for age, name := range []string{"b-new", "c-old", "a-oldest"} {
 		harness.Whymem(t, folder, "run", "-o", name+".wm", "--", "true", name)
 		then := time.Now().Add(-time.Duration(age+1) * time.Hour)
-		must(t, os.Chtimes(filepath.Join(folder, name+".wm"), then, then))
+		harness.Must(t, os.Chtimes(filepath.Join(folder, name+".wm"), then, then))
 	}
 	harness.Write(t, folder, "job.log", "newer, and no recording")
 	for _, result := range []harness.Result{harness.Whymem(t, folder, "report", "--json"), harness.Whymem(t, "/", "report", "--json", folder)} {
@@ -73,7 +73,7 @@ func TestReportReadsWhatIsLeftOfADamagedRecording(t *testing.T) {
 	t.Parallel()
 	recording, _ := harness.Record(t, script(t, "grow.py", "160")...)
 	sound, err := os.ReadFile(recording)
-	must(t, err)
+	harness.Must(t, err)
 	overwritten := func(at int) []byte { return slices.Concat(sound[:at], bytes.Repeat([]byte{0xa5}, 8), sound[at+8:]) }
 	lastFrame := bytes.LastIndex(sound, sound[:4])
 	for name, c := range map[string]struct {
@@ -89,9 +89,9 @@ func TestReportReadsWhatIsLeftOfADamagedRecording(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := harness.Write(t, t.TempDir(), "damaged.wm", string(c.content))
-			wantText(t, harness.Whymem(t, "", "report", path).Stdout, "warning: ", c.warning, "kept.append")
-			wantText(t, harness.Whymem(t, "", "report", "--json", path).Stderr, "whymem: warning: ", c.warning)
-			wantText(t, harness.Whymem(t, "", "diff", recording, path).Stderr, "damaged.wm", c.warning)
+			harness.WantText(t, harness.Whymem(t, "", "report", path).Stdout, "warning: ", c.warning, "kept.append")
+			harness.WantText(t, harness.Whymem(t, "", "report", "--json", path).Stderr, "whymem: warning: ", c.warning)
+			harness.WantText(t, harness.Whymem(t, "", "diff", recording, path).Stderr, "damaged.wm", c.warning)
 			report := harness.Report(t, path)
 			if report.Job.End != c.end {
 				t.Errorf("the end is %s, want %s", report.Job.End, c.end)

@@ -25,7 +25,7 @@ func TestRunLeavesTheJobItsStreams(t *testing.T) {
 			t.Errorf("%s: got %+v", quiet, result)
 		}
 		if quiet == "--quiet=false" {
-			wantText(t, verdict, "\nwhymem: ", "next: whymem report")
+			harness.WantText(t, verdict, "\nwhymem: ", "next: whymem report")
 		} else if verdict != "" {
 			t.Errorf("--quiet printed %q", verdict)
 		}
@@ -80,7 +80,7 @@ func TestRunRefusesWhatCannotStart(t *testing.T) {
 	} {
 		wantRefusal(t, harness.Whymem(t, folder, append([]string{"run"}, c.arguments...)...), c.code, c.says)
 	}
-	if left := recordingsIn(t, folder); len(left) > 0 {
+	if left := harness.Recordings(folder); len(left) > 0 {
 		t.Errorf("jobs that never started left %q", left)
 	}
 }
@@ -90,14 +90,14 @@ func TestFlagsAfterTheFirstWordAreTheJobs(t *testing.T) {
 	if result.Stdout != "--quiet|-o|x|--|--help||" {
 		t.Errorf("the job printed %q", result.Stdout)
 	}
-	wantText(t, result.Stderr, "whymem: ")
+	harness.WantText(t, result.Stderr, "whymem: ")
 }
 
 func TestRecordingGoesOnAfterTERM(t *testing.T) {
 	t.Parallel()
 	j := start(t, script(t, "checkpoint.py"))
 	j.Await("ready")
-	must(t, j.Process.Process.Signal(syscall.SIGTERM))
+	harness.Must(t, j.Process.Process.Signal(syscall.SIGTERM))
 	j.awaitRecording("the checkpoint's memory", func(r *record.Recording) bool { return ledger.Build(r).Total.Peak() > 80*mib })
 	if result := j.finish(); result.Code != 3 {
 		t.Errorf("got %+v, want the job's status 3", result)
@@ -133,11 +133,11 @@ func TestExampleGivesItsVerdict(t *testing.T) {
 	if result.Stdout != "made 150 thumbnails\n" || strings.Count(result.Stderr, "\n") >= 25 {
 		t.Errorf("want the job's own stdout, and a verdict under 25 lines: %+v", result)
 	}
-	wantText(t, result.Stderr, "memory grows by", "1. python-retained", "* PHOTO_BYTES", ".recent -> list[", "summed RSS", "next: whymem")
+	harness.WantText(t, result.Stderr, "memory grows by", "1. python-retained", "* PHOTO_BYTES", ".recent -> list[", "summed RSS", "next: whymem")
 	if again := harness.Whymem(t, "", "report", recording); "\n"+again.Stdout != result.Stderr || again.Stderr != "" {
 		t.Errorf("report differs from run's verdict: %+v", again)
 	}
-	wantText(t, harness.Whymem(t, "", "report", "--full", recording).Stdout, "python-retained", "download", "main")
+	harness.WantText(t, harness.Whymem(t, "", "report", "--full", recording).Stdout, "python-retained", "download", "main")
 
 	report := harness.Report(t, recording)
 	if report.Verdict != diagnose.Problem || len(report.Findings) != 1 {
@@ -156,7 +156,7 @@ func TestWithoutTheProbeGrowthIsUnexplained(t *testing.T) {
 	if err != nil || strings.Contains(string(environment), "whymem-probe") || strings.Contains(string(environment), "WHYMEM_SOCKET") {
 		t.Errorf("the job's environment names the probe (%v)", err)
 	}
-	wantText(t, j.finish().Stderr, "1. unexplained", "--no-probe")
+	harness.WantText(t, j.finish().Stderr, "1. unexplained", "--no-probe")
 	report := j.report()
 	finding := harness.Finding(t, report, "unexplained")
 	if len(report.Findings) != 1 || len(finding.Sites) != 0 || report.UnexplainedBytes != finding.Bytes {
@@ -179,6 +179,6 @@ func TestShortJobIsInconclusive(t *testing.T) {
 	if report := j.report(); report.Job.DurationSeconds >= 2 {
 		t.Skipf("this machine is so busy that the short job took %.1f s", report.Job.DurationSeconds)
 	}
-	wantText(t, verdict, "too short to judge", "its largest parts", `model = b"m"`)
+	harness.WantText(t, verdict, "too short to judge", "its largest parts", `model = b"m"`)
 	wantContract(t, j.recording, "footprint.name:string", "footprint.bytes:integer")
 }

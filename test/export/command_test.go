@@ -33,7 +33,7 @@ func TestFormatComesFromTheFlagOrTheName(t *testing.T) {
 		}
 	}
 	for _, output := range []string{"-", "/dev/stdout"} {
-		wantText(t, exported(t, "export", "--format", "csv", "-o", output, folder), "seconds,")
+		harness.WantText(t, exported(t, "export", "--format", "csv", "-o", output, folder), "seconds,")
 	}
 }
 
@@ -82,7 +82,7 @@ func TestAFailedWriteKeepsTheEarlierFile(t *testing.T) {
 	if result.Code != 1 || string(must(os.ReadFile(earlier))) != "earlier" || len(must(os.ReadDir(folder))) != 2 {
 		t.Errorf("%+v left %v", result, must(os.ReadDir(folder)))
 	}
-	wantText(t, result.Stderr, "cannot write out.csv: file too large")
+	harness.WantText(t, result.Stderr, "cannot write out.csv: file too large")
 }
 
 func TestNoBinaryGoesToATerminal(t *testing.T) {
@@ -99,7 +99,7 @@ func TestNoBinaryGoesToATerminal(t *testing.T) {
 	if _ = command.Run(); command.ProcessState.ExitCode() != 2 {
 		t.Errorf("it ended with %v", command.ProcessState)
 	}
-	wantText(t, said.String(), "binary", "-o")
+	harness.WantText(t, said.String(), "binary", "-o")
 	if piped := exported(t, "export", "--format", "pprof", recorded("spot_check")); !strings.HasPrefix(piped, "\x1f\x8b") {
 		t.Errorf("stdout has %.20q", piped)
 	}

@@ -162,15 +162,6 @@ func withText(t *testing.T, source, text string) string {
 
 const awkward = "a\"b' <script>alert(1)</script> ]]> &amp; \x1b[31m\x00\uffff\u202e\r\n=1+1 日本語"
 
-func wantText(t *testing.T, output string, texts ...string) {
-	t.Helper()
-	for _, text := range texts {
-		if !strings.Contains(output, text) {
-			t.Errorf("no %q in:\n%.3000s", text, output)
-		}
-	}
-}
-
 func wantNoControls(t *testing.T, output string) {
 	t.Helper()
 	if at := strings.IndexAny(output, "\x1b\x00\r\u202e"); at >= 0 {

@@ -15,6 +15,7 @@ import (
 	"whymem/internal/diagnose"
 	"whymem/internal/ledger"
 	"whymem/internal/view/markdown"
+	"whymem/test/harness"
 )
 
 var (
@@ -52,11 +53,11 @@ func TestMarkdownHasWhatAMaintainerNeeds(t *testing.T) {
 	t.Parallel()
 	page := renderMarkdown(t, exported(t, "report", "--markdown", recorded("lightning_serve")))
 	open, folded, _ := strings.Cut(page, "<details>")
-	wantText(t, open, "<h3>whymem: memory grows by", "█", "<h4>1. gc-cycles, +262 MiB", "<code>lightning_serve.py:46</code>",
+	harness.WantText(t, open, "<h3>whymem: memory grows by", "█", "<h4>1. gc-cycles, +262 MiB", "<code>lightning_serve.py:46</code>",
 		"<code>photo = torch.rand(args.size, args.size, 3)</code>", "via <code>torch/nn/modules/linear.py:117</code>",
 		"Trainer (a cycle)</code>", "(<code>--remedy gc</code>)")
-	wantText(t, folded, "in Trainer.predict", "import lightning", "Python 3.12", "lightning==", "OMP_NUM_THREADS=1")
-	wantText(t, renderMarkdown(t, exported(t, "report", "--markdown", withGPUs(t, 2))),
+	harness.WantText(t, folded, "in Trainer.predict", "import lightning", "Python 3.12", "lightning==", "OMP_NUM_THREADS=1")
+	harness.WantText(t, renderMarkdown(t, exported(t, "report", "--markdown", withGPUs(t, 2))),
 		"gpu-retained", "<summary>2 GPUs</summary>", "cuda:1 (nvidia-smi 1): Tesla T4", "live tensors")
 	eachRun(t, func(t *testing.T, run compare.Input) {
 		if page := renderMarkdown(t, markdown.Report(run.Report)); strings.Count(page, "<h4>") < len(run.Report.Findings) {
@@ -116,7 +117,7 @@ func TestMarkdownOfARecordingWithMarkupInIt(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"lightning_serve", "lmdb_loader"} {
 		page := renderMarkdown(t, exported(t, "report", "--markdown", withText(t, name, strings.Join(markup, " "))))
-		wantText(t, page, "&lt;/details&gt;&lt;img src=x&gt;", "@octocat #123", `\x1b[31m`)
+		harness.WantText(t, page, "&lt;/details&gt;&lt;img src=x&gt;", "@octocat #123", `\x1b[31m`)
 	}
 }
 
@@ -124,6 +125,6 @@ func TestMarkdownFitsInAnIssueWhateverTheJob(t *testing.T) {
 	t.Parallel()
 	for _, word := range []string{"word ", "😀 a ", "``"} {
 		page := renderMarkdown(t, markdown.Report(filled(strings.Repeat(word, 330), 13)))
-		wantText(t, page, "<h4>1. spike", "more finding", "Versions and environment")
+		harness.WantText(t, page, "<h4>1. spike", "more finding", "Versions and environment")
 	}
 }

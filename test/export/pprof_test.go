@@ -12,6 +12,7 @@ import (
 
 	"whymem/internal/compare"
 	"whymem/internal/view/pprof"
+	"whymem/test/harness"
 )
 
 func TestEveryProfileIsValid(t *testing.T) {
@@ -43,17 +44,17 @@ func TestGoToolPprofReadsIt(t *testing.T) {
 	}
 	sick, healthy := profileOf(recorded("lightning_serve")), profileOf(recorded("lightning_serve_fixed"))
 	finding := diagnosed(recorded("lightning_serve")).Findings[0]
-	wantText(t, read("-top", "-lines", "-tagfocus=cause=gc-cycles", sick), "Type: growth", fmt.Sprintf("for %dB,", finding.Bytes),
+	harness.WantText(t, read("-top", "-lines", "-tagfocus=cause=gc-cycles", sick), "Type: growth", fmt.Sprintf("for %dB,", finding.Bytes),
 		"main (lightning_serve.py) /src/lightning_serve.py:46", "Linear.forward (torch/nn/modules/linear.py)", "c10::alloc_cpu in libc10.so")
-	wantText(t, read("-top", healthy), "Type: peak", "<module> (lightning/__init__.py)")
+	harness.WantText(t, read("-top", healthy), "Type: peak", "<module> (lightning/__init__.py)")
 	if tags := read("-tags", "-sample_index=peak", sick); !regexp.MustCompile(`\d{9}B .*: heap-slack`).MatchString(tags) {
 		t.Errorf("no slack among the accounts:\n%s", tags)
 	}
-	wantText(t, read("-top", "-sample_index=peak", "-diff_base", healthy, sick), "freed, but kept by glibc")
+	harness.WantText(t, read("-top", "-sample_index=peak", "-diff_base", healthy, sick), "freed, but kept by glibc")
 
 	gpus := withGPUs(t, 1)
-	wantText(t, read("-top", profileOf(gpus)), "Type: gpu_growth", fmt.Sprintf("of %dB total", diagnosed(gpus).Findings[0].Bytes))
+	harness.WantText(t, read("-top", profileOf(gpus)), "Type: gpu_growth", fmt.Sprintf("of %dB total", diagnosed(gpus).Findings[0].Bytes))
 	traces := read("-traces", profileOf(withText(t, "lightning_serve", awkward)))
-	wantText(t, traces, `<script>alert(1)</script> ]]> &amp; \x1b[31m`)
+	harness.WantText(t, traces, `<script>alert(1)</script> ]]> &amp; \x1b[31m`)
 	wantNoControls(t, traces)
 }

@@ -18,6 +18,7 @@ import (
 	"whymem/internal/record"
 	"whymem/internal/units"
 	"whymem/internal/view/svg"
+	"whymem/test/harness"
 )
 
 type element struct {
@@ -77,7 +78,7 @@ func TestEveryPlotIsWellFormed(t *testing.T) {
 	var all []compare.Input
 	eachRun(t, func(t *testing.T, run compare.Input) {
 		elements, text := parseSVG(t, plotted(t, run))
-		wantText(t, strings.ReplaceAll(text, "\n", " "), run.Report.Headline)
+		harness.WantText(t, strings.ReplaceAll(text, "\n", " "), run.Report.Headline)
 		if hasStack := len(elements["polygon"]) > 0; hasStack != (run.Report.PeakBytes > 0) {
 			t.Errorf("%d layers for a peak of %d", len(elements["polygon"]), run.Report.PeakBytes)
 		}
@@ -94,15 +95,15 @@ func TestEveryPlotIsWellFormed(t *testing.T) {
 func TestPlotNamesTheLimitTheAccountsAndTheGPUs(t *testing.T) {
 	t.Parallel()
 	_, text := parseSVG(t, plot(t, stoppedAtLimit(t)))
-	wantText(t, text, "the 900 MiB cgroup limit\n", "the cgroup's charge", "summed RSS", "freed, but kept by malloc", "told to stop", "lightning_serve.py:19")
+	harness.WantText(t, text, "the 900 MiB cgroup limit\n", "the cgroup's charge", "summed RSS", "freed, but kept by malloc", "told to stop", "lightning_serve.py:19")
 	_, text = parseSVG(t, plot(t, withGPUs(t, 1)))
-	wantText(t, text, "cuda:0 (nvidia-smi 0)\n", "live tensors\n", "the device's 16 GiB", "gpu-retained")
+	harness.WantText(t, text, "cuda:0 (nvidia-smi 0)\n", "live tensors\n", "the device's 16 GiB", "gpu-retained")
 	_, text = parseSVG(t, plot(t, withGPUs(t, 4)))
-	wantText(t, text, "cuda:3 (nvidia-smi 3)\n")
+	harness.WantText(t, text, "cuda:3 (nvidia-smi 3)\n")
 	_, text = parseSVG(t, plot(t, withText(t, "lightning_serve", awkward), recorded("spot_check")))
-	wantText(t, text, "<script", "日本語")
+	harness.WantText(t, text, "<script", "日本語")
 	_, text = parseSVG(t, plot(t, withText(t, "lightning_serve", awkward)))
-	wantText(t, text, "<script>alert(1)</script>")
+	harness.WantText(t, text, "<script>alert(1)</script>")
 }
 
 func stoppedAtLimit(t *testing.T) string {
@@ -127,7 +128,7 @@ func TestOverlayTellsRunsApartWithoutColour(t *testing.T) {
 	t.Parallel()
 	treated := withHeader(t, "lightning_serve", "treated.wm", func(h *record.Header) { h.Remedies = []string{"gc", "trim"} })
 	elements, text := parseSVG(t, plot(t, recorded("lightning_serve"), treated, withGPUs(t, 2)))
-	wantText(t, text, "lightning_serve.py, no remedy\n", "lightning_serve.py, remedy gc,trim\n", "--fixed, no remedy\n", "all GPUs together", "729 MiB")
+	harness.WantText(t, text, "lightning_serve.py, no remedy\n", "lightning_serve.py, remedy gc,trim\n", "--fixed, no remedy\n", "all GPUs together", "729 MiB")
 	dashes := map[string]bool{}
 	for _, line := range elements["polyline"] {
 		dashes[line.attribute("stroke-dasharray")] = true
@@ -146,7 +147,7 @@ func TestPlotOfAWeekIsSmallAndKeepsItsSpike(t *testing.T) {
 	r.Samples[31_234].Processes[0].Anon *= 3
 	picture := plotted(t, compare.Input{Report: diagnose.Diagnose(r, diagnose.Liveness{})})
 	elements, text := parseSVG(t, picture)
-	wantText(t, text, "6 days\n")
+	harness.WantText(t, text, "6 days\n")
 	if len(picture) > 100_000 {
 		t.Errorf("it has %d bytes", len(picture))
 	}

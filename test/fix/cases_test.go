@@ -58,5 +58,5 @@ func TestCaseThatNeedsAChangeOfCode(t *testing.T) {
 		t.Fatalf("%+v", result)
 	}
 	found := result.Remaining[0]
-	wantText(t, found.Sites[0].File+" "+strings.Join(found.Holders, " "), "sensor_forecast.py", "total")
+	harness.WantText(t, found.Sites[0].File+" "+strings.Join(found.Holders, " "), "sensor_forecast.py", "total")
 }

@@ -22,9 +22,9 @@ func TestFindsTheRemedy(t *testing.T) {
 	if len(untreated.Runs) != 2 || len(best.Runs) != 2 || best.PeakBytes > untreated.PeakBytes/2 || best.TimeRatio == nil {
 		t.Errorf("untreated %+v, best %+v", untreated, best)
 	}
-	wantText(t, printed.Stderr, "will run several times", "runs to go", "run 2 of about")
-	wantText(t, result.Line, "whymem run --remedy "+best.Name+" -- ", " 'two words' --token '***'")
-	wantText(t, fmt.Sprint(result.WithoutWhymem), "gc.collect()")
+	harness.WantText(t, printed.Stderr, "will run several times", "runs to go", "run 2 of about")
+	harness.WantText(t, result.Line, "whymem run --remedy "+best.Name+" -- ", " 'two words' --token '***'")
+	harness.WantText(t, fmt.Sprint(result.WithoutWhymem), "gc.collect()")
 	if strings.Contains(printed.Stdout+printed.Stderr, "hunter2") || strings.Contains(printed.Stderr, "started") {
 		t.Errorf("a secret or the job's output was printed: %+v", printed)
 	}
@@ -32,13 +32,13 @@ func TestFindsTheRemedy(t *testing.T) {
 		t.Errorf("the recordings were not kept: %+v", diff)
 	}
 	verdict := harness.Whymem(t, fix.Dir, "report", untreated.Runs[0].Recording).Stdout
-	wantText(t, verdict, "--remedy gc", "next: whymem fix -- COMMAND ")
+	harness.WantText(t, verdict, "--remedy gc", "next: whymem fix -- COMMAND ")
 }
 
 func TestPointsToTheCodeAndTriesVariants(t *testing.T) {
 	printed := start(t, []string{"--runs=1", "--variant=broken=echo no such data >&2; exit 3"}, job(t, "leak")).Wait()
 	line := harness.LineOf(t, harness.Testdata("job.py"), "kept.append")
-	wantText(t, printed.Stdout, "the code must change", fmt.Sprintf("job.py:%d", line), "kept", "fails: exit status 3", "   no such data\n")
+	harness.WantText(t, printed.Stdout, "the code must change", fmt.Sprintf("job.py:%d", line), "kept", "fails: exit status 3", "   no such data\n")
 	if printed.Code != 0 || strings.Contains(printed.Stdout, "whymem run") {
 		t.Errorf("%+v", printed)
 	}
@@ -74,7 +74,7 @@ func TestForBoundsAJobThatNeverEnds(t *testing.T) {
 func TestARemedyUnderWhichTheJobStaysBelowItsLimit(t *testing.T) {
 	flags := []string{"--runs=1", "--limit=150M", variant("level", job(t, "level"))}
 	printed := start(t, flags, job(t, "leak"), "STEPS=200").Wait()
-	wantText(t, printed.Stdout, "your variant level works: the job finishes", "stopped at the limit", "run it so:\n   ")
+	harness.WantText(t, printed.Stdout, "your variant level works: the job finishes", "stopped at the limit", "run it so:\n   ")
 }
 
 func TestJobsThatCannotBeJudged(t *testing.T) {
@@ -88,7 +88,7 @@ func TestJobsThatCannotBeJudged(t *testing.T) {
 		{[]string{"no-such-program"}, 127, "cannot run no-such-program"},
 	} {
 		printed := start(t, nil, c.job).Wait()
-		if wantText(t, printed.Stdout+printed.Stderr, c.phrase); printed.Code != c.code || strings.Contains(printed.Stderr, "run 2") {
+		if harness.WantText(t, printed.Stdout+printed.Stderr, c.phrase); printed.Code != c.code || strings.Contains(printed.Stderr, "run 2") {
 			t.Errorf("%q: %+v", c.job, printed)
 		}
 	}
@@ -104,7 +104,7 @@ func TestWrongCommandLines(t *testing.T) {
 		"--variant a=true --variant a=ls true": "is taken",
 	} {
 		printed := harness.Whymem(t, t.TempDir(), strings.Fields("fix "+line)...)
-		if wantText(t, printed.Stderr, phrase); printed.Code != 2 || printed.Stdout != "" {
+		if harness.WantText(t, printed.Stderr, phrase); printed.Code != 2 || printed.Stdout != "" {
 			t.Errorf("fix %s: %+v", line, printed)
 		}
 	}

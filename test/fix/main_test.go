@@ -4,7 +4,6 @@ package fix_test
 import (
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"whymem/internal/scrub"
@@ -46,13 +45,4 @@ func row(t *testing.T, result trial.Result, name string) trial.Row {
 		t.Fatalf("%s was not tried: %+v", name, result)
 	}
 	return result.Trials[at]
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
 }

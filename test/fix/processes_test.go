@@ -34,7 +34,7 @@ func TestASignalEndsTheTreeAndPrintsTheTable(t *testing.T) {
 				t.Fatal(err)
 			}
 			printed := fix.Wait()
-			wantText(t, printed.Stdout, "interrupted", "\nuntreated ")
+			harness.WantText(t, printed.Stdout, "interrupted", "\nuntreated ")
 			if printed.Signal != c.signal || strings.Contains(printed.Stdout, "slow") || syscall.Kill(worker, 0) == nil {
 				t.Errorf("%+v; the worker: %v", printed, syscall.Kill(worker, 0))
 			}

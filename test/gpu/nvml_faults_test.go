@@ -1,9 +1,7 @@
 package gpu_test
 
 import (
-	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -42,13 +40,6 @@ func (j *gpuJob) awaitMoreCalls() {
 	harness.WaitFor(j.t, "more readings", func() bool { return len(j.double.Calls()) > before+severalReadings })
 }
 
-func (j *gpuJob) awaitEndOf(pid int) {
-	harness.WaitFor(j.t, "the bridge to end", func() bool {
-		stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-		return err != nil || strings.Contains(string(stat), ") Z ")
-	})
-}
-
 func (j *gpuJob) await(what string, holds func(*record.Recording) bool) {
 	harness.WaitFor(j.t, what, func() bool {
 		recording, err := record.Open(j.recording)
@@ -73,7 +64,7 @@ func TestNVMLThatHangsStallsNothing(t *testing.T) {
 	if !strings.Contains(r.GPU.Driver.Trouble, "had not answered") {
 		t.Errorf("got %+v, want word of the hang", r.GPU.Driver)
 	}
-	j.awaitEndOf(bridge)
+	harness.AwaitEnd(t, "the bridge", bridge)
 }
 
 func TestNVMLBridgeDiesWithWhymem(t *testing.T) {
@@ -81,7 +72,7 @@ func TestNVMLBridgeDiesWithWhymem(t *testing.T) {
 	j := startGPUJob(t, harness.Driver{HangsIn: "nvmlInit"})
 	bridge := j.bridge()
 	wantEqual(t, "killing whymem", j.Process.Process.Kill(), nil)
-	j.awaitEndOf(bridge)
+	harness.AwaitEnd(t, "the bridge", bridge)
 }
 
 func TestNVMLThatCrashesIsStartedAgain(t *testing.T) {
@@ -115,7 +106,7 @@ func TestNVMLThatKeepsHangingIsGivenUp(t *testing.T) {
 	}
 	wantEqual(t, "attempts", attempts, 4)
 	for _, call := range double.Calls() {
-		(&gpuJob{t: t}).awaitEndOf(call.PID)
+		harness.AwaitEnd(t, "the bridge", call.PID)
 	}
 }
 

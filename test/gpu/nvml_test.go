@@ -237,7 +237,7 @@ func TestNVMLIsSilentWithoutAGPU(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			j := startGPUJob(t, driver)
-			j.awaitEndOf(j.bridge())
+			harness.AwaitEnd(t, "the bridge", j.bridge())
 			r, result := j.finish()
 			wantEqual(t, "recorded", r.GPU, record.GPU{})
 			if said := strings.ToLower(strings.ReplaceAll(result.Stderr, j.recording, "")); strings.Contains(said, "nvml") || strings.Contains(said, "driver") {

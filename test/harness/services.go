@@ -30,13 +30,3 @@ func Service(t testing.TB, name string) string {
 	t.Skipf("this needs %s, and there is no %s to install it with", name, installers[0])
 	return ""
 }
-
-// WantText checks that a text has each of some parts.
-func WantText(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in:\n%s", part, text)
-		}
-	}
-}

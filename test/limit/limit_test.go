@@ -52,15 +52,6 @@ func (r run) wantStopped() {
 	}
 }
 
-func (r run) wantText(text string, wanted ...string) {
-	r.t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			r.t.Errorf("no %q in:\n%s", want, text)
-		}
-	}
-}
-
 // wantGone checks the processes that the job listed on its first line.
 func (r run) wantGone(count int) {
 	r.t.Helper()
@@ -70,8 +61,7 @@ func (r run) wantGone(count int) {
 		r.t.Fatalf("want %d PIDs, got %q", count, line)
 	}
 	for _, word := range pids[1:] {
-		if stat, err := os.ReadFile("/proc/" + word + "/stat"); err == nil && !strings.Contains(string(stat), ") Z ") {
-			pid, _ := strconv.Atoi(word)
+		if pid, _ := strconv.Atoi(word); !harness.HasEnded(pid) {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 			r.t.Errorf("process %s was left running", word)
 		}
@@ -99,22 +89,22 @@ func TestAFastLeakThatIgnoresTheSignalIsKilledBelowTheLimit(t *testing.T) {
 	if site.Line != harness.LineOf(t, harness.Testdata("leak.py"), "kept.append") {
 		t.Errorf("the site is %+v", site)
 	}
-	r.wantText(r.Stderr, "sent it SIGTERM", "killed the job", "before it met the 2 GiB limit", "went on growing")
+	harness.WantText(t, r.Stderr, "sent it SIGTERM", "killed the job", "before it met the 2 GiB limit", "went on growing")
 }
 
 func TestTheSignalComesEarlyEnoughForTheGrace(t *testing.T) {
 	r := guarded(t, "--limit 600M --limit-signal usr1 --limit-grace 3", python(t, "leak.py", "70", "2", "2"))
 	r.wantStopped()
 	r.wantGone(3)
-	r.wantText(r.Stdout, "saved on SIGUSR1 with 2 workers")
-	r.wantText(r.Stderr, "exited with status 0")
+	harness.WantText(t, r.Stdout, "saved on SIGUSR1 with 2 workers")
+	harness.WantText(t, r.Stderr, "exited with status 0")
 }
 
 func TestTheProgramBehindAWrapperIsToldToo(t *testing.T) {
 	wrapper := append([]string{"sh", "-c", `"$@"; echo unreachable`, "sh"}, python(t, "leak.py", "60", "0.1")...)
 	r := guarded(t, "--quiet --limit 300M --limit-grace 2s", wrapper)
 	r.wantStopped()
-	r.wantText(r.Stdout, "saved on SIGTERM")
+	harness.WantText(t, r.Stdout, "saved on SIGTERM")
 	if strings.Count(r.Stderr, "\n") != 1 {
 		t.Errorf("want one line under --quiet, got:\n%s", r.Stderr)
 	}
@@ -136,7 +126,7 @@ func TestALimitHoldsWhenTheRecordingCannotBeWritten(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := run{Result: process.Wait(), t: t, folder: folder}
-	if r.wantText(r.Stderr, "the recording is incomplete"); r.Code != stoppedAtLimit || r.ownPeak() >= 300*mib {
+	if harness.WantText(t, r.Stderr, "the recording is incomplete"); r.Code != stoppedAtLimit || r.ownPeak() >= 300*mib {
 		t.Errorf("the job reached %d MiB: %+v", r.ownPeak()/mib, r.Result)
 	}
 }
@@ -209,7 +199,7 @@ func TestForEndsTheWholeTree(t *testing.T) {
 	if job := r.report.Job; r.Code != outOfTime || !job.CutShort || job.DurationSeconds < 3 || r.report.Verdict == diagnose.Problem {
 		t.Errorf("got %+v and %+v", job, r.Result)
 	}
-	r.wantText(r.Stderr, "as --for asked")
+	harness.WantText(t, r.Stderr, "as --for asked")
 }
 
 func TestAStopSparesWhatAShellLeftToWhymem(t *testing.T) {

@@ -74,7 +74,7 @@ len(got)`})
 	for range 2 {
 		before := s.pid()
 		s.do("restart")
-		harness.WaitFor(t, "the old kernel's end", func() bool { return isGone(before) })
+		harness.AwaitEnd(t, "the old kernel", before)
 		if got := s.fail("NameError", "got"); got.Stderr != "" {
 			t.Errorf("after a restart: %s", got.Stderr)
 		}
@@ -84,7 +84,7 @@ len(got)`})
 	}
 	last := s.pid()
 	s.do("crash")
-	harness.WaitFor(t, "the kernel's end with its server", func() bool { return isGone(last) })
+	harness.AwaitEnd(t, "the kernel with its server", last)
 }
 
 func TestAtALimit(t *testing.T) {

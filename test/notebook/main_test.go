@@ -13,7 +13,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -76,8 +75,7 @@ func (u user) install(flags ...string) {
 }
 
 func (u user) recordings() []string {
-	paths, _ := filepath.Glob(u.path(".local/state/whymem/kernels/*.wm"))
-	return paths
+	return harness.Recordings(u.path(".local/state/whymem/kernels"))
 }
 
 // session is a frontend with one kernel.
@@ -136,11 +134,6 @@ func (s *session) run(code string) reply { s.Helper(); return s.fail("", code) }
 func (s *session) pid() int {
 	pid, _ := strconv.Atoi(s.run("__import__('os').getpid()").Text)
 	return pid
-}
-
-func isGone(pid int) bool {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	return err != nil || bytes.Contains(stat, []byte(") Z ")) || syscall.Kill(pid, 0) != nil
 }
 
 func want(t *testing.T, text string, patterns ...string) {

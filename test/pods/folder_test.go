@@ -35,21 +35,21 @@ func inContainer(t *testing.T, folder string) *exec.Cmd {
 func TestAReplicaWithTheSamePIDIsNotTakenForDead(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
-	replica := start(t, inContainer(t, folder))
+	replica := harness.StartHeld(t, inContainer(t, folder))
 	awaitRecordings(t, folder)
-	theirs := recordings(folder)[0]
+	theirs := harness.Recordings(folder)[0]
 	_ = syscall.Kill(-replica.Cmd.Process.Pid, syscall.SIGSTOP) // a paused container writes nothing
-	if result := start(t, inContainer(t, folder)).finish(); result.Stderr != "" || len(recordings(folder)) != 2 {
-		t.Fatalf("beside a live replica: %+v, leaving %v", result, recordings(folder))
+	if result := harness.StartHeld(t, inContainer(t, folder)).Finish(); result.Stderr != "" || len(harness.Recordings(folder)) != 2 {
+		t.Fatalf("beside a live replica: %+v, leaving %v", result, harness.Recordings(folder))
 	}
-	replica.kill()
+	kill(replica)
 	var said string
 	harness.WaitFor(t, "the replica's end to be seen", func() bool {
-		said += start(t, inContainer(t, folder)).finish().Stderr
-		return !slices.Contains(recordings(folder), theirs)
+		said += harness.StartHeld(t, inContainer(t, folder)).Finish().Stderr
+		return !slices.Contains(harness.Recordings(folder), theirs)
 	})
-	if strings.Count(said, "unfinished") != 1 || strings.Contains(said, theirs) || len(recordings(folder)) != 1 {
-		t.Errorf("after its death: %q, leaving %v", said, recordings(folder))
+	if strings.Count(said, "unfinished") != 1 || strings.Contains(said, theirs) || len(harness.Recordings(folder)) != 1 {
+		t.Errorf("after its death: %q, leaving %v", said, harness.Recordings(folder))
 	}
 }
 
@@ -57,12 +57,12 @@ func TestAReplicaWithTheSamePIDIsNotTakenForDead(t *testing.T) {
 func fromElsewhere(t *testing.T, folder, host string, age time.Duration) string {
 	t.Helper()
 	file, err := os.Create(filepath.Join(folder, "whymem-20200101-000000-"+host+"-1.wm"))
-	must(t, err)
+	harness.Must(t, err)
 	defer file.Close()
 	w := record.NewWriter(file)
 	w.Add(record.Line{Header: &record.Header{Format: record.Format, Host: host, Boot: host, Locked: true}})
-	must(t, w.Flush())
-	must(t, os.Chtimes(file.Name(), time.Time{}, time.Now().Add(-age)))
+	harness.Must(t, w.Flush())
+	harness.Must(t, os.Chtimes(file.Name(), time.Time{}, time.Now().Add(-age)))
 	return file.Name()
 }
 
@@ -72,7 +72,7 @@ func TestAnotherMachinesRecordingIsJudgedByItsSilence(t *testing.T) {
 	live, quiet := fromElsewhere(t, folder, "live", 30*time.Second), fromElsewhere(t, folder, "quiet", 5*time.Minute)
 	gone := fromElsewhere(t, folder, "gone", time.Hour)
 	harness.WantText(t, runIn(t, folder, nil, "--keep", "1").Stderr, "begun on quiet", "1 older recording is unfinished")
-	if left := recordings(folder); !slices.Contains(left, live) || !slices.Contains(left, quiet) || slices.Contains(left, gone) {
+	if left := harness.Recordings(folder); !slices.Contains(left, live) || !slices.Contains(left, quiet) || slices.Contains(left, gone) {
 		t.Errorf("left: %v", left)
 	}
 }
@@ -83,23 +83,23 @@ func TestKeepDeletesOnlyOurOldestAndOnlyWhenAsked(t *testing.T) {
 	var ours []string
 	for range 4 {
 		runIn(t, folder, nil)
-		ours = append(ours, slices.DeleteFunc(recordings(folder), func(path string) bool { return slices.Contains(ours, path) })...)
+		ours = append(ours, slices.DeleteFunc(harness.Recordings(folder), func(path string) bool { return slices.Contains(ours, path) })...)
 	}
 	old := func(n int) string { return fmt.Sprintf("whymem-20200101-000000-host-%d.wm", n) }
 	target, link := harness.Write(t, t.TempDir(), old(0), read(ours[0])), filepath.Join(folder, old(1))
-	must(t, os.Symlink(target, link))
-	must(t, os.Mkdir(filepath.Join(folder, old(2)), 0o700))
-	must(t, syscall.Mkfifo(filepath.Join(folder, old(3)), 0o600))
+	harness.Must(t, os.Symlink(target, link))
+	harness.Must(t, os.Mkdir(filepath.Join(folder, old(2)), 0o700))
+	harness.Must(t, syscall.Mkfifo(filepath.Join(folder, old(3)), 0o600))
 	harness.Write(t, folder, old(4), "no recording")
 	harness.Write(t, folder, "baseline.wm", read(ours[0]))
 	if anothers := harness.Write(t, folder, old(5), read(ours[0])); os.Chown(anothers, 65534, 65534) != nil {
-		must(t, os.Remove(anothers)) // only root can make one
+		harness.Must(t, os.Remove(anothers)) // only root can make one
 	}
-	before := recordings(folder)
+	before := harness.Recordings(folder)
 	if result := runIn(t, folder, nil, "--keep", "3"); result.Code != 0 || result.Stderr != "" {
 		t.Errorf("%+v", result)
 	}
-	deleted := slices.DeleteFunc(before, func(path string) bool { return slices.Contains(recordings(folder), path) })
+	deleted := slices.DeleteFunc(before, func(path string) bool { return slices.Contains(harness.Recordings(folder), path) })
 	if len(deleted) != 2 || !slices.Contains(deleted, ours[0]) || !slices.Contains(deleted, ours[1]) || read(target) == "" {
 		t.Errorf("of %v it deleted %v", ours, deleted)
 	}
@@ -113,7 +113,7 @@ func TestKeepSparesTheRanksOfThisAttempt(t *testing.T) {
 			runIn(t, folder, []string{"WORLD_SIZE=3", "RANK=" + rank, fmt.Sprint("TORCHELASTIC_RESTART_COUNT=", attempt)}, "--keep", "1")
 		}
 	}
-	left := recordings(folder)
+	left := harness.Recordings(folder)
 	for _, path := range left {
 		if header, _ := record.OpenHeader(path); len(left) != 3 || header.Environment["TORCHELASTIC_RESTART_COUNT"] != "1" {
 			t.Errorf("%s is left, of %d", path, len(left))

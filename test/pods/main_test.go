@@ -2,7 +2,6 @@
 package pods_test
 
 import (
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,30 +14,8 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// job runs until its input is closed.
-type job struct {
-	*harness.Process
-	input io.Closer
-}
-
-func start(t *testing.T, command *exec.Cmd) job {
-	t.Helper()
-	input, err := command.StdinPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	j := job{harness.Start(t, command), input}
-	j.Await("ready")
-	return j
-}
-
-func (j job) finish() harness.Result {
-	_ = j.input.Close()
-	return j.Wait()
-}
-
 // kill ends whymem and the job at once, as an OOM kill in a pod does.
-func (j job) kill() {
+func kill(j *harness.Held) {
 	_ = syscall.Kill(-j.Cmd.Process.Pid, syscall.SIGKILL)
 	j.Wait()
 }
@@ -50,22 +27,10 @@ func read(path string) string {
 	return string(text)
 }
 
-func recordings(folder string) []string {
-	paths, _ := filepath.Glob(filepath.Join(folder, "*.wm"))
-	return paths
-}
-
 func awaitRecordings(t *testing.T, folder string) {
 	t.Helper()
-	for _, path := range recordings(folder) {
+	for _, path := range harness.Recordings(folder) {
 		harness.WaitFor(t, "a header in "+path, func() bool { _, err := record.Open(path); return err == nil })
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

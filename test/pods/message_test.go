@@ -15,16 +15,16 @@ func TestAKilledPodLeavesItsVerdictAndTheRestartTellsOfIt(t *testing.T) {
 	folder := t.TempDir()
 	message := harness.Write(t, t.TempDir(), "termination-log", "")
 	before, _ := os.Stat(message)
-	pod := start(t, harness.Command("", "run", "-o", folder, "--termination-log", message, "--", harness.Python(t), harness.Testdata("leak.py")))
+	pod := harness.StartHeld(t, harness.Command("", "run", "-o", folder, "--termination-log", message, "--", harness.Python(t), harness.Testdata("leak.py")))
 	harness.WaitFor(t, "the holder", func() bool { return strings.Contains(read(message), "held  KEPT") })
-	pod.kill()
+	kill(pod)
 	t.Log(read(message))
-	harness.WantText(t, read(message), "whymem at 20", "into the run", "python-retained", "leak.py:", recordings(folder)[0])
+	harness.WantText(t, read(message), "whymem at 20", "into the run", "python-retained", "leak.py:", harness.Recordings(folder)[0])
 	if after, _ := os.Stat(message); !os.SameFile(before, after) {
 		t.Error("the file was replaced, which a mount cannot be")
 	}
 
-	dead := recordings(folder)[0]
+	dead := harness.Recordings(folder)[0]
 	restart := harness.Whymem(t, "", "run", "-q", "-o", folder, "--", "true")
 	t.Log(restart.Stderr)
 	harness.WantText(t, restart.Stderr, "unfinished", "python-retained", "leak.py:", "whymem report "+dead)

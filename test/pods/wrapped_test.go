@@ -24,7 +24,7 @@ func image(t *testing.T) []string {
 		for rest in libdl.so.2 libpthread.so.0; do cp "${folder#.}/$rest" "$folder"; done`
 	command := exec.Command("sh", "-c", furnish, harness.Compile(t, harness.Testdata("grow.c"), "-g"))
 	command.Dir = root
-	must(t, command.Run())
+	harness.Must(t, command.Run())
 	// Root would otherwise ask for every capability, and may not have them all.
 	run := []string{apptainer, "exec", "--no-privs", "--no-home", sif}
 	for _, words := range [][]string{{apptainer, "build", sif, root}, append(run, "/bin/sh", "-c", ":")} {
@@ -44,7 +44,7 @@ func TestApptainerWrappedAndThenAsAdvised(t *testing.T) {
 	}
 	harness.Finding(t, harness.Report(t, recording), "unexplained")
 
-	must(t, os.Remove(recording))
+	harness.Must(t, os.Remove(recording))
 	advised := regexp.MustCompile(`(?m)^  (.*--max-pause 1s.*)$`).FindStringSubmatch(wrapped.Stderr)
 	if advised == nil {
 		t.Fatal("no command was printed")
@@ -65,7 +65,7 @@ func TestAJobOutOfSightIsNeverHealthy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			program := filepath.Join(t.TempDir(), name)
-			must(t, os.Symlink(client, program))
+			harness.Must(t, os.Symlink(client, program))
 			job := append([]string{"--", program}, strings.Fields(line)...)
 			if name == "podman" {
 				job = []string{"--", "sh", "-c", program + " " + line + "; true"}

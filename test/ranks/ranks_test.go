@@ -32,15 +32,6 @@ func launch(t *testing.T, folder string, size int, fates string, environment ...
 	return log
 }
 
-func wantText(t *testing.T, text string, wanted ...string) {
-	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			t.Errorf("no %q in:\n%s", want, text)
-		}
-	}
-}
-
 // wantLeakIn checks a report of ranks of which one leaks.
 func wantLeakIn(t *testing.T, report *diagnose.Report, leaking, size int) {
 	t.Helper()
@@ -52,7 +43,7 @@ func wantLeakIn(t *testing.T, report *diagnose.Report, leaking, size int) {
 			t.Errorf("got %+v", rank)
 		}
 	}
-	wantText(t, report.Headline, fmt.Sprintf("rank %d on ", leaking), "differs")
+	harness.WantText(t, report.Headline, fmt.Sprintf("rank %d on ", leaking), "differs")
 	if site := harness.Finding(t, report, "python-retained").Sites[0]; site.Line != harness.LineOf(t, harness.Testdata("rank.py"), "# the batch") {
 		t.Errorf("the site is %+v", site)
 	}
@@ -74,11 +65,11 @@ func TestTheRankThatDiffersIsNamedOnce(t *testing.T) {
 		t.Errorf("the finding is in %v, and the nodes are %+v", report.Findings[0].Ranks, report.Nodes)
 	}
 	verdict := harness.Whymem(t, folder, "report").Stdout
-	wantText(t, verdict, "python-retained at rank.py:", "ranks 1, 3: healthy", "rank 0 on ", "its 4 ranks took")
+	harness.WantText(t, verdict, "python-retained at rank.py:", "ranks 1, 3: healthy", "rank 0 on ", "its 4 ranks took")
 	t.Log(verdict)
 
 	files, _ := filepath.Glob(filepath.Join(folder, "*-rank[13].wm"))
-	wantText(t, harness.Whymem(t, "", append([]string{"report"}, files...)...).Stdout, "no lasting growth in 2 ranks", "no recording of ranks 0, 2")
+	harness.WantText(t, harness.Whymem(t, "", append([]string{"report"}, files...)...).Stdout, "no lasting growth in 2 ranks", "no recording of ranks 0, 2")
 	if result := harness.Whymem(t, "", "check", folder); result.Code != 1 {
 		t.Errorf("check gave %+v", result)
 	}
@@ -89,7 +80,7 @@ func TestTheRankThatDiffersIsNamedOnce(t *testing.T) {
 	}
 	harness.Write(t, folder, filepath.Base(files[1]), "")
 	verdict = harness.Whymem(t, folder, "report").Stdout
-	wantText(t, verdict, "rank 2 on ", "differs", "no recording of rank 3", "the recording of rank 1 stops without an end")
+	harness.WantText(t, verdict, "rank 2 on ", "differs", "no recording of rank 3", "the recording of rank 1 stops without an end")
 }
 
 func TestARequeuedJobThatDiedOfSomethingElse(t *testing.T) {
@@ -97,8 +88,8 @@ func TestARequeuedJobThatDiedOfSomethingElse(t *testing.T) {
 	launch(t, folder, 2, "0=leak", "SLURM_JOB_ID=9")
 	launch(t, folder, 2, "1=crash", "SLURM_JOB_ID=9", "SLURM_RESTART_COUNT=1")
 	report := harness.Report(t, folder)
-	wantText(t, report.Headline, "rank 1 on ", "died first, with exit status 3", "not memory: there was", "left of")
-	wantText(t, strings.Join(report.Notes, "\n"), "the latest of 2 attempts")
+	harness.WantText(t, report.Headline, "rank 1 on ", "died first, with exit status 3", "not memory: there was", "left of")
+	harness.WantText(t, strings.Join(report.Notes, "\n"), "the latest of 2 attempts")
 	if len(report.Ranks) != 2 || len(report.Findings) > 0 {
 		t.Errorf("the first attempt shows in %+v", report.Ranks)
 	}
@@ -106,7 +97,7 @@ func TestARequeuedJobThatDiedOfSomethingElse(t *testing.T) {
 
 func TestARankThatWasRefusedMemoryIsNotAcquitted(t *testing.T) {
 	folder := t.TempDir()
-	wantText(t, launch(t, folder, 2, "1=refused"), "whymem: rank 1: the job failed when a request for 64 TiB was refused")
+	harness.WantText(t, launch(t, folder, 2, "1=refused"), "whymem: rank 1: the job failed when a request for 64 TiB was refused")
 	report := harness.Report(t, folder)
 	site := harness.Finding(t, report, "over-capacity").Sites[0]
 	if strings.Contains(report.Headline, "not memory") || site.Line != harness.LineOf(t, harness.Testdata("rank.py"), "table = ") {
@@ -117,7 +108,7 @@ func TestARankThatWasRefusedMemoryIsNotAcquitted(t *testing.T) {
 func TestARankWithAFolderOfItsOwnGivesItsVerdict(t *testing.T) {
 	command := harness.Command(t.TempDir(), "run", "--", harness.Python(t), harness.Testdata("rank.py"), "steps=1")
 	command.Env = append(command.Env, "RANK=3", "WORLD_SIZE=4")
-	wantText(t, harness.Start(t, command).Wait().Stderr, "whymem: ", "next: ")
+	harness.WantText(t, harness.Start(t, command).Wait().Stderr, "whymem: ", "next: ")
 }
 
 // bothWays runs a launcher of two ranks, of which rank 1 leaks, under one whymem and then with one for each rank.

@@ -80,7 +80,7 @@ func writeRanks(t testing.TB, size int) string {
 }
 
 func TestRanksOnManyHosts(t *testing.T) {
-	wantText(t, harness.Whymem(t, "", "report", writeRanks(t, 24)).Stdout, "rank 21 on n2 differs", "ranks 0-20, 22-23: healthy", "n2: its 8 ranks took")
+	harness.WantText(t, harness.Whymem(t, "", "report", writeRanks(t, 24)).Stdout, "rank 21 on n2 differs", "ranks 0-20, 22-23: healthy", "n2: its 8 ranks took")
 }
 
 // BenchmarkMerge reports the time and the memory that 1,024 recordings of an hour take to merge.

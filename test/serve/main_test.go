@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os/exec"
 	"testing"
 
 	"whymem/test/harness"
@@ -42,15 +41,4 @@ func get(url string) string {
 		return ""
 	}
 	return string(body)
-}
-
-// startHeld starts a job that runs until its input is closed.
-func startHeld(t *testing.T, command *exec.Cmd) (job *harness.Process, input io.Closer, pid string) {
-	t.Helper()
-	input, err := command.StdinPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	job = harness.Start(t, command)
-	return job, input, job.Await("ready")
 }

@@ -58,7 +58,7 @@ scrape_configs: [{job_name: leak, static_configs: [{targets: [%q]}]}]`, rules, a
 	harness.Start(t, prometheus)
 	source, _ := os.ReadFile(harness.Testdata("leak.py"))
 	script := harness.Write(t, folder, "a\"b\\c\nd\xff.py", string(source))
-	job, input, _ := startHeld(t, harness.Command(folder, "run", "--metrics", address, "--", harness.Python(t), script))
+	job := harness.StartHeld(t, harness.Command(folder, "run", "--metrics", address, "--", harness.Python(t), script))
 
 	for query, part := range map[string]string{
 		`whymem_finding_info{cause="python-retained"}`:   "KEPT",
@@ -80,7 +80,7 @@ scrape_configs: [{job_name: leak, static_configs: [{targets: [%q]}]}]`, rules, a
 	if resident := sum(page, "whymem_summed_rss_bytes"); resident < 0.8*total {
 		t.Errorf("summed RSS is %.0f of %.0f", resident, total)
 	}
-	if _ = input.Close(); job.Wait().Code != 0 {
+	if _ = job.Input.Close(); job.Wait().Code != 0 {
 		t.Error("the job failed")
 	}
 }
@@ -93,7 +93,7 @@ func TestPromtoolAcceptsTheRules(t *testing.T) {
 func TestMetricsOfAGPU(t *testing.T) {
 	address := freeAddress(t)
 	code := "import sys\nfrom fake_gpu import *\nhold(cuda(1), 1 << 30, busy=True)\nprint('ready', flush=True)\nsys.stdin.read()"
-	startHeld(t, harness.FakeNVML(t, harness.GPUs(2)).Command(t.TempDir(), "run", "--metrics", address, "--", harness.Python(t), "-c", code))
+	harness.StartHeld(t, harness.FakeNVML(t, harness.GPUs(2)).Command(t.TempDir(), "run", "--metrics", address, "--", harness.Python(t), "-c", code))
 	page := awaitPage(t, address, `whymem_gpu_memory_bytes{gpu="gpu1"} 1073741824`)
 	harness.WantText(t, page, `whymem_gpu_capacity_bytes{gpu="gpu1"}`, `whymem_gpu_used_bytes{gpu="gpu1"}`)
 	promtool(t, page, "check", "metrics")
@@ -101,7 +101,7 @@ func TestMetricsOfAGPU(t *testing.T) {
 
 func TestAttachServesMetricsWhateverOtherClientsDo(t *testing.T) {
 	address := freeAddress(t)
-	_, _, pid := startHeld(t, exec.Command("sh", "-c", "echo ready $$; read line"))
+	pid := harness.StartHeld(t, exec.Command("sh", "-c", "echo ready $$; read line")).PIDs[0]
 	harness.Start(t, harness.Command(t.TempDir(), "attach", "--metrics", address, pid))
 	awaitPage(t, address, "whymem_memory_bytes")
 	for request, status := range map[string]string{

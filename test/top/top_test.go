@@ -1,7 +1,6 @@
 package top_test
 
 import (
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,32 +15,15 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// job is one of attach's, which runs until its input is closed.
-type job struct {
-	*harness.Process
-	input io.Closer
-	pid   string
-}
-
+// script is one of attach's jobs.
 func script(t *testing.T, name string) []string {
 	t.Helper()
 	return []string{harness.Python(t), filepath.Join(harness.Root(), "test/attach/testdata/jobs.py"), name}
 }
 
-func start(t *testing.T, command *exec.Cmd) *job {
+func run(t *testing.T, name string) *harness.Held {
 	t.Helper()
-	input, err := command.StdinPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	j := &job{Process: harness.Start(t, command), input: input}
-	j.pid = strings.Fields(j.Await("ready"))[0]
-	return j
-}
-
-func run(t *testing.T, name string) *job {
-	t.Helper()
-	return start(t, harness.Command(t.TempDir(), append([]string{"run", "-o", "job.wm", "--"}, script(t, name)...)...))
+	return harness.StartHeld(t, harness.Command(t.TempDir(), append([]string{"run", "-o", "job.wm", "--"}, script(t, name)...)...))
 }
 
 // top is without the variables that change what it draws.
@@ -58,13 +40,6 @@ func missing(text string, parts ...string) []string {
 	return slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return strings.Contains(text, part) })
 }
 
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	if lacking := missing(text, parts...); len(lacking) > 0 {
-		t.Errorf("want %q in:\n%s", lacking, text)
-	}
-}
-
 func fits(lines []string, width, height int) bool {
 	return len(lines) > 0 && len(lines) <= height && !slices.ContainsFunc(lines, func(line string) bool { return utf8.RuneCountInString(line) > width })
 }
@@ -73,21 +48,21 @@ func TestALeakIsFollowedThroughAResizeToItsEnd(t *testing.T) {
 	t.Parallel()
 	j := run(t, "leak")
 	term := open(t, top(j.Dir), 80, 24)
-	lines := term.await("running for", "memory grows by", " left", "live objects", j.pid, "python-retained", "kept.append", "q quits")
+	lines := term.await("running for", "memory grows by", " left", "live objects", j.PIDs[0], "python-retained", "kept.append", "q quits")
 	if !fits(lines, 80, 24) || !colour.MatchString(term.written()) {
 		t.Errorf("want 80x24, in colour:\n%s", strings.Join(lines, "\n"))
 	}
 	term.resize(40, 8)
 	harness.WaitFor(t, "a small frame", func() bool { return fits(term.screen(), 40, 8) })
 	term.resize(100, 30)
-	j.input.Close()
-	wantText(t, term.awaitExit("whymem report job.wm"), "ended: exit status 0", "jobs.py leak")
+	j.Input.Close()
+	harness.WantText(t, term.awaitExit("whymem report job.wm"), "ended: exit status 0", "jobs.py leak")
 }
 
 func TestEachWayOfQuittingRestoresTheTerminalAndSparesTheJob(t *testing.T) {
 	t.Parallel()
 	words := script(t, "level")
-	j := start(t, exec.Command(words[0], words[1:]...))
+	j := harness.StartHeld(t, exec.Command(words[0], words[1:]...))
 	for name, quit := range map[string]func(*terminal){
 		"q":       func(term *terminal) { _, _ = term.master.WriteString("q") },
 		"Ctrl-C":  func(term *terminal) { _, _ = term.master.WriteString("\x03") },
@@ -95,10 +70,10 @@ func TestEachWayOfQuittingRestoresTheTerminalAndSparesTheJob(t *testing.T) {
 		"SIGQUIT": func(term *terminal) { _ = term.command.Process.Signal(syscall.SIGQUIT) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			command := top(t.TempDir(), j.pid)
+			command := top(t.TempDir(), j.PIDs[0])
 			command.Env = append(command.Env, "NO_COLOR=1", "TMPDIR="+command.Dir)
 			term := open(t, command, 80, 24)
-			term.await("watched for", "heap, not split", j.pid)
+			term.await("watched for", "heap, not split", j.PIDs[0])
 			quit(term)
 			term.awaitExit("")
 			if left, _ := os.ReadDir(command.Dir); len(left) > 0 || colour.MatchString(term.written()) {
@@ -106,7 +81,7 @@ func TestEachWayOfQuittingRestoresTheTerminalAndSparesTheJob(t *testing.T) {
 			}
 		})
 	}
-	j.input.Close()
+	j.Input.Close()
 	if ended := j.Wait(); ended.Code != 0 || strings.Contains(ended.Stdout, "signal") {
 		t.Errorf("the job was disturbed: %+v", ended)
 	}
@@ -115,10 +90,10 @@ func TestEachWayOfQuittingRestoresTheTerminalAndSparesTheJob(t *testing.T) {
 func TestAPIDUnderRunIsShownFromItsRecordingUntilTheRecorderIsKilled(t *testing.T) {
 	t.Parallel()
 	j := run(t, "level")
-	term := open(t, top(t.TempDir(), j.pid), 200, 40)
+	term := open(t, top(t.TempDir(), j.PIDs[0]), 200, 40)
 	term.await("running for", filepath.Join(j.Dir, "job.wm"), "live objects")
 	_ = j.Cmd.Process.Kill()
-	wantText(t, term.awaitExit("whymem report"), "the recording ended", "whymem was killed, and the job runs on")
+	harness.WantText(t, term.awaitExit("whymem report"), "the recording ended", "whymem was killed, and the job runs on")
 }
 
 func TestWithoutATerminalFramesArePlain(t *testing.T) {
@@ -135,9 +110,9 @@ func TestWithoutATerminalFramesArePlain(t *testing.T) {
 	if cut := harness.Start(t, head).Wait(); cut.Stderr != "" || !strings.Contains(cut.Stdout, "running for") {
 		t.Errorf("want a quiet end when the reader goes: %+v", cut)
 	}
-	j.input.Close()
+	j.Input.Close()
 	frames := log.Wait()
-	wantText(t, frames.Stdout, "running for", "ended: exit status 0")
+	harness.WantText(t, frames.Stdout, "running for", "ended: exit status 0")
 	if frames.Code != 0 || strings.Contains(frames.Stdout, "\x1b") {
 		t.Errorf("want plain text: %+v", frames)
 	}
@@ -148,13 +123,13 @@ func TestGPUsAreShown(t *testing.T) {
 	driver, words := harness.FakeNVML(t, harness.GPUs(2)), script(t, "gpu")
 	command := exec.Command(words[0], words[1:]...)
 	command.Env = driver.Command("").Env
-	j := start(t, command)
-	viewer := top(t.TempDir(), j.pid)
+	j := harness.StartHeld(t, command)
+	viewer := top(t.TempDir(), j.PIDs[0])
 	viewer.Env = append(viewer.Env, driver.Environment()...)
 	term := open(t, viewer, 80, 24)
 	term.await("cuda:0", "3 GiB of 16 GiB")
-	j.input.Close()
-	wantText(t, term.awaitExit("watched from outside"), "ended, status unknown", "3 GiB of 16 GiB")
+	j.Input.Close()
+	harness.WantText(t, term.awaitExit("watched from outside"), "ended, status unknown", "3 GiB of 16 GiB")
 }
 
 func TestBadInputIsNamed(t *testing.T) {
