@@ -15,47 +15,61 @@ linters:
     - unconvert
     - unparam
   settings:
-    # Data moves one way: collect -> record -> ledger -> diagnose -> view.
+    # Imports go down the layout table of docs/development.md. Each rule denies one row to all but the packages that
+    # it names, so a new package can import nothing of ours until it has been given its place.
     depguard:
       rules:
-        record:
-          list-mode: lax
-          files: ["**/internal/record/**"]
-          allow:
-            - whymem/internal/limit
-            - whymem/internal/record
-            - whymem/internal/units
+        commands:
+          files: [&ours "**/internal/**", "!$test", "!**/internal/{cli,doctor}/**"]
+          deny: [{pkg: whymem/internal/cli}, {pkg: whymem/internal/doctor}]
+        outlets:
+          files: [*ours, "!$test", "!**/internal/{cli,doctor,live,kernel,folder,trial/runner}/**"]
           deny:
-            - pkg: whymem/
-              desc: the file format depends on neither its writers nor its readers
-        ledger:
-          list-mode: lax
-          files: ["**/internal/ledger/**"]
+            - pkg: whymem/internal/live
+            - pkg: whymem/internal/kernel
+            - pkg: whymem/internal/folder
+            - pkg: whymem/internal/trial/runner
+        views:
+          files: [*ours, "!$test", "!**/internal/{cli,doctor,live,kernel,folder,trial/runner,view}/**"]
+          deny: [{pkg: whymem/internal/view}]
+        judgements:
+          files: [*ours, "!$test", "!**/internal/{cli,doctor,live,kernel,folder,trial/runner,view,compare,gate,trial,ranks,sizing}/**"]
           deny:
-            - pkg: whymem/internal/collect
-              desc: &ledger the ledger is computed from the recording alone
-            - {pkg: whymem/internal/diagnose, desc: *ledger}
-            - {pkg: whymem/internal/view, desc: *ledger}
-            - {pkg: whymem/internal/cli, desc: *ledger}
-        diagnose:
-          list-mode: lax
-          files: ["**/internal/diagnose/**"]
-          deny:
-            - pkg: whymem/internal/collect
-              desc: &diagnose diagnosis is a pure function of the recording
-            - {pkg: whymem/internal/procfs, desc: *diagnose}
-            - {pkg: whymem/internal/launch, desc: *diagnose}
-            - {pkg: whymem/internal/view, desc: *diagnose}
-            - {pkg: whymem/internal/cli, desc: *diagnose}
-        view:
-          list-mode: lax
-          files: ["**/internal/view/**"]
+            - pkg: whymem/internal/compare
+            - pkg: whymem/internal/gate
+            - pkg: whymem/internal/trial
+            - pkg: whymem/internal/ranks
+            - pkg: whymem/internal/sizing
+        diagnosis:
+          files: [*ours, "!$test", "!**/internal/{cli,doctor,live,kernel,folder,trial/runner,view,compare,gate,trial,ranks,sizing,diagnose}/**"]
+          deny: [{pkg: whymem/internal/diagnose}, {pkg: whymem/internal/ledger}]
+        recorder:
+          files: [*ours, "!$test", "!**/internal/{cli,doctor,live,kernel,folder,trial/runner,collect,guard,nvml}/**"]
           deny:
             - pkg: whymem/internal/collect
-              desc: &view views only render
-            - {pkg: whymem/internal/procfs, desc: *view}
-            - {pkg: whymem/internal/launch, desc: *view}
-            - {pkg: whymem/internal/cli, desc: *view}
+            - pkg: whymem/internal/guard
+            - pkg: whymem/internal/nvml
+        format:
+          files: [*ours, "!$test", "!**/internal/{cli,doctor,live,kernel,folder,trial/runner,view,compare,gate,trial,ranks,sizing,diagnose,ledger,collect,guard,nvml}/**"]
+          deny: [{pkg: whymem/internal/record}]
+        leaves:
+          files:
+            - *ours
+            - "!$test"
+            - "!**/internal/{cli,doctor,live,kernel,folder,trial/runner,view,compare,gate,trial,ranks,sizing}/**"
+            - "!**/internal/{diagnose,ledger,collect,guard,nvml,record,launch,limit,remedy}/**"
+          deny: [{pkg: whymem/}]
+        # What is computed from a recording must not ask the machine.
+        pure:
+          files: ["**/internal/{view,compare,gate,trial,ranks,sizing,diagnose,ledger,record}/**", "!$test", "!**/trial/runner/**"]
+          deny:
+            - pkg: whymem/internal/launch
+            - pkg: whymem/internal/procfs
+            - pkg: whymem/internal/cgroup
+            - pkg: whymem/internal/table
+            - pkg: whymem/internal/symbols
+            - pkg: whymem/internal/install
+            - pkg: whymem/probe
   exclusions:
     rules:
       - linters: [errcheck]
