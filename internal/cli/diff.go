@@ -22,25 +22,33 @@ func diffCommand() *cobra.Command {
 			if len(paths) < 2 {
 				return errors.New("diff needs at least two recordings")
 			}
-			var inputs []compare.Input
-			for _, given := range paths {
-				path, report, err := readReport(given)
-				if err != nil {
-					return failed(err)
-				}
-				for _, warning := range report.Warnings {
-					say("warning: %s: %s", path, warning)
-				}
-				inputs = append(inputs, compare.Input{Recording: path, Report: report})
+			inputs, err := readRuns(paths)
+			if err != nil {
+				return failed(err)
 			}
 			comparison := compare.Runs(inputs)
 			if asJSON {
 				return failed(writeJSON(os.Stdout, comparison))
 			}
-			_, err := fmt.Print(text.Comparison(comparison, styleFor(os.Stdout)))
+			_, err = fmt.Print(text.Comparison(comparison, styleFor(os.Stdout)))
 			return failed(err)
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print the comparison as JSON")
 	return command
+}
+
+// readRuns takes each path for a run of its own, and prints its warnings.
+func readRuns(paths []string) (runs []compare.Input, err error) {
+	for _, given := range paths {
+		path, report, err := readReport(given)
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range report.Warnings {
+			say("warning: %s: %s", path, warning)
+		}
+		runs = append(runs, compare.Input{Recording: path, Report: report})
+	}
+	return runs, nil
 }

@@ -93,19 +93,14 @@ func isTerminal(output string) bool {
 }
 
 func export(format exportFormat, output string, paths []string) error {
-	var runs []compare.Input
-	for _, given := range paths {
-		path, report, err := readReport(given)
-		if err != nil {
-			return err
+	runs, err := readRuns(paths)
+	if err != nil {
+		return err
+	}
+	for _, run := range runs {
+		if len(run.Report.Course().Times) == 0 {
+			say("warning: %s has no samples: %s", run.Recording, run.Report.Headline)
 		}
-		for _, warning := range report.Warnings {
-			say("warning: %s: %s", path, warning)
-		}
-		if len(report.Course().Times) == 0 {
-			say("warning: %s has no samples: %s", path, report.Headline)
-		}
-		runs = append(runs, compare.Input{Recording: path, Report: report})
 	}
 	return writeOutput(output, func(out io.Writer) error { return format.write(out, runs) })
 }

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/term"
-
 	"whymem/internal/scrub"
 	"whymem/internal/trial"
 	"whymem/internal/trial/runner"
@@ -180,7 +178,7 @@ type progress struct {
 }
 
 func startProgress(label string) progress {
-	p := progress{"  " + scrub.Text(label) + " ", term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb"}
+	p := progress{"  " + scrub.Text(label) + " ", isScreen(os.Stderr)}
 	fmt.Fprint(os.Stderr, p.label)
 	return p
 }

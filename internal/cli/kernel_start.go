@@ -17,11 +17,8 @@ import (
 	"whymem/internal/remedy"
 )
 
-const (
-	kernelMaxPause = 2 * time.Second
-	// ipykernel looks for its parent as often.
-	parentPoll = time.Second
-)
+// parentPoll is how often ipykernel looks for its parent.
+const parentPoll = time.Second
 
 // kernelStartCommand is what the kernelspec runs: run, with a line to the extension and a place for the recording.
 func kernelStartCommand() *cobra.Command {
@@ -37,7 +34,7 @@ func kernelStartCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			job := jobOptions{limit: limit, interrupts: limit.isSet(), maxPause: kernelMaxPause}
+			job := jobOptions{limit: limit, interrupts: limit.isSet(), maxPause: defaultMaxPause}
 			ran, err := runKernel(kernel.Command(options.python, folder, arguments), kernel.NotebookKey(arguments), options, job, remedies)
 			if err != nil {
 				return failed(fmt.Errorf("the kernel did not start: %w", err))

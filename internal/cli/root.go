@@ -47,11 +47,10 @@ func Main(arguments []string) int {
 		Version:       version(),
 		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
 	}
-	root.AddCommand(runCommand(), reportCommand(), checkCommand(), diffCommand(), fixCommand(), exportCommand(), explainCommand(), doctorCommand())
-	root.AddCommand(attachCommand(), topCommand())
-	root.AddCommand(kernelCommand())
-	root.AddCommand(callsCommand())
-	root.AddCommand(sizeCommand())
+	root.AddCommand(
+		runCommand(), reportCommand(), diffCommand(), fixCommand(), checkCommand(), sizeCommand(), attachCommand(), topCommand(),
+		exportCommand(), kernelCommand(), explainCommand(), doctorCommand(), callsCommand(),
+	)
 	root.SetArgs(arguments)
 	command, err := root.ExecuteC()
 	if err == nil {
@@ -78,8 +77,12 @@ func say(format string, arguments ...any) {
 	fmt.Fprintln(os.Stderr, "whymem: "+scrub.Text(fmt.Sprintf(format, arguments...)))
 }
 
+func isScreen(out *os.File) bool {
+	return term.IsTerminal(int(out.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
 func styleFor(out *os.File) text.Style {
-	return text.Style{Color: term.IsTerminal(int(out.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	return text.Style{Color: isScreen(out) && os.Getenv("NO_COLOR") == ""}
 }
 
 func writeJSON(out io.Writer, value any) error {

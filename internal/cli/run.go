@@ -25,6 +25,9 @@ const (
 	exitRunFailed      = launch.ExitFailed
 )
 
+// defaultMaxPause is well under the timeouts of heartbeats and of collective operations.
+const defaultMaxPause = 2 * time.Second
+
 // jobOptions says how to run and record a job.
 type jobOptions struct {
 	output    string
@@ -53,7 +56,7 @@ func (o *jobOptions) declare(flags *pflag.FlagSet) {
 	flags.SetInterspersed(false) // everything from the command's first word on is the job's
 	flags.StringVarP(&o.output, "output", "o", "", "write the recording to this new `file`, or into this folder")
 	flags.BoolVar(&o.noProbe, "no-probe", false, "load nothing into the job; gives no lines, and does not split the heap")
-	flags.DurationVar(&o.maxPause, "max-pause", 2*time.Second, "the longest that a heap census may pause the job; 0 takes none")
+	flags.DurationVar(&o.maxPause, "max-pause", defaultMaxPause, "the longest that a heap census may pause the job; 0 takes none")
 	flags.StringSliceVar(&o.remedies, "remedy", nil, "apply these `remedies` to every process of the job; see: whymem explain remedies")
 	flags.Var(&o.limit, "limit", "relieve the job near this size, and stop it in time; auto takes the cgroup's, Slurm's or the RAM")
 	flags.Var(&o.signal, "limit-signal", "what tells the job to checkpoint before the limit")

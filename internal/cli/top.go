@@ -73,10 +73,6 @@ Without a terminal it prints one frame, or with --interval one after another.`,
 	return command
 }
 
-func isScreen(out *os.File) bool {
-	return term.IsTerminal(int(out.Fd())) && os.Getenv("TERM") != "dumb"
-}
-
 // frameSize is the terminal's, or else the one that watch passes on.
 func frameSize(out *os.File) (width, height int) {
 	if width, height, err := term.GetSize(int(out.Fd())); err == nil && width > 0 && height > 0 {
