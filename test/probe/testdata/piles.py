@@ -4,19 +4,10 @@ import gc
 import sys
 import time
 
-
-def block(mebibytes):
-    return b"x" * (mebibytes << 20)
-
-
-def pile(*sizes):
-    return [block(size) for size in sizes]
-
-
-held = []
-for sizes in [[2]] + 24 * [[16, 16, 16]]:
-    blocks = pile(*sizes)
-    held = held or blocks  # one small block stays, so that the line is never empty
+held = None
+for _ in range(24):
+    blocks = [b"x" * (mebibytes << 20) for mebibytes in (2, 12, 12, 12)]
+    held = blocks[0]  # so that the line is never empty
     if sys.argv[1] == "garbage":
         blocks.append(blocks)
         del blocks
