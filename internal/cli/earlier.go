@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"whymem/internal/diagnose"
+	"whymem/internal/fault"
 	"whymem/internal/folder"
 	"whymem/internal/procfs"
 	"whymem/internal/record"
@@ -28,11 +29,7 @@ func tendFolder(options jobOptions, recording string, header record.Header) (wai
 	}
 	done := make(chan struct{})
 	pass := func() (isInDoubt bool) {
-		defer func() {
-			if fault := recover(); fault != nil {
-				say("cannot read the earlier recordings, by a fault in whymem: %v", fault)
-			}
-		}()
+		defer fault.Handle(func(cause error) { say("cannot read the earlier recordings: %v", cause) })
 		here := &folder.Folder{Path: path, Own: filepath.Base(recording), Header: header, Proc: procfs.New("/proc")}
 		defer here.Proc.Close()
 		return tend(here, options)

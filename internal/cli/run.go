@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"whymem/internal/diagnose"
+	"whymem/internal/fault"
 	"whymem/internal/gate"
 	"whymem/internal/kernel"
 	"whymem/internal/launch"
@@ -160,11 +161,7 @@ func ownReport(path string) (string, *diagnose.Report, error) {
 }
 
 func printVerdict(path string) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			say("no verdict, by a fault in whymem: %v; the recording is %s", fault, path)
-		}
-	}()
+	defer fault.Handle(func(cause error) { say("no verdict: %v; the recording is %s", cause, path) })
 	read := ownReport
 	if task := ownTask(); task.Size > 1 {
 		read = func(path string) (string, *diagnose.Report, error) { return reportAsRank(task, path) }

@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"whymem/internal/collect"
+	"whymem/internal/fault"
 	"whymem/internal/guard"
 	"whymem/internal/kernel"
 	"whymem/internal/launch"
@@ -46,9 +46,9 @@ func (s *supervisor) await() (result outcome) {
 				s.guard.Release()
 			}
 		case <-guarding:
-			var fault error
-			if result.stop, fault = s.guard.Outcome(); fault != nil {
-				say("the job is no longer guarded: %v", fault)
+			var failure error
+			if result.stop, failure = s.guard.Outcome(); failure != nil {
+				say("the job is no longer guarded: %v", failure)
 			}
 			guarding = nil
 		}
@@ -105,12 +105,10 @@ func (s *supervisor) record(work func() error) {
 	if s.collector == nil {
 		return
 	}
-	defer func() {
-		if fault := recover(); fault != nil {
-			s.isTreating = false
-			s.fail(fmt.Errorf("a fault in whymem, which we would like to hear of: %v", fault))
-		}
-	}()
+	defer fault.Handle(func(cause error) {
+		s.isTreating = false
+		s.fail(cause)
+	})
 	if s.guard != nil {
 		s.collector.Guarded(s.guard.Room())
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"whymem/internal/diagnose"
+	"whymem/internal/fault"
 	"whymem/internal/procfs"
 	"whymem/internal/record"
 	"whymem/internal/view/text"
@@ -92,11 +93,7 @@ func followTarget(job *target) (*feed, error) {
 	f.close = func() { cancel(); <-done }
 	go func() {
 		defer close(done)
-		defer func() { // a panic here would leave the terminal raw
-			if fault := recover(); fault != nil {
-				f.failure <- fmt.Errorf("a fault in whymem, which we would like to hear of: %v", fault)
-			}
-		}()
+		defer fault.Handle(func(cause error) { f.failure <- cause }) // a panic here would leave the terminal raw
 		if err := job.watch(ctx, lines, func(string, ...any) {}); err != nil {
 			f.failure <- err
 		}

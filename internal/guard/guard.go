@@ -3,13 +3,13 @@
 package guard
 
 import (
-	"fmt"
 	"math"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"whymem/internal/cgroup"
+	"whymem/internal/fault"
 	"whymem/internal/limit"
 	"whymem/internal/procfs"
 	"whymem/internal/record"
@@ -122,11 +122,7 @@ func (g *Guard) Start() {
 	go func() {
 		defer close(g.Done)
 		defer g.family.close()
-		defer func() {
-			if fault := recover(); fault != nil {
-				g.fault = fmt.Errorf("a fault in whymem, which we would like to hear of: %v", fault)
-			}
-		}()
+		defer fault.Handle(func(cause error) { g.fault = cause })
 		g.run()
 	}()
 }

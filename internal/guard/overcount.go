@@ -3,6 +3,7 @@ package guard
 import (
 	"time"
 
+	"whymem/internal/fault"
 	"whymem/internal/procfs"
 )
 
@@ -72,6 +73,7 @@ func (s *surveyor) consider(f *family, all totals, notable float64) {
 	}
 	go func(proc *procfs.FS) {
 		began := time.Now()
+		defer fault.Handle(func(error) { s.results <- survey{took: time.Since(began)} }) // as if nothing could be read
 		for m, entry := range found {
 			var err error
 			entry.over, err = proc.Process(entry.thread).Overcount()

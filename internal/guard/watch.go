@@ -113,4 +113,3 @@ func (g *Guard) sharpen(gauge *gauge, r reading, a assessment, machine procfs.Me
 		}
 	}
 }
-

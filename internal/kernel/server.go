@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"runtime/debug"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 
 	"whymem/internal/collect"
 	"whymem/internal/diagnose"
+	"whymem/internal/fault"
 	"whymem/internal/record"
 	"whymem/internal/view/notebook"
 	"whymem/internal/view/text"
@@ -89,11 +89,7 @@ func (s *Server) serve() {
 }
 
 func (s *Server) answer(asked ask, given *answer) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("a fault in whymem, which we would like to hear of: %v", fault)
-		}
-	}()
+	defer fault.Handle(func(cause error) { err = cause })
 	if asked.Ask == "report" {
 		return s.report(asked.Full, given)
 	}

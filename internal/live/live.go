@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"whymem/internal/diagnose"
+	"whymem/internal/fault"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 )
@@ -85,11 +86,7 @@ func (w *Watch) Close() {
 }
 
 func (w *Watch) run(path string) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("a fault in whymem, which we would like to hear of: %v", fault)
-		}
-	}()
+	defer fault.Handle(func(cause error) { err = cause })
 	file, err := os.Open(path)
 	if err != nil {
 		return err

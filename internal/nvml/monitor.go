@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"whymem/internal/fault"
 )
 
 const (
@@ -90,11 +92,7 @@ func (m *Monitor) run(ctx context.Context) {
 	runtime.LockOSThread() // for the bridge's life, and for the clock of costs
 	defer close(m.ended)
 	defer close(m.updates)
-	defer func() {
-		if fault := recover(); fault != nil { // it would end whymem, and as PID 1 the job too
-			m.send(ctx, Update{Err: fmt.Errorf("a fault in whymem, which we would like to hear of: %v", fault)})
-		}
-	}()
+	defer fault.Handle(func(cause error) { m.send(ctx, Update{Err: cause}) })
 	firstPause := m.options.Patience / firstPauseDivisor
 	for retries, pause := 0, firstPause; ; retries, pause = retries+1, pause*backOff {
 		began := time.Now()
