@@ -19,7 +19,7 @@ func (c *Collector) readCensus(p *process) bool {
 		return false
 	}
 	result := p.table.Header.Census
-	pause := time.Duration(result.PauseNanoseconds)
+	pause := time.Duration(min(result.PauseNanoseconds, uint64(time.Since(c.started)))) // the table may be corrupt
 	p.census.waiting, p.census.unseen = false, 0
 	p.census.needs = pause
 	c.census.paused += pause
