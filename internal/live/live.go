@@ -93,6 +93,8 @@ func (w *Watch) run(path string) (err error) {
 	}
 	defer file.Close()
 	defer CollectOften()()
+	// The verdict at the job's end reads the recording anew, and should not find this reading in its way.
+	defer func() { w.follower, w.state = nil, State{}; debug.FreeOSMemory() }()
 	w.follower = record.Follow(file)
 	for wait, isLast := urgentPoll, false; !isLast && len(w.outlets) > 0; {
 		select {

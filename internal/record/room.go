@@ -23,8 +23,8 @@ const (
 	noteShare = 8
 	// The ledger has a series for each account, so a sample takes at least this much, however little is in it.
 	leastSampleWeight = 2 * units.KiB
-	// Four samples to each of the parts that a trend is judged by. A very wide job passes its Room for these...
-	fewestSamples = 96
+	// Three samples to each of the parts that a trend is judged by. A very wide job passes its Room for these...
+	fewestSamples = 72
 	// ...until that would pass half of mostHeld.
 	lastResortSamples = 8
 	// Thinning leaves this share of the Room free, and is due when as much has been added.

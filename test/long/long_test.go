@@ -144,17 +144,6 @@ func TestSeventeenHours(t *testing.T) { checkTrainings(t, night, 0) }
 
 func TestAWeek(t *testing.T) { checkBoth(t, leakingWeek, leaks) }
 
-func TestABuildOfManyProcesses(t *testing.T) {
-	truth := checkBoth(t, largeBuild, func(t *testing.T, report *diagnose.Report) {
-		if isHealthy(t, report); report.Job.MostProcesses != largeBuild.AtOnce+1 {
-			t.Errorf("%d processes at once", report.Job.MostProcesses)
-		}
-	})
-	if truth.Processes < 100_000 {
-		t.Errorf("the build has only %d processes", truth.Processes)
-	}
-}
-
 // A sample holds only what has changed, so one that stays must take over the changes of those that go.
 func TestThinningChangesNoSampleThatStays(t *testing.T) {
 	path, _ := write(t, leakingNight)

@@ -6,8 +6,20 @@ import (
 	"fmt"
 	"testing"
 
+	"whymem/internal/diagnose"
 	"whymem/test/long"
 )
+
+func TestABuildOfManyProcesses(t *testing.T) {
+	truth := checkBoth(t, largeBuild, func(t *testing.T, report *diagnose.Report) {
+		if isHealthy(t, report); report.Job.MostProcesses != largeBuild.AtOnce+1 {
+			t.Errorf("%d processes at once", report.Job.MostProcesses)
+		}
+	})
+	if truth.Processes < 100_000 {
+		t.Errorf("the build has only %d processes", truth.Processes)
+	}
+}
 
 func TestEveryKindOfWeek(t *testing.T) { checkTrainings(t, long.Week, 1) }
 

@@ -171,3 +171,18 @@ func TestFormat1StillOpens(t *testing.T) {
 		}
 	}
 }
+
+// The verdict that run prints for a short job is the very one that report gives later.
+func TestTheRecordersOwnReadingGivesTheSameReport(t *testing.T) {
+	for _, job := range readTruth(t) {
+		lean, err := record.OpenWithin(filepath.Join("testdata", job.Name+".wm"), record.Lean)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, _ := json.Marshal(diagnose.Diagnose(lean, diagnose.Liveness{}))
+		want, _ := json.Marshal(diagnose.Diagnose(open(t, job.Name), diagnose.Liveness{}))
+		if string(got) != string(want) {
+			t.Errorf("%s: the reports differ", job.Name)
+		}
+	}
+}
