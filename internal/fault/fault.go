@@ -3,7 +3,7 @@ package fault
 
 import "fmt"
 
-// Handle, when deferred, stops a panic and passes it on as an error.
+// Handle stops a panic and passes it on as an error. It must be what is deferred.
 func Handle(report func(error)) {
 	if cause := recover(); cause != nil {
 		report(fmt.Errorf("a fault in whymem, which we would like to hear of: %v", cause))
