@@ -10,10 +10,9 @@ import (
 
 const (
 	// Surveys may take this share of a core, and start with enough in hand for a short job's first look.
-	surveyShare      = 0.004
-	earlySurveyShare = 0.006
-	surveyStart      = 25 * time.Millisecond
-	mostSaved        = 250 * time.Millisecond
+	surveyShare = 0.004
+	surveyStart = 25 * time.Millisecond
+	mostSaved   = 250 * time.Millisecond
 	// A survey that finds growth is charged a tenth: a job with a problem is worth a closer look than a healthy one.
 	// What it takes beyond mostDiscounted is charged in full, so that a huge job is surveyed seldom in any case.
 	discountForGrowth = 10
@@ -75,7 +74,7 @@ func (c *Collector) survey() {
 		task    int
 		urgency float64
 	}
-	c.budget.earn(c.now, shareAt(c.now, earlySurveyShare, surveyShare))
+	c.budget.earn(c.now, surveyShare)
 	for i := range c.reserves {
 		c.reserves[i].earn(c.now, surveyShare/taskCount)
 	}

@@ -151,6 +151,7 @@ enum file_kind kind_of_file(py_object *path);
 
 // python_objects.c; needs the GIL
 void watch_pymalloc(void);
+void pymalloc_after_fork(void);
 
 // python_collect.c; needs the GIL
 void collect_with(py_object *gc_module);

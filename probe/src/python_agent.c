@@ -45,6 +45,7 @@ void python_after_fork(void) {
     call_queued = helper_running = false;
     helper_tid = 0;
     cuda_after_fork();
+    pymalloc_after_fork();
 }
 
 void python_describe(void) {

@@ -9,6 +9,9 @@
 #define ARENA_SIZE (1 << 20)
 // After 64 MiB of small objects without one more arena they only churn, and the hook's few percent buy nothing.
 #define QUIET_SAMPLES 256
+// Workers grow all their short lives, and are many. So a fork is hooked while it fills one arena in this many, drawn
+// by lot, and is then sampled that much more densely. That is unbiased, and blurs a site by a few arenas.
+#define WORKERS_DENSITY 4
 
 enum { DOMAIN_MEMORY = 1, DOMAIN_OBJECT = 2 };
 
@@ -16,12 +19,12 @@ static py_arena_allocator arenas;
 static py_allocator originals[3];
 static int64_t arena_count, most_arenas;
 static uint64_t countdown;
-static unsigned quiet_samples;
+static unsigned quiet_samples, density = 1, drawn;
 
 static void set_hooks(bool armed);
 
 static NOINLINE size_t promote(size_t size, uint64_t cost) {
-    if (++quiet_samples > QUIET_SAMPLES || switched_off()) set_hooks(false);
+    if (++quiet_samples > QUIET_SAMPLES * density || switched_off()) set_hooks(false);
     self.small_weight = switched_off() ? 0 : sample_weight(&countdown, cost);
     if (!self.small_weight) return size;
     self.countdown = 0;
@@ -29,7 +32,7 @@ static NOINLINE size_t promote(size_t size, uint64_t cost) {
 }
 
 static inline size_t request_for(size_t size) {
-    uint64_t cost = (size + 15) & ~(uint64_t)15;
+    uint64_t cost = ((size + 15) & ~(uint64_t)15) * density;
     if (size - 1 >= LARGEST_SMALL) return size;
     if (unlikely(cost >= countdown)) return promote(size, cost);
     countdown -= cost;
@@ -80,7 +83,8 @@ static void *allocate_arena(void *context, size_t size) {
     if (arena && is_arena(size) && ++arena_count > most_arenas) {
         most_arenas = arena_count;
         quiet_samples = 0;
-        set_hooks(walks_frames && !switched_off());
+        if (arena_count % density == 0) drawn = (unsigned)random_below(density);
+        set_hooks(arena_count % density == drawn && walks_frames && !switched_off());
     }
     return arena;
 }
@@ -91,6 +95,12 @@ static void free_arena(void *context, void *arena, size_t size) {
     self.busy |= !is_arena(size);
     arenas.free(context, arena, size);
     self.busy = was_busy;
+}
+
+void pymalloc_after_fork(void) {
+    density = WORKERS_DENSITY;
+    quiet_samples = QUIET_SAMPLES * density; // the parent's turn ends at the next sample
+    countdown = 0;
 }
 
 void watch_pymalloc(void) {

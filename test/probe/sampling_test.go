@@ -1,6 +1,7 @@
 package probe_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,6 +65,24 @@ func TestLeaksGetTheirLines(t *testing.T) {
 			}
 			job.finish()
 		}
+	})
+}
+
+func TestAWorkersSmallObjectsAreWeighedWithoutBias(t *testing.T) {
+	eachPython(t, withStacks, func(t *testing.T, python string) {
+		script := harness.Testdata("worker_objects.py")
+		job := start(t, python, script)
+		var worker int
+		var fewBytes float64
+		if _, err := fmt.Sscan(job.Await("ready"), &worker, &fewBytes); err != nil {
+			t.Fatal(err)
+		}
+		small := liveByPlace(job.tableOf(worker), table.Small)
+		many, few := small[place{script, "<module>", harness.LineOf(t, script, "# many")}], small[place{script, "<module>", harness.LineOf(t, script, "# few")}]
+		// The lot blurs the sum by a few of its 150 arenas. The smaller line has 150 samples, and a standard error of 7%.
+		wantNear(t, "both lines", many+few, 4*fewBytes, 0.15)
+		wantNear(t, "the smaller line", few, fewBytes, 0.4)
+		job.finish()
 	})
 }
 
