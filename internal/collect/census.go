@@ -102,7 +102,7 @@ func (c *Collector) countUnseen(p *process) {
 	var whole, large, small int64
 	state, collected := &p.census, p.table.Header.Collected
 	if collected-state.collected >= smallSite {
-		state.swept += collected - state.collected
+		state.swept, c.stirredAt = state.swept+collected-state.collected, c.now
 	}
 	state.collected, state.readings = collected, state.readings+1
 	factor := int64(2)

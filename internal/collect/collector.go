@@ -21,6 +21,9 @@ const (
 	shortestTick = 100 * time.Millisecond
 	longestTick  = time.Second
 	ticksPerRun  = 150
+	// A job that has neither set a peak nor dropped garbage for calmSeconds, far from its limit, needs half the detail.
+	calmTick    = 2 * shortestTick
+	calmSeconds = 2
 	// A tree so large that ticks cost more than this share of a core is read less often. A short job needs every
 	// sample that it can get, and may have more in its first seconds.
 	tickShare      = 0.005
@@ -53,6 +56,8 @@ type Collector struct {
 	Options
 	started time.Time
 	now     float64
+	// stirredAt is when the job last set a peak or dropped garbage.
+	stirredAt float64
 
 	task     record.Task // of whymem itself
 	tree     tree
@@ -136,7 +141,11 @@ func StillRuns(proc *procfs.FS, header record.Header) (recorder, job bool) {
 // written.
 func (c *Collector) Tick() (time.Duration, error) {
 	c.now = c.elapsed()
-	wait := min(max(seconds(c.stacks.notebook.age(c.now))/ticksPerRun, shortestTick), longestTick)
+	age := c.stacks.notebook.age(c.now)
+	wait := min(max(seconds(age)/ticksPerRun, shortestTick), longestTick)
+	if min(age, c.now-c.stirredAt) > calmSeconds && !c.isNearLimit() {
+		wait = max(wait, calmTick)
+	}
 	// A slow reading is put off; the heartbeat is not.
 	if c.now-c.journal.lastRead >= c.tickCost.Seconds()/shareAt(c.now, earlyTickShare, tickShare) {
 		c.read()

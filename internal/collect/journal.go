@@ -48,6 +48,9 @@ func (c *Collector) writeSampleIfDue() {
 		p.highest = max(p.highest, p.status.Anon+p.burst)
 	}
 	isDue := c.now-j.lastSample >= c.now/samplesPerRun || c.stacks.notebook.wantsSample(c.now, c.now-j.lastSample, level)
+	if level > j.peak+smallestChange {
+		c.stirredAt = c.now
+	}
 	if isDue || float64(level) > float64(j.peak)*peakStep || c.machine.OOMKills != j.oomKills {
 		j.peak, j.oomKills = max(j.peak, level), c.machine.OOMKills
 		c.writeSample()
