@@ -120,13 +120,9 @@ func (s *stacks) of(p *process, node uint32) record.StackID {
 		added.File, added.Function, added.Line = p.text(entry.File, true), p.text(entry.Function, false), int(entry.Line)
 		s.notebook.locate(&added)
 	}
-	id := added.Parent
-	// Python 3.12 puts a frame of its own under each call from C.
-	if added.File != "<shim>" {
-		var isNew bool
-		if id, isNew = s.intern(added); isNew && added.Library == unknownLibrary && added.Offset != 0 {
-			p.unresolved, s.unresolved = append(p.unresolved, id), s.unresolved+1
-		}
+	id, isNew := s.intern(added)
+	if isNew && added.Library == unknownLibrary && added.Offset != 0 {
+		p.unresolved, s.unresolved = append(p.unresolved, id), s.unresolved+1
 	}
 	p.stackIDs[node] = id
 	return id

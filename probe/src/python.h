@@ -146,7 +146,7 @@ void *top_frame(void *thread_state);
 py_object *code_of(void *frame);
 size_t utf8_of(py_object *text, char *buffer, size_t capacity);
 uint32_t intern_string(py_object *text);
-enum file_kind { USER_FILE, LIBRARY_FILE, PACKAGE_FILE, IMPORTER_FILE };
+enum file_kind { USER_FILE, LIBRARY_FILE, PACKAGE_FILE, IMPORTER_FILE, SHIM_FILE };
 enum file_kind kind_of_file(py_object *path);
 
 // python_objects.c; needs the GIL

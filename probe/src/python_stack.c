@@ -63,6 +63,7 @@ uint32_t intern_string(py_object *text) {
 enum file_kind kind_of_file(py_object *path) {
     char name[MAX_NAME];
     if (!utf8_of(path, name, sizeof name)) return LIBRARY_FILE;
+    if (!strcmp(name, "<shim>")) return SHIM_FILE; // Python 3.12 puts a frame of its own under each call from C
     if (!strncmp(name, "<frozen", 7)) return strncmp(name + 7, " importlib", 10) ? LIBRARY_FILE : IMPORTER_FILE;
     const char *installed = strstr(name, "-packages/"), *below = installed ? strchr(installed + 10, '/') : NULL;
     if (installed) return below && !strcmp(below, "/__init__.py") ? PACKAGE_FILE : LIBRARY_FILE;
@@ -111,8 +112,8 @@ uint32_t python_stack(uint32_t root) {
     enum { OUTSIDE, IN_IMPORTER, IN_LIBRARY } import = OUTSIDE;
     while (depth--) {
         py_object *code = code_of(frames[depth]);
-        if (!code) continue;
-        enum file_kind kind = kind_of_code(code);
+        enum file_kind kind = code ? kind_of_code(code) : SHIM_FILE;
+        if (kind == SHIM_FILE) continue;
         if (kind == USER_FILE) import = OUTSIDE;
         else if (import == IN_LIBRARY ? kind != PACKAGE_FILE : import == IN_IMPORTER && kind == IMPORTER_FILE) continue;
         else if (import != OUTSIDE) import = IN_LIBRARY;

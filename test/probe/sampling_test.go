@@ -86,6 +86,21 @@ func TestAWorkersSmallObjectsAreWeighedWithoutBias(t *testing.T) {
 	})
 }
 
+// What a library's import keeps is all charged to its top package, so deeper frames would only fill the table.
+func TestALibrarysImportLeavesNoInnerFrames(t *testing.T) {
+	eachPython(t, withStacks, func(t *testing.T, python string) {
+		library := filepath.Join(t.TempDir(), "site-packages", "tiles")
+		if err := os.MkdirAll(library, 0o755); err != nil {
+			t.Fatal(err)
+		}
+		top := harness.Write(t, library, "__init__.py", "from . import atlas")
+		harness.Write(t, library, "atlas.py", "kept = list(map(lambda size: bytes(size), [5_000_000]))")
+		job := startWith(t, []string{"PYTHONPATH=" + filepath.Dir(library)}, python, "-c", "import os, tiles; os._exit(0)")
+		job.finish()
+		wantNear(t, "the import", liveByPlace(job.table(), table.Malloc)[place{top, "<module>", 1}], 5e6, 0.2)
+	})
+}
+
 func TestThinningIsUnbiased(t *testing.T) {
 	t.Parallel()
 	allocator := compileLibrary(t, "addresses_only.c")
