@@ -17,7 +17,7 @@ ZIG=$$("$$tools/python" -c 'import ziglang; print(ziglang.__path__[0])')/zig
 export ZIG
 endef
 
-overhead = scripts/overhead --python "$$python" --runs $(or $(RUNS),5) --max $(or $(MAX),1.05) \
+overhead = scripts/overhead --python "$$python" --runs $(or $(RUNS),5) --max $(or $(MAX),1.05) $(if $(JOB),--job $(JOB)) \
 	"'$(CURDIR)/bin/whymem' run --quiet -- {python}"
 
 SCRIPTS = $(shell grep -rIl '^.!/usr/bin/env python3' scripts)
@@ -106,7 +106,7 @@ recordings: build ## record the cases anew for test/replay
 	scripts/score --whymem bin/whymem --python "$$python" --keep "$$fresh"
 	go test ./test/replay -run Import -import "$$fresh" -prefix "$${python%/bin/python}"
 
-overhead: build ## measure the CPU cost on bench/; RUNS=5 pairs a job, and MAX=1.05 is the ratio that fails
+overhead: build ## measure the CPU cost on bench/; RUNS=5 pairs a job, JOB=train picks one, and MAX=1.05 is the ratio that fails
 	$(need_cases)
 	$(overhead)
 
