@@ -15,11 +15,10 @@ import (
 )
 
 type job struct {
-	name    string
-	command []string
-	memory  int64
-	// needsCores is set where threads must truly run at once, to meet at a lock.
-	needsCores, timesSteps bool
+	name       string
+	command    []string
+	memory     int64
+	timesSteps bool
 }
 
 func jobs(b *testing.B) []job {
@@ -30,7 +29,7 @@ func jobs(b *testing.B) []job {
 		{name: "10GiB", command: []string{load, "resident", "10"}, memory: 10 * units.GiB, timesSteps: true},
 		{name: "20processes", command: []string{python, harness.Testdata("pool.py"), "20"}},
 		{name: "200processes", command: []string{python, harness.Testdata("pool.py"), "200"}, memory: units.GiB},
-		{name: "64threads", command: []string{load, "threads", "64"}, needsCores: true},
+		{name: "64threads", command: []string{load, "threads", "64"}},
 		{name: "50000mappings", command: []string{load, "mappings", "50000"}, timesSteps: true},
 		{name: "10000commands", command: []string{"make", "-f", harness.Testdata("build.mk")}},
 	}
@@ -66,9 +65,7 @@ func BenchmarkCost(b *testing.B) {
 	for _, job := range jobs(b) {
 		b.Run(job.name, func(b *testing.B) {
 			needMemory(b, 2*job.memory)
-			if !job.needsCores {
-				onOneCore(b)
-			}
+			onOneCore(b)
 			rounds := figures{}
 			for b.Loop() {
 				command, _ := wrapped(b, job.command)
