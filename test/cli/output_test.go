@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/klauspost/compress/zstd"
-
 	"whymem/test/harness"
 )
 
@@ -88,13 +86,7 @@ subprocess.run(["sh", "-c", "echo ready; cat; :", "child", "--token=hidden-in-ch
 	j.awaitSampleAfter(0)
 	verdict := j.finish().Stderr
 
-	packed, err := os.ReadFile(j.recording)
-	harness.Must(t, err)
-	decoder, err := zstd.NewReader(nil)
-	harness.Must(t, err)
-	defer decoder.Close()
-	text, err := decoder.DecodeAll(packed, nil)
-	harness.Must(t, err)
+	text := harness.Unpacked(t, j.recording)
 	for line := range strings.Lines(string(text) + verdict) {
 		if strings.Contains(line, "hidden") {
 			t.Errorf("a secret is in: %s", line)

@@ -4,12 +4,9 @@ package export_test
 import (
 	"bytes"
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/klauspost/compress/zstd"
 
 	"whymem/internal/compare"
 	"whymem/internal/diagnose"
@@ -58,11 +55,9 @@ func exported(t *testing.T, arguments ...string) string {
 // edited copies a committed recording under a new name, with each line replaced by those that change returns.
 func edited(t *testing.T, source, name string, change func(record.Line) []record.Line) string {
 	t.Helper()
-	decoder := must(zstd.NewReader(nil))
-	defer decoder.Close()
 	var out bytes.Buffer
 	writer := record.NewWriter(&out)
-	for encoded := range bytes.Lines(must(decoder.DecodeAll(must(os.ReadFile(recorded(source))), nil))) {
+	for encoded := range bytes.Lines(harness.Unpacked(t, recorded(source))) {
 		var line record.Line
 		if err := json.Unmarshal(encoded, &line); err != nil {
 			t.Fatal(err)

@@ -2,7 +2,6 @@
 package install_test
 
 import (
-	"cmp"
 	"debug/elf"
 	"os"
 	"os/exec"
@@ -25,7 +24,7 @@ var machines = map[string]struct {
 // pythons returns the oldest and the newest interpreter of this machine.
 func pythons(t *testing.T) (oldest, newest string) {
 	t.Helper()
-	all := filepath.SplitList(cmp.Or(os.Getenv("WHYMEM_TEST_PYTHONS"), harness.Python(t)))
+	all := harness.Pythons(t)
 	return all[0], all[len(all)-1]
 }
 

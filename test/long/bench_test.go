@@ -63,10 +63,10 @@ func BenchmarkRecorder(b *testing.B) {
 		for b.Loop() {
 			folder := b.TempDir()
 			path, message := filepath.Join(folder, "job.wm"), filepath.Join(folder, "message")
-			must(b, os.WriteFile(message, nil, 0o600))
+			harness.Must(b, os.WriteFile(message, nil, 0o600))
 			command := harness.Command(folder, "run", "-o", path, "--termination-log", message, "--", "cat")
 			input, err := command.StdinPipe()
-			must(b, err)
+			harness.Must(b, err)
 			forgetOwnPeak(b)
 			run := harness.Start(b, command)
 			harness.WaitFor(b, "the first sample", func() bool {
@@ -78,7 +78,7 @@ func BenchmarkRecorder(b *testing.B) {
 				verdict, _ := os.ReadFile(message)
 				return bytes.Contains(verdict, []byte("GiB")) && (bytes.Contains(verdict, []byte("healthy")) || bytes.Contains(verdict, []byte(long.LeakHolder)))
 			})
-			must(b, input.Close())
+			harness.Must(b, input.Close())
 			if result := run.Wait(); !strings.Contains(result.Stderr, "GiB") {
 				b.Fatalf("no verdict: %+v", result)
 			}
@@ -91,17 +91,10 @@ func BenchmarkRecorder(b *testing.B) {
 func appendWhole(b *testing.B, path string, job long.Job) {
 	var lines bytes.Buffer
 	_, err := job.Write(&lines)
-	must(b, err)
+	harness.Must(b, err)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-	must(b, err)
+	harness.Must(b, err)
 	defer file.Close()
 	_, err = file.Write(lines.Bytes())
-	must(b, err)
-}
-
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
+	harness.Must(b, err)
 }

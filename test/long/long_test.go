@@ -11,8 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/klauspost/compress/zstd"
-
 	"whymem/internal/diagnose"
 	"whymem/internal/ledger"
 	"whymem/internal/record"
@@ -163,18 +161,8 @@ func TestThinningChangesNoSampleThatStays(t *testing.T) {
 
 // lineSizes gives the mean text of a frame, of a process, and of one process in a sample.
 func lineSizes(t *testing.T, path string) map[string]float64 {
-	packed, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	decoder, _ := zstd.NewReader(nil)
-	defer decoder.Close()
-	text, err := decoder.DecodeAll(packed, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
 	sizes, counts := map[string]float64{}, map[string]float64{}
-	for line := range bytes.Lines(text) {
+	for line := range bytes.Lines(harness.Unpacked(t, path)) {
 		for kind, item := range map[string]string{"frame": `"frame"`, "process": `"pid"`, "sample": `"anon"`} {
 			if bytes.HasPrefix(line, []byte(`{"`+kind+`"`)) {
 				sizes[kind], counts[kind] = sizes[kind]+float64(len(line)), counts[kind]+float64(bytes.Count(line, []byte(item)))

@@ -26,16 +26,8 @@ const (
 
 func eachPython(t *testing.T, oldest int, test func(t *testing.T, python string)) {
 	t.Parallel()
-	pythons := filepath.SplitList(os.Getenv("WHYMEM_TEST_PYTHONS"))
-	if len(pythons) == 0 {
-		pythons = []string{harness.Python(t)}
-	}
-	for _, python := range pythons {
-		output, err := exec.Command(python, "-S", "-c", "import sys; print(sys.version_info[1])").Output()
-		if err != nil {
-			t.Fatalf("run %s: %v", python, err)
-		}
-		minor, _ := strconv.Atoi(strings.TrimSpace(string(output)))
+	for _, python := range harness.Pythons(t) {
+		minor := harness.MinorVersion(t, python)
 		t.Run("3."+strconv.Itoa(minor), func(t *testing.T) {
 			if minor < oldest {
 				t.Skipf("the probe does this from Python 3.%d", oldest)

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/klauspost/compress/zstd"
-
 	"whymem/internal/diagnose"
 	"whymem/test/harness"
 )
@@ -32,21 +30,6 @@ func record(t *testing.T, arguments ...string) func() string {
 	}
 }
 
-func decompress(t *testing.T, path string) []byte {
-	t.Helper()
-	packed, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	decoder, _ := zstd.NewReader(nil)
-	defer decoder.Close()
-	text, err := decoder.DecodeAll(packed, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return text
-}
-
 func TestCensusInAWholeRun(t *testing.T) {
 	eachPython(t, withCensus, func(t *testing.T, python string) {
 		script := harness.Testdata("sessions.py")
@@ -59,7 +42,7 @@ func TestCensusInAWholeRun(t *testing.T) {
 		if len(holders) == 0 || !strings.HasPrefix(holders[0], "store (local of main) -> Store.by_user -> dict[") {
 			t.Errorf("holders %q", holders)
 		}
-		if text := decompress(t, recording); !bytes.Contains(text, []byte("by_user")) || bytes.Contains(text, []byte("hunter2")) {
+		if text := harness.Unpacked(t, recording); !bytes.Contains(text, []byte("by_user")) || bytes.Contains(text, []byte("hunter2")) {
 			t.Error("the recording must hold the attribute's name, and no key or value")
 		}
 

@@ -28,7 +28,7 @@ func under(t *testing.T, remedies string, job ...string) string {
 }
 
 func eachPython(t *testing.T, test func(t *testing.T, python string)) {
-	for _, python := range filepath.SplitList(cmp.Or(os.Getenv("WHYMEM_TEST_PYTHONS"), harness.Python(t))) {
+	for _, python := range harness.Pythons(t) {
 		t.Run(filepath.Base(python), func(t *testing.T) {
 			t.Parallel()
 			test(t, python)

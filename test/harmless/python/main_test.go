@@ -4,7 +4,6 @@ package python_test
 import (
 	"bytes"
 	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -30,11 +29,8 @@ var isThorough bool
 // eachPython runs a test on the oldest and the newest Python that suit it; if thorough, on all between too.
 func eachPython(t *testing.T, oldest int, test func(t *testing.T, python string)) {
 	t.Parallel()
-	pythons := filepath.SplitList(os.Getenv("WHYMEM_TEST_PYTHONS"))
-	if len(pythons) == 0 {
-		pythons = []string{harness.Python(t)}
-	}
-	pythons = slices.DeleteFunc(pythons, func(python string) bool { return minorOf(t, python) < oldest })
+	pythons := harness.Pythons(t)
+	pythons = slices.DeleteFunc(pythons, func(python string) bool { return harness.MinorVersion(t, python) < oldest })
 	if len(pythons) == 0 {
 		t.Skipf("this needs Python 3.%d or later", oldest)
 	}
@@ -42,21 +38,11 @@ func eachPython(t *testing.T, oldest int, test func(t *testing.T, python string)
 		pythons = []string{pythons[0], pythons[len(pythons)-1]}
 	}
 	for _, python := range pythons {
-		t.Run("3."+strconv.Itoa(minorOf(t, python)), func(t *testing.T) {
+		t.Run("3."+strconv.Itoa(harness.MinorVersion(t, python)), func(t *testing.T) {
 			t.Parallel()
 			test(t, python)
 		})
 	}
-}
-
-func minorOf(t *testing.T, python string) int {
-	t.Helper()
-	output, err := exec.Command(python, "-S", "-c", "import sys; print(sys.version_info[1])").Output()
-	if err != nil {
-		t.Fatalf("run %s: %v", python, err)
-	}
-	minor, _ := strconv.Atoi(strings.TrimSpace(string(output)))
-	return minor
 }
 
 // provided is an interpreter from scripts/suites. The test is skipped if this machine cannot have it.

@@ -76,7 +76,7 @@ func TestArm64WithLargerPages(t *testing.T) {
 	t.Run("signals", func(t *testing.T) {
 		const setUp = "trap '' TERM PIPE; "
 		bare, got := guest.Run(t, setUp+"inherited"), guest.Run(t, setUp+"whymem run -q -- inherited")
-		if wantText(t, bare.Stdout, "ignores 15"); got != bare {
+		if harness.WantText(t, bare.Stdout, "ignores 15"); got != bare {
 			t.Errorf("got %+v, and bare %+v", got, bare)
 		}
 	})

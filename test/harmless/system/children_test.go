@@ -20,7 +20,7 @@ func wantPart(t *testing.T, script, name string, job ...string) {
 	process := harness.Start(t, command)
 	process.Await("ready")
 	awaitPart(t, recording, name, held)
-	must(t, stdin.Close())
+	harness.Must(t, stdin.Close())
 	result := process.Wait()
 	if wantFinished(t, result); result.Stderr != "" {
 		t.Errorf("stderr: %s", result.Stderr)
@@ -38,7 +38,7 @@ func TestJobKeepsItsAllocator(t *testing.T) {
 				t.Skipf("this needs %s: %s", library, output)
 			}
 			result := wantSame(t, script, whose)
-			wantText(t, result.Stdout, "7 of 7 blocks are "+counter+"'s")
+			harness.WantText(t, result.Stdout, "7 of 7 blocks are "+counter+"'s")
 			wantPart(t, script, holdsLine, hold)
 		})
 	}
@@ -119,7 +119,7 @@ func TestOtherRuntimes(t *testing.T) {
 			job := c.job(t)
 			result := wantSame(t, `exec "$@"`, job...)
 			wantFinished(t, result)
-			wantText(t, result.Stdout, "from a child")
+			harness.WantText(t, result.Stdout, "from a child")
 			wantPart(t, `exec "$@"`, c.part, job...)
 		})
 	}

@@ -40,7 +40,7 @@ func startOnDisk(t *testing.T, flags ...string) *onDisk {
 
 func (d *onDisk) grow(times int) {
 	_, err := io.WriteString(d.stdin, strings.Repeat("\n", times))
-	must(d.t, err)
+	harness.Must(d.t, err)
 }
 
 // startOnHungDisk has only the program on the disk, so that the collector is held up where it looks for a line.
@@ -60,16 +60,16 @@ func TestDiskThatHangs(t *testing.T) {
 	t.Parallel()
 	forGood, guarded, forAWhile := startOnDisk(t), startOnDisk(t, "--limit", "150M"), startOnDisk(t)
 	unreadable := startOnHungDisk(t)
-	must(t, forGood.stdin.Close())
+	harness.Must(t, forGood.stdin.Close())
 	guarded.grow(20)
 	unreadable.grow(20)
 	forAWhile.grow(1)
 
 	t.Run("and comes back", func(t *testing.T) {
 		harness.WaitFor(t, "word of the disk", func() bool { return strings.Contains(forAWhile.Said(), "disk does not answer") })
-		must(t, os.Remove(forAWhile.toggle))
+		harness.Must(t, os.Remove(forAWhile.toggle))
 		awaitPart(t, forAWhile.recording, holdsLine, 2*held)
-		must(t, forAWhile.stdin.Close())
+		harness.Must(t, forAWhile.stdin.Close())
 		wantFinished(t, forAWhile.Wait())
 		report := harness.Report(t, forAWhile.recording)
 		if report.Job.End != diagnose.Exited || len(report.Warnings) > 0 {
@@ -79,7 +79,7 @@ func TestDiskThatHangs(t *testing.T) {
 	t.Run("for good", func(t *testing.T) {
 		result := forGood.Wait()
 		wantFinished(t, result)
-		wantText(t, result.Stderr, "as when a disk hangs", "no verdict")
+		harness.WantText(t, result.Stderr, "as when a disk hangs", "no verdict")
 	})
 	t.Run("under a limit", func(t *testing.T) {
 		wantStopped(t, guarded.Process, "150 MiB")
@@ -103,5 +103,5 @@ func wantStopped(t *testing.T, whymem *harness.Process, says ...string) {
 	if result.Code != 123 {
 		t.Errorf("got %+v, want the status of a job that --limit stopped", result)
 	}
-	wantText(t, result.Stderr, says...)
+	harness.WantText(t, result.Stderr, says...)
 }

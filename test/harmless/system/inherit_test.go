@@ -28,7 +28,7 @@ func TestJobInheritsWhatItWouldHave(t *testing.T) {
 				t.Skipf("this machine's tools cannot run %q: %v", c.script, err)
 			}
 			result := wantSame(t, c.script, job)
-			wantText(t, result.Stdout, c.shows)
+			harness.WantText(t, result.Stdout, c.shows)
 		})
 	}
 }

@@ -13,7 +13,7 @@ func TestProbeNeedsLibcAlone(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"probe-amd64.so", "probe-arm64.so"} {
 		file, err := elf.Open(filepath.Join(harness.Root(), "probe", "bin", name))
-		must(t, err)
+		harness.Must(t, err)
 		defer file.Close()
 		if needed, err := file.ImportedLibraries(); err != nil || !slices.Equal(needed, []string{"libc.so.6"}) {
 			t.Errorf("%s needs %q (%v); see probe/src/optional.c", name, needed, err)
@@ -28,6 +28,6 @@ func TestHooksReachTheJobsOwnPreloads(t *testing.T) {
 	for _, style := range []string{"gnu", "sysv"} {
 		library := compile(t, "wrappers.c", "-shared", "-fPIC", "-Wl,--hash-style="+style)
 		result := wantSame(t, `LD_PRELOAD=`+library+` exec "$@"`, job)
-		wantText(t, result.Stdout, "ftruncate 11, unshare 12, a pending error 1")
+		harness.WantText(t, result.Stdout, "ftruncate 11, unshare 12, a pending error 1")
 	}
 }

@@ -23,22 +23,6 @@ func TestMain(m *testing.M) { harness.Main(m) }
 // jobStatus is how the jobs of testdata end when all is well.
 const jobStatus = 7
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
-}
-
 func needTool(t *testing.T, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
@@ -88,7 +72,7 @@ func wantFinished(t *testing.T, result harness.Result) {
 // holdOpen gives a command a stdin that stays open until the result is closed, even if whymem ends.
 func holdOpen(t *testing.T, command *exec.Cmd) io.WriteCloser {
 	reader, writer, err := os.Pipe()
-	must(t, err)
+	harness.Must(t, err)
 	t.Cleanup(func() { _, _ = reader.Close(), writer.Close() })
 	command.Stdin = reader
 	return writer

@@ -20,8 +20,8 @@ func TestWhymemInsideWhymem(t *testing.T) {
 	process.Await("ready")
 	const more = 5
 	_, err := io.WriteString(stdin, strings.Repeat("\n", more))
-	must(t, err)
-	must(t, stdin.Close())
+	harness.Must(t, err)
+	harness.Must(t, stdin.Close())
 	result := process.Wait()
 	if wantFinished(t, result); result.Stderr != "" {
 		t.Errorf("stderr: %s", result.Stderr)
@@ -34,5 +34,5 @@ func TestWhymemInsideWhymem(t *testing.T) {
 	if min(seen.Bytes, unseen.Bytes) < more*held/2 || max(seen.Bytes, unseen.Bytes) > (more+2)*held {
 		t.Errorf("the inner one found %d MiB, and the outer one %d", seen.Bytes/harness.MiB, unseen.Bytes/harness.MiB)
 	}
-	wantText(t, strings.Join(unseen.Evidence, "\n"), "another whymem")
+	harness.WantText(t, strings.Join(unseen.Evidence, "\n"), "another whymem")
 }

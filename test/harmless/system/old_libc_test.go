@@ -38,6 +38,6 @@ func TestGlibcWithALibpthreadOfItsOwn(t *testing.T) {
 	})
 	t.Run("a program that has no libpthread, and then loads it", func(t *testing.T) {
 		result := wantSame(t, `"$@" | grep -v ready`, loader, "--library-path", libraries, compile("late_threads.c"), compile("hold.c", "-shared", "-fPIC"))
-		wantText(t, result.Stdout, "libpthread is absent", "finished")
+		harness.WantText(t, result.Stdout, "libpthread is absent", "finished")
 	})
 }

@@ -39,11 +39,11 @@ func TestJobRunsWhereverTheProbeCanOrCannotBeKept(t *testing.T) {
 			if c.whyNoProbe == "" {
 				awaitPart(t, recording, holdsLine, held)
 			}
-			must(t, stdin.Close())
+			harness.Must(t, stdin.Close())
 			result := process.Wait()
 			wantFinished(t, result)
 			if c.whyNoProbe != "" {
-				wantText(t, result.Stderr, "running without the probe", c.whyNoProbe, "XDG_CACHE_HOME")
+				harness.WantText(t, result.Stderr, "running without the probe", c.whyNoProbe, "XDG_CACHE_HOME")
 			} else if result.Stderr != "" {
 				t.Errorf("stderr: %s", result.Stderr)
 			}
@@ -54,14 +54,14 @@ func TestJobRunsWhereverTheProbeCanOrCannotBeKept(t *testing.T) {
 func TestOddNamesInEveryPath(t *testing.T) {
 	t.Parallel()
 	built, err := os.ReadFile(compile(t, "hold.c"))
-	must(t, err)
+	harness.Must(t, err)
 	for _, name := range []string{"my données", "12:30", "José", "$LIB", "caf\xe9"} {
 		t.Run(strings.ToValidUTF8(name, "?"), func(t *testing.T) {
 			t.Parallel()
 			folder := filepath.Join(t.TempDir(), name)
-			must(t, os.Mkdir(folder, 0o755))
+			harness.Must(t, os.Mkdir(folder, 0o755))
 			job, recording := filepath.Join(folder, name), filepath.Join(folder, name+".wm")
-			must(t, os.WriteFile(job, built, 0o755))
+			harness.Must(t, os.WriteFile(job, built, 0o755))
 			// Root would otherwise keep the probe in /var/tmp.
 			command := harness.Unshared(t, 0, "mount -t tmpfs -o ro tmpfs /var/tmp && mount -t tmpfs tmpfs /dev/shm", folder,
 				underWhymem(recording, job)[1:]...)
@@ -70,7 +70,7 @@ func TestOddNamesInEveryPath(t *testing.T) {
 			process := harness.Start(t, command)
 			process.Await("ready")
 			awaitPart(t, recording, holdsLine, held)
-			must(t, stdin.Close())
+			harness.Must(t, stdin.Close())
 			if result := process.Wait(); result.Code != jobStatus || result.Stderr != "" {
 				t.Fatalf("got %+v", result)
 			}

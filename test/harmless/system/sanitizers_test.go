@@ -20,7 +20,7 @@ func zig(t *testing.T) string {
 	command := exec.Command("sh", "-c", `"$(scripts/cache.py tools)/bin/python" -c 'import ziglang; print(ziglang.__path__[0])'`)
 	command.Dir, command.Stderr = harness.Root(), os.Stderr
 	folder, err := command.Output()
-	must(t, err)
+	harness.Must(t, err)
 	return filepath.Join(strings.TrimSpace(string(folder)), "zig")
 }
 
@@ -34,7 +34,7 @@ func buildProbe(t *testing.T, flags ...string) string {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	path := filepath.Join(folder, "whymem-probe-sanitized.so")
-	must(t, os.Rename(filepath.Join(folder, "probe-"+runtime.GOARCH+".so"), path))
+	harness.Must(t, os.Rename(filepath.Join(folder, "probe-"+runtime.GOARCH+".so"), path))
 	return path
 }
 
@@ -72,7 +72,7 @@ func TestProbeUnderASanAndTSan(t *testing.T) {
 			t.Parallel()
 			job := build(t, "churn.c", "cc", "-fsanitize="+sanitizer)
 			library, err := exec.Command("cc", "-print-file-name="+c.library).Output()
-			must(t, err)
+			harness.Must(t, err)
 			probe := buildProbe(t, append([]string{"-Xclang", "-fsanitize=" + sanitizer}, c.flags...)...)
 			if built, err := os.ReadFile(probe); err != nil || !bytes.Contains(built, []byte(c.check)) {
 				t.Fatalf("the probe does not call %s (%v)", c.check, err)

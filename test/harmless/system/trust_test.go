@@ -19,7 +19,7 @@ import (
 func TestJobNeverLoadsAChangedProbe(t *testing.T) {
 	t.Parallel()
 	embedded, err := os.ReadFile(filepath.Join(harness.Root(), "probe", "bin", "probe-"+runtime.GOARCH+".so"))
-	must(t, err)
+	harness.Must(t, err)
 	// The first job overwrites the start of a copy of its own, and the second prints the one that it was given.
 	const tamper = `"$0" run -q -- sh -c 'cp "$LD_PRELOAD" new && printf JUNK | dd of=new conv=notrunc status=none && exec mv new "$LD_PRELOAD"'`
 	folder := t.TempDir()
@@ -47,7 +47,7 @@ func startWatched(t *testing.T) *watched {
 	w.stdin = holdOpen(t, command)
 	w.Process = harness.Start(t, command)
 	job, err := strconv.Atoi(w.Await("ready"))
-	must(t, err)
+	harness.Must(t, err)
 	w.whymem, w.job = command.Process.Pid, job
 	awaitPart(t, w.recording, holdsLine, held)
 	return w
@@ -73,10 +73,10 @@ func TestTableHasNoNameAndIsDroppedWithAKilledProcess(t *testing.T) {
 		t.Fatalf("whymem holds %q and the job %q, want one and none", tables, tablesOf(w.job))
 	}
 	var status syscall.Stat_t
-	if must(t, syscall.Stat(tables[0], &status)); status.Nlink != 0 {
+	if harness.Must(t, syscall.Stat(tables[0], &status)); status.Nlink != 0 {
 		t.Errorf("the table has %d names", status.Nlink)
 	}
-	must(t, syscall.Kill(w.job, syscall.SIGKILL))
+	harness.Must(t, syscall.Kill(w.job, syscall.SIGKILL))
 	w.Await("second")
 	harness.WaitFor(t, "whymem to let go of the tables", func() bool { return len(tablesOf(w.whymem)) == 0 })
 }
@@ -107,10 +107,10 @@ func TestJobGoesOnWithoutWhymem(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := startWatched(t)
-			must(t, syscall.Kill(w.whymem, signal))
+			harness.Must(t, syscall.Kill(w.whymem, signal))
 			_, err := io.WriteString(w.stdin, "\n")
-			must(t, err)
-			must(t, w.stdin.Close())
+			harness.Must(t, err)
+			harness.Must(t, w.stdin.Close())
 			if first, second := w.Await("first"), w.Await("second"); first != "7" || second != "7" || w.Said() != "" {
 				t.Errorf("a process that had a table ended with %s, and a new one with %s; stderr: %s", first, second, w.Said())
 			}
@@ -141,6 +141,6 @@ func TestBoardIsPrivateAndGoneAfterAKillOfBoth(t *testing.T) {
 	if found := modes(); len(found) != 1 || !strings.HasSuffix(found[0], "600") {
 		t.Errorf("whymem's segments have the modes %q, want one that is private", found)
 	}
-	must(t, syscall.Kill(-command.Process.Pid, syscall.SIGKILL))
+	harness.Must(t, syscall.Kill(-command.Process.Pid, syscall.SIGKILL))
 	harness.WaitFor(t, "the board to go", func() bool { return len(modes()) == 0 })
 }

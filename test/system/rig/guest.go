@@ -49,7 +49,7 @@ func Boot(t testing.TB, cgroupVersion int, files ...string) *Guest {
 	tree, disk := filepath.Join(folder, "tree"), filepath.Join(folder, "disk")
 	run(t, "cp", "-a", root, tree)
 	furnish(t, filepath.Join(tree, "work"), harness.Binary, files)
-	must(t, os.WriteFile(filepath.Join(tree, "init"), guestInit, 0o755))
+	harness.Must(t, os.WriteFile(filepath.Join(tree, "init"), guestInit, 0o755))
 	run(t, mke2fs, "-q", "-t", "ext4", "-O", "^has_journal", "-d", tree, disk, "2G")
 
 	g := &Guest{console: filepath.Join(folder, "console")}
@@ -70,12 +70,12 @@ func BootArm64(t testing.TB, files ...string) *Guest {
 	qemu := tool(t, "qemu-system-aarch64", "qemu-system-arm")
 	root, folder := prepare(t, "arm64"), harness.DiskDir(t)
 	tree, archive, whymem := filepath.Join(folder, "tree"), filepath.Join(folder, "archive"), filepath.Join(folder, "whymem")
-	must(t, harness.Build(whymem, "GOARCH=arm64"))
+	harness.Must(t, harness.Build(whymem, "GOARCH=arm64"))
 	run(t, "cp", "-a", root, tree)
 	furnish(t, filepath.Join(tree, "work"), whymem, files)
-	must(t, os.WriteFile(filepath.Join(tree, "init"), guestInit, 0o755))
-	must(t, os.Remove(filepath.Join(tree, "vmlinuz")))
-	must(t, writeInitrd(archive, tree))
+	harness.Must(t, os.WriteFile(filepath.Join(tree, "init"), guestInit, 0o755))
+	harness.Must(t, os.Remove(filepath.Join(tree, "vmlinuz")))
+	harness.Must(t, writeInitrd(archive, tree))
 
 	g := &Guest{console: filepath.Join(folder, "console")}
 	g.start(t, exec.Command(qemu, "-accel", "tcg", "-machine", "virt", "-cpu", "neoverse-n1", "-m", "1536", "-nodefaults",
@@ -90,14 +90,14 @@ func BootArm64(t testing.TB, files ...string) *Guest {
 func (g *Guest) start(t testing.TB, qemu *exec.Cmd) {
 	t.Helper()
 	replies, stdout, err := os.Pipe()
-	must(t, err)
+	harness.Must(t, err)
 	defer stdout.Close()
 	g.replies, g.lines = replies, bufio.NewReader(replies)
 	g.requests, err = qemu.StdinPipe()
-	must(t, err)
+	harness.Must(t, err)
 	qemu.Stdout, qemu.Stderr = stdout, os.Stderr
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	must(t, qemu.Start())
+	harness.Must(t, qemu.Start())
 	t.Cleanup(func() { _, _, _ = qemu.Process.Kill(), qemu.Wait(), replies.Close() })
 }
 
@@ -108,14 +108,14 @@ func (g *Guest) Run(t testing.TB, script string) harness.Result {
 		t.Fatal("the guest was lost in an earlier script")
 	}
 	_, err := fmt.Fprintln(g.requests, base64.StdEncoding.EncodeToString([]byte(script)))
-	must(t, err)
+	harness.Must(t, err)
 	return g.reply(t)
 }
 
 // reply reads one line from guest.sh: the status, stdout and stderr, with commas between them.
 func (g *Guest) reply(t testing.TB) harness.Result {
 	t.Helper()
-	must(t, g.replies.SetReadDeadline(time.Now().Add(guestPatience)))
+	harness.Must(t, g.replies.SetReadDeadline(time.Now().Add(guestPatience)))
 	line, err := g.lines.ReadString('\n')
 	fields := strings.Split(strings.TrimSpace(line), ",")
 	if g.lost = err != nil || len(fields) != 3; g.lost {
@@ -124,10 +124,10 @@ func (g *Guest) reply(t testing.TB) harness.Result {
 	}
 	decode := func(field string) string {
 		text, err := base64.StdEncoding.DecodeString(field)
-		must(t, err)
+		harness.Must(t, err)
 		return string(text)
 	}
 	code, err := strconv.Atoi(fields[0])
-	must(t, err)
+	harness.Must(t, err)
 	return harness.Result{Code: code, Stdout: decode(fields[1]), Stderr: decode(fields[2])}
 }

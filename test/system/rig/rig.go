@@ -68,10 +68,3 @@ func run(t testing.TB, program string, arguments ...string) {
 		t.Fatalf("%s %q: %v\n%s", program, arguments, err, output)
 	}
 }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
