@@ -35,7 +35,7 @@ dist: ## build the wheels, archives and checksums in dist/
 test: ## run the tests, on every supported Python that this machine has
 	WHYMEM_TEST_PYTHONS=$${WHYMEM_TEST_PYTHONS:-$$(scripts/pythons)}
 	export WHYMEM_TEST_PYTHONS
-	go test -p 1 ./...
+	go test -p 1 -count=1 ./...
 
 test-browser: ## test the HTML report in Chromium, which must be on PATH; SHOTS=folder keeps screenshots
 	go -C test/browser test -count=1 -v . $(if $(SHOTS),-shots '$(abspath $(SHOTS))') | grep --line-buffered -v '^=== '
