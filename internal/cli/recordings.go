@@ -97,9 +97,13 @@ func recordingsIn(path string) ([]string, error) {
 	var paths []string
 	written := map[string]time.Time{}
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && !info.IsDir() && filepath.Ext(entry.Name()) == extension {
-			paths = append(paths, filepath.Join(path, entry.Name()))
-			written[paths[len(paths)-1]] = info.ModTime()
+		if filepath.Ext(entry.Name()) != extension {
+			continue
+		}
+		// To open a FIFO, or a link to one, waits for a writer that may never come.
+		name := filepath.Join(path, entry.Name())
+		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
+			paths, written[name] = append(paths, name), info.ModTime()
 		}
 	}
 	if len(paths) == 0 {
