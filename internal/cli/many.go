@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"whymem/internal/diagnose"
+	"whymem/internal/fault"
 	"whymem/internal/ranks"
 	"whymem/internal/record"
 	"whymem/internal/units"
@@ -93,25 +94,36 @@ func listSources(given []string) (sources []ranks.Source, unread []error, err er
 	return sources, unread, nil
 }
 
-func mergeRanks(sources []ranks.Source, unread *[]error) (*diagnose.Report, error) {
+// readTasks diagnoses some recordings side by side. Each has either a task or a failure, at its own index.
+func readTasks(sources []ranks.Source, diagnosed func(path string) (*diagnose.Report, error)) ([]*ranks.Task, []error) {
 	tasks, failures := make([]*ranks.Task, len(sources)), make([]error, len(sources))
-	// Nearly all that is allocated is soon garbage, and the collector would otherwise take a third of the time.
-	const gcPercent, mostHeap = 800, 256 * units.MiB
-	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(mostHeap))
+	read := func(i int) {
+		// No caller can recover a panic of another goroutine, and under run it would replace the job's exit status.
+		defer fault.Handle(func(cause error) { failures[i] = fmt.Errorf("%s: %w", sources[i].Path, cause) })
+		var report *diagnose.Report
+		if report, failures[i] = diagnosed(sources[i].Path); failures[i] == nil {
+			tasks[i] = &ranks.Task{Source: sources[i], Report: report.Brief()}
+		}
+	}
 	var readers sync.WaitGroup
 	count := min(runtime.GOMAXPROCS(0), mostReaders)
 	for reader := range count {
 		readers.Go(func() {
 			for i := reader; i < len(sources); i += count {
-				var report *diagnose.Report
-				if report, failures[i] = diagnoseFile(sources[i].Path); failures[i] == nil {
-					tasks[i] = &ranks.Task{Source: sources[i], Report: report.Brief()}
-				}
+				read(i)
 			}
 		})
 	}
 	readers.Wait()
+	return tasks, failures
+}
+
+func mergeRanks(sources []ranks.Source, unread *[]error) (*diagnose.Report, error) {
+	// Nearly all that is allocated is soon garbage, and the collector would otherwise take a third of the time.
+	const gcPercent, mostHeap = 800, 256 * units.MiB
+	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(mostHeap))
+	tasks, failures := readTasks(sources, diagnoseFile)
 	*unread = append(*unread, slices.DeleteFunc(failures, func(err error) bool { return err == nil })...)
 	if tasks = slices.DeleteFunc(tasks, func(task *ranks.Task) bool { return task == nil }); len(tasks) == 0 {
 		return nil, (*unread)[len(*unread)-1]

@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"whymem/internal/diagnose"
+	"whymem/internal/ranks"
+)
+
+func TestAPanicOverOneRankLosesOnlyThatRank(t *testing.T) {
+	sources := []ranks.Source{{Path: "0.wm"}, {Path: "1.wm"}, {Path: "2.wm"}, {Path: "3.wm"}, {Path: "4.wm"}, {Path: "5.wm"}}
+	tasks, failures := readTasks(sources, func(path string) (*diagnose.Report, error) {
+		if path == "1.wm" {
+			panic("index out of range")
+		}
+		return &diagnose.Report{}, nil
+	})
+	for i := range sources {
+		if isLost := i == 1; (tasks[i] == nil) != isLost || (failures[i] != nil) != isLost {
+			t.Fatalf("rank %d has task %v and failure %v", i, tasks[i], failures[i])
+		}
+	}
+	if told := failures[1].Error(); !strings.Contains(told, "1.wm: a fault in whymem") {
+		t.Errorf("the failure is %q", told)
+	}
+}
