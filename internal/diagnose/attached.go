@@ -30,19 +30,20 @@ func attachmentOf(l *ledger.Ledger) *Attachment {
 // of OOM kills shows a death for memory: a job may well finish close to its limit.
 func departed(l *ledger.Ledger) (Ending, death) {
 	const noStatus = "only its parent learns its status"
-	left, victim := l.Departure, victimOf(l)
-	met, isNear := tightestLimit(l, canKill)
+	left, victims := l.Departure, victimsOf(l)
+	fatal := fatalOf(victims, left.Time)
+	met, isNear := tightestLimit(l, fatal, canKill)
 	ending := Unknown
 	if left.JobRuns {
 		ending = Running
 	}
 	switch {
-	case victim != "" && !left.JobRuns && left.OOMKills > killsBefore(l, left.Time-unrecordedSeconds):
-		return OOMKilled, death{true, met, "the kernel most likely killed " + victim + " for lack of memory"}
-	case victim != "" && isNear:
-		return ending, death{true, met, "the kernel killed " + victim + " for lack of memory"}
-	case victim != "":
-		return ending, death{sentence: "the kernel killed a process for lack of memory while whymem watched, perhaps " + victim}
+	case fatal != nil && !left.JobRuns:
+		return OOMKilled, death{true, met, "the kernel most likely killed " + fatal.name + " for lack of memory", fatal}
+	case len(victims) > 0 && isNear:
+		return ending, diedAt(met, "the kernel killed "+victims[0].name+" for lack of memory")
+	case len(victims) > 0:
+		return ending, death{sentence: "the kernel killed a process for lack of memory while whymem watched, perhaps " + victims[0].name}
 	case left.JobRuns:
 		return ending, death{}
 	case isNear:

@@ -66,7 +66,7 @@ var rules = []func(*analysis){
 func Diagnose(recording *record.Recording, liveness Liveness) *Report {
 	l := ledger.Build(recording)
 	job, death := describeJob(l, liveness)
-	job.OutOfMemory, job.Ending = death.ofMemory, death.sentence
+	job.OutOfMemory, job.Ending, job.Victim = death.ofMemory, death.sentence, death.victim
 	if len(l.Cells) > 0 && len(l.Times) > 0 {
 		return diagnoseNotebook(l, job, death)
 	}

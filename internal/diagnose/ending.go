@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -31,6 +30,12 @@ type death struct {
 	limit *limit.Limit
 	// sentence says how the job ended, unless that was unremarkable.
 	sentence string
+	// victim is the process whose OOM kill ended the job, if that is known.
+	victim *Victim
+}
+
+func diedAt(met *limit.Limit, sentence string) death {
+	return death{ofMemory: true, limit: met, sentence: sentence}
 }
 
 func describeJob(l *ledger.Ledger, liveness Liveness) (Job, death) {
@@ -75,21 +80,31 @@ func describeJob(l *ledger.Ledger, liveness Liveness) (Job, death) {
 		return job, death{sentence: "whymem ended the job after " + units.Duration(stop.Time) + ", as --for asked"}
 	}
 	died := ended(l, job)
-	if died.ofMemory && l.End.OOMKills > 0 && l.End.Signal == int(syscall.SIGKILL) {
+	if l.End.Signal == int(syscall.SIGKILL) && endsWithOOMKill(l, died.victim) {
 		job.End = OOMKilled
 	}
 	return job, died
 }
 
+// lastMoments returns the first sample of the job's last moments. With a victim they begin before its kill, since a slow
+// death leaves plenty of room.
+func lastMoments(l *ledger.Ledger, victim *Victim) int {
+	end := l.Times[len(l.Times)-1]
+	if victim != nil {
+		end = min(end, victim.KilledAt)
+	}
+	return l.Index(end - unrecordedSeconds)
+}
+
 // tightestLimit returns the limit with the least room in the job's last moments, and whether that was next to none.
-func tightestLimit(l *ledger.Ledger, wanted func(limit.Limit) bool) (tightest *limit.Limit, isNear bool) {
+func tightestLimit(l *ledger.Ledger, victim *Victim, wanted func(limit.Limit) bool) (tightest *limit.Limit, isNear bool) {
 	least := math.Inf(1)
 	for _, applied := range l.Header.Limits {
 		if !wanted(applied) || len(l.Times) == 0 {
 			continue
 		}
 		usage, last := usageOf(l, applied), len(l.Times)-1
-		recent := l.Index(l.Times[last] - unrecordedSeconds)
+		recent := lastMoments(l, victim)
 		// Only a recording that was cut off is behind; otherwise allow for the time since the last sample.
 		unseen := l.Duration() - l.Times[last]
 		if !l.IsComplete() {
@@ -112,13 +127,18 @@ func tightestLimit(l *ledger.Ledger, wanted func(limit.Limit) bool) (tightest *l
 func canKill(applied limit.Limit) bool { return applied.Kind != limit.SharedMemory }
 
 func cutOff(l *ledger.Ledger) death {
-	if met, isNear := tightestLimit(l, canKill); isNear {
-		return death{true, met, "the recording stops at " + met.Phrase() + ", so the job and whymem were most likely killed for it"}
+	victims := victimsOf(l)
+	fatal := fatalOf(victims, l.Duration())
+	switch met, isNear := tightestLimit(l, fatal, canKill); {
+	case isNear:
+		return death{true, met, "the recording stops at " + met.Phrase() + ", so the job and whymem were most likely killed for it", fatal}
+	case fatal != nil:
+		return death{true, met, "the recording stops as the kernel killed a process for lack of memory, most likely " + fatal.name, fatal}
+	case len(victims) > 0:
+		return death{sentence: "the recording stops without an end; earlier, the kernel killed a process for memory, most likely " + victims[0].name}
+	default:
+		return death{sentence: "the recording stops without an end, far from any limit: whymem was killed, or its machine went down"}
 	}
-	if victim := victimOf(l); victim != "" {
-		return death{sentence: "the recording stops without an end; earlier, the kernel killed a process for memory, most likely " + victim}
-	}
-	return death{sentence: "the recording stops without an end, far from any limit: whymem was killed, or its machine went down"}
 }
 
 func ended(l *ledger.Ledger, job Job) death {
@@ -128,21 +148,22 @@ func ended(l *ledger.Ledger, job Job) death {
 		signal = syscall.Signal(end.Code - shellSignalBase)
 	}
 	failed := end.Code != 0 || end.Signal != 0
-	met, isNear := tightestLimit(l, canKill)
-	victim := victimOf(l)
-	shm, isFull := tightestLimit(l, func(applied limit.Limit) bool { return !canKill(applied) })
+	victims := victimsOf(l)
+	fatal := fatalOf(victims, end.Time)
+	met, isNear := tightestLimit(l, fatal, canKill)
+	shm, isFull := tightestLimit(l, nil, func(applied limit.Limit) bool { return applied.Kind == limit.SharedMemory })
 	usesShm := l.Sum(l.Select(ledger.Shared)).Peak() > 0
 	switch {
-	case signal == syscall.SIGKILL && end.OOMKills > killsBefore(l, end.Time-unrecordedSeconds):
-		return death{true, met, "the kernel killed the job for lack of memory"}
-	case victim != "" && (failed || isNear):
-		return death{true, met, "the kernel killed " + victim + " for lack of memory"}
-	case victim != "":
-		return death{sentence: "the kernel killed a process for lack of memory while the job ran, perhaps " + victim}
+	case signal == syscall.SIGKILL && endsWithOOMKill(l, fatal):
+		return death{true, met, "the kernel killed the job for lack of memory", fatal}
+	case len(victims) > 0 && (failed || isNear):
+		return death{true, met, "the kernel killed " + victims[0].name + " for lack of memory", fatal}
+	case len(victims) > 0:
+		return death{sentence: "the kernel killed a process for lack of memory while the job ran, perhaps " + victims[0].name}
 	case signal == syscall.SIGKILL && isNear:
-		return death{true, met, "the job was killed at " + met.Phrase()}
+		return diedAt(met, "the job was killed at "+met.Phrase())
 	case failed && isFull && (usesShm || signal == syscall.SIGBUS):
-		return death{true, shm, "the job failed with /dev/shm full"}
+		return diedAt(shm, "the job failed with /dev/shm full")
 	case failed && wasRefused(l):
 		return death{ofMemory: true, sentence: "the job failed when a request for " + units.Bytes(l.Refusal.Bytes) + " was refused"}
 	case end.Signal != 0 && signal == syscall.SIGKILL:
@@ -161,38 +182,14 @@ func wasRefused(l *ledger.Ledger) bool {
 	return isOwnDoing && l.Refusal != nil && l.End.Time-l.Refusal.Time <= unwindingSeconds
 }
 
+// endsWithOOMKill needs no victim for a kill just before the end, since the job may have died before its first sample.
+func endsWithOOMKill(l *ledger.Ledger, fatal *Victim) bool {
+	return fatal != nil || l.End.OOMKills > killsBefore(l, l.End.Time-killLag)
+}
+
 func killsBefore(l *ledger.Ledger, time float64) int64 {
 	if len(l.Times) == 0 || time < l.Times[0] {
 		return 0
 	}
 	return l.Samples[l.Index(time)].OOMKills
-}
-
-// victimOf names the largest process that vanished as the count of OOM kills rose, or gives "". The count may be the
-// whole machine's, so a rise with no such process is someone else's.
-func victimOf(l *ledger.Ledger) string {
-	samples := l.Samples
-	if l.End != nil {
-		samples = append(slices.Clip(samples), record.Sample{Time: l.End.Time, Machine: l.End.Machine})
-	} else if left := l.Departure; left != nil && !left.JobRuns {
-		samples = append(slices.Clip(samples), record.Sample{Time: left.Time, Machine: left.Machine})
-	}
-	for i := 1; i < len(samples); i++ {
-		if samples[i].OOMKills <= samples[i-1].OOMKills {
-			continue
-		}
-		// Freeing a large process's memory takes a moment.
-		after := samples[min(l.Index(samples[i].Time+unrecordedSeconds)+1, len(samples)-1)]
-		var victim record.Usage
-		for _, usage := range samples[i-1].Processes {
-			survives := slices.ContainsFunc(after.Processes, func(later record.Usage) bool { return later.ID == usage.ID })
-			if !survives && usage.Anon > victim.Anon {
-				victim = usage
-			}
-		}
-		if member := l.Members[victim.ID]; member != nil && victim.Anon > 0 {
-			return fmt.Sprintf("process %d (%s, %s)", member.PID, member.Team.Command, size(float64(victim.Anon)))
-		}
-	}
-	return ""
 }

@@ -113,7 +113,7 @@ func (g *gpuAnalysis) secondsLeft(gpu *ledger.GPU) *float64 {
 		}
 	}
 	if free := gpu.Free(last); free >= 0 {
-		return new(math.Round((free + unneeded) / g.rates[gpu]))
+		return new(WholeSecondsLeft((free+unneeded)/g.rates[gpu], false))
 	}
 	return nil
 }

@@ -74,13 +74,22 @@ func (a *analysis) nearestLimit() *Limit {
 		room := max(headroomOf(a.Ledger, applied, usage, slices.Index(usage, usage.Peak())), 0)
 		if a.isGrowing() && t.Ongoing && t.Growth >= smallestFinding/2 {
 			if left := room / t.Rate; left < soonest {
-				soonest, nearest, candidate.SecondsLeft = left, candidate, new(math.Round(left))
+				soonest, nearest = left, candidate
+				candidate.SecondsLeft = new(WholeSecondsLeft(left, candidate.UsedBytes >= applied.Bytes))
 			}
 		} else if math.IsInf(soonest, 1) && room < tightest && applied.Kind != limit.SharedMemory {
 			tightest, nearest = room, candidate
 		}
 	}
 	return nearest
+}
+
+// WholeSecondsLeft rounds a forecast. Only a limit that has been reached is 0 s away.
+func WholeSecondsLeft(seconds float64, isReached bool) float64 {
+	if isReached {
+		return 0
+	}
+	return max(math.Round(seconds), 1)
 }
 
 func (a *analysis) isGrowing() bool {

@@ -78,7 +78,7 @@ func (a *analysis) describeRank() {
 
 func (a *analysis) loadOn(applied limit.Limit) Load {
 	load, usage := Load{Limit: applied, Headroom: applied.Bytes}, a.usage(applied)
-	recent := a.Index(a.Times[len(a.Times)-1] - unrecordedSeconds)
+	recent := lastMoments(a.Ledger, a.death.victim)
 	for i, time := range a.Times {
 		if point := (Point{time, int64(usage[i])}); i < recent {
 			load.Used = withPoint(load.Used, point, a.Duration())

@@ -81,6 +81,8 @@ type Job struct {
 	Signal          string   `json:"signal,omitempty"`
 	// Ending is the sentence on how it ended, unless that was unremarkable.
 	Ending string `json:"-"`
+	// Victim is the process whose OOM kill ended the job, if that is known.
+	Victim *Victim `json:"-"`
 	// OutOfMemory is set if the job, or a process of it, was ended for its memory on the host.
 	OutOfMemory bool `json:"out_of_memory"`
 	// CutShort is set if --for ended the job. Remedies are those that it ran with.

@@ -49,8 +49,8 @@ func stoppedAt(l *ledger.Ledger, stop *record.Action) death {
 	} else {
 		died.sentence = "the job was stopped at " + stop.Limit.Phrase()
 	}
-	if victim := victimOf(l); victim != "" {
-		died.sentence += ", though the kernel had killed " + victim
+	if victims := victimsOf(l); len(victims) > 0 {
+		died.sentence += ", though the kernel had killed " + victims[0].name
 	}
 	return died
 }

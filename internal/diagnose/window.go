@@ -33,11 +33,14 @@ func (a *analysis) teardownStart() int {
 	return min(a.first+trend.BeforeTeardown(a.clock[a.first:], inUse[a.first:], smallestJudgedSite), a.stallStart(), a.stopStart())
 }
 
-// stopStart returns the sample at which whymem told the job to stop, or else the last. A job that then saves its state
-// has not stopped growing of itself.
+// stopStart returns the sample at which whymem or the kernel told the job to stop, or else the last. A job that then
+// saves its state, or is slow to die, has not stopped growing of itself.
 func (a *analysis) stopStart() int {
 	if stop := actionOf(a.Ledger, record.Signaled); stop != nil {
 		return max(a.Index(stop.Time), a.first)
+	}
+	if victim := a.death.victim; victim != nil {
+		return max(a.Index(victim.KilledAt), a.first)
 	}
 	return max(len(a.Times)-1, 0)
 }
@@ -47,7 +50,7 @@ func (a *analysis) stopStart() int {
 func (a *analysis) stallStart() int {
 	// A job that stood for longer than this many times its rise was level, and a level within this share is a stall.
 	const longestStall, stallShare = 2, 0.02
-	met, last := a.death.limit, max(len(a.Times)-1, 0)
+	met, last := a.death.limit, a.stopStart()
 	if met == nil || met.Counts != limit.Unreclaimable || met.Kind == limit.Given || len(a.Times) == 0 {
 		return last
 	}

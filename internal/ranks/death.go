@@ -67,6 +67,14 @@ type death struct {
 	ofNode bool
 }
 
+// at is when the task died. The victim of an OOM kill can outlast the ranks that its death brings down.
+func (d death) at() float64 {
+	if victim := d.Report.Job.Victim; victim != nil {
+		return d.start() + victim.KilledAt
+	}
+	return d.end()
+}
+
 func (d death) isOfMemory() bool {
 	return d.Report.Job.OutOfMemory || d.ofNode || d.Report.RanOutOfGPU()
 }
@@ -92,13 +100,13 @@ func deathsOf(tasks []*Task, nodes []*node) (deaths []death) {
 	if len(deaths) < len(tasks) && !slices.ContainsFunc(deaths, isCertain) {
 		return nil
 	}
-	slices.SortStableFunc(deaths, func(a, b death) int { return cmp.Compare(a.end(), b.end()) })
+	slices.SortStableFunc(deaths, func(a, b death) int { return cmp.Compare(a.at(), b.at()) })
 	return deaths
 }
 
 // together returns the deaths that came at about the moment of the first.
 func together(deaths []death) []death {
-	return slices.DeleteFunc(slices.Clone(deaths), func(d death) bool { return d.end() > deaths[0].end()+sameMoment })
+	return slices.DeleteFunc(slices.Clone(deaths), func(d death) bool { return d.at() > deaths[0].at()+sameMoment })
 }
 
 // firstOf settles a close finish. A death for memory is the cause of the others, and TERM is how launchers end the rest.

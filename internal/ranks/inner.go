@@ -43,7 +43,7 @@ func Diagnose(recording *record.Recording, liveness diagnose.Liveness) *diagnose
 	report.RankGroups = group(inner)
 	sick := sickOf(inner)
 	someDiffer := len(sick) > 0 && len(sick) < len(inner)
-	if first, lead := endedFirst(inner); hasDied(report) && lead > 0 {
+	if first, lead := endedFirst(untilKilled(inner, recording, report.Job.Victim)); hasDied(report) && lead > 0 {
 		told := fmt.Sprintf("rank %d on %s ended first, %s before the next", first.Rank, first.Host, units.Duration(lead))
 		if report.Job.OutOfMemory || report.RanOutOfGPU() {
 			report.Headline = told + ": " + report.Headline
@@ -55,6 +55,20 @@ func Diagnose(recording *record.Recording, liveness diagnose.Liveness) *diagnose
 		report.Headline = subject(sick, len(inner)) + report.Headline
 	}
 	return report
+}
+
+// untilKilled dates the end of an OOM kill's victim from the kill, since it can outlast the ranks that its death brings down.
+func untilKilled(all []diagnose.Rank, recording *record.Recording, victim *diagnose.Victim) []diagnose.Rank {
+	if victim == nil || recording.Processes[victim.Process].Rank == nil {
+		return all
+	}
+	all, killedAt := slices.Clone(all), float64(recording.Header.Started.UnixMilli())/1000+victim.KilledAt
+	for i, rank := range all {
+		if rank.Rank == *recording.Processes[victim.Process].Rank {
+			all[i].LastSeen = min(rank.LastSeen, killedAt)
+		}
+	}
+	return all
 }
 
 // endedFirst gives the rank that was the first to go, and by how many seconds; 0 if two went between the same samples.

@@ -3,7 +3,6 @@ package ranks
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -93,8 +92,12 @@ func (j *Job) shareTimeLeft(r *diagnose.Report) {
 	if full == nil || r.Limit == nil || r.Limit.SecondsLeft == nil || seconds >= *r.Limit.SecondsLeft {
 		return
 	}
-	r.Limit = &diagnose.Limit{Limit: full.Limit, UsedBytes: full.UsedBytes, SecondsLeft: new(math.Round(seconds))}
-	if growth, _, hasForecast := strings.Cut(r.Headline, "; "); hasForecast {
+	seconds = diagnose.WholeSecondsLeft(seconds, full.UsedBytes >= full.Limit.Bytes)
+	r.Limit = &diagnose.Limit{Limit: full.Limit, UsedBytes: full.UsedBytes, SecondsLeft: &seconds}
+	switch growth, _, hasForecast := strings.Cut(r.Headline, "; "); {
+	case hasForecast && seconds == 0:
+		r.Headline = fmt.Sprintf("%s, and the ranks on %s are already above %s", growth, full.Host, full.Limit.Phrase())
+	case hasForecast:
 		r.Headline = fmt.Sprintf("%s; at this rate the ranks on %s meet %s in %s",
 			growth, full.Host, full.Limit.Phrase(), units.Duration(seconds))
 	}
