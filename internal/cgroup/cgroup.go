@@ -53,27 +53,42 @@ func (g *Group) Read() (Reading, error) {
 	return reading, nil
 }
 
-func (g *Group) readTightest() (Reading, error) {
-	var tightest Reading
-	lowestVisible := int64(math.MaxInt64)
+// ReadHigh reads the ancestor with least headroom under memory.high, above which version 2 throttles a group and kills
+// nothing. The reading is empty where none is set.
+func (g *Group) ReadHigh() (Reading, error) {
+	reading, _, err := g.readLimited("memory.high")
+	if err != nil {
+		return Reading{}, fmt.Errorf("read cgroup %s: %w", g.Path, err)
+	}
+	return reading, nil
+}
+
+// readLimited reads the group with least headroom of those that have a limit in some file, and the lowest such limit.
+func (g *Group) readLimited(file string) (tightest Reading, lowest int64, err error) {
+	lowest = math.MaxInt64
 	for _, dir := range g.dirs {
-		limit, err := readNumber(filepath.Join(dir, g.files.limit))
+		limit, err := readNumber(filepath.Join(dir, file))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
-			return Reading{}, err
+			return Reading{}, 0, err
 		}
 		if !isLimit(limit) {
 			continue
 		}
 		reading, _, err := g.readCharge(dir)
 		if err != nil {
-			return Reading{}, err
+			return Reading{}, 0, err
 		}
 		reading.Limit = limit
 		tightest = tighter(tightest, reading)
-		lowestVisible = min(lowestVisible, limit)
+		lowest = min(lowest, limit)
 	}
-	if tightest.Limit != 0 && g.Version == 2 {
-		return tightest, nil
+	return tightest, lowest, nil
+}
+
+func (g *Group) readTightest() (Reading, error) {
+	tightest, lowestVisible, err := g.readLimited(g.files.limit)
+	if err != nil || (tightest.Limit != 0 && g.Version == 2) {
+		return tightest, err
 	}
 
 	own, inheritedLimit, err := g.readCharge(g.dirs[0])

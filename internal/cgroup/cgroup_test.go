@@ -59,6 +59,24 @@ func TestRead(t *testing.T) {
 			"cg/memory.current": "10\n", "cg/memory.max": "64\n", "cg/memory.stat": "active_file 11\n",
 		}, 2, "/", Reading{Usage: 10, Reclaimable: 10, Limit: 64, OOMKills: -1}},
 
+		"enroot mounts the task's parent": {tree{
+			cgroupFile: "0::/\n", mountinfoFile: "30 25 0:26 /.. /cg ro - cgroup2 cgroup2 rw\n",
+			"cg/memory.current": "40\n", "cg/memory.max": "64\n", "cg/memory.events": "oom_kill 3\n",
+			"cg/task_0/cgroup.procs": "77\n", "cg/task_0/memory.current": "30\n", "cg/task_0/memory.events": "oom_kill 2\n",
+			"cg/task_1/cgroup.procs": "6\n7\n", "cg/task_1/memory.current": "10\n", "cg/task_1/memory.events": "oom_kill 1\n",
+		}, 2, "/", Reading{Usage: 40, Limit: 64, OOMKills: 1}},
+
+		"a mount far above the namespace, and a group beside ours": {tree{
+			cgroupFile: "0::/../c\n", mountinfoFile: "30 25 0:26 /../../.. /cg rw - cgroup2 cgroup2 rw\n",
+			"cg/a/memory.current": "40\n", "cg/a/memory.max": "64\n", "cg/a/b/c/cgroup.procs": "7\n",
+			"cg/0/memory.current": "1\n", "cg/0/memory.max": "2\n", "cg/0/b/c/cgroup.procs": "8\n",
+		}, 2, "/../c", Reading{Usage: 40, Limit: 64, OOMKills: -1}},
+
+		"the task's parent, whose children cannot be read": {tree{
+			cgroupFile: "0::/\n", mountinfoFile: "30 25 0:26 /.. /cg ro - cgroup2 cgroup2 rw\n",
+			"cg/memory.current": "40\n", "cg/memory.max": "64\n",
+		}, 2, "/", Reading{Usage: 40, Limit: 64, OOMKills: -1}},
+
 		"v2 leaf without the controller": {tree{
 			cgroupFile: "0::/a/b:c\n", mountinfoFile: mountV2, "cg/a/b:c/cgroup.procs": "7\n",
 			"cg/a/memory.current": "10\n", "cg/a/memory.max": "64\n", "cg/a/memory.events": "oom_kill 1\n",

@@ -43,12 +43,19 @@ func locate(root string, pid int) (*Group, error) {
 
 	group := &Group{Version: version, Path: path, files: filesByVersion[version]}
 	for _, mount := range mounts {
+		if !hasMemoryHierarchy(mount, version) {
+			continue
+		}
+		mountPoint := filepath.Join(root, unescape(mount.MountPoint))
 		below, ok := pathBelow(unescape(mount.Root), path)
-		if !ok || !hasMemoryHierarchy(mount, version) {
+		if !ok {
+			below, ok = searchBelow(mountPoint, mount.Root, path, pid)
+		}
+		if !ok {
 			continue
 		}
 		// Of several mounts, the one that shows most ancestors shows most limits.
-		if dirs := group.lineage(filepath.Join(root, unescape(mount.MountPoint)), below); len(dirs) > len(group.dirs) {
+		if dirs := group.lineage(mountPoint, below); len(dirs) > len(group.dirs) {
 			group.dirs = dirs
 		}
 	}
@@ -88,6 +95,46 @@ func pathBelow(mountRoot, path string) (string, bool) {
 	rest, ok := strings.CutPrefix(strings.TrimSuffix(path, "/")+"/", strings.TrimSuffix(mountRoot, "/")+"/")
 	rest = filepath.Clean(rest)
 	return rest, ok && filepath.IsLocal(rest)
+}
+
+// searchBelow finds a group in a mount that begins above our cgroup namespace. enroot mounts the task's parent, so the
+// mount's root is "/.." and the path is "/". The names between the two are hidden, and only cgroup.procs can tell.
+func searchBelow(mountPoint, mountRoot, path string, pid int) (string, bool) {
+	mountLevels, named := levelsUp(mountRoot)
+	pathLevels, rest := levelsUp(path)
+	if named != "" || mountLevels <= pathLevels {
+		return "", false
+	}
+	candidates := []string{"."}
+	for range mountLevels - pathLevels {
+		var children []string
+		for _, parent := range candidates {
+			entries, _ := os.ReadDir(filepath.Join(mountPoint, parent))
+			for _, entry := range entries {
+				if entry.IsDir() {
+					children = append(children, filepath.Join(parent, entry.Name()))
+				}
+			}
+		}
+		candidates = children
+	}
+	for _, candidate := range candidates {
+		members, _ := os.ReadFile(filepath.Join(mountPoint, candidate, rest, "cgroup.procs"))
+		if slices.Contains(strings.Fields(string(members)), strconv.Itoa(pid)) {
+			return filepath.Join(candidate, rest), true
+		}
+	}
+	// The mount's root is an ancestor in any case, so its limit binds.
+	return ".", true
+}
+
+// levelsUp splits "/../../a" into 2 and "a".
+func levelsUp(path string) (levels int, rest string) {
+	names := strings.Split(strings.Trim(path, "/"), "/")
+	for levels < len(names) && names[levels] == ".." {
+		levels++
+	}
+	return levels, strings.Join(names[levels:], "/")
 }
 
 // lineage lists the directories that account for the group, from its own up to the mount point.
