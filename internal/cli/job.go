@@ -20,6 +20,7 @@ import (
 	"whymem/internal/remedy"
 	"whymem/internal/scrub"
 	"whymem/internal/table"
+	"whymem/internal/units"
 	"whymem/probe"
 )
 
@@ -144,16 +145,17 @@ func kernelRelease() string {
 // newGuard returns nil where there is nothing to guard, and adds a given size to the header's limits.
 func newGuard(options jobOptions, header *record.Header, group *cgroup.Group) *guard.Guard {
 	guarding := guard.Options{
-		Cgroup: group, SlurmJob: os.Getenv("SLURM_JOB_ID"), IsHelper: launch.IsHelper,
+		Cgroup: group, SlurmJob: limit.SlurmJobID(os.Getenv), SlurmStep: os.Getenv("SLURM_STEP_ID"), IsHelper: launch.IsHelper,
 		Signal: unix.Signal(options.signal), Grace: options.grace.value, For: options.timeBound.orZero(),
 		Interrupts: options.interrupts,
 	}
 	switch given := options.limit.bytes; {
 	case options.limit.isAuto:
 		guarding.Limits = header.Limits
+		warnOfUnguarded(header.Limits)
 	case given > 0:
 		guarding.Limits = []limit.Limit{{Kind: limit.Given, Bytes: given, Counts: limit.Unreclaimable}}
-		isLower := func(other limit.Limit) bool { return other.Kind != limit.SharedMemory && other.Bytes < given }
+		isLower := func(other limit.Limit) bool { return other.CanKill() && !other.IsAssumed && other.Bytes < given }
 		if at := slices.IndexFunc(header.Limits, isLower); at >= 0 {
 			say("warning: the job would meet %s first; --limit auto guards that", header.Limits[at].Phrase())
 		}
@@ -163,6 +165,21 @@ func newGuard(options jobOptions, header *record.Header, group *cgroup.Group) *g
 	}
 	header.Guarded = options.limit.isSet()
 	return guard.New(guarding)
+}
+
+// warnOfUnguarded says what --limit auto will not stop the job for. Of many ranks, only the first speaks.
+func warnOfUnguarded(limits []limit.Limit) {
+	for _, applied := range limits {
+		switch {
+		case ownTask().Size > 1 && ownTask().Rank > 0:
+		case applied.IsAssumed:
+			say("warning: cannot see that Slurm enforces the %s that was asked for, so --limit auto will not stop the job there; "+
+				"to guard it anyway, give a size such as --limit %dM", units.Bytes(applied.Bytes), applied.Bytes/units.MiB)
+		case applied.Counts == limit.Charged:
+			say("warning: from Slurm 23.11 the page cache counts against %s, and --limit auto guards only anonymous memory; "+
+				"Slurm may kill a job that reads or writes large files", applied.Phrase())
+		}
+	}
 }
 
 // prepareProbe returns the job's environment. An error says why that is without the probe.

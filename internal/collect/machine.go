@@ -32,6 +32,9 @@ func (c *Collector) readLimits() {
 				c.headroom = min(c.headroom, reading.Limit-reading.Usage+reading.Reclaimable)
 			}
 		}
+		if high, _ := c.Cgroup.ReadHigh(); high.Limit > 0 {
+			c.headroom = min(c.headroom, high.Limit-high.Usage+high.Reclaimable)
+		}
 	}
 	if c.polledLimit > 0 {
 		c.headroom = min(c.headroom, c.polledLimit-c.rssAtLimits)

@@ -32,7 +32,7 @@ func departed(l *ledger.Ledger) (Ending, death) {
 	const noStatus = "only its parent learns its status"
 	left, victims := l.Departure, victimsOf(l)
 	fatal := fatalOf(victims, left.Time)
-	met, isNear := tightestLimit(l, fatal, canKill)
+	met, isNear := limitMet(l, fatal)
 	ending := Unknown
 	if left.JobRuns {
 		ending = Running

@@ -89,6 +89,7 @@ func Diagnose(recording *record.Recording, liveness Liveness) *Report {
 
 func (a *analysis) finish() *Report {
 	a.conclude()
+	a.noteLimits()
 	a.report.course = sync.OnceValue(a.describeCourse)
 	return a.report
 }

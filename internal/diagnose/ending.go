@@ -124,12 +124,29 @@ func tightestLimit(l *ledger.Ledger, victim *Victim, wanted func(limit.Limit) bo
 	return tightest, tightest != nil && least <= nearLimitShare*float64(tightest.Bytes)
 }
 
-func canKill(applied limit.Limit) bool { return applied.Kind != limit.SharedMemory }
+// limitMet is tightestLimit among those that can kill. One that is known and near comes before one that is assumed.
+func limitMet(l *ledger.Ledger, victim *Victim) (met *limit.Limit, isNear bool) {
+	if met, isNear = tightestLimit(l, victim, func(applied limit.Limit) bool { return applied.CanKill() && !applied.IsAssumed }); isNear {
+		return met, true
+	}
+	return tightestLimit(l, victim, limit.Limit.CanKill)
+}
+
+// unseenStepLimit adds to a sentence that rules out the known limits. No variable shows a step's own --mem.
+func unseenStepLimit(l *ledger.Ledger) string {
+	isOfJob := func(applied limit.Limit) bool { return applied.IsPolled() && !applied.IsOfStep }
+	if l.Header.Environment["SLURM_STEP_ID"] == "" || !slices.ContainsFunc(l.Header.Limits, isOfJob) {
+		return ""
+	}
+	return "; if srun gave this step a --mem of its own, Slurm may have killed it for that"
+}
 
 func cutOff(l *ledger.Ledger) death {
 	victims := victimsOf(l)
 	fatal := fatalOf(victims, l.Duration())
-	switch met, isNear := tightestLimit(l, fatal, canKill); {
+	switch met, isNear := limitMet(l, fatal); {
+	case isNear && met.IsAssumed && fatal == nil:
+		return diedAt(met, "the recording stops without an end: the job and whymem were killed, perhaps for "+met.Phrase())
 	case isNear:
 		return death{true, met, "the recording stops at " + met.Phrase() + ", so the job and whymem were most likely killed for it", fatal}
 	case fatal != nil:
@@ -137,7 +154,7 @@ func cutOff(l *ledger.Ledger) death {
 	case len(victims) > 0:
 		return death{sentence: "the recording stops without an end; earlier, the kernel killed a process for memory, most likely " + victims[0].name}
 	default:
-		return death{sentence: "the recording stops without an end, far from any limit: whymem was killed, or its machine went down"}
+		return death{sentence: "the recording stops without an end, far from any limit: whymem was killed, or its machine went down" + unseenStepLimit(l)}
 	}
 }
 
@@ -150,7 +167,7 @@ func ended(l *ledger.Ledger, job Job) death {
 	failed := end.Code != 0 || end.Signal != 0
 	victims := victimsOf(l)
 	fatal := fatalOf(victims, end.Time)
-	met, isNear := tightestLimit(l, fatal, canKill)
+	met, isNear := limitMet(l, fatal)
 	shm, isFull := tightestLimit(l, nil, func(applied limit.Limit) bool { return applied.Kind == limit.SharedMemory })
 	usesShm := l.Sum(l.Select(ledger.Shared)).Peak() > 0
 	switch {
@@ -160,6 +177,8 @@ func ended(l *ledger.Ledger, job Job) death {
 		return death{true, met, "the kernel killed " + victims[0].name + " for lack of memory", fatal}
 	case len(victims) > 0:
 		return death{sentence: "the kernel killed a process for lack of memory while the job ran, perhaps " + victims[0].name}
+	case signal == syscall.SIGKILL && isNear && met.IsAssumed:
+		return diedAt(met, "the job was killed, perhaps for "+met.Phrase())
 	case signal == syscall.SIGKILL && isNear:
 		return diedAt(met, "the job was killed at "+met.Phrase())
 	case failed && isFull && (usesShm || signal == syscall.SIGBUS):
@@ -167,7 +186,7 @@ func ended(l *ledger.Ledger, job Job) death {
 	case failed && wasRefused(l):
 		return death{ofMemory: true, sentence: "the job failed when a request for " + units.Bytes(l.Refusal.Bytes) + " was refused"}
 	case end.Signal != 0 && signal == syscall.SIGKILL:
-		return death{sentence: "the job was ended by SIGKILL, far from any limit that whymem could see"}
+		return death{sentence: "the job was ended by SIGKILL, far from any limit that whymem could see" + unseenStepLimit(l)}
 	case end.Signal != 0:
 		return death{sentence: "the job was ended by " + job.Signal}
 	default:

@@ -72,7 +72,9 @@ func (a *analysis) findFileCache() {
 		},
 	}
 	finding.Sites, finding.Holders = a.fileShares(accounts, t, bytes)
-	if counting := a.limitCounting(limit.SummedRSS, limit.PSS); counting != nil {
+	if counting := a.limitCounting(limit.SummedRSS, limit.PSS, limit.Charged); counting != nil && counting.IsAssumed {
+		finding.Evidence = []string{counting.Phrase() + " may count these pages, though the kernel could drop them"}
+	} else if counting != nil {
 		finding.Evidence = []string{counting.Phrase() + " counts these pages, though the kernel could drop them"}
 	} else {
 		finding.Evidence = []string{"the kernel drops these pages when it needs to, so no limit here kills for them"}

@@ -54,7 +54,7 @@ func (a *analysis) findForkCopies() {
 		sites.add(accounts[0].Team.Origin, accounts[0].Team.Stack, bytes)
 	}
 	counted := "the kernel's limits count the copies, though no process's RSS shows them"
-	if counting := a.limitCounting(limit.SummedRSS, limit.Anonymous); counting != nil {
+	if counting := a.limitCounting(limit.SummedRSS, limit.Anonymous); counting != nil && !counting.IsAssumed {
 		counted = counting.Phrase() + " goes by RSS, which counted these pages for each worker from the start"
 	}
 	a.claim(accounts)

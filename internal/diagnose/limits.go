@@ -18,6 +18,14 @@ func usageOf(l *ledger.Ledger, applied limit.Limit) ledger.Series {
 		series = slices.Clone(l.SummedAnon)
 	case limit.PSS:
 		series = slices.Clone(l.Total)
+	case limit.AnonymousOnce:
+		series = l.Unreclaimable()
+		series.AddScaled(l.Sum(l.Select(ledger.Shared)), -1)
+	case limit.Charged:
+		series = l.Unreclaimable()
+		for i, sample := range l.Samples {
+			series[i] = max(series[i], float64(sample.Charged))
+		}
 	case limit.TmpfsFiles:
 		series = l.NewSeries()
 		for i, sample := range l.Samples {
@@ -82,6 +90,24 @@ func (a *analysis) nearestLimit() *Limit {
 		}
 	}
 	return nearest
+}
+
+// noteLimits explains a limit that the job came to, where that is not as simple as a kill.
+func (a *analysis) noteLimits() {
+	for _, applied := range a.Header.Limits {
+		if len(a.Times) == 0 {
+			return
+		}
+		share := a.usage(applied).Peak() / float64(applied.Bytes)
+		switch {
+		case applied.Kind == limit.High && share >= 1-nearLimitShare:
+			a.note("the job reached %s, where the kernel slows it down and does not kill it", applied.Phrase())
+		case applied.IsAssumed && share > 1:
+			a.note("as Slurm's polling counts, the job was above %s; whymem could not see that this cluster kills by that", applied.Phrase())
+		case applied.Counts == limit.Charged && share >= 1-nearLimitShare:
+			a.note("%s counts the page cache too, from Slurm 23.11, unless JobAcctGatherParams has no_file_cache", applied.Phrase())
+		}
+	}
 }
 
 // WholeSecondsLeft rounds a forecast. Only a limit that has been reached is 0 s away.

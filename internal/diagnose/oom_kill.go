@@ -205,7 +205,7 @@ func (f *killFinder) isAtLimit(sample record.Sample) bool {
 		} else if applied.Kind != limit.RAM || room == 0 {
 			return false
 		}
-		return canKill(applied) && float64(room) <= nearLimitShare*float64(applied.Bytes)
+		return applied.CanKill() && float64(room) <= nearLimitShare*float64(applied.Bytes)
 	})
 }
 

@@ -30,7 +30,9 @@ func (a *analysis) exceededAllocation() *limit.Limit {
 		if a.Unreclaimable().Peak() > float64(applied.Bytes) {
 			return &applied
 		}
-		a.note("as Slurm's polling counts, the job was above %s; a cluster that kills by that would end it", applied.Phrase())
+		if !applied.IsAssumed { // noteLimits tells of that
+			a.note("as Slurm's polling counts, the job was above %s; a cluster that kills by that would end it", applied.Phrase())
+		}
 	}
 	return nil
 }

@@ -66,7 +66,7 @@ func (a *analysis) describeRank() {
 		rank.Site = r.Findings[0].Sites[0].String()
 	}
 	for _, applied := range a.Header.Limits {
-		if canKill(applied) && len(a.Times) > 0 {
+		if applied.CanKill() && len(a.Times) > 0 {
 			load := a.loadOn(applied)
 			if r.Loads = append(r.Loads, load); rank.HeadroomBytes == nil || load.Headroom < *rank.HeadroomBytes {
 				rank.HeadroomBytes = &load.Headroom

@@ -46,11 +46,15 @@ func (a *analysis) stopStart() int {
 }
 
 // stallStart returns the sample at which a job that the kernel killed had met its limit, or else the last. The kernel
-// first evicts the job's own code, and the job then crawls, which is not its growth having stopped.
+// first evicts the job's own code, and the job then crawls, which is not its growth having stopped. The same goes for a
+// job that passes memory.high.
 func (a *analysis) stallStart() int {
 	// A job that stood for longer than this many times its rise was level, and a level within this share is a stall.
 	const longestStall, stallShare = 2, 0.02
 	met, last := a.death.limit, a.stopStart()
+	if high := slices.IndexFunc(a.Header.Limits, func(l limit.Limit) bool { return l.Kind == limit.High }); met == nil && high >= 0 {
+		met = &a.Header.Limits[high]
+	}
 	if met == nil || met.Counts != limit.Unreclaimable || met.Kind == limit.Given || len(a.Times) == 0 {
 		return last
 	}
@@ -58,7 +62,9 @@ func (a *analysis) stallStart() int {
 	full := (1 - stallShare) * usage[a.first:].Peak()
 	at := a.first + slices.IndexFunc(usage[a.first:], func(bytes float64) bool { return bytes >= full })
 	rise, isAtLimit := a.Times[at]-a.Times[a.first], headroomOf(a.Ledger, *met, usage, at) <= nearLimitShare*float64(met.Bytes)
-	if isAtLimit && rise >= shortestJudged && a.Times[last]-a.Times[at] <= longestStall*rise {
+	// Just below memory.high nothing holds a job back, so one that stands there has stopped of itself.
+	isHeldBack := met.CanKill() || usage.Peak() >= (1-stallShare)*float64(met.Bytes)
+	if isAtLimit && isHeldBack && rise >= shortestJudged && a.Times[last]-a.Times[at] <= longestStall*rise {
 		return at
 	}
 	return last

@@ -69,6 +69,8 @@ func (t totals) count(measure limit.Measure, seen Insight) (used, mapped int64) 
 		return t.anon + t.shmem + t.files - t.passing.Resident(), t.files - t.passing.File
 	case limit.Anonymous:
 		return t.anon - t.passing.Anon, 0
+	case limit.AnonymousOnce, limit.Charged: // before 23.11, Slurm counts no more than this of a cgroup's charge
+		return t.keptAnon(), 0
 	case limit.PSS:
 		shared := max(t.largestShmem, min(seen.Written+seen.SharedOnly, t.shmem))
 		mapped = max(t.largestFiles, t.over.Files-shared)
@@ -105,7 +107,11 @@ func (g *gauge) read(f *family, machine procfs.Meminfo, seen Insight) (r reading
 		r.used = g.Bytes - machine.Available
 		return r, machine.Available > 0
 	}
-	charge, err := g.group.Read()
+	read := g.group.Read
+	if g.Kind == limit.High {
+		read = g.group.ReadHigh
+	}
+	charge, err := read()
 	r.Bytes, r.used = charge.Limit, charge.Usage-charge.Reclaimable
 	// At its limit a cgroup swaps, if it may, before it kills.
 	if machine.SwapFree > 0 {
@@ -114,7 +120,8 @@ func (g *gauge) read(f *family, machine procfs.Meminfo, seen Insight) (r reading
 	return r, err == nil && charge.Limit > 0
 }
 
-// gaugesFor leaves out /dev/shm: a job that fills it gets an error, and is not killed.
+// gaugesFor leaves out /dev/shm: a job that fills it gets an error, and is not killed. It also leaves out a limit that
+// is only assumed, since the job may well be allowed to pass it.
 func gaugesFor(limits []limit.Limit, group *cgroup.Group, p policy) (gauges []*gauge) {
 	var enforced int64
 	if group != nil {
@@ -124,10 +131,10 @@ func gaugesFor(limits []limit.Limit, group *cgroup.Group, p policy) (gauges []*g
 	for _, applied := range limits {
 		g := &gauge{Limit: applied, policy: p}
 		isSlurmsGroup := applied.Kind == limit.Slurm && applied.Counts == limit.Unreclaimable && applied.Bytes == enforced
-		if applied.Kind == limit.Cgroup || isSlurmsGroup {
+		if applied.Kind == limit.Cgroup || applied.Kind == limit.High || isSlurmsGroup {
 			g.group = group
 		}
-		if applied.Kind != limit.SharedMemory {
+		if applied.Kind != limit.SharedMemory && !applied.IsAssumed {
 			gauges = append(gauges, g)
 		}
 	}

@@ -40,9 +40,9 @@ type Recorder interface {
 type Options struct {
 	Limits []limit.Limit
 	Cgroup *cgroup.Group // may be nil
-	// SlurmJob is the ID of the job whose processes share a Slurm limit.
-	SlurmJob string
-	Signal   syscall.Signal
+	// SlurmJob and SlurmStep are the IDs of the job and the step whose processes share a Slurm limit.
+	SlurmJob, SlurmStep string
+	Signal              syscall.Signal
 	// Grace is the time between the signal and the kill. Without one it is DefaultGrace, and a rise must have lasted
 	// eight times as long to get the signal that early.
 	Grace *time.Duration
@@ -97,6 +97,9 @@ func New(options Options) *Guard {
 	for _, gauge := range g.gauges {
 		if gauge.Kind == limit.Slurm && gauge.isCounted() && options.SlurmJob != "" {
 			g.family.stepTitle = "slurmstepd: [" + options.SlurmJob + "."
+			if gauge.IsOfStep {
+				g.family.stepTitle += options.SlurmStep + "]"
+			}
 		}
 	}
 	g.Learn(Insight{})

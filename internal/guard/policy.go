@@ -108,6 +108,9 @@ func (p *policy) assess(now float64, r reading) assessment {
 		a.rate = ahead.rate
 	}
 	switch {
+	case !r.CanKill(): // above memory.high a job is slow, and may still finish
+		a.stage, a.wait = needsRelief, longestWait
+		return a
 	case p.isBystander(r):
 		a.stage, a.wait = needsRelief, longestWait
 	case left < killLine:

@@ -48,7 +48,7 @@ func (g *Guard) watchLimits() time.Duration {
 		g.act(gauge, r, a)
 		g.sharpen(gauge, r, a, machine)
 		wait, room = min(wait, a.wait), min(room, a.room)
-		isRising = isRising || a.rate*longestWait.Seconds() > float64(a.room)
+		isRising = isRising || (gauge.CanKill() && a.rate*longestWait.Seconds() > float64(a.room))
 	}
 	g.room.Store(room)
 	if isRising {

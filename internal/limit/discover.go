@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,42 +13,46 @@ import (
 )
 
 // Discover returns the limits on a job with this environment and cgroup, in the order
-// Slurm, cgroup, RAM, /dev/shm. It reads files under root ("/" in production) and
-// leaves out what it cannot read. The group may be nil.
+// Slurm, cgroup, memory.high, RAM, /dev/shm. It reads files under root ("/" in production)
+// and leaves out what it cannot read. The group may be nil.
 func Discover(root string, getenv func(string) string, group *cgroup.Group) []Limit {
 	ram := readRAM(root)
-	enforced := readCgroupLimit(group, ram)
-	allocation, inSlurm := slurmAllocation(getenv)
-
-	limits := []Limit{}
+	hard, high := readCgroupLimits(group, ram)
+	ofSlurm, isSlurmsGroup := slurmLimits(root, getenv, group, hard)
+	limits := append([]Limit{}, ofSlurm...)
 	add := func(kind Kind, bytes int64, counts Measure) {
 		if bytes > 0 {
 			limits = append(limits, Limit{Kind: kind, Bytes: bytes, Counts: counts})
 		}
 	}
-	if inSlurm && enforced > 0 && enforcesAllocation(group.Path, enforced, allocation) {
-		add(Slurm, enforced, Unreclaimable)
+	if isSlurmsGroup {
+		add(Slurm, hard, Unreclaimable)
 	} else {
-		if allocation > 0 {
-			add(Slurm, allocation, slurmMeasure(root, getenv))
-		}
-		add(Cgroup, enforced, Unreclaimable)
+		add(Cgroup, hard, Unreclaimable)
 	}
+	add(High, high, Unreclaimable)
 	add(RAM, ram, Unreclaimable)
 	add(SharedMemory, readTmpfsSize(filepath.Join(root, "dev/shm")), TmpfsFiles)
 	return limits
 }
 
-// readCgroupLimit returns 0 for a limit that the machine's RAM makes unreachable.
-func readCgroupLimit(group *cgroup.Group, ram int64) int64 {
+// readCgroupLimits returns 0 for a limit that a lower one makes unreachable. Slurm sets memory.high to the allocation,
+// and so below memory.max only where AllowedRAMSpace is above 100.
+func readCgroupLimits(group *cgroup.Group, ram int64) (hard, high int64) {
 	if group == nil {
-		return 0
+		return 0, 0
 	}
-	reading, err := group.Read()
-	if err != nil || (ram > 0 && reading.Limit >= ram) {
-		return 0
+	below := func(bytes, ceiling int64) int64 {
+		if ceiling > 0 && bytes >= ceiling {
+			return 0
+		}
+		return bytes
 	}
-	return reading.Limit
+	// A reading that fails has no limit.
+	killing, _ := group.Read()
+	throttling, _ := group.ReadHigh()
+	hard = below(killing.Limit, ram)
+	return hard, below(throttling.Limit, cmp.Or(hard, ram))
 }
 
 // readRAM reads MemTotal from /proc/meminfo.

@@ -2,10 +2,12 @@ package limit
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -37,36 +39,100 @@ func inGroup(path string, limit int) table {
 	}
 }
 
+func with(tables ...table) table {
+	all := table{}
+	for _, entries := range tables {
+		maps.Copy(all, entries)
+	}
+	return all
+}
+
+func polling(plugin, params string) table {
+	return table{"etc/slurm/slurm.conf": "JobAcctGatherType=jobacct_gather/" + plugin + "\nJobAcctGatherParams=OverMemoryKill" + params + "\n"}
+}
+
+func seen(kind Kind, gibibytes int64, counts Measure) Limit {
+	return Limit{Kind: kind, Bytes: gibibytes * gib, Counts: counts}
+}
+
+func assumed8G() Limit {
+	return Limit{Kind: Slurm, Bytes: 8 * gib, Counts: SummedRSS, IsAssumed: true}
+}
+
+// hetJob is the environment that Slurm 24.11 gives a task on some node.
+func hetJob(suffix, node string) table {
+	return table{
+		"SLURM_JOB_ID": "4", "SLURM_MEM_PER_NODE": "2048", "SLURMD_NODENAME": node,
+		"SLURM_JOB_ID" + suffix + "0": "4", "SLURM_MEM_PER_NODE" + suffix + "0": "2048", "SLURM_JOB_NODELIST" + suffix + "0": "cpu1",
+		"SLURM_JOB_ID" + suffix + "1": "5", "SLURM_MEM_PER_NODE" + suffix + "1": "8192", "SLURM_JOB_NODELIST" + suffix + "1": "gpu[08-11]",
+	}
+}
+
 func TestDiscover(t *testing.T) {
 	const slurmPath = "/system.slice/slurmstepd.scope/job_1"
-	slurm8G := table{"SLURM_MEM_PER_NODE": "8192"}
+	slurm8G, byRSS := table{"SLURM_MEM_PER_NODE": "8192"}, polling("linux", "")
+	perCPU := table{"SLURM_MEM_PER_CPU": "1024", "SLURM_CPUS_ON_NODE": "3"}
+	underEnroot := with(inGroup("/", 8*gib), table{
+		"proc/self/mountinfo": "30 25 0:26 /.. /cg ro - cgroup2 cgroup2 rw\n", "cg/task_0/cgroup.procs": "7\n",
+	})
+	inVersion1 := table{
+		"proc/7/cgroup": "4:memory:/\n", "proc/self/mountinfo": "31 25 0:27 / /cg rw - cgroup cgroup rw,memory\n", "cg/memory.usage_in_bytes": "1",
+	}
+	high := func(bytes int) table { return table{"cg/memory.high": strconv.Itoa(bytes)} }
 	for name, test := range map[string]struct {
 		env, files table
 		want       []Limit // before the machine's RAM
 	}{
 		"bare machine":             {},
-		"container":                {nil, inGroup("/", 2*gib), []Limit{{Cgroup, 2 * gib, Unreclaimable}}},
+		"container":                {nil, inGroup("/", 2*gib), []Limit{seen(Cgroup, 2, Unreclaimable)}},
 		"container as big as RAM":  {nil, inGroup("/", 24*gib), nil},
-		"Slurm per node":           {slurm8G, nil, []Limit{{Slurm, 8 * gib, SummedRSS}}},
-		"Slurm per CPU":            {table{"SLURM_MEM_PER_CPU": "1024", "SLURM_CPUS_ON_NODE": "3"}, nil, []Limit{{Slurm, 3 * gib, SummedRSS}}},
-		"Slurm per GPU":            {table{"SLURM_MEM_PER_GPU": "2048", "SLURM_GPUS_ON_NODE": "2"}, nil, []Limit{{Slurm, 4 * gib, SummedRSS}}},
+		"Slurm per node":           {slurm8G, byRSS, []Limit{seen(Slurm, 8, SummedRSS)}},
+		"Slurm per CPU":            {perCPU, byRSS, []Limit{seen(Slurm, 3, SummedRSS)}},
+		"Slurm per GPU":            {table{"SLURM_MEM_PER_GPU": "2048", "SLURM_GPUS_ON_NODE": "2"}, byRSS, []Limit{seen(Slurm, 4, SummedRSS)}},
 		"Slurm, CPUs unknown":      {table{"SLURM_MEM_PER_CPU": "1024"}, nil, nil},
 		"Slurm, nonsense":          {table{"SLURM_MEM_PER_NODE": "-5"}, nil, nil},
 		"whole node":               {table{"SLURM_MEM_PER_NODE": "0"}, nil, nil},
-		"whole node, enforced":     {table{"SLURM_MEM_PER_NODE": "0"}, inGroup(slurmPath, 22*gib), []Limit{{Slurm, 22 * gib, Unreclaimable}}},
-		"enforced, path hidden":    {slurm8G, inGroup("/", 9*gib), []Limit{{Slurm, 9 * gib, Unreclaimable}}},
-		"small container in Slurm": {slurm8G, inGroup("/", gib), []Limit{{Slurm, 8 * gib, SummedRSS}, {Cgroup, gib, Unreclaimable}}},
-		"UsePss":                   {slurm8G, table{"etc/slurm-llnl/slurm.conf": "jobacctgatherparams = OverMemoryKill,\\\nUsePss\n"}, []Limit{{Slurm, 8 * gib, PSS}}},
-		"UsePss in a comment":      {slurm8G, table{"etc/slurm/slurm.conf": "JobAcctGatherParams=OverMemoryKill # UsePss\n"}, []Limit{{Slurm, 8 * gib, SummedRSS}}},
-		"cgroup polling":           {slurm8G, table{"etc/slurm/slurm.conf": "JobAcctGatherType=jobacct_gather/cgroup\n"}, []Limit{{Slurm, 8 * gib, Unreclaimable}}},
+		"whole node, enforced":     {table{"SLURM_MEM_PER_NODE": "0"}, inGroup(slurmPath, 22*gib), []Limit{seen(Slurm, 22, Unreclaimable)}},
+		"enforced, path hidden":    {slurm8G, inGroup("/", 9*gib), []Limit{seen(Slurm, 9, Unreclaimable)}},
+		"small container in Slurm": {slurm8G, with(byRSS, inGroup("/", gib)), []Limit{seen(Slurm, 8, SummedRSS), seen(Cgroup, 1, Unreclaimable)}},
+
+		"no slurm.conf":              {slurm8G, nil, []Limit{assumed8G()}},
+		"only accounting":            {slurm8G, table{"etc/slurm/slurm.conf": "JobAcctGatherType=jobacct_gather/linux\n"}, []Limit{assumed8G()}},
+		"nothing that would measure": {slurm8G, polling("none", ""), []Limit{assumed8G()}},
+		"enroot":                     {slurm8G, underEnroot, []Limit{seen(Slurm, 8, Unreclaimable)}},
+		"an older enroot":            {slurm8G, inGroup("/", 0), []Limit{assumed8G()}},
+
+		"a step's own cgroup":         {slurm8G, inGroup(slurmPath, gib), []Limit{seen(Slurm, 1, Unreclaimable)}},
+		"the same with a hidden path": {slurm8G, inGroup("/", gib), []Limit{seen(Cgroup, 1, Unreclaimable)}},
+		"a step with some of the CPUs": {
+			with(perCPU, table{"SLURM_JOB_CPUS_PER_NODE": "16(x2),8,20", "SLURM_JOB_NODELIST": "n[1-4]", "SLURMD_NODENAME": "n3"}), byRSS,
+			[]Limit{seen(Slurm, 8, SummedRSS), {Kind: Slurm, Bytes: 3 * gib, Counts: SummedRSS, IsAssumed: true, IsOfStep: true}},
+		},
+		"the first component":   {hetJob("_HET_GROUP_", "cpu1"), byRSS, []Limit{seen(Slurm, 2, SummedRSS)}},
+		"the second component":  {hetJob("_HET_GROUP_", "gpu09"), byRSS, []Limit{seen(Slurm, 8, SummedRSS)}},
+		"by srun's older names": {hetJob("_PACK_GROUP_", "gpu10"), byRSS, []Limit{seen(Slurm, 8, SummedRSS)}},
+		"an unknown component":  {hetJob("_HET_GROUP_", "gpu9"), byRSS, []Limit{assumed8G()}},
+
+		"memory.high alone":         {nil, with(inGroup("/", 0), high(2*gib)), []Limit{seen(High, 2, Unreclaimable)}},
+		"memory.high at memory.max": {slurm8G, with(inGroup("/", 8*gib), high(8*gib)), []Limit{seen(Slurm, 8, Unreclaimable)}},
+		"AllowedRAMSpace above 100": {slurm8G, with(inGroup("/", 9*gib), high(8*gib)), []Limit{seen(Slurm, 9, Unreclaimable), seen(High, 8, Unreclaimable)}},
+
+		"cgroup v2 polled": {slurm8G, with(polling("cgroup", ""), inGroup(slurmPath, 0)), []Limit{seen(Slurm, 8, Charged)}},
+		"no_file_cache":    {slurm8G, with(polling("cgroup", ",no_file_cache"), inGroup(slurmPath, 0)), []Limit{seen(Slurm, 8, Unreclaimable)}},
+		"cgroup v1 polled": {slurm8G, with(polling("cgroup", ""), inVersion1), []Limit{seen(Slurm, 8, AnonymousOnce)}},
+		"UsePss": {
+			slurm8G, table{"etc/slurm-llnl/slurm.conf": "jobacctgathertype=jobacct_gather/linux\njobacctgatherparams = OverMemoryKill,\\\nUsePss\n"},
+			[]Limit{seen(Slurm, 8, PSS)},
+		},
+		"UsePss in a comment": {slurm8G, polling("linux", " # UsePss"), []Limit{seen(Slurm, 8, SummedRSS)}},
 		"NoShared through SLURM_CONF and a circular include": {
 			table{"SLURM_MEM_PER_NODE": "8192", "SLURM_CONF": "/opt/s.conf"},
 			table{
-				"opt/s.conf":           "Include Acct.conf\n",
-				"opt/Acct.conf":        "JobAcctGatherParams=NoShared\ninclude /opt/s.conf\n",
+				"opt/s.conf":           "JobAcctGatherType=jobacct_gather/linux\nInclude Acct.conf\n",
+				"opt/Acct.conf":        "JobAcctGatherParams=NoShared,OverMemoryKill\ninclude /opt/s.conf\n",
 				"etc/slurm/slurm.conf": "JobAcctGatherParams=UsePss\n",
 			},
-			[]Limit{{Slurm, 8 * gib, Anonymous}},
+			[]Limit{seen(Slurm, 8, Anonymous)},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -75,7 +141,7 @@ func TestDiscover(t *testing.T) {
 			writeFiles(t, root, test.files)
 			group, _ := cgroup.Open(root, 7) // nil where the case has none
 			got := Discover(root, func(name string) string { return test.env[name] }, group)
-			if diff := cmp.Diff(append(test.want, Limit{RAM, 24 * gib, Unreclaimable}), got); diff != "" {
+			if diff := cmp.Diff(append(test.want, seen(RAM, 24, Unreclaimable)), got); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
@@ -99,6 +165,8 @@ func TestDiscoverOnTheLiveMachine(t *testing.T) {
 func TestWords(t *testing.T) {
 	for limit, want := range map[Limit][2]string{
 		{Kind: Slurm, Bytes: 8 * gib}:               {"Slurm limit", "the 8 GiB Slurm limit"},
+		assumed8G():                                 {"assumed Slurm limit", "the assumed 8 GiB Slurm limit"},
+		{Kind: High, Bytes: gib}:                    {"memory.high", "the cgroup's memory.high of 1 GiB"},
 		{Kind: Cgroup, Bytes: gib}:                  {"cgroup limit", "the 1 GiB cgroup limit"},
 		{Kind: RAM, Bytes: 24 * gib}:                {"RAM of this machine", "the machine's 24 GiB of RAM"},
 		{Kind: SharedMemory, Bytes: 64 * units.MiB}: {"/dev/shm", "the 64 MiB of /dev/shm"},
@@ -106,6 +174,40 @@ func TestWords(t *testing.T) {
 	} {
 		if got := [2]string{limit.Name(), limit.Phrase()}; got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAComponentHasAJobIDOfItsOwn(t *testing.T) {
+	for want, env := range map[string]table{"5": hetJob("_HET_GROUP_", "gpu11"), "4": hetJob("_HET_GROUP_", "cpu1"), "9": {"SLURM_JOB_ID": "9"}} {
+		if got := SlurmJobID(func(name string) string { return env[name] }); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestHostIndex(t *testing.T) {
+	const list = "login,gpu[08-10,15],r[1-2]n[1-3]-ib,x[0-999999999999]"
+	for host, want := range map[string]int64{"login": 0, "gpu08": 1, "gpu15": 4, "r2n1-ib": 8, "gpu8": -1, "": -1} {
+		if got := hostIndex(list, host); got != want {
+			t.Errorf("%q is at %d, want %d", host, got, want)
+		}
+	}
+}
+
+func TestParseSrun(t *testing.T) {
+	for line, want := range map[string][2]int64{
+		"--mem=2048 job":                         {2 * gib, 0},
+		"-n 1 --exact -c4 --mem 4gb job":         {4 * gib, 0},
+		"--mem-per-cpu=1G job":                   {0, gib},
+		"--mem=0 job":                            {},
+		"--exact job --mem=1G":                   {},
+		"--mem=1G --comment why --mem=8G job":    {},
+		"--mem=1G first : --het-group=1 another": {},
+		"--mem":                                  {},
+	} {
+		if perNode, perCPU := parseSrun(strings.Fields(line)); [2]int64{perNode, perCPU} != want {
+			t.Errorf("%s: got %d and %d, want %d", line, perNode, perCPU, want)
 		}
 	}
 }

@@ -1,15 +1,9 @@
 package limit
 
 import (
-	"maps"
-	"math"
-	"os"
-	"path/filepath"
 	"regexp"
-	"strconv"
-	"strings"
 
-	"whymem/internal/units"
+	"whymem/internal/cgroup"
 )
 
 // Slurm sets the cgroup to AllowedRAMSpace percent of the allocation. Sites keep that
@@ -19,35 +13,40 @@ const (
 	mostEnforcedShare  = 1.5
 )
 
-// maxIncludeDepth stops a slurm.conf that includes itself.
-const maxIncludeDepth = 4
-
-// slurmConfPaths are tried after SLURM_CONF. The last is the cache of a configless node.
-var slurmConfPaths = []string{"/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf"}
-
 // slurmGroup matches the cgroups that slurmd makes: /slurm, /slurm_NODE, slurmstepd.scope.
 var slurmGroup = regexp.MustCompile(`^/slurm(_[^/]+)?/|slurmstepd\.scope/`)
 
-// slurmAllocation returns the job's memory on this node: 0 if it is the whole node, or unknown.
-func slurmAllocation(getenv func(string) string) (bytes int64, inSlurm bool) {
-	for _, request := range []struct{ mebibytes, times string }{
-		{"SLURM_MEM_PER_NODE", ""},
-		{"SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE"},
-		{"SLURM_MEM_PER_GPU", "SLURM_GPUS_ON_NODE"},
-	} {
-		if getenv(request.mebibytes) == "" {
-			continue
-		}
-		mebibytes := parseCount(getenv(request.mebibytes))
-		if request.times != "" {
-			mebibytes *= parseCount(getenv(request.times))
-		}
-		if mebibytes < 0 || mebibytes > math.MaxInt64/units.MiB {
-			return 0, true
-		}
-		return mebibytes * units.MiB, true
+// slurmLimits returns the limits that Slurm's variables give, or says that the cgroup's hard limit is Slurm's. A limit
+// is assumed unless slurm.conf shows that it is enforced: many clusters enforce none, or by a cgroup that is hidden.
+func slurmLimits(root string, getenv func(string) string, group *cgroup.Group, hard int64) (limits []Limit, isSlurmsGroup bool) {
+	asked, inSlurm := readAllocation(getenv)
+	if !inSlurm {
+		return nil, false
 	}
-	return 0, getenv("SLURM_JOB_ID") != ""
+	conf := findSlurmConf(root, getenv)
+	// Slurm refuses to start with both ways of enforcing.
+	polls := conf.killsByPolling()
+	if !polls && hard > 0 && (enforcesAllocation(group.Path, hard, asked.job) || enforcesAllocation(group.Path, hard, asked.step)) {
+		return nil, true
+	}
+	add := func(applied Limit) {
+		// Under a lower cgroup, such as a step's, a guess adds nothing.
+		if applied.Bytes > 0 && (!applied.IsAssumed || hard == 0 || applied.Bytes < hard) {
+			applied.Kind, applied.Counts = Slurm, conf.measure(group)
+			limits = append(limits, applied)
+		}
+	}
+	if own := readStepMemory(root, getenv); own > 0 {
+		add(Limit{Bytes: own, IsAssumed: !polls, IsOfStep: true})
+		return limits, false
+	}
+	if polls || asked.step == asked.job {
+		add(Limit{Bytes: asked.job, IsAssumed: !polls || asked.isAmbiguous})
+	}
+	if asked.step < asked.job {
+		add(Limit{Bytes: asked.step, IsAssumed: true, IsOfStep: true})
+	}
+	return limits, false
 }
 
 // enforcesAllocation reports whether the cgroup's limit is Slurm's. A container can
@@ -58,55 +57,4 @@ func enforcesAllocation(groupPath string, groupLimit, allocation int64) bool {
 	}
 	return float64(groupLimit) >= leastEnforcedShare*float64(allocation) &&
 		float64(groupLimit) <= mostEnforcedShare*float64(allocation)
-}
-
-// slurmMeasure returns what Slurm's polling counts, from slurm.conf where it is readable.
-func slurmMeasure(root string, getenv func(string) string) Measure {
-	var settings map[string]string
-	for _, path := range append([]string{getenv("SLURM_CONF")}, slurmConfPaths...) {
-		if settings = readSlurmConf(root, path, maxIncludeDepth); settings != nil {
-			break
-		}
-	}
-	switch params := settings["jobacctgatherparams"]; {
-	case strings.HasSuffix(settings["jobacctgathertype"], "cgroup"):
-		return Unreclaimable // this plugin polls the cgroup's charge and sums nothing
-	case strings.Contains(params, "usepss"):
-		return PSS
-	case strings.Contains(params, "noshare"):
-		return Anonymous
-	default:
-		return SummedRSS
-	}
-}
-
-// readSlurmConf returns the settings in lower case, or nil if the file is unreadable.
-func readSlurmConf(root, path string, includesLeft int) map[string]string {
-	content, err := os.ReadFile(filepath.Join(root, path))
-	if err != nil {
-		return nil
-	}
-	settings := map[string]string{}
-	for line := range strings.Lines(strings.ReplaceAll(string(content), "\\\n", "")) {
-		line, _, _ = strings.Cut(line, "#")
-		if key, value, ok := strings.Cut(strings.ToLower(line), "="); ok {
-			settings[strings.TrimSpace(key)] = strings.TrimSpace(value)
-		} else if fields := strings.Fields(line); len(fields) == 2 && strings.EqualFold(fields[0], "include") && includesLeft > 0 {
-			included := fields[1]
-			if !filepath.IsAbs(included) {
-				included = filepath.Join(filepath.Dir(path), included)
-			}
-			maps.Copy(settings, readSlurmConf(root, included, includesLeft-1))
-		}
-	}
-	return settings
-}
-
-// parseCount returns 0 for anything but a whole number that is safe to multiply by 1024.
-func parseCount(text string) int64 {
-	count, err := strconv.ParseUint(text, 10, 48)
-	if err != nil {
-		return 0
-	}
-	return int64(count)
 }

@@ -177,10 +177,12 @@ func fullestLimit(r *record.Recording) (fullest *limit.Limit, used int64) {
 	for _, applied := range r.Header.Limits {
 		counted := private
 		switch {
-		case applied.Kind == limit.SharedMemory:
+		case !applied.CanKill():
 			continue
 		case applied.Counts == limit.SummedRSS:
 			counted = resident
+		case applied.Counts == limit.Charged:
+			counted = max(counted, last.Charged)
 		case applied.Counts == limit.Unreclaimable && (applied.Kind == limit.Cgroup || applied.Kind == limit.Slurm):
 			counted = max(counted, last.Charged-last.Reclaimable)
 		}

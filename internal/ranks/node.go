@@ -127,20 +127,18 @@ func soonestFull(nodes []*node, task *Task) (full *node, seconds float64) {
 func (n *node) isFilledBy(finding diagnose.Finding) bool {
 	switch counts := n.Limit.Counts; finding.Cause {
 	case diagnose.CauseFileCache:
-		return counts.CountsFiles()
+		return counts.CountsFiles() || counts == limit.Charged
 	case diagnose.CauseForkCow:
 		return counts.CountsCopies()
 	case diagnose.CauseSharedMemory:
-		return counts != limit.Anonymous
+		return counts != limit.Anonymous && counts != limit.AnonymousOnce
 	default:
 		return !finding.IsOnGPU()
 	}
 }
 
 // isPolled is true of a limit whose use by the other tasks no single recording shows.
-func (n *node) isPolled() bool {
-	return n.Limit.Kind == limit.Slurm && n.Limit.Counts != limit.Unreclaimable
-}
+func (n *node) isPolled() bool { return n.Limit.IsPolled() }
 
 // fullest keeps one node for each host.
 func fullest(nodes []*node) []diagnose.Node {

@@ -111,7 +111,7 @@ func Size(runs []Run, question Question) Answer {
 	}
 	answer := Answer{
 		Schema: Schema, Estimate: s.by(chosen), Workers: s.workers, Hours: s.seconds / hour, GPUs: s.gpus(),
-		Slurm: s.by(slurm), IsSlurmKnown: underSlurm != nil, Kubernetes: s.by(Cgroup), Shm: s.estimate(limit.TmpfsFiles),
+		Slurm: s.by(slurm), IsSlurmKnown: underSlurm != nil && !underSlurm.IsAssumed, Kubernetes: s.by(Cgroup), Shm: s.estimate(limit.TmpfsFiles),
 	}
 	if s.limit > 0 {
 		answer.LimitBytes = &s.limit

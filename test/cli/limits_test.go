@@ -13,7 +13,8 @@ import (
 
 // slurm is the environment of a job whose cluster polls RSS, whatever this machine's slurm.conf says.
 func slurm(t *testing.T, request ...string) []string {
-	return append(request, "SLURM_JOB_ID=4711", "SLURM_CONF="+harness.Write(t, t.TempDir(), "slurm.conf", "JobAcctGatherType=jobacct_gather/linux\n"))
+	const settings = "JobAcctGatherType=jobacct_gather/linux\nJobAcctGatherParams=OverMemoryKill\n"
+	return append(request, "SLURM_JOB_ID=4711", "SLURM_CONF="+harness.Write(t, t.TempDir(), "slurm.conf", settings))
 }
 
 func wantLimit(t *testing.T, report *diagnose.Report, kind limit.Kind, bytes int64) {

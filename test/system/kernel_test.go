@@ -101,7 +101,7 @@ func TestCgroupV1(t *testing.T) {
 func TestCgroupV2(t *testing.T) {
 	t.Parallel()
 	data, sum := writeData(t, 2*groupMiB)
-	guest := rig.Boot(t, 2, compile(t, "grow"), compile(t, "read_mapped"), data)
+	guest := rig.Boot(t, 2, compile(t, "grow"), compile(t, "read_mapped"), compile(t, "enter"), data)
 	m := &machine{Guest: guest, groups: "/sys/fs/cgroup", limitFile: "memory.max"}
 	t.Run("an OOM kill is named", m.testOOMKill)
 	t.Run("limit auto gets there first", m.testGuardIsFirst)
@@ -143,6 +143,29 @@ func TestCgroupV2(t *testing.T) {
 		o.wantStoppedAt(t, limit.Cgroup)
 		wantPeak(t, o.report, groupMiB/3, groupMiB)
 		wantText(t, o.Stdout, "the neighbour lives")
+	})
+
+	t.Run("limit auto finds the step's cgroup as enroot mounts it", func(t *testing.T) {
+		o := m.run(t, groupMiB, fmt.Sprintf(`mkdir $group/task_0 $group/task_1
+			echo $$ >$group/task_1/cgroup.procs
+			echo +memory >$group/cgroup.subtree_control
+			export SLURM_JOB_ID=1 SLURM_MEM_PER_NODE=%d
+			enter $group sh -c 'cat /proc/self/cgroup /proc/self/mountinfo; exec whymem run -o job.wm --limit auto -- %s'`, groupMiB, leak))
+		o.wantStoppedAt(t, limit.Slurm)
+		wantText(t, o.Stdout, "0::/\n", " /.. /sys/fs/cgroup ")
+		if got := o.report.Limit; got.IsAssumed || got.Counts != limit.Unreclaimable {
+			t.Errorf("the limit is %+v, want the cgroup's", got)
+		}
+	})
+
+	t.Run("limit auto stops nothing at memory.high", func(t *testing.T) {
+		// Above it a leak only crawls, so the job ends once the kernel has held it back.
+		o := m.run(t, 2*groupMiB, fmt.Sprintf(`echo %dM >$group/memory.high
+			whymem run -o job.wm --limit auto -- sh -c 'grow 1000 40 0 >/dev/null &
+				until [ $(sed -n "s/^anon //p" $0/memory.stat) -ge $(cat $0/memory.high) ]; do sleep 0.1; done
+				kill -KILL $!; echo done' $group`, groupMiB))
+		wantFinished(t, o.Result, o.report, "done\n")
+		wantProblemAt(t, o.report, limit.High)
 	})
 
 	t.Run("limit auto keeps the machine from an OOM kill", func(t *testing.T) {

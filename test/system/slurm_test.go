@@ -152,3 +152,37 @@ func TestSlurmTasksShareTheAllocationUnderLimitAuto(t *testing.T) {
 		}
 	})
 }
+
+func TestSlurmStepWithItsOwnMemory(t *testing.T) {
+	t.Parallel()
+	node := rig.NewSlurm(t, compile(t, "grow"))
+	// The other step alone holds more than this one may, and is no part of its limit.
+	result := node.Run(`mkfifo /tmp/said; salloc -n2 --mem=1000 sh -c '
+		srun -n1 --exact --mem=500 -u grow 300 1000 600 >/tmp/said &
+		read grown </tmp/said
+		srun -n1 --exact --mem=200 whymem run -o job.wm --limit auto -- grow 1000 40 0'`)
+	report := reportOn(t, node, "job.wm")
+	wantStopped(t, result, report)
+	wantText(t, report.Headline, "the 200 MiB Slurm limit")
+	wantPeak(t, report, 100, 200)
+}
+
+// On both nodes SLURM_MEM_PER_NODE and SLURM_JOB_ID are the first component's.
+func TestSlurmHeterogeneousJob(t *testing.T) {
+	t.Parallel()
+	node := rig.NewSlurm(t, compile(t, "grow"))
+	node.Nodes = 2
+	harness.Write(t, node.Folder, "batch", `#!/bin/sh
+		srun --het-group=1 -n1 whymem run -o fits.wm --limit auto -- grow 250 200 1
+		srun --het-group=1 -n2 sh -c 'exec whymem run -o $SLURM_PROCID.wm --limit auto -- grow 280 40 3'`)
+	result := node.Run("sbatch --quiet --wait -o out -n1 --mem=100 : -n2 --mem=400 batch; cat out")
+	if strings.Contains(result.Stdout, slurmKilled) {
+		t.Fatal("Slurm killed the job")
+	}
+	if fits := reportOn(t, node, "fits.wm"); fits.Job.End != diagnose.Exited || fits.Limit.Bytes != 400*mib {
+		t.Errorf("a job that fits its component ended %s, under %+v", fits.Job.End, fits.Limit)
+	}
+	if reportOn(t, node, "0.wm").Job.End != diagnose.StoppedAtLimit && reportOn(t, node, "1.wm").Job.End != diagnose.StoppedAtLimit {
+		t.Error("two tasks that together pass their component's limit were not stopped")
+	}
+}

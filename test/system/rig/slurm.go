@@ -4,6 +4,7 @@ import (
 	_ "embed" // for the node's script
 	"os"
 	"os/exec"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -27,6 +28,8 @@ type Slurm struct {
 	Folder string
 	// Gather is one more of JobAcctGatherParams: "NoShared" or "UsePss".
 	Gather string
+	// Nodes is 1 unless it is changed. All run on one host; each component of a heterogeneous job needs its own.
+	Nodes int
 
 	t    testing.TB
 	root string
@@ -41,7 +44,7 @@ func NewSlurm(t testing.TB, files ...string) *Slurm {
 	if output, err := isolated("mount", "--make-rprivate", "/").CombinedOutput(); err != nil {
 		t.Skipf("the Slurm rig needs namespaces and mounts of its own, which this machine refuses: %v %s", err, output)
 	}
-	s := &Slurm{t: t, root: prepare(t, "slurm"), Folder: harness.DiskDir(t)}
+	s := &Slurm{Nodes: 1, t: t, root: prepare(t, "slurm"), Folder: harness.DiskDir(t)}
 	furnish(t, s.Folder, harness.Binary, files)
 	return s
 }
@@ -50,7 +53,8 @@ func NewSlurm(t testing.TB, files ...string) *Slurm {
 // Only /work is kept from one call to the next.
 func (s *Slurm) Run(script string) harness.Result {
 	s.t.Helper()
-	result := harness.Start(s.t, isolated("sh", "-c", slurmScript, "slurm.sh", s.root, s.Folder, s.Gather, script)).Wait()
+	command := isolated("sh", "-c", slurmScript, "slurm.sh", s.root, s.Folder, s.Gather, strconv.Itoa(s.Nodes), script)
+	result := harness.Start(s.t, command).Wait()
 	if result.Code == exitNodeDown {
 		s.t.Fatalf("the Slurm node did not come up:\n%s", result.Stderr)
 	}

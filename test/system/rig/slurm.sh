@@ -1,6 +1,6 @@
 # Brings up a Slurm node and runs a script on it. slurm.go starts this as the first process of new namespaces.
 [ $$ = 1 ] || { echo 'authentication is off, so this runs only in namespaces of its own' >&2; exit 99; }
-root=$1 work=$2 gather=$3 script=$4
+root=$1 work=$2 gather=$3 nodes=$4 script=$5
 set -e
 trap 'tail -n 20 "$root"/run/*.log >&2; exit 99' EXIT
 inside() { chroot "$root" /usr/bin/env -i PATH=/work:/usr/bin:/usr/sbin HOME=/tmp /bin/sh -c "cd /work; $1"; }
@@ -34,7 +34,8 @@ AuthType=auth/none
 CredType=cred/none
 MpiDefault=none
 StateSaveLocation=/run/state
-SlurmdSpoolDir=/run/spool
+SlurmdSpoolDir=/run/spool/%n
+SlurmdPidFile=/run/%n.pid
 SlurmdParameters=config_overrides
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
@@ -42,17 +43,23 @@ JobAcctGatherType=jobacct_gather/linux
 JobAcctGatherFrequency=task=1
 JobAcctGatherParams=OverMemoryKill${gather:+,$gather}
 SelectTypeParameters=CR_CPU_Memory
-NodeName=n1 CPUs=8 RealMemory=4000
-PartitionName=all Nodes=n1 Default=YES
+# Only the backfill scheduler starts a heterogeneous job, and by default it runs every 30 s.
+SchedulerParameters=bf_interval=1
+PartitionName=all Nodes=ALL Default=YES
 END
+for node in $(seq "$nodes"); do
+	echo "NodeName=n$node NodeHostname=n1 Port=$((7000 + node)) CPUs=8 RealMemory=4000" >>etc/slurm/slurm.conf
+done
 
 # getaddrinfo gives IPv4 addresses only to a host that has one besides 127.0.0.1.
 inside 'busybox hostname n1 && busybox ip link set lo up && busybox ip address add 127.0.0.2/8 dev lo'
 inside 'exec slurmctld -D' >run/slurmctld.log 2>&1 &
 # A client that finds nobody listening waits for a whole second.
 inside 'timeout 60 sh -c "until netstat -ltn 2>/dev/null | grep -q :6817; do sleep 0.05; done"'
-inside 'exec slurmd -D' >run/slurmd.log 2>&1 &
-inside 'timeout 60 sh -c "until sinfo -ho %t | grep -qx idle; do sleep 0.1; done"'
+for node in $(seq "$nodes"); do
+	inside "exec slurmd -D -N n$node" >"run/n$node.log" 2>&1 &
+done
+inside "timeout 60 sh -c 'until sinfo -ho %t,%D | grep -qx idle,$nodes; do sleep 0.1; done'"
 
 trap - EXIT
 inside "$script"
