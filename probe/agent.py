@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from typing import Callable, List, Optional
 
     THREAD_STATE: int
+    GC_LINK_BYTES: int  # both 0 for a version that the probe does not know
+    GENERATION_BYTES: int
     COLLECTS: int
     FREEZES: int
     use_collector: Callable[[object], None]
@@ -32,7 +34,6 @@ if TYPE_CHECKING:
 ABSENT = -1
 WORD = 8
 TAG_BITS = 3  # 3.14 keeps flags in the low bits of a reference
-GENERATION_BYTES = 24
 FRAMES_ARE_OBJECTS = sys.version_info < (3, 11)
 FORK_WARNS_OF_THREADS = sys.version_info >= (3, 12)
 
@@ -70,6 +71,7 @@ def find_current_frame(marker: object, caller: "FrameType") -> "List[int]":
         offset_of(_thread.get_ident(), THREAD_STATE),
         offset_of(address_of(caller), frame),
         offset_of(id(find_current_frame.__code__), frame),
+        ABSENT if FRAMES_ARE_OBJECTS else offset_of(id(find_current_frame), frame),
         find_instruction(caller),
         offset_of(id(marker), frame),
     ]
@@ -123,16 +125,15 @@ def is_list_head(address: int) -> bool:
 
 def find_generations() -> "List[int]":
     """The collector's lists. The newest object is the last of the youngest list, and so points at its head."""
-    # The census also relies on what cannot be measured, so it keeps to the versions that it is tested on.
-    for _ in range(3 if (3, 8) <= sys.version_info < (3, 15) else 0):
+    for _ in range(3 if GC_LINK_BYTES else 0):
         newest: List[int] = []
-        header = peek(id(newest) - 2 * WORD)
-        young = words(header)[0]
-        permanent = young + 3 * GENERATION_BYTES + young % WORD
-        if words(peek(permanent))[:1] == [young]:
-            permanent += WORD
-        if all(map(is_list_head, (young, young + GENERATION_BYTES, young + 2 * GENERATION_BYTES, permanent))):
-            return [young, permanent]
+        link = peek(id(newest) - GC_LINK_BYTES)
+        young = words(link)[0]
+        # A pointer and padding may lie between the generations and the permanent one.
+        end = young + 3 * GENERATION_BYTES
+        permanent = list(filter(is_list_head, range(end, end + 2 * WORD + 1, 4)))
+        if permanent and all(map(is_list_head, range(young, end, GENERATION_BYTES))):
+            return [young, permanent[0]]
     return [ABSENT, ABSENT]
 
 

@@ -123,7 +123,8 @@ func (c *Collector) followTarget(killsBefore int64) {
 	if c.machine.OOMKills > killsBefore {
 		c.visit.killedAt = c.now
 	}
-	if _, hasTarget := c.Remaining(); hasTarget {
+	// A large victim takes long to die, and shows no memory meanwhile.
+	if target := c.tree.byPID[c.visit.target.PID]; target != nil && target.handle == c.visit.target && target.stat.Size > 0 {
 		c.visit.aliveAt = c.now
 	}
 }

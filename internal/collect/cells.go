@@ -113,18 +113,21 @@ func (c *Collector) Interruptions() (actions []record.Action) {
 func (c *Collector) RequestCensus(pid int) {
 	c.sampleNow()
 	for _, p := range c.tree.ordered {
-		if p.PID == pid && p.HasCensus && p.table != nil && c.MaxPause > 0 {
-			p.table.RequestCensus(c.MaxPause, max(c.headroom/scratchShare, 0))
-			p.census.waiting, c.census.requestedAt = true, c.now
+		if p.PID == pid && p.HasCensus && p.table != nil && c.MaxPause > 0 && p.census.request == nil && p.census.snapshot == nil {
+			c.request(p, c.newRequest(p, c.MaxPause))
 		}
 	}
 }
 
-// AwaitsCensus reports whether a process has yet to take the census that it was asked for.
+// AwaitsCensus reports whether a process has yet to finish the census that it was asked for.
 func (c *Collector) AwaitsCensus(pid int) bool {
-	return slices.ContainsFunc(c.tree.ordered, func(p *process) bool {
-		return p.PID == pid && p.census.waiting && p.table != nil && p.table.Refresh() == nil && !p.table.CensusServed()
-	})
+	p := c.tree.byPID[pid]
+	if p == nil || p.table == nil || p.table.Refresh() != nil {
+		return false
+	}
+	c.readCensus(p)
+	c.followSnapshots()
+	return p.census.request != nil
 }
 
 // WriteOut brings the recording up to this moment.

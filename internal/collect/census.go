@@ -4,15 +4,16 @@ import (
 	"time"
 
 	"whymem/internal/record"
+	"whymem/internal/table"
 	"whymem/internal/units"
 )
 
 const (
 	// A census is taken once this much live memory has grown that no census has seen: the least that can be a
-	// finding. A site counts as seen until it has doubled; after a long pause, until it has twice, which keeps some
-	// of the allowance for a site that starts to grow later.
-	unseenGrowth = 32 * units.MiB
-	longPause    = 200 * time.Millisecond
+	// finding. A site counts as seen until it has doubled; after a costly census, until it has twice, which keeps some
+	// of the allowances for a site that starts to grow later.
+	unseenGrowth            = 32 * units.MiB
+	costlyPause, costlyWork = 200 * time.Millisecond, time.Second
 	// A site that set fewer records than this was loaded, and is not growing.
 	fewestRecords = 4
 	// A site that falls under this part of its record holds temporaries, which set records by chance, and starts anew.
@@ -26,6 +27,11 @@ const (
 	// All pauses together take at most this long, plus this share of the run.
 	pauseAllowance = 2 * time.Second
 	pauseShare     = 0.005
+	// Likewise for the CPU time of all snapshots.
+	workAllowance = 20 * time.Second
+	workShare     = 0.01
+	// One census may take ten times what the densest heap needs, beyond which it must be in an endless loop.
+	baseWork, workPerGiB = 30 * time.Second, time.Minute
 	// With less time than this a census of any real job would only give up.
 	shortestPause = 20 * time.Millisecond
 	// The census's scratch memory may take this share of what is left before the limit.
@@ -36,26 +42,35 @@ const (
 
 // censusPlan is the budget of the whole job.
 type censusPlan struct {
-	paused      time.Duration
-	requestedAt float64
+	paused, worked time.Duration
+	requestedAt    float64
+	// snapshots are the processes that have one, even after their own end.
+	snapshots []*process
 }
 
 type siteHistory struct {
-	last, highest, seen int64
-	records, piles      int
-	reading             int // the last at which it was live
+	last, highest int64
+	// seen is the most that a census has seen, and shown what the one that is under way will.
+	seen, shown    int64
+	records, piles int
+	reading        int // the last at which it was live
 }
 
 // censusState is one process's part in it.
 type censusState struct {
-	sites   map[record.Source]*siteHistory
-	whole   siteHistory
-	unseen  int64
-	waiting bool
+	sites  map[record.Source]*siteHistory
+	whole  siteHistory
+	unseen int64
+	// request is nil unless a census has been asked for whose outcome is not known yet.
+	request  *censusRequest
+	snapshot *snapshot // nil while there is none
+	// hasHoles is set once a snapshot has lacked memory that the census needed.
+	hasHoles bool
+	isCostly bool
 	// swept is the part of the probe's count of collected bytes that went in large steps.
 	collected, swept uint64
 	readings         int
-	// needs is the pause that the next census must be allowed, to have a chance of finishing.
+	// needs is the pause that a census without a snapshot must be allowed, to have a chance of finishing.
 	needs time.Duration
 }
 
@@ -106,7 +121,7 @@ func (c *Collector) countUnseen(p *process) {
 	}
 	state.collected, state.readings = collected, state.readings+1
 	factor := int64(2)
-	if state.needs > longPause {
+	if state.isCostly {
 		factor = 4
 	}
 	c.liveSites(p, func(site *siteHistory, bytes int64, blocks int) {
@@ -128,14 +143,14 @@ func (c *Collector) countUnseen(p *process) {
 func (c *Collector) planCensus() {
 	var most *process
 	var unseen int64
+	isBusy := len(c.census.snapshots) > 0
 	for _, p := range c.tree.ordered {
 		if !p.HasCensus || p.table == nil || c.MaxPause == 0 {
 			continue
 		}
-		if p.census.waiting {
-			if c.now-c.census.requestedAt < requestPatience {
-				return
-			}
+		if p.census.request != nil {
+			c.renewBounds(p)
+			isBusy = isBusy || c.now-c.census.requestedAt < requestPatience
 			continue
 		}
 		if p.heap.changed && !p.heap.importing {
@@ -150,13 +165,54 @@ func (c *Collector) planCensus() {
 			most = p
 		}
 	}
-	if most == nil || unseen < unseenGrowth || most.census.unseen < smallSite {
+	if isBusy || most == nil || unseen < unseenGrowth || most.census.unseen < smallSite {
 		return
 	}
-	allowed := min(c.MaxPause, max(pauseAllowance, c.MaxPause)+seconds(c.now*pauseShare)-c.census.paused)
-	if allowed < max(min(shortestPause, c.MaxPause), most.census.needs) {
+	pause := min(c.MaxPause, max(pauseAllowance, c.MaxPause)+seconds(c.now*pauseShare)-c.census.paused)
+	if pause < min(shortestPause, c.MaxPause) || c.census.worked > workAllowance+seconds(c.now*workShare) {
 		return
 	}
-	most.table.RequestCensus(allowed, max(c.headroom/scratchShare, 0))
-	most.census.waiting, c.census.requestedAt = true, c.now
+	if request := c.newRequest(most, pause); request.bounds.AllowsSnapshot || pause >= most.census.needs {
+		c.request(most, request)
+	}
+}
+
+// censusRequest is a census from the asking to its outcome.
+type censusRequest struct {
+	bounds  table.CensusBounds
+	mayFork bool
+	// The rest is set once the job has gone on.
+	isTaken bool
+	takenAt float64
+	blocks  []censusBlock
+}
+
+func (c *Collector) newRequest(p *process, pause time.Duration) *censusRequest {
+	request := &censusRequest{mayFork: c.mayFork(p)}
+	request.bounds = c.boundsFor(p, pause, request.mayFork)
+	return request
+}
+
+func (c *Collector) boundsFor(p *process, pause time.Duration, mayFork bool) table.CensusBounds {
+	return table.CensusBounds{
+		Pause: pause, Work: baseWork + perGiB(workPerGiB, p.status.Anon+p.status.Swap), Scratch: max(c.headroom/scratchShare, 0),
+		AllowsSnapshot: mayFork && perGiB(forkPerGiB, p.status.Anon)+forkSetUp <= pause && c.hasRoomForSnapshot(p),
+	}
+}
+
+func perGiB(cost time.Duration, bytes int64) time.Duration {
+	return time.Duration(float64(cost) * float64(bytes) / units.GiB)
+}
+
+func (c *Collector) request(p *process, request *censusRequest) {
+	p.table.RequestCensus(request.bounds)
+	p.census.request, c.census.requestedAt = request, c.now
+}
+
+// renewBounds keeps a request current, since an idle process may take it up hours later.
+func (c *Collector) renewBounds(p *process) {
+	if request := p.census.request; !p.table.CensusBegun() {
+		request.bounds = c.boundsFor(p, request.bounds.Pause, request.mayFork)
+		p.table.BoundCensus(request.bounds)
+	}
 }

@@ -1,6 +1,8 @@
 package collect
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"whymem/internal/record"
@@ -8,43 +10,104 @@ import (
 )
 
 var (
-	statuses  = []record.CensusStatus{record.Complete, record.PythonOnly, record.OutOfTime, record.OutOfMemory}
+	statuses = map[table.CensusStatus]record.CensusStatus{
+		table.Complete: record.Complete, table.PythonOnly: record.PythonOnly, table.OutOfTime: record.OutOfTime,
+		table.OutOfMemory: record.OutOfMemory, table.Crashed: record.Crashed, table.Stuck: record.Stuck, table.NotStarted: record.NotStarted,
+	}
 	reaches   = []record.Reach{record.Unreached, record.Rooted, record.External, record.Garbage}
-	linkKinds = []record.LinkKind{"", record.ModuleLink, record.FrameLink, record.InterpreterLink, record.NamespaceLink, record.ViewLink}
+	linkKinds = []record.LinkKind{"", record.ModuleLink, record.FrameLink, record.InterpreterLink, record.NamespaceLink, record.ViewLink, record.CStackLink}
 )
 
-// readCensus writes the results of a census that has just been taken, if there is one.
+// censusBlock is a slot as it was when a census began. The job may have freed it by the time that the census ends.
+type censusBlock struct {
+	source   record.Source
+	resident int64
+	serial   uint32
+}
+
+// readCensus reports whether the process has just gone on after a census's pause. Call it before the heap is read.
 func (c *Collector) readCensus(p *process) bool {
-	if !p.census.waiting || p.table == nil || !p.table.CensusServed() {
+	request := p.census.request
+	if request == nil || request.isTaken || p.table == nil || !p.table.CensusResumed() {
 		return false
 	}
-	result := p.table.Header.Census
-	pause := time.Duration(min(result.PauseNanoseconds, uint64(time.Since(c.started)))) // the table may be corrupt
-	p.census.waiting, p.census.unseen = false, 0
-	p.census.needs = pause
-	c.census.paused += pause
-	c.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.seen = max(site.seen, bytes) })
-
-	census := record.Census{
-		Time: c.now, Process: p.ID, Status: statuses[int(result.Status)%len(statuses)],
-		Objects: int64(result.Objects), Pause: pause.Round(time.Millisecond).Seconds(),
+	request.isTaken, request.takenAt = true, c.now
+	request.blocks = make([]censusBlock, len(p.heap.slots))
+	for i, s := range p.heap.slots {
+		request.blocks[i] = censusBlock{s.source, s.resident, s.Serial}
 	}
-	switch {
-	case census.Status == record.OutOfTime:
-		p.census.needs = 2 * pause
-	case census.Status == record.Complete && p.Allocator != glibc:
-		census.Status = record.PythonOnly // the census knows where a block ends by glibc's headers
-	}
-	if result.ArrowBytes >= 0 {
-		census.Arrow = &result.ArrowBytes
-	}
-	links, labels := p.table.CensusResults()
-	c.translateCensus(p, &census, c.newPathBook(p, links), labels)
-	c.Out.Add(record.Line{Census: &census})
-	if p.torch.watch.wantsCensus() && len(labels) > 0 {
-		c.writeSurvivors(p, labels, c.newPathBook(p, links))
+	c.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.shown = bytes })
+	if p.table.Header.Census.IsSnapshot != 0 && p.census.snapshot == nil {
+		c.noteSnapshot(p)
+	} else {
+		c.concludeCensus(p)
 	}
 	return true
+}
+
+// concludeCensus writes the outcome of a census that is over, however it ended.
+func (c *Collector) concludeCensus(p *process) {
+	request, result := p.census.request, &p.table.Header.Census
+	if request == nil {
+		return
+	}
+	believed := func(nanoseconds uint64) time.Duration { // the table may be corrupt
+		return time.Duration(min(nanoseconds, uint64(time.Since(c.started))))
+	}
+	status, pause, beside := p.censusStatus(), believed(result.PauseNanoseconds), time.Duration(0)
+	if result.IsSnapshot != 0 {
+		beside = cmp.Or(believed(result.WorkNanoseconds), seconds(c.now-request.takenAt))
+	}
+	c.census.paused, c.census.worked = c.census.paused+pause, c.census.worked+beside
+	p.census.conclude(status, pause, beside)
+
+	census := record.Census{
+		Time: request.takenAt, Process: p.ID, Status: status, Objects: int64(result.Objects),
+		Pause: pause.Round(time.Millisecond).Seconds(), Beside: beside.Round(time.Millisecond).Seconds(),
+	}
+	if status == record.Crashed || status == record.Stuck {
+		census.Culprit = strings.ToValidUTF8(result.Culprit(), "\uFFFD")
+	}
+	if status.HasResults() {
+		if result.ArrowBytes >= 0 {
+			census.Arrow = new(result.ArrowBytes)
+		}
+		links, labels := p.table.CensusResults()
+		c.translateCensus(request.blocks, &census, c.newPathBook(p, links), labels)
+		if p.torch.watch.wantsCensus() && len(labels) > 0 {
+			c.writeSurvivors(p, labels, c.newPathBook(p, links))
+		}
+	}
+	c.Out.Add(record.Line{Census: &census})
+}
+
+func (p *process) censusStatus() record.CensusStatus {
+	result := &p.table.Header.Census
+	switch m := p.maps.Find(result.FaultAddress); {
+	case !p.table.CensusServed():
+		return record.Abandoned
+	case result.Status == table.Crashed && result.IsSnapshot != 0 && m != nil && m.Readable:
+		p.census.hasHoles = true // as MADV_DONTFORK makes
+		return record.Abandoned
+	case result.Status == table.Complete && p.Allocator != glibc:
+		return record.PythonOnly // the census knows where a block ends by glibc's headers
+	default:
+		return cmp.Or(statuses[result.Status], record.Crashed)
+	}
+}
+
+func (s *censusState) conclude(status record.CensusStatus, pause, beside time.Duration) {
+	s.request = nil
+	if status == record.Abandoned {
+		return // the growth is still unseen
+	}
+	s.unseen, s.needs, s.isCostly = 0, pause+beside, pause > costlyPause || beside > costlyWork
+	if status == record.OutOfTime {
+		s.needs *= 2
+	}
+	for _, site := range s.sites {
+		site.seen = max(site.seen, site.shown)
+	}
 }
 
 // pathBook numbers the links of a census that some paths use.
@@ -53,11 +116,19 @@ type pathBook struct {
 	process *process
 	all     []table.Link
 	numbers map[uint32]int
+	names   map[uint32]string
 	links   []record.Link
 }
 
 func (c *Collector) newPathBook(p *process, links []table.Link) *pathBook {
-	return &pathBook{stacks: c.stacks, process: p, all: links, numbers: map[uint32]int{}}
+	return &pathBook{stacks: c.stacks, process: p, all: links, numbers: map[uint32]int{}, names: map[uint32]string{}}
+}
+
+func (b *pathBook) name(offset uint32) string {
+	if _, found := b.names[offset]; !found {
+		b.names[offset] = strings.ToValidUTF8(b.process.table.CensusText(offset), "\uFFFD")
+	}
+	return b.names[offset]
 }
 
 func (b *pathBook) number(id uint32) int {
@@ -67,8 +138,8 @@ func (b *pathBook) number(id uint32) int {
 	link, p := b.all[id], b.process
 	added := record.Link{
 		Parent: b.number(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length),
-		Edge: p.text(link.Edge, false), Type: p.text(link.Type, false), Label: p.text(link.Label, false),
-		Count: int(link.Count), Thread: b.stacks.of(p, link.Thread), ClosingEdge: p.text(link.ClosingEdge, false),
+		Edge: b.name(link.Edge), Type: b.name(link.Type), Label: b.name(link.Label),
+		Count: int(link.Count), Thread: b.stacks.of(p, link.Thread), ClosingEdge: b.name(link.ClosingEdge),
 	}
 	b.stacks.write(added.Thread)
 	b.links = append(b.links, added)
@@ -81,15 +152,15 @@ func (b *pathBook) number(id uint32) int {
 func reachOf(label table.Label) record.Reach { return reaches[int(label.Reach)%len(reaches)] }
 
 // translateCensus adds up the labelled blocks by source and path.
-func (c *Collector) translateCensus(p *process, census *record.Census, paths *pathBook, labels []table.Label) {
+func (c *Collector) translateCensus(blocks []censusBlock, census *record.Census, paths *pathBook, labels []table.Label) {
 	places := map[record.Held]int{}
 	for _, label := range labels {
-		if int(label.Slot) >= len(p.heap.slots) {
+		if int(label.Slot) >= len(blocks) {
 			continue
 		}
-		// Blocks that came or went since the last tick are left out: it is their shares that matter.
-		s := &p.heap.slots[label.Slot]
-		if s.Serial != label.Serial || s.resident == 0 || c.stacks.inLibraryImport(s.source.Stack) {
+		// Blocks that came or went between the last tick and the census are left out: it is their shares that matter.
+		s := &blocks[label.Slot]
+		if s.serial != label.Serial || s.resident == 0 || c.stacks.inLibraryImport(s.source.Stack) {
 			continue
 		}
 		key := record.Held{Source: s.source, Reach: reachOf(label), Link: paths.number(label.Link)}

@@ -74,6 +74,7 @@ type Collector struct {
 	machine record.Machine
 	// headroom is what is left before the nearest limit. polledLimit is Slurm's, where no cgroup enforces it.
 	headroom, polledLimit int64
+	isPolledLimitAssumed  bool
 	guardedRoom           *int64 // nil without a guard
 	machineShmem          int64
 	oomKillsBefore        int64
@@ -82,8 +83,10 @@ type Collector struct {
 	steps                 int64
 	tickCost              time.Duration
 
-	hasPagemap, tellsExclusive bool
-	blocks                     []table.Block
+	probeExit *record.ProbeExit
+
+	hasPagemap, tellsExclusive, forkKeepsPins bool
+	blocks                                    []table.Block
 }
 
 // New returns a collector whose clock starts now. Call it before the job starts.
@@ -91,13 +94,14 @@ func New(options Options) *Collector { return newCollector(options, visit{}) }
 
 func newCollector(options Options, visit visit) *Collector {
 	c := &Collector{Options: options, started: time.Now(), stacks: newStacks(options.Out), visit: visit}
-	c.budget.balance = surveyStart
+	c.budget.balance, c.census.requestedAt = surveyStart, -requestPatience
 	for i := range c.reserves {
 		c.reserves[i].balance = mostSaved
 	}
 	c.tree = newTree(options.Proc, os.Getpid())
 	c.files = newFiles(options.Proc.Tmpfs(), c.stacks.hasUser)
 	c.hasPagemap, c.tellsExclusive = options.Proc.PagemapSupport()
+	c.forkKeepsPins = forkKeepsPins(options.Proc.KernelRelease())
 	c.limitsReadAt = unknown
 	c.readMachine()
 	c.oomKillsBefore, c.machine.OOMKills = c.machine.OOMKills, 0
@@ -112,7 +116,7 @@ func (c *Collector) Begin(header record.Header, pid int) error {
 	header.Recorder, header.Job = identify(c.Proc, os.Getpid()), identify(c.Proc, pid)
 	for _, applied := range header.Limits {
 		if applied.Kind == limit.Slurm && applied.Counts != limit.Unreclaimable {
-			c.polledLimit = applied.Bytes
+			c.polledLimit, c.isPolledLimitAssumed = applied.Bytes, applied.IsAssumed
 		}
 	}
 	c.Out.Add(record.Line{Header: &header})
@@ -149,6 +153,9 @@ func (c *Collector) Tick() (time.Duration, error) {
 	// A slow reading is put off; the heartbeat is not.
 	if c.now-c.journal.lastRead >= c.tickCost.Seconds()/shareAt(c.now, earlyTickShare, tickShare) {
 		c.read()
+	}
+	if c.followSnapshots(); len(c.census.snapshots) > 0 || c.now-c.census.requestedAt < requestPatience {
+		wait = shortestTick
 	}
 	c.heartbeat()
 	// Near a limit whymem may be killed with the job at any moment, and the last samples matter most.
@@ -198,9 +205,14 @@ func (c *Collector) End(code, signal int) error {
 	c.endGPU()
 	c.limitsReadAt = unknown
 	c.readMachine()
-	c.Out.Add(record.Line{End: &record.End{
-		Time: c.now, Code: code, Signal: signal, Left: len(c.tree.ordered), Steps: c.steps, Machine: c.machine,
-	}})
+	end := record.End{
+		Time: c.now, Code: code, Signal: signal, Left: len(c.tree.ordered), Steps: c.steps, InProbe: c.probeExit, Machine: c.machine,
+	}
+	if len(c.census.snapshots) > 0 {
+		_ = c.Out.Flush() // the last one reports a failure
+		c.awaitSnapshots()
+	}
+	c.Out.Add(record.Line{End: &end})
 	for _, p := range c.tree.ordered {
 		p.close()
 	}

@@ -35,6 +35,8 @@ type slot struct {
 	resident   int64
 	wait, idle uint8
 	settled    bool
+	// isEmpty is set while its last measurement found no page, and isReserved while no page of it may be touched.
+	isEmpty, isReserved bool
 }
 
 // heap is one process's amounts, kept up to date from the slots that changed.
@@ -48,6 +50,8 @@ type heap struct {
 	blocks map[record.Source]int
 	// total leaves out small objects, which lie within the arenas.
 	total, arenas, small, imported int64
+
+	empty emptyBlocks
 
 	changes         uint64
 	fileChanges     int
@@ -109,9 +113,10 @@ func (c *Collector) readHeap(p *process, moved bool) {
 	if h.changed || moved {
 		sudden := distance(p.stat.Resident, p.readAt.Resident) >= suddenChange
 		counts := c.residencyTest(p)
+		c.measureEmpty(p, counts, sudden)
 		for i := range h.slots {
-			if s := &h.slots[i]; !s.settled && s.Kind != table.Unused {
-				c.measure(p, s, counts, sudden)
+			if s := &h.slots[i]; !s.settled && !s.isEmpty && s.Kind != table.Unused && s.isDue(sudden) {
+				c.measure(p, s, counts)
 			}
 		}
 	}
@@ -189,9 +194,10 @@ func (p *process) isAllocatorsOwn(block *table.Block) bool {
 }
 
 // residencyTest tells a page that takes memory from the shared page of zeros, by whether it is exclusive. That
-// fails once a fork shares the real pages too, and on old kernels; the ledger then caps the total by the kernel's.
+// fails once a fork or a snapshot shares the real pages too, and on old kernels; the ledger then caps the total by the
+// kernel's.
 func (c *Collector) residencyTest(p *process) func(procfs.Page) bool {
-	if c.tellsExclusive && !c.hasForks(p) {
+	if c.tellsExclusive && !c.hasForks(p) && p.census.request == nil && p.census.snapshot == nil {
 		return func(page procfs.Page) bool { return page.Swapped() || page.Present() && page.Exclusive() }
 	}
 	return func(page procfs.Page) bool { return page.Swapped() || page.Present() && !page.OfFile() }
@@ -212,13 +218,16 @@ func (p *process) residentShare(s *slot, counts func(procfs.Page) bool) float64 
 	return share
 }
 
-func (c *Collector) measure(p *process, s *slot, counts func(procfs.Page) bool, sudden bool) {
+// isDue counts a tick, and reports whether the slot has waited long enough.
+func (s *slot) isDue(sudden bool) bool {
+	s.idle = min(s.idle+1, longestWait)
+	return s.idle >= s.wait || (sudden && s.Size >= suddenChange)
+}
+
+func (c *Collector) measure(p *process, s *slot, counts func(procfs.Page) bool) {
 	if s.Size < smallestMeasured || !c.hasPagemap {
 		c.setResident(p.heap, s, int64(s.Weight))
 		s.settled = true
-		return
-	}
-	if s.idle++; s.idle < s.wait && (!sudden || s.Size < suddenChange) {
 		return
 	}
 	share := p.residentShare(s, counts)
@@ -229,5 +238,5 @@ func (c *Collector) measure(p *process, s *slot, counts func(procfs.Page) bool, 
 		s.wait = 0
 	}
 	c.setResident(p.heap, s, resident)
-	s.settled = share >= settledShare && s.Kind != table.Mapped
+	s.settled, s.isEmpty = share >= settledShare && s.Kind != table.Mapped, share == 0
 }

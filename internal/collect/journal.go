@@ -40,7 +40,11 @@ func (c *Collector) writeSampleIfDue() {
 	if len(c.tree.ordered) == 0 {
 		return
 	}
+	before := j.machine
 	j.waiting, j.machine = c.tree.ordered, c.machine
+	if len(c.census.snapshots) > 0 { // these would count it as the job's
+		j.machine.Available, j.machine.Charged, j.machine.Reclaimable = before.Available, before.Charged, before.Reclaimable
+	}
 	// Copies and tmpfs files are in nobody's RSS.
 	level := summedRSS(j.waiting) + c.machine.ShmUsed
 	for _, p := range j.waiting {

@@ -154,7 +154,7 @@ func (c *Collector) layoutDrift(p *process) int64 {
 	if last := p.table.Header.LastDlopen; last != p.lastDlopen {
 		p.lastDlopen, p.staleCode = last, 2 // the first look may come while the library is still being loaded
 	}
-	if p.staleCode > 0 {
+	if p.staleCode > 0 || p.heap.hasWastedReads() {
 		drift = max(drift, smallestDrift)
 	}
 	for _, id := range p.unresolved {
@@ -174,6 +174,7 @@ func (c *Collector) layoutIsUrgent(p *process) bool {
 func (c *Collector) surveyLayout(p *process) bool {
 	p.mapsAt = mapsVersion{} // a thread's heap grows within its reservation, and the size does not show that
 	c.readMaps(p)
+	c.markReserved(p)
 	c.measureStacks(p)
 	heaps, threadHeaps := p.heaps()
 	var room int64

@@ -36,6 +36,9 @@ func (c *Collector) readLimits() {
 			c.headroom = min(c.headroom, high.Limit-high.Usage+high.Reclaimable)
 		}
 	}
+	if c.isPolledLimitAssumed && c.rssAtLimits > c.polledLimit {
+		c.polledLimit = 0 // the job has passed it, and lives
+	}
 	if c.polledLimit > 0 {
 		c.headroom = min(c.headroom, c.polledLimit-c.rssAtLimits)
 	}

@@ -67,12 +67,14 @@ func newProcess(handle *procfs.Process) *process {
 	}
 }
 
+// close keeps the table for as long as a snapshot may write to it.
 func (p *process) close() {
 	p.handle.Close()
-	if p.table != nil {
+	if p.table != nil && p.census.snapshot == nil {
 		p.table.Close()
+		p.table = nil
 	}
-	p.table, p.ended = nil, true
+	p.ended = true
 }
 
 // rest is the anonymous memory that the process gained itself and that nothing the probe saw accounts for.
@@ -82,7 +84,7 @@ func (p *process) rest() int64 {
 
 func (c *Collector) readProcess(p *process) {
 	// The census's scratch memory is ours, not the job's.
-	if p.table != nil && p.table.Header.Census.Running != 0 {
+	if p.table != nil && p.table.Header.Census.InPause != 0 {
 		return
 	}
 	hadCensus := c.readCensus(p)

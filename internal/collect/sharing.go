@@ -76,7 +76,7 @@ func mayHaveCopied(faults, gained int64) int64 {
 func (c *Collector) sharingDrift(p *process) int64 {
 	members := c.family(p)
 	// A newborn may be a child of vfork, which shows its parent's memory as its own.
-	if len(members) < 2 || slices.ContainsFunc(members, func(q *process) bool { return q.born == c.now }) {
+	if len(members) < 2 || slices.ContainsFunc(members, func(q *process) bool { return q.born == c.now || q.census.snapshot != nil }) {
 		return 0
 	}
 	faults, anon := totalsOf(members)
@@ -119,7 +119,7 @@ func (c *Collector) surveySharing(founder *process) bool {
 			weights += weight[i]
 		}
 	}
-	if c.Proc.LastPID() != newest && c.forkedMeanwhile() {
+	if slices.ContainsFunc(members, (*process).hasSnapshot) || (c.Proc.LastPID() != newest && c.forkedMeanwhile()) {
 		return false
 	}
 	var growth, added, faults int64

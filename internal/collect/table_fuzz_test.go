@@ -57,7 +57,7 @@ func newSpecimen(f *testing.F) specimen {
 	running := harness.Start(f, job)
 	running.Await("filled")
 	pid := job.Process.Pid
-	harness.WaitFor(f, "the request for a census", func() bool { c.RequestCensus(pid); return c.tree.byPID[pid].census.waiting })
+	harness.WaitFor(f, "the request for a census", func() bool { c.RequestCensus(pid); return c.tree.byPID[pid].census.request != nil })
 	harness.WaitFor(f, "the census", func() bool { return !c.AwaitsCensus(pid) })
 	need(input.Write([]byte("\n")))
 	defer func() { _ = c.End(0, 0) }()

@@ -70,6 +70,9 @@ func (c *Collector) followKnown() {
 			alive = append(alive, p)
 			continue
 		}
+		if err != nil || stat.Ended {
+			c.noteActivityAtExit(p)
+		}
 		c.retire(p)
 		if err == nil && !stat.Ended {
 			next := c.admit(p.handle, stat, p.parent)
@@ -96,6 +99,27 @@ func (c *Collector) retire(p *process) {
 	delete(c.tree.byPID, p.PID)
 	c.tree.changed = c.now
 	c.files.stale = true
+}
+
+// activities are in order of how much they say: the agent and the census sample too.
+var activities = []struct {
+	bit  uint64
+	name record.Activity
+}{
+	{table.InCensus, record.TakingCensus}, {table.Collecting, record.Collecting}, {table.AskingCUDA, record.AskingCUDA},
+	{table.InAgent, record.StartingAgent}, {table.Trimming, record.Trimming}, {table.Sampling, record.Sampling},
+}
+
+func (c *Collector) noteActivityAtExit(p *process) {
+	if p.table == nil || p.table.Refresh() != nil {
+		return
+	}
+	for _, activity := range activities {
+		if p.table.Header.Activities&activity.bit != 0 {
+			c.probeExit = &record.ProbeExit{Time: c.now, PID: p.PID, Activity: activity.name}
+			return
+		}
+	}
 }
 
 // discover lists /proc, but only once something has been started, and reads only the PIDs that are new.
@@ -126,11 +150,16 @@ func (c *Collector) discover() {
 	}
 	adopt := func(pid int, parent *process) {
 		for _, handle := range children[pid] {
-			if stat, err := handle.Stat(); err == nil {
+			switch stat, err := handle.Stat(); {
+			case err != nil:
+				handle.Close()
+			case stat.IsCensus: // or a clone of the job's own that has not run yet, so it is looked at again
+				handle.Close()
+				delete(foreign, handle.PID)
+				t.lastPID = 0
+			default:
 				delete(foreign, handle.PID)
 				t.ordered = append(t.ordered, c.admit(handle, stat, parent))
-			} else {
-				handle.Close()
 			}
 		}
 	}

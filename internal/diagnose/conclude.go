@@ -102,22 +102,17 @@ func (a *analysis) describeMarks() {
 	}
 }
 
-func (a *analysis) describeCensuses() {
-	cost := &a.report.Census
-	cost.Count, cost.PauseSeconds, cost.LongestPauseSeconds = a.Thinned.Censuses, a.Thinned.Pause, a.Thinned.LongestPause
-	for _, census := range a.Censuses {
-		cost.Count++
-		cost.PauseSeconds += census.Pause
-		cost.LongestPauseSeconds = max(cost.LongestPauseSeconds, census.Pause)
-	}
-}
-
 // warn says what the recording lacks.
 func (a *analysis) warn() {
 	warn := func(when bool, text string) {
 		if when && !slices.Contains(a.report.Warnings, text) {
 			a.report.Warnings = append(a.report.Warnings, text)
 		}
+	}
+	suspicion := a.ownFault()
+	warn(suspicion != "", suspicion)
+	for _, census := range a.Censuses {
+		warn(census.Status == record.Crashed || census.Status == record.Stuck, censusFailure(census)+"; the job was not affected")
 	}
 	warn(a.Damaged > 0, fmt.Sprintf("the recording is damaged: %s could not be read, and this is what the rest shows", units.Bytes(a.Damaged)))
 	warn(a.Truncated && a.report.Job.End != Running, "the recording's last part is cut off or damaged; this is what came before it")

@@ -53,6 +53,8 @@ func rootName(root record.Link, variable string) string {
 	switch {
 	case root.Kind == record.InterpreterLink:
 		return "the interpreter"
+	case root.Kind == record.CStackLink:
+		return "a local of compiled code"
 	case root.Kind == record.FrameLink:
 		return fmt.Sprintf("%s (local of %s)", cmp.Or(variable, "a temporary"), functionName(root.Label))
 	case root.Label == "__main__" || root.Label == "__mp_main__":
@@ -78,7 +80,7 @@ func describePath(path []record.Link) string {
 			edge = path[i+1].Edge
 		}
 		switch {
-		case i == 0 && (link.Kind == record.ModuleLink || link.Kind == record.FrameLink || link.Kind == record.InterpreterLink):
+		case i == 0 && link.Kind != "" && link.Kind != record.ViewLink:
 			steps = append(steps, rootName(link, edge))
 		case link.Edge == "__closure__":
 			steps = append(steps, "its closure")

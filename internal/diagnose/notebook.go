@@ -66,7 +66,7 @@ func diagnoseNotebook(l *ledger.Ledger, job Job, death death) *Report {
 	if slack := a.Sum(a.Select(ledger.HeapSlack, ledger.ArenaSlack))[a.last]; slack >= max(smallestSpike, wasteShare*l.Total[a.last]) {
 		a.note("%s is freed memory that the allocators keep, and that later cells can use again", size(slack))
 	}
-	if last := len(a.Censuses) - 1; last >= 0 && slices.Contains([]record.CensusStatus{record.OutOfTime, record.OutOfMemory}, a.Censuses[last].Status) {
+	if last := len(a.Censuses) - 1; last >= 0 && !a.Censuses[last].Status.HasResults() {
 		a.note("the last heap census ran %s, so holders are from an earlier one, or unknown", strings.ReplaceAll(string(a.Censuses[last].Status), "-", " "))
 	}
 	return a.finish()

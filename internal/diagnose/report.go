@@ -169,6 +169,8 @@ type Census struct {
 	Count               int     `json:"count"`
 	PauseSeconds        float64 `json:"pause_seconds"`
 	LongestPauseSeconds float64 `json:"longest_pause_seconds"`
+	// Unfinished counts those that gave no results.
+	Unfinished int `json:"unfinished"`
 }
 
 // Point is the most that the job used in one slice of the run.

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 
@@ -208,23 +207,4 @@ func (a *analysis) addUnsampled(part growing, python, native *retention) {
 		}
 	}
 	cause.add(part, 1)
-}
-
-func (a *analysis) whyNoCensus() string {
-	for _, census := range slices.Backward(a.Censuses) {
-		switch census.Status {
-		case record.OutOfTime:
-			return fmt.Sprintf("the heap census gave up after %s; allow more with --max-pause", units.Duration(census.Pause))
-		case record.OutOfMemory:
-			return "the heap census had too little memory left to run"
-		case record.PythonOnly:
-			return "the heap census could not follow all memory, which needs glibc's malloc, /proc/self/mem and a single interpreter"
-		}
-	}
-	for _, member := range a.Members {
-		if member.HasCensus {
-			return "no heap census saw it"
-		}
-	}
-	return "the heap census needs CPython 3.8 or later, with the GIL"
 }

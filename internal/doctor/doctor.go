@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"whymem/internal/cgroup"
+	"whymem/internal/diagnose"
 	"whymem/internal/limit"
 	"whymem/internal/procfs"
 	"whymem/internal/table"
@@ -127,7 +128,8 @@ func describe(proc *procfs.FS, of *table.Table) []Check {
 	version := "Python " + of.Python()
 	return []Check{
 		either(of.Header.Flags&table.HasStacks != 0, "Python lines", version, Missing, version+" has frames that the agent cannot read; a build with the GIL works"),
-		either(of.Header.Flags&table.HasCensus != 0, "heap census", "names holders and finds garbage", Missing, "needs CPython 3.8 or later, with the GIL; the kind of live memory will be a guess"),
+		either(of.Header.Flags&table.HasCensus != 0, "heap census", "names holders and finds garbage", Missing,
+			diagnose.WhyNoCensusOn(of.Python(), of.Header.Flags&table.HasStacks != 0)+"; the kind of live memory will be a guess"),
 		either(process.ReadMemory(make([]byte, 1), of.Header.Image), "pymalloc", "its free blocks can be counted", Partly, "kernel.yama.ptrace_scope forbids reading it, so its slack is estimated from samples"),
 	}
 }

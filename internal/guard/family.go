@@ -17,6 +17,7 @@ const (
 	stranger  kinship = iota
 	neighbour         // another process of the same Slurm job
 	ours              // whymem, or a helper of its own
+	census            // the process of a heap census, whose memory is the job's or a snapshot of it
 	ofJob
 )
 
@@ -60,7 +61,8 @@ func newFamily(proc *procfs.FS, isHelper func(int) bool) *family {
 // refresh reads every member again, and looks for new ones if anything has been started.
 func (f *family) refresh() {
 	for pid, m := range f.members {
-		if !f.read(m) {
+		if !f.read(m) || (m.kin == census && !m.stat.IsCensus) { // the job's own clone can look like one at first
+			f.lastPID = 0
 			if m.over.Anon > 0 {
 				f.unmeasured += m.status.Anon
 			}
@@ -83,6 +85,7 @@ func (f *family) read(m *member) bool {
 	before, was := m.stat, m.status
 	m.stat, m.thread = stat, m.handle.PID
 	switch {
+	case stat.IsCensus:
 	case stat.Size == 0 && stat.Threads > 1:
 		f.readOtherThread(m)
 	case stat != before:
@@ -155,6 +158,8 @@ func (f *family) discover() {
 func (f *family) kinshipOf(m *member) kinship {
 	pid, parent := m.handle.PID, f.members[m.stat.Parent]
 	switch {
+	case m.stat.IsCensus && (m.stat.Parent == f.self || parent != nil):
+		return census
 	case pid == f.self || (m.stat.Parent == f.self && f.isHelper(pid)):
 		return ours
 	case m.stat.Parent == f.self && f.hasJob:
@@ -179,7 +184,7 @@ func (f *family) isStep(pid int) bool {
 
 // admit takes a fork to share all that it can with its parent, until that is measured.
 func (f *family) admit(m *member) {
-	if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked {
+	if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked && m.kin != census {
 		// After a double fork the pages came from a process that is no longer the parent, so any may be the source.
 		source := parent
 		for _, other := range f.members {
@@ -216,6 +221,16 @@ func (f *family) jobMembers() (job []*member) {
 		}
 	}
 	return job
+}
+
+// snapshots returns those of the job's censuses that have been left to us.
+func (f *family) snapshots() (found []*member) {
+	for _, m := range f.members {
+		if m.kin == census && m.stat.Parent == f.self {
+			found = append(found, m)
+		}
+	}
+	return found
 }
 
 func (f *family) close() {

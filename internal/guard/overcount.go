@@ -63,7 +63,7 @@ func (s *surveyor) isDue(unmeasured int64, all totals, notable float64) bool {
 
 // consider starts a measurement if one is due.
 func (s *surveyor) consider(f *family, all totals, notable float64) {
-	if s.lowest = min(s.lowest, all.anon); s.running || !s.isDue(f.unmeasured, all, notable) {
+	if s.lowest = min(s.lowest, all.anon); s.running || len(f.snapshots()) > 0 || !s.isDue(f.unmeasured, all, notable) {
 		return
 	}
 	s.running, s.lowest, s.unmeasured, f.unmeasured = true, all.anon, f.unmeasured, 0
@@ -88,6 +88,10 @@ func (s *surveyor) consider(f *family, all totals, notable float64) {
 
 // take applies a finished measurement.
 func (s *surveyor) take(f *family, result survey) {
+	if len(f.snapshots()) > 0 { // one that began meanwhile made the job's pages look shared
+		f.unmeasured, s.running = f.unmeasured+s.unmeasured, false
+		return
+	}
 	var surprise int64
 	for m, found := range result.found {
 		if found.wasForked != m.stat.Forked {

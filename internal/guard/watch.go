@@ -45,6 +45,13 @@ func (g *Guard) watchLimits() time.Duration {
 		}
 		r.imported = g.imported
 		a := gauge.policy.assess(time.Since(g.started).Seconds(), r)
+		if snapshots := g.family.snapshots(); a.stage >= needsSignal && !gauge.isCounted() && len(snapshots) > 0 {
+			// The kernel's total has their memory too, and the job may fit without them.
+			for _, snapshot := range snapshots {
+				snapshot.send(syscall.SIGKILL)
+			}
+			a.stage, a.wait = needsRelief, shortestWait
+		}
 		g.act(gauge, r, a)
 		g.sharpen(gauge, r, a, machine)
 		wait, room = min(wait, a.wait), min(room, a.room)

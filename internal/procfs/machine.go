@@ -55,6 +55,12 @@ func (fs *FS) BootID() string {
 	return string(bytes.TrimSpace(text))
 }
 
+// KernelRelease is what uname -r prints.
+func (fs *FS) KernelRelease() string {
+	text, _ := fs.readKept("sys/kernel/osrelease")
+	return string(bytes.TrimSpace(text))
+}
+
 // Tmpfs maps the device of each mounted tmpfs to its mount point, from /proc/self/mountinfo.
 func (fs *FS) Tmpfs() map[uint64]string { return fs.tmpfsIn(fs.Root + "/self/mountinfo") }
 

@@ -19,10 +19,29 @@ type Maps []Mapping
 
 // Find returns the mapping that holds an address, or nil.
 func (m Maps) Find(address uint64) *Mapping {
-	if i := sort.Search(len(m), func(i int) bool { return m[i].End > address }); i < len(m) && m[i].Start <= address {
-		return &m[i]
+	if rest := m.from(address); len(rest) > 0 && rest[0].Start <= address {
+		return &rest[0]
 	}
 	return nil
+}
+
+// IsReserved reports whether a range is mapped, and none of it may be read or written.
+func (m Maps) IsReserved(start, size uint64) bool {
+	for _, next := range m.from(start) {
+		if next.Start > start || next.Readable || next.Writable {
+			return false
+		}
+		if next.End >= start+size {
+			return true
+		}
+		start, size = next.End, start+size-next.End
+	}
+	return false
+}
+
+// from returns the mappings that end above an address.
+func (m Maps) from(address uint64) Maps {
+	return m[sort.Search(len(m), func(i int) bool { return m[i].End > address }):]
 }
 
 // Maps reads /proc/PID/maps.

@@ -64,6 +64,11 @@ func (p *Process) Share(start, size uint64, most int, counts func(Page) bool) (s
 	return float64(counted) / float64(max(seen, 1)), seen > 0
 }
 
+// ShareReads is about how many reads Share makes.
+func ShareReads(size uint64, most int) int {
+	return int(min(size/uint64(PageSize)/slicePages+1, uint64(most)))
+}
+
 // SeemsFull reports whether every page counts at the start, the middle and the end of a range.
 func (p *Process) SeemsFull(start, size uint64, counts func(Page) bool) bool {
 	const count = slicePages / 2

@@ -61,6 +61,7 @@ type Stat struct {
 	Ended           bool   // a zombie
 	Forked          bool   // has not called exec
 	OfKernel        bool   // a kernel thread
+	IsCensus        bool   // whymem's own, although the job started it
 	Faults          int64  // minor and major
 	Started         uint64 // in clock ticks after boot
 	Size, Resident  int64  // bytes
@@ -76,24 +77,33 @@ func (p *Process) Stat() (Stat, error) {
 	return parseStat(text)
 }
 
+// CensusName is what the process of a heap census calls itself.
+const CensusName = "whymem-census"
+
 func parseStat(text []byte) (Stat, error) {
 	const forkedWithoutExec, kernelThread = 0x40, 0x200000
 	// The name may hold blanks and brackets. The fields after it are numbered from 3 in proc(5).
-	rest := text[bytes.LastIndexByte(text, ')')+1:]
-	var fields [29][]byte
+	afterName := bytes.LastIndexByte(text, ')') + 1
+	rest := text[afterName:]
+	var fields [39][]byte
 	for i := 3; i < len(fields); i++ {
-		if fields[i], rest = field(rest); len(fields[i]) == 0 {
-			return Stat{}, errors.New("stat has too few fields")
-		}
+		fields[i], rest = field(rest)
+	}
+	if len(fields[28]) == 0 {
+		return Stat{}, errors.New("stat has too few fields")
 	}
 	value := func(i int) int64 { return int64(number(fields[i], 10)) }
-	return Stat{
+	stat := Stat{
 		Parent: int(value(4)), Threads: int(value(20)),
 		Ended:  (fields[3][0] == 'Z' || fields[3][0] == 'X') && value(20) <= 1,
 		Forked: value(9)&forkedWithoutExec != 0, OfKernel: value(9)&kernelThread != 0,
 		Faults: value(10) + value(12), Started: uint64(value(22)),
 		Size: value(23), Resident: value(24) * PageSize, Stack: uint64(value(28)),
-	}, nil
+	}
+	// A census that has not run yet still has the job's name. It has no exit signal, and no page fault so far.
+	hasYetToRun := string(fields[38]) == "0" && stat.Faults == 0 && !stat.OfKernel
+	stat.IsCensus = hasYetToRun || bytes.HasSuffix(text[:afterName], []byte("("+CensusName+")"))
+	return stat, nil
 }
 
 // Status is the memory part of /proc/PID/status, in bytes.

@@ -9,7 +9,14 @@ const (
 	PythonOnly  CensusStatus = "python-only" // native memory could not be followed, so Unreached proves nothing
 	OutOfTime   CensusStatus = "out-of-time"
 	OutOfMemory CensusStatus = "out-of-memory"
+	Crashed     CensusStatus = "crashed"
+	Stuck       CensusStatus = "stuck"       // it made no progress
+	NotStarted  CensusStatus = "not-started" // the system refused a process for it
+	Abandoned   CensusStatus = "abandoned"   // its snapshot was ended from outside, or lacked some of the job's memory
 )
+
+// HasResults reports whether a census got to its end.
+func (s CensusStatus) HasResults() bool { return s == Complete || s == PythonOnly }
 
 // Reach says what leads to a block.
 type Reach string
@@ -29,6 +36,10 @@ type Census struct {
 	Status  CensusStatus `json:"status"`
 	Objects int64        `json:"objects"`
 	Pause   float64      `json:"pause"`
+	// Beside is the CPU time that it took in a snapshot, while the job went on.
+	Beside float64 `json:"beside,omitempty"`
+	// Culprit is the type in whose tp_traverse it crashed or got stuck.
+	Culprit string `json:"culprit,omitempty"`
 	// Arrow is the live part of Arrow's pools, if the process has loaded pyarrow.
 	Arrow *int64 `json:"arrow,omitempty"`
 	Links []Link `json:"links,omitempty"`
@@ -43,6 +54,7 @@ const (
 	ModuleLink      LinkKind = "module"
 	FrameLink       LinkKind = "frame"
 	InterpreterLink LinkKind = "interpreter"
+	CStackLink      LinkKind = "c-stack"   // the locals of compiled functions
 	NamespaceLink   LinkKind = "namespace" // the __dict__ of its parent
 	ViewLink        LinkKind = "view"      // an array of another's memory
 )

@@ -254,5 +254,27 @@ type End struct {
 	Left int `json:"left,omitempty"`
 	// Steps is the most that any process had marked by its end.
 	Steps int64 `json:"steps,omitempty"`
+	// InProbe is the last process that ended while code of ours ran in it, if any did.
+	InProbe *ProbeExit `json:"in_probe,omitempty"`
 	Machine
+}
+
+// Activity is something that the probe does inside a process.
+type Activity string
+
+// The activities.
+const (
+	Sampling      Activity = "sampling"
+	StartingAgent Activity = "agent"
+	TakingCensus  Activity = "census"
+	Collecting    Activity = "collecting"
+	Trimming      Activity = "trimming"
+	AskingCUDA    Activity = "cuda"
+)
+
+// ProbeExit is the end of a process in the middle of an activity.
+type ProbeExit struct {
+	Time     float64  `json:"t"`
+	PID      int      `json:"pid"`
+	Activity Activity `json:"activity"`
 }

@@ -30,7 +30,7 @@ var All = []Remedy{
 		ID: "gc", InProbe: true,
 		Does:    "collects garbage whenever a Python process has grown",
 		Cost:    "a pause for each collection, paced to about a tenth of the time at most",
-		Risk:    "finalizers run sooner, even in a job that keeps gc disabled",
+		Risk:    "finalizers run sooner; nothing is collected while the job keeps gc disabled",
 		Without: []string{"gc.collect(); gc.freeze()  # once, after start-up", "gc.collect()  # every few steps"},
 	},
 	{

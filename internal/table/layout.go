@@ -3,17 +3,18 @@ package table
 // This file mirrors probe/src/table.h, which documents each field. A test compares the two.
 
 const (
-	magic      = 0x31656c6261746d77
-	maxBlocks  = 131072
-	maxNodes   = 65536
-	maxText    = 1 << 20
-	maxFreed   = 8192
-	maxEvents  = 1024
-	maxCode    = 1024
-	maxLinks   = 16384
-	maxLabels  = 65536
-	maxPathLen = 232
-	maxGPUs    = 64
+	magic         = 0x32656c6261746d77
+	maxBlocks     = 131072
+	maxNodes      = 65536
+	maxText       = 1 << 20
+	maxFreed      = 8192
+	maxEvents     = 1024
+	maxCode       = 1024
+	maxLinks      = 16384
+	maxLabels     = 65536
+	maxPathLen    = 232
+	maxCensusText = 1 << 18
+	maxGPUs       = 64
 )
 
 // The sizes of the blocks that WatchStorages records.
@@ -94,13 +95,39 @@ type Label struct {
 	Reach, Hops        uint16
 }
 
+// CensusStatus says how a census ended.
+type CensusStatus uint32
+
+// The ways in which a census ends.
+const (
+	Complete CensusStatus = iota
+	PythonOnly
+	OutOfTime
+	OutOfMemory
+	Crashed
+	Stuck
+	NotStarted
+)
+
 // Census describes the last census.
 type Census struct {
-	Served, Running, Status, Links, Labels  uint32
-	_                                       uint32
-	Objects, PauseNanoseconds, ScratchBytes uint64
-	ArrowBytes                              int64
+	Request, Resumed, Served, InPause, IsSnapshot, PID                     uint32
+	Status                                                                 CensusStatus
+	Links, Labels, Text                                                    uint32
+	Objects, PauseNanoseconds, WorkNanoseconds, ScratchBytes, FaultAddress uint64
+	ArrowBytes                                                             int64
+	RawCulprit                                                             [64]byte
 }
+
+// The activities of the probe, a bit for each.
+const (
+	Sampling = 1 << iota
+	InAgent
+	InCensus
+	Collecting
+	Trimming
+	AskingCUDA
+)
 
 // The flags of a header.
 const (
@@ -109,6 +136,7 @@ const (
 	HasCensus
 	StacksFull
 	BlocksFull
+	AdoptsOrphans
 )
 
 // Header is the table's first part.
@@ -117,6 +145,7 @@ type Header struct {
 	Collected                                                 uint64
 	Flags, Blocks, Nodes, Text, Epoch, Serial, LastDlopen     uint32
 	GPULooks                                                  uint32
+	Activities                                                uint64
 	Census                                                    Census
 	Interpreter                                               [32]byte
 }
@@ -134,23 +163,25 @@ type GPU struct {
 }
 
 type control struct {
-	peakRequest, censusRequest  uint32
-	gpuRequest, watchesStorages uint32
-	maxPause, maxScratch        uint64
-	codeRanges                  uint64
-	code                        [maxCode]CodeRange
+	peakRequest, censusRequest    uint32
+	gpuRequest, watchesStorages   uint32
+	maxPause, maxWork, maxScratch uint64
+	allowsSnapshot                uint64
+	codeRanges                    uint64
+	code                          [maxCode]CodeRange
 }
 
 // layout is never allocated; it gives the offsets.
 type layout struct {
-	header  Header
-	control control
-	gpu     GPU
-	events  [maxEvents]Event
-	freed   [maxFreed]Freed
-	blocks  [maxBlocks]Block
-	nodes   [maxNodes]Node
-	text    [maxText]byte
-	links   [maxLinks]Link
-	labels  [maxLabels]Label
+	header     Header
+	control    control
+	gpu        GPU
+	events     [maxEvents]Event
+	freed      [maxFreed]Freed
+	blocks     [maxBlocks]Block
+	nodes      [maxNodes]Node
+	text       [maxText]byte
+	links      [maxLinks]Link
+	labels     [maxLabels]Label
+	censusText [maxCensusText]byte
 }

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"whymem/internal/procfs"
 )
 
 var structNames = map[reflect.Type]string{
@@ -23,7 +25,10 @@ var structNames = map[reflect.Type]string{
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
 
 func cName(field string) string {
-	irregular := map[string]string{"RawPath": "path", "GPULooks": "gpu_looks", "maxPause": "max_pause_nanoseconds", "maxScratch": "max_scratch_bytes"}
+	irregular := map[string]string{
+		"RawPath": "path", "RawCulprit": "culprit", "maxWork": "max_work_nanoseconds",
+		"GPULooks": "gpu_looks", "maxPause": "max_pause_nanoseconds", "maxScratch": "max_scratch_bytes",
+	}
 	if name, found := irregular[field]; found {
 		return name
 	}
@@ -38,7 +43,11 @@ func expressions() map[string]uint64 {
 		"WM_LIBRARY": uint64(Library), "WM_FORKED": Forked, "WM_SPAWNED": Spawned, "WM_TMPFS_FILE": TmpfsFile,
 		"WM_HAS_PYTHON": HasPython, "WM_HAS_STACKS": HasStacks, "WM_HAS_CENSUS": HasCensus,
 		"WM_CONTEXT": Context, "WM_REFUSED": Refused, "WM_CUDA_FAILURE": CUDAFailure, "WM_SMALLEST_STORAGE": SmallestStorage, "WM_LARGEST_STORAGE": LargestStorage,
-		"WM_STACKS_FULL": StacksFull, "WM_BLOCKS_FULL": BlocksFull,
+		"WM_STACKS_FULL": StacksFull, "WM_BLOCKS_FULL": BlocksFull, "WM_ADOPTS_ORPHANS": AdoptsOrphans,
+		"WM_COMPLETE": uint64(Complete), "WM_PYTHON_ONLY": uint64(PythonOnly), "WM_OUT_OF_TIME": uint64(OutOfTime),
+		"WM_OUT_OF_MEMORY": uint64(OutOfMemory), "WM_CRASHED": uint64(Crashed), "WM_STUCK": uint64(Stuck), "WM_NOT_STARTED": uint64(NotStarted),
+		"WM_SAMPLING": Sampling, "WM_IN_AGENT": InAgent, "WM_IN_CENSUS": InCensus, "WM_COLLECTING": Collecting,
+		"WM_TRIMMING": Trimming, "WM_ASKING_CUDA": AskingCUDA,
 	}
 	for mirror, name := range structNames {
 		want["sizeof(struct "+name+")"] = uint64(mirror.Size())
@@ -54,9 +63,10 @@ func expressions() map[string]uint64 {
 
 func TestLayoutMatchesTheHeader(t *testing.T) {
 	want := expressions()
-	source := "#include <stddef.h>\n#include <stdio.h>\n#include \"board.h\"\n#include \"table.h\"\nint main(void) {\n"
+	want[fmt.Sprintf("!strcmp(WM_CENSUS_NAME,%q)", procfs.CensusName)] = 1
+	source := "#include <stddef.h>\n#include <stdio.h>\n#include <string.h>\n#include \"board.h\"\n#include \"table.h\"\nint main(void) {\n"
 	for expression := range want {
-		source += fmt.Sprintf("printf(\"%s=%%llu\\n\", (unsigned long long)%[1]s);\n", expression)
+		source += fmt.Sprintf("printf(\"%%s=%%llu\\n\", %q, (unsigned long long)%[1]s);\n", expression)
 	}
 	program := filepath.Join(t.TempDir(), "layout")
 	if err := os.WriteFile(program+".c", []byte(source+"}\n"), 0o644); err != nil {

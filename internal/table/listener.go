@@ -13,7 +13,7 @@ import (
 type Listener struct {
 	Name    string
 	socket  int
-	pending []int // connected, but the table has not come yet
+	pending []int // connected, but the table has not come yet; or a snapshot, which dies when its connection closes
 }
 
 // maxPending bounds the descriptors that silent peers can take from us.
@@ -88,9 +88,10 @@ func receive(connection int) (table *Table, again bool) {
 	return nil, false
 }
 
-// Close stops listening. Processes that start later find nobody, and switch their probe off.
+// Close stops listening. Processes that start later find nobody, and switch their probe off. Snapshots die.
 func (l *Listener) Close() {
 	for _, socket := range append(l.pending, l.socket) {
 		_ = unix.Close(socket)
 	}
+	l.pending, l.socket = nil, -1
 }

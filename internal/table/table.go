@@ -9,7 +9,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -94,12 +93,14 @@ func (t *Table) Node(id uint32) (Node, bool) {
 }
 
 // Text returns the name at an offset.
-func (t *Table) Text(offset uint32) string {
-	if offset == 0 || offset >= maxText {
+func (t *Table) Text(offset uint32) string { return t.name(unsafe.Offsetof(at.text), maxText, offset) }
+
+func (t *Table) name(pool uintptr, size, offset uint32) string {
+	if offset == 0 || offset >= size {
 		return ""
 	}
 	var buffer [maxName]byte
-	return untilNUL(read(t, buffer[:], unsafe.Offsetof(at.text), int(offset), maxName))
+	return untilNUL(read(t, buffer[:], pool, int(offset), maxName))
 }
 
 func untilNUL(text []byte) string {
@@ -150,23 +151,4 @@ func (t *Table) SetCode(ranges []CodeRange) {
 	base := unsafe.Offsetof(at.control)
 	write(t, base+unsafe.Offsetof(at.control.code), ranges...)
 	write(t, base+unsafe.Offsetof(at.control.codeRanges), uint64(len(ranges)))
-}
-
-// RequestCensus asks for a census that gives up at either bound.
-func (t *Table) RequestCensus(maxPause time.Duration, maxScratch int64) {
-	base := unsafe.Offsetof(at.control)
-	write(t, base+unsafe.Offsetof(at.control.maxPause), uint64(maxPause))
-	write(t, base+unsafe.Offsetof(at.control.maxScratch), uint64(maxScratch))
-	t.censuses++
-	write(t, base+unsafe.Offsetof(at.control.censusRequest), t.censuses)
-}
-
-// CensusServed reports whether the header holds the answer to the last request.
-func (t *Table) CensusServed() bool { return t.Header.Census.Served == t.censuses }
-
-// CensusResults returns the last census's links and labels.
-func (t *Table) CensusResults() ([]Link, []Label) {
-	links := read[Link](t, nil, unsafe.Offsetof(at.links), 0, min(int(t.Header.Census.Links), maxLinks))
-	labels := read[Label](t, nil, unsafe.Offsetof(at.labels), 0, min(int(t.Header.Census.Labels), maxLabels))
-	return links, labels
 }

@@ -3,6 +3,7 @@
 
 static uint8_t no_blocks[FILTER_SIZE]; // never written, so it takes no memory
 uint8_t *filter = no_blocks;
+uint32_t last_serial;
 
 void reset_filter(void) { filter = no_blocks; }
 
@@ -114,6 +115,7 @@ struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t 
                                .tid = self.tid,
                                .serial = ++table->header.serial,
                                .next = *head};
+    PUBLISH(last_serial, block->serial);
     PUBLISH(block->kind, kind);
     PUBLISH(*head, slot);
     charge(block, (int64_t)weight);

@@ -27,10 +27,7 @@ static bool on_tmpfs(int file, dev_t device) {
 
 static void path_of(int file, char *path, size_t capacity) {
     char link[32] = "/proc/self/fd/";
-    char *end = link + strlen(link);
-    for (int rest = file; rest >= 10; rest /= 10) end++;
-    do *end-- = (char)('0' + file % 10);
-    while (file /= 10);
+    append_number(link, (uint64_t)file);
     SYSCALL(SYS_readlinkat, AT_FDCWD, link, path, capacity - 1);
 }
 

@@ -6,6 +6,10 @@
 
 // A process gets a table only after this many samples, so that shell commands and other brief children stay free.
 #define SAMPLES_BEFORE_TABLE 4
+// realloc samples a block anew when it moves, or grows into another of this many steps for each doubling. Below the
+// smallest size that would save nothing, and no step is longer than the interval between samples.
+#define RESIZE_STEPS_LOG2 4
+#define SMALLEST_STEPPED 4096
 
 static void *first_malloc(size_t size);
 static void *first_calloc(size_t count, size_t size);
@@ -17,9 +21,11 @@ static struct {
     void *(*calloc)(size_t, size_t);
     void *(*realloc)(void *, size_t);
     void (*free)(void *);
-} real = {first_malloc, first_calloc, first_realloc, first_free};
+    size_t (*usable_size)(void *); // null unless the allocator has its own
+} real = {first_malloc, first_calloc, first_realloc, first_free, NULL};
 
 static void resolve(void) {
+    if (defined_together("realloc", "malloc_usable_size")) real.usable_size = next_symbol("malloc_usable_size");
     real.free = next_symbol("free");
     real.realloc = next_symbol("realloc");
     real.calloc = next_symbol("calloc");
@@ -141,11 +147,12 @@ static bool is_false_hit(void *address) {
     return is_false;
 }
 
-// Runs before the block is released: afterwards another thread may own the address.
-static NOINLINE void forget(void *address) {
+// Once a block is released another thread may own its address, so a sample that is newer than `serial` stays.
+static NOINLINE void forget(void *address, uint32_t serial) {
     if (is_false_hit(address) || !enter(IF_OPEN)) return;
     struct wm_block *block = find_block((uintptr_t)address, SAMPLES);
-    if (block) {
+    bool is_newer = block && block->serial - serial - 1 < last_serial - serial; // serials wrap around
+    if (block && !is_newer) {
         if (block->kind == WM_MALLOC) remember_freed(block);
         if (python_is_collecting()) table->header.collected += block->weight;
         remove_block(block);
@@ -154,7 +161,7 @@ static NOINLINE void forget(void *address) {
 }
 
 EXPORT void free(void *block) {
-    if (unlikely(maybe_tracked((uintptr_t)block))) forget(block);
+    if (unlikely(maybe_tracked((uintptr_t)block))) forget(block, LOAD(last_serial));
     real.free(block);
 }
 
@@ -168,8 +175,25 @@ EXPORT void *calloc(size_t count, size_t size) {
     return sample(real.calloc(count, size), count * size, CALLER);
 }
 
+// The start of the step that a block's size is in. It does not depend on whether the block is sampled, and so adds no bias.
+static size_t step_of(void *block) {
+    size_t size = real.usable_size(block), step = (1ULL << (63 - __builtin_clzll(size | SMALLEST_STEPPED))) >> RESIZE_STEPS_LOG2;
+    return size & -(step < FIRST_INTERVAL ? step : FIRST_INTERVAL);
+}
+
+static NOINLINE void *resize(void *block, size_t size, uintptr_t caller) {
+    bool is_stepped = block && size >= SMALLEST_STEPPED && real.usable_size, may_be_sampled = maybe_tracked((uintptr_t)block);
+    size_t step = is_stepped ? step_of(block) : 0;
+    uint32_t serial = LOAD(last_serial);
+    void *resized = real.realloc(block, size);
+    if (is_stepped && resized == block && step_of(resized) == step) return resized;
+    // After a failure the block lives on. With a size of 0 it was freed.
+    if (may_be_sampled && (resized || !size)) forget(block, serial);
+    return unsampled(size) ? resized : sample(resized, size, caller);
+}
+
 EXPORT void *realloc(void *block, size_t size) {
-    if (unlikely(maybe_tracked((uintptr_t)block))) forget(block);
+    if (unlikely(size >= SMALLEST_STEPPED || maybe_tracked((uintptr_t)block))) return resize(block, size, CALLER);
     if (likely(unsampled(size))) return real.realloc(block, size);
     return sample(real.realloc(block, size), size, CALLER);
 }

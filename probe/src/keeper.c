@@ -2,11 +2,9 @@
 // there is something to give back, so launchers and shell commands stay single-threaded.
 #include "remedies.h"
 
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <time.h>
 
 #define TRIM_POLL (20 * MILLISECOND)
@@ -27,22 +25,12 @@ static uint32_t reliefs_seen;
 static uint64_t next_trim, next_without_growth; // freeing does not show in the process's size
 static int64_t lowest;
 
-static int64_t status_field(const char *status, const char *name) {
-    const char *at = strstr(status, name);
-    if (!at) return -1;
-    for (at += strlen(name); *at == ' ' || *at == '\t';) at++;
-    return (int64_t)parse_number(&at, 10) * 1024;
-}
-
 struct usage read_usage(void) {
     char status[8192];
-    long file = SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
-    long length = file < 0 ? 0 : SYSCALL(SYS_read, file, status, sizeof status - 1);
-    if (file >= 0) SYSCALL(SYS_close, file);
-    status[length > 0 ? length : 0] = 0;
-    struct usage usage = {status_field(status, "\nRssAnon:"), status_field(status, "\nRssFile:")};
-    if (usage.file < 0) usage.anonymous = usage.file = status_field(status, "\nVmRSS:"); // before Linux 4.5
-    return usage;
+    read_own_status(status, sizeof status);
+    int64_t anonymous = status_field(status, "\nRssAnon:"), file = status_field(status, "\nRssFile:");
+    if (file < 0) anonymous = file = status_field(status, "\nVmRSS:"); // before Linux 4.5
+    return (struct usage){anonymous * 1024, file * 1024};
 }
 
 // Returns how long the keeper may sleep.
@@ -58,7 +46,9 @@ static uint64_t trim_if_due(void) {
     reliefs_seen = reliefs;
     PUBLISH(trim_requested, false);
     uint64_t began = cpu_nanoseconds();
+    begin_activity(WM_TRIMMING);
     trim_heap(0);
+    end_activity(WM_TRIMMING);
     uint64_t cost = cpu_nanoseconds() - began;
     lowest = read_usage().anonymous;
     next_trim = now_nanoseconds() + cost * (before - lowest >= NOTABLE_GAIN ? REST_AFTER_GAIN : REST_AFTER_NOTHING);
@@ -68,12 +58,8 @@ static uint64_t trim_if_due(void) {
 
 // With descriptors of its own, the keeper neither takes a number that the job expects nor closes one of the job's.
 static void leave_descriptors(void) {
-    enum { CLOSE_RANGE = 436, UNSHARE = 2, MOST_DESCRIPTORS = 1 << 20 };
-    struct rlimit most;
-    if (SYSCALL(CLOSE_RANGE, 0, ~0U, UNSHARE) == 0 || getrlimit(RLIMIT_NOFILE, &most) != 0 ||
-        SYSCALL(SYS_unshare, CLONE_FILES) != 0)
-        return;
-    for (rlim_t file = 0; file < most.rlim_cur && file < MOST_DESCRIPTORS; file++) SYSCALL(SYS_close, file);
+    enum { UNSHARE = 2 };
+    if (SYSCALL(CLOSE_RANGE, 0, ~0U, UNSHARE) != 0 && SYSCALL(SYS_unshare, CLONE_FILES) == 0) close_all_descriptors();
 }
 
 // From Linux 6.12, a thread that asks for short slices gets the core as soon as it wakes.

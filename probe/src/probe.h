@@ -25,6 +25,9 @@
 #define EXPORT __attribute__((visibility("default")))
 #define NOINLINE __attribute__((noinline))
 #define SMALLEST_PAGE 4096
+#define WORD sizeof(uintptr_t)
+#define MILLISECOND 1000000ULL
+#define SECOND (1000 * MILLISECOND)
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define CALLER ((uintptr_t)__builtin_return_address(0))
@@ -33,6 +36,7 @@
 #define GLANCE(x) __atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define PUBLISH(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELEASE)
 
+#define CLOSE_RANGE 436 // from Linux 5.9
 #define SYSCALL6(n, a, b, c, d, e, f, ...)                                                                             \
     system_call(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define SYSCALL(...) SYSCALL6(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
@@ -64,6 +68,7 @@ static inline uint64_t mix(uint64_t a, uint64_t b) {
 
 // symbols.c
 void *next_symbol(const char *name); // NULL if nothing after the probe defines it
+bool defined_together(const char *name, const char *other); // by the same library
 void *bind_next(void **slot, const char *name);
 
 // system.c
@@ -72,7 +77,15 @@ void lock_mutex(uint32_t *lock);
 void unlock_mutex(uint32_t *lock);
 bool readable(uintptr_t address);
 uint64_t now_nanoseconds(void);
+uint64_t cpu_nanoseconds(void); // of this thread
 uint64_t random_below(uint64_t bound);
+uint64_t parse_number(const char **text, unsigned base); // also steps over the character that ends it
+char *append_number(char *text, uint64_t number);        // returns the new end
+void *map_scratch(size_t bytes);                         // or NULL
+void read_own_status(char *text, size_t capacity);
+int64_t status_field(const char *status, const char *name); // or -1
+void close_all_descriptors(void);
+bool adopts_orphans(void);
 
 // session.c. Everything below it needs the lock that enter() takes, unless it says otherwise.
 extern struct wm_table *table;
@@ -83,6 +96,9 @@ void leave(void);
 bool started(void);      // these three need no lock
 bool switched_off(void);
 bool forked(void);       // the loader's locks may be held by a thread that the fork left behind
+int connect_to_recorder(void); // nor do these three
+void begin_activity(enum wm_activity activity);
+void end_activity(enum wm_activity activity);
 struct wm_event *begin_event(enum wm_event_kind kind, uintptr_t caller);
 void end_event(void);
 
@@ -114,6 +130,7 @@ struct private_index {
 
 // blocks.c
 extern uint8_t *filter;
+extern uint32_t last_serial; // as in the header, but safe to read without the lock
 void reset_filter(void);
 // A cell for each KiB keeps the cells of a busy heap in the processor's cache; under 1% of frees then look further.
 static inline uint8_t *filter_cell(uint8_t *cells, uintptr_t address) {
@@ -134,7 +151,14 @@ void add_region_like(const struct wm_block *model, uintptr_t address, uint64_t s
 struct wm_block cut_regions(uintptr_t start, uint64_t size); // returns one that was there, or one that is WM_UNUSED
 
 // stacks.c
-uint32_t intern_text(const char *text, size_t length);
+struct text_pool {
+    char *text;
+    size_t capacity;
+    uint32_t *used, *heads;
+    size_t head_count;
+};
+uint32_t intern_in(const struct text_pool *pool, const char *text); // 0 if the text is empty, or the pool is full
+uint32_t intern_text(const char *text);
 uint32_t intern_node(uint32_t parent, uint32_t file, uint32_t function, uint32_t line, uintptr_t address);
 uint32_t current_stack(uintptr_t caller);
 uint32_t stack_with_origin(uintptr_t caller);

@@ -14,7 +14,7 @@
 #define PATIENCE_NANOSECONDS 150000000
 // A program that links Python may never start it, and must not stay on the slow path. Python starts within 20,000.
 #define STARTING_ALLOCATIONS 50000
-// A second. With the gc remedy the helper runs finalizers, which may wait for a lock that the forking thread holds.
+// A second, which is far longer than the helper needs once it has the GIL.
 #define NAPS_BEFORE_FORK 1000
 
 static const char agent_source[] = {
@@ -53,7 +53,7 @@ void python_describe(void) {
     table->header.flags = (table->header.flags & ~(unsigned)(WM_HAS_STACKS | WM_HAS_CENSUS)) | flags;
 }
 
-static py_object *none(void) {
+py_object *none(void) {
     Py_IncRef(&_Py_NoneStruct);
     return &_Py_NoneStruct;
 }
@@ -84,7 +84,7 @@ static py_object *try_layout(py_object *, py_object *argument) {
 static py_object *begin(py_object *, py_object *) {
     if (!enter(OPENING)) return none();
     walks_frames = true;
-    flags |= WM_HAS_STACKS | (layout.generations > 0 ? WM_HAS_CENSUS : 0);
+    flags |= WM_HAS_STACKS | (knows_collector() && python->gc_link == sizeof(py_gc_link) ? WM_HAS_CENSUS : 0);
     python_describe();
     leave();
     watch_pymalloc();
@@ -166,18 +166,27 @@ static bool define(py_object *globals, const char *name, py_object *value) {
 }
 
 static int run_agent(void *) {
-    enum { NO_ARGUMENT = 4, ONE_ARGUMENT = 8, FILE_INPUT = 257, WITHOUT_DOCSTRINGS = 2 };
-    static py_method methods[] = {{"peek", peek, ONE_ARGUMENT, 0},  {"try_layout", try_layout, ONE_ARGUMENT, 0},
-                                  {"begin", begin, NO_ARGUMENT, 0}, {"describe", describe, ONE_ARGUMENT, 0},
-                                  {"mark", mark, ONE_ARGUMENT, 0},  {"stop", stop, NO_ARGUMENT, 0},
-                                  {"use_collector", use_collector, ONE_ARGUMENT, 0},
-                                  {"note_fork", note_fork, NO_ARGUMENT, 0},
-                                  {"await_helper", await_helper, NO_ARGUMENT, 0}};
+    enum { FILE_INPUT = 257, WITHOUT_DOCSTRINGS = 2 };
+    static py_method methods[] = {
+        {"peek", peek, TAKES_ONE, 0},
+        {"try_layout", try_layout, TAKES_ONE, 0},
+        {"begin", begin, TAKES_NOTHING, 0},
+        {"describe", describe, TAKES_ONE, 0},
+        {"mark", mark, TAKES_ONE, 0},
+        {"stop", stop, TAKES_NOTHING, 0},
+        {"use_collector", use_collector, TAKES_ONE, 0},
+        {"note_fork", note_fork, TAKES_NOTHING, 0},
+        {"await_helper", await_helper, TAKES_NOTHING, 0},
+    };
+    if (enter(OPENING)) leave(); // the table, so that it can say that the agent runs
+    begin_activity(WM_IN_AGENT);
     agent = STARTED;
     py_object *globals = PyDict_New();
     bool ok = globals && PyDict_SetItemString(globals, "__builtins__", PyEval_GetBuiltins()) == 0 &&
               define(globals, "COLLECTS", PyLong_FromVoidPtr((void *)(uintptr_t)(remedies.gc || remedies.relief))) &&
               define(globals, "FREEZES", PyLong_FromVoidPtr((void *)(uintptr_t)remedies.freeze)) &&
+              define(globals, "GC_LINK_BYTES", PyLong_FromVoidPtr((void *)(uintptr_t)(python ? python->gc_link : 0))) &&
+              define(globals, "GENERATION_BYTES", PyLong_FromVoidPtr((void *)(uintptr_t)(python ? python->generation : 0))) &&
               define(globals, "THREAD_STATE", PyLong_FromVoidPtr(PyGILState_GetThisThreadState()));
     for (size_t i = 0; ok && i < COUNT(methods); i++)
         ok = define(globals, methods[i].name, PyCFunction_NewEx(&methods[i], NULL, NULL));
@@ -189,13 +198,14 @@ static int run_agent(void *) {
     if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
     if (globals) PyDict_Clear(globals); // leave no cycle for the job's collector
     Py_DecRef(globals);
+    end_activity(WM_IN_AGENT);
     return PyErr_Occurred() ? -1 : 0;
 }
 
 static uint32_t open_request(void) {
     struct wm_table *open = LOAD(table);
     uint32_t request = open ? LOAD(open->control.census_request) : 0;
-    return open && request != LOAD(open->header.census.served) ? request : 0;
+    return open && request != LOAD(open->header.census.resumed) ? request : 0;
 }
 
 // A job that clears its exit handlers never calls stop().
@@ -203,16 +213,19 @@ static bool is_running(void) { return __atomic_load_n(&agent, __ATOMIC_SEQ_CST) 
 
 static void serve_request(void) {
     uint32_t request = open_request();
-    if (request && is_running() && !take_census(request)) queued_request = 0; // ask again
+    if (request && is_running()) {
+        begin_activity(WM_IN_CENSUS);
+        if (!take_census(request)) queued_request = 0; // ask again
+        end_activity(WM_IN_CENSUS);
+    }
     if (is_running()) look_at_cuda();
-    if (is_running()) collect_if_due();
+    if (is_running()) request_collection();
     chore_asked_at = 0;
 }
 
 // Until 3.8 any interpreter serves the call, even one that is ending and has no modules left to ask for.
 static bool is_in_main_interpreter(void) {
-    enum { STATE_INTERPRETER = 16 };
-    return python_minor > 8 || FIELD(void *, PyThreadState_Get(), STATE_INTERPRETER) == PyInterpreterState_Main();
+    return python_minor > 8 || ((py_thread_state *)PyThreadState_Get())->interpreter == PyInterpreterState_Main();
 }
 
 static int serve_from_call(void *) {
@@ -254,9 +267,8 @@ static void start_helper(void) {
 // While 3.8 runs its exit handlers, it answers a pending call by printing an error, with or without the GIL. Its
 // flag for that lies behind the collector's state, and only the main thread, which sets it, can rely on it.
 static bool takes_pending_calls(void) {
-    enum { FINISHING = COLLECTING_OFFSET + 56 };
-    if (python_minor != 8) return true;
-    return SYSCALL(SYS_gettid) == SYSCALL(SYS_getpid) && !FIELD(int, layout.permanent_generation, FINISHING);
+    if (!knows_collector() || !python->finishing) return true;
+    return SYSCALL(SYS_gettid) == SYSCALL(SYS_getpid) && !FIELD(int, layout.permanent_generation, python->finishing);
 }
 
 // From 3.9 to 3.11 the public function picks the interpreter that has the GIL. That may be a subinterpreter, which
@@ -321,6 +333,8 @@ static bool is_supported(void) {
     const char *version = Py_GetVersion ? Py_GetVersion() : "";
     if (strncmp(version, "3.", 2)) return false;
     for (version += 2; *version >= '0' && *version <= '9'; version++) python_minor = python_minor * 10 + *version - '0';
+    for (size_t i = 0; i < COUNT(py_versions); i++)
+        if (py_versions[i].minor == python_minor) python = &py_versions[i];
     // Some emulators call every address readable, and the agent would then crash on its first guess.
     return python_minor >= 7 && has_every_function() && !readable(sizeof(void *));
 }

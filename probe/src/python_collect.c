@@ -1,5 +1,8 @@
 // Collections, for the gc remedy and for relief.
 //
+// Finalizers may run only where the job expects them, so we never start a collection. We bring CPython's next young one
+// forward, and collect further from its callback. A job that has disabled the collector gets none.
+//
 // A full one visits every object that the imports made, which takes 150 ms with torch. gc.freeze() would spare
 // that, but hides garbage from the job's own collector for ever. So we keep a marker in the oldest generation, and
 // set the objects before it aside for the length of one collection. Now and then a full one takes in those too.
@@ -12,59 +15,53 @@ enum { REST_AFTER_RECENT = 9, REST_AFTER_FULL = 40, REST_AFTER_RELIEF = 4, REST_
 #define SHORTEST_REST (20 * MILLISECOND)
 // Survivors that make a collection take longer than this count as old from then on.
 #define BRIEF_COLLECTION (8 * MILLISECOND)
-// gc.disable() for less than this may guard code that finalizers would break. For longer, it is there for speed.
-#define BRIEFLY_DISABLED (250 * MILLISECOND)
+// CPython collects where the count of young objects sets a record, and so never where a few come and go, as an iterator
+// under a lock does. We leave the count this far below the threshold, so that it takes a record still.
+#define COUNT_LEFT 6
 
-// PyGC_Head. The low bits of `previous` are flags.
-struct link {
-    struct link *next;
-    uintptr_t previous;
-};
-
-static py_object *collect, *is_enabled;
+static py_object *collect, *is_enabled, *callbacks, *callback;
 static py_object *after_old, *after_inherited; // the markers: empty lists
-static uint64_t next_any, next_full, next_relief, disabled_since;
+static uint64_t next_request, next_any, next_full, next_relief;
 static int64_t lowest;
 static uint32_t reliefs_seen;
-static bool is_collecting;
+static bool is_requested, is_collecting;
 
-static struct link *link_of(py_object *object) { return (struct link *)object - 1; }
-static struct link *before(struct link *link) { return (struct link *)(link->previous & ~(uintptr_t)3); }
-static struct link *oldest_generation(void) { return (struct link *)(layout.generations + 2 * GENERATION_BYTES); }
+static py_gc_link *link_of(py_object *object) { return (py_gc_link *)object - 1; }
+static py_gc_link *before(py_gc_link *link) { return (py_gc_link *)(link->previous & ~(uintptr_t)3); }
+static py_gc_link *oldest_generation(void) { return generation(2); }
 
-static void join(struct link *first, struct link *second) {
+static void join(py_gc_link *first, py_gc_link *second) {
     first->next = second;
     second->previous = (second->previous & 3) | (uintptr_t)first;
 }
 
 // Moves the links from `first` to `last` behind `place`.
-static void move(struct link *first, struct link *last, struct link *place) {
+static void move(py_gc_link *first, py_gc_link *last, py_gc_link *place) {
     join(before(first), last->next);
     join(last, place->next);
     join(place, first);
 }
 
-// 3.14's collector is incremental, and its lists mean something else.
-static bool knows_lists(void) { return layout.generations > 0 && python_minor <= 13; }
+static bool knows_lists(void) { return python->gc_link == sizeof(py_gc_link) && !python->is_incremental; }
 
 static void place_marker(py_object **marker) {
     if (!knows_lists()) return;
     if (!*marker && !(*marker = PyList_New(0))) return PyErr_Clear();
-    struct link *link = link_of(*marker), *last = before(oldest_generation());
+    py_gc_link *link = link_of(*marker), *last = before(oldest_generation());
     if (link != last) move(link, link, last);
 }
 
 // The job's own gc.freeze() takes the markers along.
 static bool is_in_oldest(py_object *marker) {
     if (!marker) return false;
-    struct link *link = link_of(marker)->next;
-    while (link != oldest_generation() && link != link_of(marker) && link != (struct link *)layout.permanent_generation)
+    py_gc_link *link = link_of(marker)->next;
+    while (link != oldest_generation() && link != link_of(marker) && link != (py_gc_link *)layout.permanent_generation)
         link = link->next;
     return link == oldest_generation();
 }
 
 static void collect_behind(py_object *marker) {
-    static struct link aside;
+    static py_gc_link aside;
     if (!aside.next) join(&aside, &aside);
     if (is_in_oldest(marker)) move(oldest_generation()->next, link_of(marker), &aside);
     Py_DecRef(PyObject_CallObject(collect, NULL));
@@ -82,27 +79,11 @@ bool collection_is_due(void) {
     bool has_grown = live >= lowest + NOTABLE_GROWTH;
     if (!is_asked() && !(remedies.gc && has_grown)) return false;
     uint64_t now = now_nanoseconds();
-    return now >= next_any && (has_grown || now >= next_relief);
+    return now >= next_request && now >= next_any && (has_grown || now >= next_relief);
 }
 
-static bool must_wait(uint64_t now) {
-    if (layout.generations > 0 && FIELD(int, layout.permanent_generation, COLLECTING_OFFSET)) return true;
-    py_object *answer = PyObject_CallObject(is_enabled, NULL);
-    bool enabled = answer && PyLong_AsLongLong(answer) == 1;
-    Py_DecRef(answer);
-    PyErr_Clear();
-    if (enabled) disabled_since = 0;
-    else if (!disabled_since) disabled_since = now;
-    return !enabled && now - disabled_since < BRIEFLY_DISABLED;
-}
-
-void collect_if_due(void) {
+static void collect_now(void) {
     uint64_t now = now_nanoseconds();
-    if (!collection_is_due()) return;
-    if (must_wait(now)) {
-        next_any = now + SHORTEST_REST;
-        return;
-    }
     bool asked = is_asked(), is_full = now >= (asked ? next_relief : next_full);
     if (is_full) reliefs_seen = LOAD(board->reliefs);
     int64_t live = live_bytes();
@@ -124,19 +105,63 @@ void collect_if_due(void) {
     if (asked) request_trim();
 }
 
+static bool is_stop(py_object *arguments) {
+    char phase[16];
+    return ((py_sized *)arguments)->size && utf8_of(FIELD(py_object *, arguments, layout.tuple_items), phase, sizeof phase) &&
+           !strcmp(phase, "stop");
+}
+
+// At "stop" CPython's own collection is over in all but its flag, which would make gc.collect() do nothing.
+static py_object *after_collection(py_object *, py_object *arguments) {
+    if (is_requested && is_stop(arguments) && *collecting_flag() && walks_frames) {
+        is_requested = false;
+        begin_activity(WM_COLLECTING);
+        *collecting_flag() = 0;
+        collect_now();
+        *collecting_flag() = 1;
+        end_activity(WM_COLLECTING);
+    }
+    return none();
+}
+
+static bool has_callback(void) {
+    return PySequence_Contains(callbacks, callback) == 1 || PyList_Append(callbacks, callback) == 0;
+}
+
+static bool collects_by_itself(void) {
+    py_object *answer = PyObject_CallObject(is_enabled, NULL);
+    Py_DecRef(answer); // True and False live on
+    return answer == &_Py_TrueStruct && young_counter()->threshold > 0;
+}
+
+void request_collection(void) {
+    if (!collection_is_due()) return;
+    next_request = now_nanoseconds() + SHORTEST_REST;
+    if (!*collecting_flag() && collects_by_itself() && has_callback()) {
+        is_requested = true;
+        py_gc_counter *young = young_counter();
+        if (young->count < young->threshold - COUNT_LEFT) young->count = young->threshold - COUNT_LEFT;
+    }
+    PyErr_Clear();
+}
+
 void collector_after_fork(void) {
     is_collecting = false;
     lowest = 0; // the child's table starts empty
 }
 
+// The callback is made now, since making an object can itself start a collection.
 void collect_with(py_object *module) {
-    if (!PyObject_GetAttrString || !PyList_New || !(is_enabled = PyObject_GetAttrString(module, "isenabled"))) return;
+    static py_method method = {"whymem_collect", after_collection, TAKES_TUPLE, 0};
+    if (!knows_collector() || !PyObject_GetAttrString || !PyList_New || !PyList_Append || !PySequence_Contains) return;
     reliefs_seen = LOAD(board->reliefs);
-    collect = PyObject_GetAttrString(module, "collect");
+    if ((callback = PyCFunction_NewEx(&method, NULL, NULL)) && (callbacks = PyObject_GetAttrString(module, "callbacks")) &&
+        (is_enabled = PyObject_GetAttrString(module, "isenabled")))
+        collect = PyObject_GetAttrString(module, "collect");
 }
 
 void mark_inherited(void) {
-    if (!collect || !knows_lists() || FIELD(int, layout.permanent_generation, COLLECTING_OFFSET)) return;
+    if (!collect || !knows_lists() || *collecting_flag()) return;
     place_marker(&after_inherited);
     place_marker(&after_old);
 }

@@ -111,15 +111,12 @@ static uint64_t read_torch(struct wm_gpu *gpu) {
 // The figures come as dicts. Those count towards the next collection even once they are freed, and until 3.11 each
 // could start one.
 static uint64_t read_torch_unnoticed(void) {
-    enum { YOUNG_COUNT = 20 };
-    if (layout.generations <= 0) return read_torch(&table->gpu);
-    int *collecting = &FIELD(int, layout.permanent_generation, COLLECTING_OFFSET);
-    if (*collecting) return read_torch(&table->gpu);
-    int count = FIELD(int, layout.generations, YOUNG_COUNT);
-    *collecting = 1;
+    if (!knows_collector() || *collecting_flag()) return read_torch(&table->gpu);
+    int count = young_counter()->count;
+    *collecting_flag() = 1;
     uint64_t contexts = read_torch(&table->gpu);
-    FIELD(int, layout.generations, YOUNG_COUNT) = count;
-    *collecting = 0;
+    young_counter()->count = count;
+    *collecting_flag() = 0;
     return contexts;
 }
 
@@ -173,7 +170,9 @@ void look_at_cuda(void) {
     if (has_torch && number_from_torch("_cuda_isInBadFork", -1) == 1) is_inherited = true;
     if (is_inherited || (!has_torch && !is_used)) return;
     is_used = true;
+    begin_activity(WM_ASKING_CUDA);
     uint64_t contexts = has_torch ? read_torch_unnoticed() : ask_driver();
+    end_activity(WM_ASKING_CUDA);
     if (!enter(IF_OPEN)) return;
     note_contexts(contexts);
     table->header.gpu_looks++;

@@ -4,7 +4,6 @@
 // object is requested as one byte more than pymalloc serves. It then comes from malloc, and free sees it die.
 #include "python.h"
 
-#define LARGEST_SMALL 512
 #define OLD_ARENA_SIZE (256 << 10) // until 3.9
 #define ARENA_SIZE (1 << 20)
 // After 64 MiB of small objects without one more arena they only churn, and the hook's few percent buy nothing.

@@ -4,12 +4,12 @@
 
 // Deep imports reach 200 frames, and the user's own line is the outermost of them.
 #define MAX_FRAMES 512
-#define MAX_NAME 512
 
 struct py_layout layout;
+const struct py_version *python;
 bool walks_frames;
 
-void *top_frame(void *thread_state) {
+static void *top_frame(void *thread_state) {
     void *frame = FIELD(void *, thread_state, layout.state_frame);
     return frame && layout.state_frame_hop >= 0 ? FIELD(void *, frame, layout.state_frame_hop) : frame;
 }
@@ -27,15 +27,15 @@ static int bytecode_offset(void *frame, py_object *code) {
 
 // PyUnicode_AsUTF8 would allocate. The result is cut at a whole character, and ends in a NUL.
 size_t utf8_of(py_object *text, char *buffer, size_t capacity) {
-    enum { STATE = 32, COMPACT = 1 << 5, ASCII = 1 << 6, UNDECODED_BYTES = 0xdc80 };
-    uint32_t state = text && text->type == &PyUnicode_Type ? FIELD(uint32_t, text, STATE) : 0;
-    int64_t length = state & COMPACT ? ((py_sized *)text)->size : 0;
+    enum { UNDECODED_BYTES = 0xdc80 };
+    const py_string *string = text && text->type == &PyUnicode_Type ? (py_string *)text : NULL;
+    int64_t length = string && string->is_compact ? string->head.size : 0;
     *buffer = 0;
     if (!length) return 0;
-    unsigned width = state >> 2 & 7;
-    const unsigned char *data = (unsigned char *)text + (state & ASCII ? layout.ascii_data : layout.compact_data);
+    unsigned width = string->width;
+    const unsigned char *data = (unsigned char *)text + (string->is_ascii ? layout.ascii_data : layout.compact_data);
     size_t used = 0;
-    if ((state & ASCII) && (size_t)length + 5 <= capacity) {
+    if (string->is_ascii && (size_t)length + 5 <= capacity) {
         memcpy(buffer, data, used = (size_t)length);
         length = 0;
     }
@@ -56,7 +56,25 @@ size_t utf8_of(py_object *text, char *buffer, size_t capacity) {
 uint32_t intern_string(py_object *text) {
     static char buffer[MAX_NAME];
     utf8_of(text, buffer, sizeof buffer);
-    return intern_text(buffer, strlen(buffer));
+    return intern_text(buffer);
+}
+
+py_object *globals_of(py_object *module) {
+    for (const py_type *type = module->type; type; type = type->base)
+        if (type == &PyModule_Type) return FIELD(py_object *, module, PyModule_Type.dict_offset);
+    return NULL;
+}
+
+// PyDict_GetItemString would allocate the key, and could call a strange key's __eq__.
+py_object *dict_entry(py_object *dict, const char *wanted) {
+    char name[32];
+    int64_t length = (int64_t)strlen(wanted);
+    py_object *key, *value;
+    for (int64_t at = 0; dict && PyDict_Next(dict, &at, &key, &value);)
+        if (key->type == &PyUnicode_Type && ((py_sized *)key)->size == length && utf8_of(key, name, sizeof name) &&
+            !strcmp(name, wanted))
+            return value;
+    return NULL;
 }
 
 // A package's file is the __init__.py at its top.
@@ -96,8 +114,7 @@ static uint32_t node_of(void *frame, py_object *code, uint32_t parent) {
 }
 
 bool python_is_collecting(void) {
-    return walks_frames && layout.generations > 0 && Py_IsInitialized() &&
-           FIELD(int, layout.permanent_generation, COLLECTING_OFFSET);
+    return walks_frames && knows_collector() && Py_IsInitialized() && *collecting_flag();
 }
 
 uint32_t python_stack(uint32_t root) {

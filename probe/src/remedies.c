@@ -4,27 +4,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
-#include <time.h>
 
 struct remedies remedies;
 struct wm_board *board;
-
-uint64_t cpu_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-// Also steps over the one character that ends the number.
-uint64_t parse_number(const char **text, unsigned base) {
-    for (uint64_t value = 0;;) {
-        char letter = **text;
-        *text += letter != 0;
-        unsigned digit = letter >= 'a' ? (unsigned)(letter - 'a' + 10) : letter > '9' ? base : (unsigned)(letter - '0');
-        if (digit >= base) return value;
-        value = value * base + digit;
-    }
-}
 
 // A System V segment needs no file and no descriptor, and can be attached for as long as anyone has it: whymem
 // need not be alive. WHYMEM_BOARD is its id, its token, and the bound that the job started with.

@@ -6,7 +6,6 @@
 #include "board.h"
 
 #define MIB (1LL << 20)
-#define MILLISECOND 1000000ULL
 // Growth that is worth a collection or a trim: small beside any job that has a memory problem.
 #define NOTABLE_GROWTH (16 * MIB)
 // A collection or a trim that returns less found nothing.
@@ -19,8 +18,6 @@ extern struct remedies {
 } remedies;
 extern struct wm_board *board; // set if `any` is
 bool read_remedies(void);
-uint64_t cpu_nanoseconds(void);
-uint64_t parse_number(const char **text, unsigned base);
 
 // keeper.c: the thread that trims and sheds
 void prepare_keeper(void);
@@ -49,5 +46,5 @@ bool python_call_soon(int (*function)(void *));
 
 // python_collect.c
 bool collection_is_due(void);
-void collect_if_due(void); // needs the GIL
+void request_collection(void); // needs the GIL
 void collector_after_fork(void);

@@ -29,7 +29,7 @@ bool switched_off(void) { return state == OFF; }
 bool forked(void) { return is_fork; }
 
 // The name is abstract, so anyone could bind it once whymem has gone: talk only to our own user, or to root.
-static int connect_to_recorder(void) {
+int connect_to_recorder(void) {
     int socket = (int)SYSCALL(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (socket < 0) return -1;
     struct ucred peer;
@@ -132,6 +132,7 @@ bool enter(enum entry how) {
     lock_mutex(&lock);
     errno_at_entry = saved;
     if (!table && state == ON) open_table();
+    begin_activity(WM_SAMPLING);
     if (table) return true;
     leave();
     return false;
@@ -139,9 +140,20 @@ bool enter(enum entry how) {
 
 void leave(void) {
     int saved = errno_at_entry;
+    end_activity(WM_SAMPLING);
     unlock_mutex(&lock);
     errno = saved;
     self.busy = false;
+}
+
+void begin_activity(enum wm_activity activity) {
+    struct wm_table *open = LOAD(table);
+    if (open) __atomic_or_fetch(&open->header.activities, activity, __ATOMIC_RELAXED);
+}
+
+void end_activity(enum wm_activity activity) {
+    struct wm_table *open = LOAD(table);
+    if (open) __atomic_and_fetch(&open->header.activities, ~(uint64_t)activity, __ATOMIC_RELAXED);
 }
 
 struct wm_event *begin_event(enum wm_event_kind kind, uintptr_t caller) {

@@ -9,23 +9,28 @@
 static char phase[128];
 
 // An entry is the offset of the next one in its chain, then the text and a NUL. Offset 0 is the empty text.
-uint32_t intern_text(const char *text, size_t length) {
+uint32_t intern_in(const struct text_pool *pool, const char *text) {
+    size_t length = strlen(text);
     if (!length) return 0;
     uint64_t hash = length;
     for (size_t i = 0; i < length; i++) hash = hash * 31 + (unsigned char)text[i];
-    uint32_t *head = &lookup->text_heads[mix(hash, 0) % COUNT(lookup->text_heads)];
-    for (uint32_t at = *head; at; memcpy(&at, table->text + at - sizeof at, sizeof at))
-        if (!strncmp(table->text + at, text, length) && !table->text[at + length]) return at;
+    uint32_t *head = &pool->heads[mix(hash, 0) % pool->head_count];
+    for (uint32_t at = *head; at; memcpy(&at, pool->text + at - sizeof at, sizeof at))
+        if (!strcmp(pool->text + at, text)) return at;
 
-    uint32_t at = table->header.text + sizeof *head;
-    if (at + length + 1 > WM_TEXT) {
-        table->header.flags |= WM_STACKS_FULL;
-        return 0;
-    }
-    memcpy(table->text + at - sizeof *head, head, sizeof *head);
-    memcpy(table->text + at, text, length);
-    PUBLISH(table->header.text, (uint32_t)(at + length + 1));
+    uint32_t at = *pool->used + sizeof *head;
+    if (at + length + 1 > pool->capacity) return 0;
+    memcpy(pool->text + at - sizeof *head, head, sizeof *head);
+    memcpy(pool->text + at, text, length + 1);
+    PUBLISH(*pool->used, (uint32_t)(at + length + 1));
     return *head = at;
+}
+
+uint32_t intern_text(const char *text) {
+    struct text_pool pool = {table->text, WM_TEXT, &table->header.text, lookup->text_heads, COUNT(lookup->text_heads)};
+    uint32_t at = intern_in(&pool, text);
+    if (!at && *text) table->header.flags |= WM_STACKS_FULL;
+    return at;
 }
 
 // When the tree is full, a new stack is known by the part of it that is there already.
@@ -93,7 +98,7 @@ static uint32_t stack_from(uint32_t root, uintptr_t caller) {
 }
 
 uint32_t current_stack(uintptr_t caller) {
-    return stack_from(phase[0] ? intern_node(0, 0, intern_text(phase, strlen(phase)), 0, 0) : 0, caller);
+    return stack_from(phase[0] ? intern_node(0, 0, intern_text(phase), 0, 0) : 0, caller);
 }
 
 // A pool replaces its workers from a thread of its own, where the user's line is the one that started that thread.

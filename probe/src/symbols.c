@@ -64,7 +64,7 @@ static uint32_t search(const struct exports *exports, const char *name) {
 
 // The search needs no lock since it ends at libc, or before glibc 2.34 at libdl or libpthread, and what is loaded at
 // the start comes first and stays. A process that lacks either of those two has no other thread to unload anything.
-void *next_symbol(const char *name) {
+static const struct link_map *next_definer(const char *name, const Elf64_Sym **symbol) {
     const struct r_debug *loader = &_r_debug ? &_r_debug : &_dl_debug_addr ? _dl_debug_addr : NULL;
     const struct link_map *object = loader ? loader->r_map : NULL;
     while (object && object->l_ld != _DYNAMIC) object = object->l_next;
@@ -72,11 +72,24 @@ void *next_symbol(const char *name) {
         struct exports exports = exports_of(object);
         uint32_t index = search(&exports, name);
         if (!index) continue;
-        void *address = (void *)(object->l_addr + exports.symbols[index].st_value);
-        if (ELF64_ST_TYPE(exports.symbols[index].st_info) != STT_GNU_IFUNC) return address;
-        return ((void *(*)(uint64_t, void *))address)(getauxval(AT_HWCAP), NULL);
+        *symbol = &exports.symbols[index];
+        break;
     }
-    return NULL;
+    return object;
+}
+
+void *next_symbol(const char *name) {
+    const Elf64_Sym *symbol;
+    const struct link_map *object = next_definer(name, &symbol);
+    if (!object) return NULL;
+    void *address = (void *)(object->l_addr + symbol->st_value);
+    if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC) return address;
+    return ((void *(*)(uint64_t, void *))address)(getauxval(AT_HWCAP), NULL);
+}
+
+bool defined_together(const char *name, const char *other) {
+    const Elf64_Sym *symbol;
+    return next_definer(name, &symbol) == next_definer(other, &symbol);
 }
 
 void *bind_next(void **slot, const char *name) {

@@ -1,7 +1,10 @@
 // Small services that are safe anywhere.
 #include "probe.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 __thread struct thread_state self;
@@ -42,8 +45,69 @@ uint64_t now_nanoseconds(void) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+uint64_t cpu_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t parse_number(const char **text, unsigned base) {
+    for (uint64_t value = 0;;) {
+        char letter = **text;
+        *text += letter != 0;
+        unsigned digit = letter >= 'a' ? (unsigned)(letter - 'a' + 10) : letter > '9' ? base : (unsigned)(letter - '0');
+        if (digit >= base) return value;
+        value = value * base + digit;
+    }
+}
+
 uint64_t random_below(uint64_t bound) {
     if (!self.random) self.random = mix(now_nanoseconds(), (uintptr_t)&self);
     self.random += 0x9e3779b97f4a7c15ULL;
     return (uint64_t)(((__uint128_t)mix(mix(self.random, 0), 1) * bound) >> 64);
+}
+
+char *append_number(char *text, uint64_t number) {
+    char *end = text + strlen(text) + 1;
+    for (uint64_t rest = number; rest >= 10; rest /= 10) end++;
+    char *digit = end;
+    do *--digit = (char)('0' + number % 10);
+    while (number /= 10);
+    *end = 0;
+    return end;
+}
+
+void *map_scratch(size_t bytes) {
+    void *memory = (void *)SYSCALL(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+void read_own_status(char *text, size_t capacity) {
+    long file = SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+    long length = file < 0 ? 0 : SYSCALL(SYS_read, file, text, capacity - 1);
+    if (file >= 0) SYSCALL(SYS_close, file);
+    text[length > 0 ? length : 0] = 0;
+}
+
+int64_t status_field(const char *status, const char *name) {
+    const char *at = strstr(status, name);
+    if (!at) return -1;
+    for (at += strlen(name); *at == ' ' || *at == '\t';) at++;
+    return (int64_t)parse_number(&at, 10);
+}
+
+void close_all_descriptors(void) {
+    enum { USUAL_LIMIT = 1024 };
+    if (SYSCALL(CLOSE_RANGE, 0, ~0U, 0) == 0) return;
+    char status[1024];
+    SYSCALL(SYS_close, 0); // makes room for the next one
+    read_own_status(status, sizeof status);
+    for (int64_t file = 1, size = status_field(status, "\nFDSize:"); file < size || file < USUAL_LIMIT; file++)
+        SYSCALL(SYS_close, file);
+}
+
+bool adopts_orphans(void) {
+    int is_subreaper = 0;
+    SYSCALL(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
+    return is_subreaper;
 }

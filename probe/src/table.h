@@ -5,7 +5,8 @@
 
 #include <stdint.h>
 
-#define WM_MAGIC 0x31656c6261746d77ULL // "wmtable1"
+#define WM_MAGIC 0x32656c6261746d77ULL // "wmtable2"
+#define WM_CENSUS_NAME "whymem-census" // of the process in which a census runs
 
 // Capacities. The table is sparse, so a process pays only for the entries that it has used.
 #define WM_BLOCKS 131072
@@ -16,6 +17,7 @@
 #define WM_CODE_RANGES 1024
 #define WM_LINKS 16384
 #define WM_LABELS 65536
+#define WM_CENSUS_TEXT (1 << 18)
 #define WM_GPUS 64
 
 // The sizes that c10::StorageImpl, the host's part of a tensor's memory, has had, with room to grow.
@@ -85,14 +87,14 @@ struct wm_code_range {
 };
 
 enum wm_reach { WM_UNREACHED, WM_ROOTED, WM_EXTERNAL, WM_GARBAGE };
-enum wm_link_kind { WM_OBJECT, WM_MODULE, WM_FRAME, WM_INTERPRETER, WM_NAMESPACE, WM_VIEW };
+enum wm_link_kind { WM_OBJECT, WM_MODULE, WM_FRAME, WM_INTERPRETER, WM_NAMESPACE, WM_VIEW, WM_C_STACK };
 
 // One step of a holder's path. Objects that are held in the same way share their links.
 struct wm_link {
     uint64_t length; // of a container or an array
     uint32_t parent;
     uint32_t edge;  // the attribute or variable of the parent that leads here
-    uint32_t type;  // offsets into `text`
+    uint32_t type;  // offsets into `census_text`
     uint32_t label; // a module's, function's or class's own name
     uint32_t kind;
     uint32_t count;  // the objects that share this link
@@ -110,19 +112,34 @@ struct wm_label {
     uint16_t hops; // native structures between the Python object and the block
 };
 
-enum wm_census_status { WM_COMPLETE, WM_PYTHON_ONLY, WM_OUT_OF_TIME, WM_OUT_OF_MEMORY };
+enum wm_census_status {
+    WM_COMPLETE,
+    WM_PYTHON_ONLY,
+    WM_OUT_OF_TIME,
+    WM_OUT_OF_MEMORY,
+    WM_CRASHED,
+    WM_STUCK,
+    WM_NOT_STARTED, // the system refused a process for it
+};
 
 struct wm_census {
-    uint32_t served; // the request that these results answer
-    uint32_t running;
+    uint32_t request; // the last that was taken up
+    uint32_t resumed; // the last after which the job has gone on
+    uint32_t served;  // the last whose results are final; a snapshot that is killed never gets here
+    uint32_t in_pause; // the scratch memory is in the job's RSS
+    uint32_t is_snapshot;
+    uint32_t pid;
     uint32_t status;
-    uint32_t links;
+    uint32_t links; // these three count the entries used
     uint32_t labels;
-    uint32_t unused;
+    uint32_t text;
     uint64_t objects;
     uint64_t pause_nanoseconds;
+    uint64_t work_nanoseconds;
     uint64_t scratch_bytes;
+    uint64_t fault_address; // if it crashed where nothing is mapped
     int64_t arrow_bytes; // live in Arrow's pool; -1 without pyarrow
+    char culprit[64];    // the type in whose tp_traverse it ended
 };
 
 // What torch's allocator counts; -1 where it does not.
@@ -150,7 +167,9 @@ struct wm_control {
     uint32_t gpu_request;      // a change asks for a look at CUDA
     uint32_t watches_storages; // until this second of the monotonic clock, every block of a storage's size is recorded
     uint64_t max_pause_nanoseconds;
+    uint64_t max_work_nanoseconds;
     uint64_t max_scratch_bytes;
+    uint64_t allows_snapshot;
     uint64_t code_ranges;
     struct wm_code_range code[WM_CODE_RANGES];
 };
@@ -161,7 +180,11 @@ enum wm_flags {
     WM_HAS_CENSUS = 4,
     WM_STACKS_FULL = 8,
     WM_BLOCKS_FULL = 16,
+    WM_ADOPTS_ORPHANS = 32, // it was a subreaper when it started a child
 };
+
+// What the probe is doing in the process, which may be why that died.
+enum wm_activity { WM_SAMPLING = 1, WM_IN_AGENT = 2, WM_IN_CENSUS = 4, WM_COLLECTING = 8, WM_TRIMMING = 16, WM_ASKING_CUDA = 32 };
 
 struct wm_header {
     uint64_t magic;
@@ -180,6 +203,7 @@ struct wm_header {
     uint32_t serial;
     uint32_t last_dlopen; // a stack
     uint32_t gpu_looks;
+    uint64_t activities;
     struct wm_census census;
     char interpreter[32]; // Python's version
 };
@@ -195,4 +219,5 @@ struct wm_table {
     char text[WM_TEXT];
     struct wm_link links[WM_LINKS];
     struct wm_label labels[WM_LABELS];
+    char census_text[WM_CENSUS_TEXT];
 };

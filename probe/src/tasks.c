@@ -79,6 +79,7 @@ static uint64_t anonymous_pages(void) {
 
 static void note_child(enum entry how, enum wm_event_kind kind, long pid, uintptr_t caller) {
     if (!enter(how)) return;
+    if (adopts_orphans()) table->header.flags |= WM_ADOPTS_ORPHANS;
     struct wm_event *event = begin_event(kind, caller);
     event->id = (uint64_t)pid;
     event->amount = kind == WM_FORKED ? anonymous_pages() : 0;

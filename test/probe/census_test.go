@@ -3,6 +3,7 @@ package probe_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,29 +14,32 @@ import (
 	"whymem/test/harness"
 )
 
-// These follow the enums of table.h.
-const (
-	complete, outOfTime, outOfMemory = 0, 2, 3
+// These follow the enum of table.h.
+const moduleLink, frameLink, interpreterLink, namespaceLink, cStackLink = 1, 2, 3, 4, 6
 
-	moduleLink, frameLink, interpreterLink, namespaceLink = 1, 2, 3, 4
+// A census with these bounds finishes, in one way or the other.
+var (
+	inPause    = table.CensusBounds{Pause: time.Minute, Work: time.Minute, Scratch: 1 << 30}
+	inSnapshot = table.CensusBounds{Pause: time.Minute, Work: time.Minute, Scratch: 1 << 30, AllowsSnapshot: true}
+	bothWays   = map[string]table.CensusBounds{"pause": inPause, "snapshot": inSnapshot}
 )
 
 var reaches = []string{"unreached", "rooted", "external", "garbage"}
 
-func requestCensus(t *testing.T, of *table.Table, maxPause time.Duration, maxScratch int64) table.Census {
+func requestCensus(t *testing.T, of *table.Table, bounds table.CensusBounds) table.Census {
 	t.Helper()
-	of.RequestCensus(maxPause, maxScratch)
+	of.RequestCensus(bounds)
 	harness.WaitFor(t, "a census", func() bool { return of.Refresh() == nil && of.CensusServed() })
 	return of.Header.Census
 }
 
-func takeCensus(t *testing.T, of *table.Table) table.Census {
+func takeCensus(t *testing.T, of *table.Table, bounds table.CensusBounds) table.Census {
 	t.Helper()
 	if of.Header.Flags&table.HasCensus == 0 {
 		t.Fatalf("Python %s has no census: flags %b", of.Python(), of.Header.Flags)
 	}
-	census := requestCensus(t, of, time.Minute, 1<<30)
-	if census.Status != complete {
+	census := requestCensus(t, of, bounds)
+	if census.Status != table.Complete || (census.IsSnapshot != 0) != bounds.AllowsSnapshot {
 		t.Fatalf("the census did not complete: %+v", census)
 	}
 	return census
@@ -48,7 +52,7 @@ func steps(of *table.Table, links []table.Link, id uint32) []string {
 	}
 	link := links[id]
 	path := steps(of, links, link.Parent)
-	step := of.Text(link.Type)
+	step := of.CensusText(link.Type)
 	switch link.Kind {
 	case namespaceLink:
 		return path
@@ -58,11 +62,13 @@ func steps(of *table.Table, links []table.Link, id uint32) []string {
 		step = "frame"
 	case interpreterLink:
 		step = "interpreter"
+	case cStackLink:
+		step = "C stack"
 	}
-	if label := of.Text(link.Label); label != "" {
+	if label := of.CensusText(link.Label); label != "" {
 		step += "(" + label[strings.LastIndex(label, ".")+1:] + ")"
 	}
-	edge := of.Text(link.Edge)
+	edge := of.CensusText(link.Edge)
 	if last := len(path) - 1; last >= 0 && strings.HasSuffix(path[last], "cell") {
 		edge, path = strings.TrimSuffix(strings.TrimSuffix(path[last], "cell"), ":"), path[:last]
 	}
@@ -71,7 +77,7 @@ func steps(of *table.Table, links []table.Link, id uint32) []string {
 
 // holders takes a census, and describes what holds each group of blocks that the job named on its "ready" line.
 // A stale word in native memory can point at any one block that nothing owns, so a quarter of a group may differ.
-func holders(t *testing.T, job *job) map[string]string {
+func holders(t *testing.T, job *job, bounds table.CensusBounds) map[string]string {
 	t.Helper()
 	var ready struct {
 		PID    int
@@ -81,7 +87,7 @@ func holders(t *testing.T, job *job) map[string]string {
 		t.Fatal(err)
 	}
 	of := job.tableOf(ready.PID)
-	takeCensus(t, of)
+	takeCensus(t, of, bounds)
 	links, labels := of.CensusResults()
 	blocks := of.Blocks(nil)
 	byAddress := map[uint64]string{}
@@ -95,7 +101,7 @@ func holders(t *testing.T, job *job) map[string]string {
 			root = links[root].Parent
 		}
 		if closer := links[root].Closer; closer != 0 {
-			words = slices.Concat(words, []string{"cycle"}, steps(of, links, closer), []string{of.Text(links[root].ClosingEdge)})
+			words = slices.Concat(words, []string{"cycle"}, steps(of, links, closer), []string{of.CensusText(links[root].ClosingEdge)})
 		}
 		byAddress[blocks[label.Slot].Address] = strings.Join(words, " ")
 	}
@@ -132,7 +138,7 @@ func TestCensusNamesHolders(t *testing.T) {
 		"parameter":    global + "passed:list bytes",
 		"local":        "rooted frame(main) batch:list bytes",
 		"shared local": "rooted frame(main) gallery:Plain photo:bytes",
-		"temporary":    "rooted frame(main) list_iterator list bytes",
+		"temporary":    "rooted frame(main) *list bytes",
 		"closure":      global + "closure:function(inner) __closure__:tuple bytes",
 		"attribute":    global + "plain:Plain photo:bytes",
 		"__dict__":     global + "with_dict:Plain photo:bytes",
@@ -146,6 +152,7 @@ func TestCensusNamesHolders(t *testing.T) {
 		"generator":    global + "generator:generator(produce) *bytes",
 		"coroutine":    global + "coroutine:coroutine(serve) *bytes",
 		"garbage":      "garbage Node photo:bytes cycle Node peer:Peer owner",
+		"list(map())":  "rooted C stack list bytes",
 		"leaked list":  "external list bytes",
 		"leaked bytes": "unreached",
 		"malloc":       "unreached",
@@ -154,7 +161,13 @@ func TestCensusNamesHolders(t *testing.T) {
 		for _, mode := range []string{"plain", "frozen", "forked", "joining"} {
 			t.Run(mode, func(t *testing.T) {
 				job := start(t, python, harness.Testdata("holders.py"), mode)
-				wantHolders(t, holders(t, job), want)
+				want := maps.Clone(want)
+				if mode == "joining" {
+					want["list(map())"] = "* list bytes" // only the C stack of the thread that serves the census is known
+				}
+				for _, bounds := range bothWays {
+					wantHolders(t, holders(t, job, bounds), want)
+				}
 				job.finish()
 			})
 		}
@@ -165,10 +178,12 @@ func TestCensusChangesNothing(t *testing.T) {
 	eachPython(t, withCensus, func(t *testing.T, python string) {
 		job := start(t, python, harness.Testdata("untouched.py"))
 		// The job prints "ready" after its first readings, and takes the second only when told to finish.
-		wantHolders(t, holders(t, job), map[string]string{
-			"live":    "rooted module(__main__) live:Resource payload:bytes",
-			"garbage": "garbage Resource payload:bytes cycle Resource itself",
-		})
+		for _, bounds := range bothWays {
+			wantHolders(t, holders(t, job, bounds), map[string]string{
+				"live":    "rooted module(__main__) live:Resource payload:bytes",
+				"garbage": "garbage Resource payload:bytes cycle Resource itself",
+			})
+		}
 		if _, got, _ := strings.Cut(job.finish(), "\n"); got != "changed []\nran []\nthen ['callback', 'finalizer']\n" {
 			t.Errorf("got %q", got)
 		}
@@ -180,14 +195,19 @@ func TestCensusKeepsToItsBounds(t *testing.T) {
 		job := start(t, python, harness.Testdata("wide.py"))
 		job.Await("ready")
 		of := job.table()
-		if census := requestCensus(t, of, time.Minute, 100_000); census.Status != outOfMemory || census.ScratchBytes > 100_000 {
-			t.Errorf("with 100 kB of scratch: %+v", census)
+		for way, bounds := range bothWays {
+			bounds.Scratch = 200_000
+			if census := requestCensus(t, of, bounds); census.Status != table.OutOfMemory || census.ScratchBytes > 200_000 {
+				t.Errorf("in a %s with 200 kB of scratch: %+v", way, census)
+			}
 		}
 		// A busy machine can lengthen any one pause, but not all of them.
-		whole, shortest := time.Duration(takeCensus(t, of).PauseNanoseconds), time.Hour
+		whole, shortest, hurried := time.Duration(takeCensus(t, of, inPause).PauseNanoseconds), time.Hour, inPause
+		hurried.Pause = 10 * time.Millisecond
 		for range 5 {
-			census := requestCensus(t, of, 10*time.Millisecond, 1<<30)
-			if shortest = min(shortest, time.Duration(census.PauseNanoseconds)); census.Status != outOfTime || census.Labels != 0 {
+			census := requestCensus(t, of, hurried)
+			_, labels := of.CensusResults()
+			if shortest = min(shortest, time.Duration(census.PauseNanoseconds)); census.Status != table.OutOfTime || len(labels) != 0 {
 				t.Errorf("with 10 ms, where all of it takes %v: %+v", whole, census)
 			}
 		}

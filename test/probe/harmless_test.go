@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"whymem/internal/table"
 	"whymem/test/harness"
@@ -28,7 +27,7 @@ func TestDaemonThreadsAllocateDuringShutdown(t *testing.T) {
 			job.Await("ready")
 			wantStacks(t, job)
 			harness.Write(t, job.Dir, "done", "")
-			job.table().RequestCensus(time.Minute, 1<<30)
+			job.table().RequestCensus(inSnapshot)
 			job.finish()
 		}
 	})
@@ -38,7 +37,7 @@ func TestCensusRequestDuringExitHandlers(t *testing.T) {
 	eachPython(t, withCensus, func(t *testing.T, python string) {
 		job := start(t, python, harness.Testdata("exit_handler.py"))
 		job.Await("ready")
-		job.table().RequestCensus(time.Minute, 1<<30)
+		job.table().RequestCensus(inSnapshot)
 		job.finish()
 	})
 }
@@ -63,7 +62,8 @@ func TestNoThreadOrDescriptorIsLeftAndForkDoesNotWarn(t *testing.T) {
 		job.Await("ready")
 		wantStacks(t, job)
 		if job.table().Header.Flags&table.HasCensus != 0 {
-			takeCensus(t, job.table())
+			takeCensus(t, job.table(), inPause)
+			takeCensus(t, job.table(), inSnapshot)
 		}
 		got := job.finish()
 		// The test may have inherited descriptors, which every child then has.
@@ -109,7 +109,7 @@ func TestThreadsForksAndSpawnsUnderRepeatedCensuses(t *testing.T) {
 		job.Await("ready")
 		main := job.table()
 		for range 15 {
-			takeCensus(t, main)
+			takeCensus(t, main, inSnapshot)
 			job.accept()
 		}
 		if got := job.finish(); got != "ready\nintact\n" {
@@ -122,7 +122,7 @@ func TestJobThatClosesEveryDescriptor(t *testing.T) {
 	eachPython(t, withCensus, func(t *testing.T, python string) {
 		job := start(t, python, harness.Testdata("closes_all.py"))
 		harness.WaitFor(t, "the job to close its descriptors", func() bool { return exists(job.Dir, "closed") })
-		if census := takeCensus(t, job.table()); census.Objects == 0 {
+		if census := takeCensus(t, job.table(), inSnapshot); census.Objects == 0 {
 			t.Errorf("the census saw nothing: %+v", census)
 		}
 		job.finish()

@@ -138,3 +138,25 @@ func TestNativeLeaksGetTheirSymbolAndLine(t *testing.T) {
 		})
 	}
 }
+
+func TestReallocSamplesByWhatABlockGrows(t *testing.T) {
+	t.Parallel()
+	job := start(t, harness.Compile(t, harness.Testdata("resizes.c")))
+	job.Await("ready")
+	of := job.table()
+	weights, total := map[string]float64{}, 0.0
+	for _, block := range of.Blocks(nil) {
+		if block.Kind == table.Malloc {
+			weights[fmt.Sprint(block.Address)] = float64(block.Weight)
+			total += float64(block.Weight)
+		}
+	}
+	wantNear(t, "a block that could not grow", weights[job.Await("refused")], 5e6, 0.01)
+	wantNear(t, "a block that grew in steps", weights[job.Await("grown")], 20e6, 0.02)
+	wantNear(t, "all blocks", total, 125e6, 0.2)
+	// One sample for each call would be over a million. The large block may move at each of its 5,000 pages.
+	if of.Header.Serial > 30_000 {
+		t.Errorf("three million calls took %d samples", of.Header.Serial)
+	}
+	job.finish()
+}

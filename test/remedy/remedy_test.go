@@ -47,6 +47,21 @@ func TestGCCollectsOldCyclesOnAnyThread(t *testing.T) {
 	})
 }
 
+func TestCollectionsComeOnlyWhereCPythonsOwnCould(t *testing.T) {
+	eachPython(t, func(t *testing.T, python string) {
+		if finalized := under(t, "gc", python, harness.Testdata("disabled.py")); finalized != "0\n" {
+			t.Errorf("with the collector disabled, %s finalizers ran", strings.TrimSpace(finalized))
+		}
+		// From 3.12 CPython's own collections can hang this job.
+		if minor := harness.MinorVersion(t, python); minor == 8 || minor == 11 {
+			for _, flag := range []string{"--remedy=gc", "--limit=400M"} {
+				_, result := harness.Record(t, "--quiet", "--for=2m", flag, "--", python, harness.Testdata("lease_pool.py"))
+				harness.WantText(t, result.Stdout, "finished")
+			}
+		}
+	})
+}
+
 func TestTrimAndFreezeFollowAForkWithoutAWarning(t *testing.T) {
 	eachPython(t, func(t *testing.T, python string) {
 		output := under(t, "trim,freeze-before-fork", python, harness.Testdata("holes.py"))

@@ -1,6 +1,7 @@
 package python_test
 
 import (
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +17,8 @@ type censor struct {
 	prefix []string
 	served atomic.Int64
 	paused atomic.Int64 // nanoseconds
+	// failure describes the last census that did not finish.
+	failure atomic.Value
 }
 
 // startCensor starts one that works until the test ends.
@@ -44,8 +47,12 @@ func startCensor(t *testing.T) *censor {
 			}
 			for _, each := range tables {
 				if each.Refresh() == nil && each.CensusServed() {
+					census := &each.Header.Census
+					if census.Status > table.PythonOnly {
+						c.failure.Store(fmt.Sprintf("status %d, in %q, at %#x", census.Status, census.Culprit(), census.FaultAddress))
+					}
 					c.served.Add(1)
-					pause := time.Duration(each.Header.Census.PauseNanoseconds)
+					pause := time.Duration(max(census.PauseNanoseconds, census.WorkNanoseconds))
 					c.paused.Add(int64(pause))
 					time.Sleep(pause) // the job gets half of the time
 					request(each)
@@ -56,4 +63,7 @@ func startCensor(t *testing.T) *censor {
 	return c
 }
 
-func request(of *table.Table) { of.RequestCensus(time.Minute, 1<<30) }
+// request takes turns between the two ways.
+func request(of *table.Table) {
+	of.RequestCensus(table.CensusBounds{Pause: time.Minute, Work: time.Minute, Scratch: 1 << 30, AllowsSnapshot: of.Header.Census.Request%2 == 1})
+}

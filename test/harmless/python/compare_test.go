@@ -77,6 +77,9 @@ func sameUnderCensuses(t *testing.T, command ...string) {
 		_ = os.WriteFile(filepath.Join(job.Dir, "done"), nil, 0o644) // without it, the wait below fails
 	}()
 	wantSame(t, bare.Wait(), job.Wait())
+	if failure := censor.failure.Load(); failure != nil {
+		t.Errorf("a census failed: %s", failure)
+	}
 	if !isEnough() {
 		t.Fatalf("the job ended after only %d censuses", censor.served.Load()-served)
 	}

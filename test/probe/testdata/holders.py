@@ -125,5 +125,5 @@ coroutine = serve(block("coroutine"))
 sys.modules["impostor"] = module()
 sys.modules["impostor"].number = 1
 lose_track()
-main()
+list(map(lambda step: step(), (lambda: block("list(map())"), main)))  # noqa: C417 (the list is a local of C)
 coroutine.close()

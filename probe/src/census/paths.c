@@ -1,45 +1,49 @@
 // Writes out the path from a root to each labelled block. It records the names of types, variables and attributes;
 // never a value, and so never the key of an ordinary dict.
-#include "census.h"
+#include "paths.h"
+
+#include "frames.h"
+#include "objects.h"
 
 // A longer path is a linked structure, and its beginning says all there is to say.
 #define MAX_PATH_LINKS 24
 
-static uint32_t link_heads[4096];
+static uint32_t link_heads[4096], name_heads[1024];
 static uint8_t link_depths[WM_LINKS];
 
-static uint32_t intern_name(const char *name) { return intern_text(name, strlen(name)); }
+// The table's other text needs the lock, which a snapshot must not take.
+static uint32_t intern_name(const char *name) {
+    struct text_pool names = {table->census_text, WM_CENSUS_TEXT, &table->header.census.text, name_heads, COUNT(name_heads)};
+    return intern_in(&names, name);
+}
+
+static uint32_t name_from(py_object *string) {
+    char name[MAX_NAME];
+    utf8_of(string, name, sizeof name);
+    return intern_name(name);
+}
 
 static bool is_namespace(uint32_t id) {
     uint32_t parent = VERTEX(id).parent;
     if (VERTEX(id).is_globals) return true;
     if (!parent || VERTEX(parent).role > UNTRACKED || OBJECT(id)->type != &PyDict_Type) return false;
-    py_object **owner = (py_object **)OBJECT(parent);
-    const py_type *type = OBJECT(parent)->type;
-    if (layout.type_keys > 0 && (type->flags & MANAGED_DICT)) return owner[-3] == OBJECT(id);
-    return type->dict_offset > 0 && FIELD(py_object *, owner, type->dict_offset) == OBJECT(id);
-}
-
-static uint32_t local_edge(void *frame, const py_object *child) {
-    py_object *code = code_of(frame), *name;
-    for (size_t i = 0; (name = local_name(code, i)); i++)
-        if (untagged((&FIELD(uintptr_t, frame, layout.frame_locals))[i]) == child) return intern_string(name);
-    return 0;
+    const py_object *owner = OBJECT(parent);
+    if (preheader_of(owner)) return preheader_of(owner)->dict == VERTEX(id).address;
+    return owner->type->dict_offset > 0 && FIELD(py_object *, owner, owner->type->dict_offset) == OBJECT(id);
 }
 
 static uint32_t namespace_edge(py_object *dict, const py_object *child) {
     py_object *key, *value;
-    for (int64_t at = 0; PyDict_Next(dict, &at, &key, &value) && !census_failed();)
-        if (value == child) return intern_string(key);
+    for (int64_t at = 0; PyDict_Next(dict, &at, &key, &value); progress.steps++)
+        if (value == child) return name_from(key);
     return 0;
 }
 
 // Slots, and the members of C types.
 static uint32_t member_edge(py_object *parent, const py_object *child) {
-    enum { T_OBJECT = 6, T_OBJECT_EX = 16 };
     for (const py_type *type = parent->type; type; type = type->base)
         for (const py_member *member = type->members; member && member->name; member++)
-            if ((member->type == T_OBJECT || member->type == T_OBJECT_EX) && member->offset > 0 &&
+            if ((member->type == OBJECT_MEMBER || member->type == REQUIRED_OBJECT_MEMBER) && member->offset > 0 &&
                 member->offset < parent->type->basic_size && FIELD(py_object *, parent, member->offset) == child)
                 return intern_name(member->name);
     return 0;
@@ -47,35 +51,31 @@ static uint32_t member_edge(py_object *parent, const py_object *child) {
 
 // An instance's attributes, while it keeps them without a dict. Lowers `count` to as many as there is room for.
 static py_object **attribute_values(py_object *instance, int64_t *count) {
-    enum { CAPACITY = 0, IS_VALID = 3, VALUES = 8 };
-    const uintptr_t *words = (uintptr_t *)instance;
-    if (python_minor == 11) return (py_object **)words[-4];
-    if (python_minor == 12) return words[-3] & 1 ? (py_object **)(words[-3] + 1) : NULL;
-    uint8_t *header = (uint8_t *)instance + instance->type->basic_size;
-    if (!(instance->type->flags & INLINE_VALUES) || !header[IS_VALID]) return NULL;
-    if (*count > header[CAPACITY]) *count = header[CAPACITY];
-    return (py_object **)(header + VALUES);
+    const py_preheader *managed = preheader_of(instance);
+    if (python->attributes == OWN_POINTER) return managed->values;
+    if (python->attributes == TAGGED_POINTER) return managed->dict & 1 ? (py_object **)(managed->dict + 1) : NULL;
+    py_inline_values *inlined = (py_inline_values *)((char *)instance + instance->type->basic_size);
+    if (!(instance->type->flags & INLINE_VALUES) || !inlined->is_valid) return NULL;
+    if (*count > inlined->capacity) *count = inlined->capacity;
+    return inlined->values;
 }
 
 // From 3.11 the class keeps the names of those attributes. Asking for __dict__ would create one, and even looking
 // an attribute up would change the interpreter's caches.
 static uint32_t attribute_edge(py_object *parent, const py_object *child) {
-    enum { INDEX_BYTES_LOG2 = 9, ENTRY_COUNT = 24, INDEXES = 32 };
-    py_type *type = parent->type;
-    if (layout.type_keys <= 0 || !(type->flags & MANAGED_DICT) || !(type->flags & HEAP_TYPE)) return 0;
-    char *keys = FIELD(char *, type, layout.type_keys);
+    py_dict_keys *keys = layout.type_keys > 0 && preheader_of(parent) ? FIELD(py_dict_keys *, parent->type, layout.type_keys) : NULL;
     if (!keys) return 0;
-    int64_t count = FIELD(int64_t, keys, ENTRY_COUNT);
-    py_object **entries = (py_object **)(keys + INDEXES + (1 << keys[INDEX_BYTES_LOG2]));
+    int64_t count = keys->entries;
+    py_object **entries = (py_object **)(keys->indexes + (1 << keys->index_bytes_log2));
     py_object **values = attribute_values(parent, &count);
     for (int64_t i = 0; values && i < count; i++)
-        if (values[i] == child) return intern_string(entries[2 * i]);
+        if (values[i] == child) return name_from(entries[2 * i]);
     return 0;
 }
 
 static uint32_t edge_name(uint32_t parent, const py_object *child) {
     if (!parent || VERTEX(parent).role >= THREAD) return 0;
-    if (VERTEX(parent).role == FRAME) return local_edge((void *)VERTEX(parent).address, child);
+    if (VERTEX(parent).role == FRAME) return name_from(name_of_local((void *)VERTEX(parent).address, child));
     if (is_namespace(parent)) return namespace_edge(OBJECT(parent), child);
     uint32_t name = member_edge(OBJECT(parent), child);
     return name ? name : attribute_edge(OBJECT(parent), child);
@@ -89,7 +89,7 @@ static int find_code(py_object *child, void *found) {
 }
 
 static uint32_t code_name(py_object *code) {
-    return code ? intern_string(FIELD(py_object *, code, layout.code_name)) : 0;
+    return code ? name_from(FIELD(py_object *, code, layout.code_name)) : 0;
 }
 
 // The number of elements, and whether they are another array's: {data, dimensions, shape, strides, base}.
@@ -101,18 +101,17 @@ static void describe_array(py_object *array, struct wm_link *link) {
 }
 
 static void describe_object(uint32_t id, struct wm_link *link) {
-    enum { SET_USED = 24 };
     py_object *object = OBJECT(id), *code = NULL;
     const py_type *type = object->type;
     link->type = intern_name(type->name);
     if (is_namespace(id)) {
         link->kind = VERTEX(id).is_globals ? WM_MODULE : WM_NAMESPACE;
-        if (link->kind == WM_MODULE) link->label = intern_string(dict_entry(object, "__name__"));
+        if (link->kind == WM_MODULE) link->label = name_from(dict_entry(object, "__name__"));
     } else if (type->flags & (LIST_SUBCLASS | TUPLE_SUBCLASS | DICT_SUBCLASS) ||
                is_subtype(type, "collections.deque")) {
         link->length = (uint64_t)((py_sized *)object)->size;
     } else if (is_subtype(type, "set")) {
-        link->length = FIELD(uint64_t, object, SET_USED);
+        link->length = (uint64_t)((py_set *)object)->used;
     } else if (type->flags & TYPE_SUBCLASS) {
         link->label = intern_name(((py_type *)object)->name);
     } else if (is_subtype(type, "numpy.ndarray")) {
@@ -121,21 +120,30 @@ static void describe_object(uint32_t id, struct wm_link *link) {
         link->label = code_name(PyFunction_GetCode(object));
     } else if (VERTEX(id).role == TRACKED &&
                (is_subtype(type, "generator") || is_subtype(type, "coroutine") || is_subtype(type, "frame"))) {
-        type->traverse(object, find_code, &code);
+        traverse(object, find_code, &code);
         link->label = code_name(code);
     }
 }
 
+// The stack that started a thread.
+static uint32_t origin_of(uintptr_t thread) {
+    for (size_t i = 0; i < graph.thread_count; i++)
+        if (graph.threads[i].start == thread) return graph.threads[i].stack;
+    return 0;
+}
+
 static struct wm_link describe(uint32_t id) {
     uint32_t parent = VERTEX(id).parent;
+    progress.steps++;
     struct wm_link link = {.kind = WM_OBJECT};
     if (VERTEX(id).role == INTERPRETER) {
         link.kind = WM_INTERPRETER;
+    } else if (VERTEX(id).role == C_STACK) {
+        link.kind = WM_C_STACK;
     } else if (VERTEX(id).role == FRAME) {
-        struct wm_block *thread = find_block(VERTEX(parent).address, KIND(WM_THREAD));
         link.kind = WM_FRAME;
         link.label = code_name(code_of((void *)VERTEX(id).address));
-        link.thread = thread ? thread->stack : 0;
+        link.thread = origin_of(VERTEX(parent).address);
     } else {
         describe_object(id, &link);
         link.parent = VERTEX(parent).link;
@@ -170,19 +178,18 @@ static uint32_t intern_link(struct wm_link link) {
 
 // Returns the root of the path, if this call was the first to reach it.
 static uint32_t link_path(uint32_t id) {
-    census.queue.count = 0;
+    graph.queue.count = 0;
     for (; id && !VERTEX(id).link && VERTEX(id).role != THREAD; id = VERTEX(id).parent)
-        if (reserve(&census.queue, (census.queue.count + 1) * sizeof id))
-            ITEMS(uint32_t, census.queue)[census.queue.count++] = id;
-    for (size_t i = census.queue.count; i--;) {
-        uint32_t step = ITEMS(uint32_t, census.queue)[i], above = VERTEX(VERTEX(step).parent).link;
+        *APPEND(uint32_t, graph.queue) = id;
+    for (size_t i = graph.queue.count; i--;) {
+        uint32_t step = ITEMS(uint32_t, graph.queue)[i], above = VERTEX(VERTEX(step).parent).link;
         VERTEX(step).link = above && link_depths[above] >= MAX_PATH_LINKS ? above : intern_link(describe(step));
     }
-    return !id && census.queue.count ? ITEMS(uint32_t, census.queue)[census.queue.count - 1] : NO_VERTEX;
+    return !id && graph.queue.count ? ITEMS(uint32_t, graph.queue)[graph.queue.count - 1] : NO_VERTEX;
 }
 
 static void link_cycle(uint32_t start) {
-    uint32_t closer = ITEMS(struct cycle, census.cycles)[VERTEX(start).external].closer;
+    uint32_t closer = ITEMS(struct cycle, graph.cycles)[VERTEX(start).external].closer;
     struct wm_link *link = &table->links[VERTEX(start).link];
     if (!closer || link->closer) return;
     link_path(closer);
@@ -193,9 +200,10 @@ static void link_cycle(uint32_t start) {
 void write_results(void) {
     struct wm_census *result = &table->header.census;
     memset(link_heads, 0, sizeof link_heads);
-    result->links = 1;
-    for (size_t i = 0; i < census.targets.count && result->labels < WM_LABELS && !census_failed(); i++) {
-        const struct target *target = &ITEMS(struct target, census.targets)[i];
+    memset(name_heads, 0, sizeof name_heads);
+    result->links = result->text = 1;
+    for (size_t i = 0; i < graph.target_count && result->labels < WM_LABELS; i++) {
+        const struct target *target = &graph.targets[i];
         if (target->kind == WM_ARENA) continue;
         uint32_t root = link_path(target->owner);
         if (root && VERTEX(root).is_cycle_start) link_cycle(root);

@@ -1,5 +1,8 @@
 // What one Python object leads to: other objects by tp_traverse, and native memory by its fields.
-#include "census.h"
+#include "objects.h"
+
+#include "greenlets.h"
+#include "native.h"
 
 enum fields {
     NO_FIELDS,     // nothing but references, which tp_traverse gives
@@ -7,6 +10,19 @@ enum fields {
     DEQUE_BLOCKS,  // a chain of such blocks
     NATIVE_FIELDS, // anything
 };
+
+int traverse(py_object *object, py_visit visit, void *argument) {
+    progress.traversing = object->type;
+    progress.steps++;
+    int result = object->type->traverse(object, visit, argument);
+    progress.traversing = NULL;
+    return result;
+}
+
+const py_preheader *preheader_of(const py_object *object) {
+    bool has_one = python->attributes != IN_DICT && (object->type->flags & MANAGED_DICT) && (object->type->flags & HEAP_TYPE);
+    return has_one ? (const py_preheader *)object - 1 : NULL;
+}
 
 static bool is_among(const char *name, const char *const *names) {
     while (*names && strcmp(name, *names)) names++;
@@ -82,46 +98,45 @@ void reach_object(py_object *object, uint32_t parent) {
     }
     uint32_t id = find_vertex((uintptr_t)object);
     if (!id) id = add_vertex((uintptr_t)object, UNTRACKED);
-    if (id && !VERTEX(id).reach) enqueue(id, parent);
+    if (!VERTEX(id).reach) enqueue(id, parent);
 }
 
 static int visit(py_object *child, void *parent_id) {
     uint32_t parent = (uint32_t)(uintptr_t)parent_id;
     if (!child) return 0;
     // "instance -> its class -> a class attribute" is no path that a person would write, so it is tried last.
-    if (census.reach == WM_ROOTED && (py_type *)child == OBJECT(parent)->type) {
+    if (graph.reach == WM_ROOTED && (py_type *)child == OBJECT(parent)->type) {
         VERTEX(find_vertex((uintptr_t)child)).is_deferred = true;
         return 0;
     }
     reach_object(child, parent);
-    return census_failed();
+    return 0;
 }
 
 // The unused part of a block holds whatever was there before, so only the links are followed.
 static void claim_deque_blocks(uint32_t id) {
-    enum { FIRST = 24, LAST = 32, NEXT_BLOCK = 65 * sizeof(void *) };
-    uintptr_t block = FIELD(uintptr_t, OBJECT(id), FIRST), last = FIELD(uintptr_t, OBJECT(id), LAST);
-    for (; block && !census_failed(); block = block == last ? 0 : FIELD(uintptr_t, block, NEXT_BLOCK))
-        claim(block, id, 1);
+    const py_deque *deque = (py_deque *)OBJECT(id);
+    for (py_deque_block *block = deque->first; block; block = block == deque->last ? NULL : block->next)
+        claim((uintptr_t)block, id, 1);
 }
 
 static void scan_fields(uint32_t id) {
     py_object *object = OBJECT(id);
     struct shape shape = *shape_of(object->type);
-    const uintptr_t *words = (uintptr_t *)object;
-    if (layout.type_keys > 0 && (object->type->flags & MANAGED_DICT) && (object->type->flags & HEAP_TYPE)) {
-        claim(words[-3], id, 1);
-        claim(words[-4], id, 1);
+    const py_preheader *managed = preheader_of(object);
+    if (managed) {
+        claim(managed->dict, id, 1);
+        claim((uintptr_t)managed->values, id, 1);
     }
     if (shape.is_greenlet) scan_greenlet(id);
     if (shape.fields == DEQUE_BLOCKS) return claim_deque_blocks(id);
     // In libraries, capsules are mostly pybind11's own records: many, and leading to every bound object.
-    if (shape.fields == NO_FIELDS || (shape.is_capsule && !census.in_user_code)) return;
-    for (size_t i = sizeof *object / sizeof *words; i < (size_t)shape.size / sizeof *words; i++) {
-        // Some objects are shorter than their type says, as a datetime without a zone is.
-        if ((uintptr_t)&words[i] % SMALLEST_PAGE == 0 && !readable((uintptr_t)&words[i])) return;
-        if (shape.fields == OWN_BUFFERS) claim(words[i], id, 1);
-        else follow_pointer(words[i], id, 1);
+    if (shape.fields == NO_FIELDS || (shape.is_capsule && !graph.in_user_code)) return;
+    // Some objects are shorter than their type says, as a datetime without a zone is.
+    uintptr_t end = (uintptr_t)object + (size_t)shape.size;
+    for (uintptr_t at = (uintptr_t)(object + 1), word; at + WORD <= end && read_word(at, &word); at += WORD) {
+        if (shape.fields == OWN_BUFFERS) claim(word, id, 1);
+        else follow_pointer(word, id, 1);
     }
 }
 
@@ -130,38 +145,9 @@ void expand(uint32_t id) {
     py_object *object = OBJECT(id), *key;
     claim((uintptr_t)object, id, 0);
     bool is_plain_container = object->type == &PyDict_Type || object->type == &PyTuple_Type;
-    if (VERTEX(id).role == TRACKED || is_plain_container)
-        object->type->traverse(object, visit, (void *)(uintptr_t)id);
+    if (VERTEX(id).role == TRACKED || is_plain_container) traverse(object, visit, (void *)(uintptr_t)id);
     // A dict of strings does not show its keys to the collector.
     if (object->type->flags & DICT_SUBCLASS)
-        for (int64_t at = 0; PyDict_Next(object, &at, &key, NULL) && !census_failed();) reach_object(key, id);
+        for (int64_t at = 0; PyDict_Next(object, &at, &key, NULL);) reach_object(key, id);
     scan_fields(id);
-}
-
-static py_object *names_of(py_object *code, int group) {
-    // Until 3.10 a frame's locals, cells and free variables are named by three tuples, in another order.
-    static const int offsets[] = {0, 16, 8};
-    return group && !layout.instruction_unit ? NULL : FIELD(py_object *, code, layout.code_locals + offsets[group]);
-}
-
-py_object *local_name(py_object *code, size_t index) {
-    for (int group = 0; group < 3 && names_of(code, group); group++) {
-        py_object *names = names_of(code, group);
-        size_t count = (size_t)((py_sized *)names)->size;
-        if (index < count) return (&FIELD(py_object *, names, layout.tuple_items))[index];
-        index -= count;
-    }
-    return NULL;
-}
-
-// PyDict_GetItemString would allocate the key, and could call a strange key's __eq__.
-py_object *dict_entry(py_object *dict, const char *wanted) {
-    char name[32];
-    int64_t length = (int64_t)strlen(wanted);
-    py_object *key, *value;
-    for (int64_t at = 0; dict && PyDict_Next(dict, &at, &key, &value);)
-        if (key->type == &PyUnicode_Type && ((py_sized *)key)->size == length && utf8_of(key, name, sizeof name) &&
-            !strcmp(name, wanted))
-            return value;
-    return NULL;
 }

@@ -1,0 +1,117 @@
+// The locals of running functions, which are roots that the collector's lists lack.
+//
+// No frame is trusted. Nuitka and Cython make frames without locals, and a fork that Python was not told of leaves
+// the states of dead threads, whose chains lead through C stacks that have been used again.
+#include "frames.h"
+
+#include "mappings.h"
+#include "objects.h"
+
+// A frame does not say how deep its value stack is. Loops and `with` blocks keep their objects in the first slots.
+#define VALUE_STACK_WORDS 16
+// Beyond any real recursion; a stale chain can be a ring.
+#define MAX_DEPTH 1000000
+// Compiled functions are near the innermost frame, and a thread's stack may share its mapping with other memory.
+#define MAX_C_STACK_BYTES (256 * 1024)
+
+static struct array chain;
+
+static uintptr_t word_in(const void *base, int64_t offset) {
+    uintptr_t word;
+    return (uintptr_t)base % WORD == 0 && read_word((uintptr_t)base + (uintptr_t)offset, &word) ? word : 0;
+}
+
+static py_type *type_of(const void *object) { return (py_type *)word_in(object, offsetof(py_object, type)); }
+
+// An object's type is a type, and a few more steps always lead to `type` itself.
+static bool is_object(const py_object *object) {
+    enum { MAX_METACLASSES = 4 };
+    const py_type *metaclass = type_of(type_of(object));
+    if (!word_in(object, 0) || !(word_in(metaclass, offsetof(py_type, flags)) & TYPE_SUBCLASS)) return false;
+    for (int i = 0; i < MAX_METACLASSES && metaclass != &PyType_Type; i++) metaclass = type_of(metaclass);
+    return metaclass == &PyType_Type;
+}
+
+// Null unless CPython itself laid the frame out.
+static py_object *interpreted_code(void *frame) {
+    py_object *code = untagged(word_in(frame, layout.frame_code));
+    bool is_own = frames_are_objects() ? type_of(frame) == &PyFrame_Type
+                                       : type_of(untagged(word_in(frame, layout.frame_function))) == &PyFunction_Type;
+    return is_own && type_of(code) == &PyCode_Type ? code : NULL;
+}
+
+// Until 3.10 a frame's locals, cells and free variables are named by three tuples, and Cython's may have room for none.
+static py_object *local_name(void *frame, size_t index) {
+    if (frames_are_objects() && index >= (size_t)((py_sized *)frame)->size) return NULL;
+    const int groups[] = {0, python->cell_names, python->free_names};
+    for (size_t group = 0; group < (python->cell_names ? COUNT(groups) : 1); group++) {
+        py_sized *names = FIELD(py_sized *, code_of(frame), layout.code_locals + groups[group]);
+        if (index < (size_t)names->size) return (&FIELD(py_object *, names, layout.tuple_items))[index];
+        index -= (size_t)names->size;
+    }
+    return NULL;
+}
+
+static py_object *slot_of(void *frame, size_t index) {
+    uintptr_t word = word_in(frame, layout.frame_locals + (int64_t)(index * WORD));
+    return (word & REFERENCE_TAG_BITS) == REFERENCE_TAG_BITS ? NULL : untagged(word);
+}
+
+py_object *name_of_local(void *frame, const py_object *value) {
+    py_object *name;
+    for (size_t i = 0; (name = local_name(frame, i)) && slot_of(frame, i) != value;) i++;
+    return name;
+}
+
+// From 3.11 a callee's frame lies right behind its caller's, though one on the C stack may be chained between them.
+static int32_t slots_before_callee(size_t place) {
+    uintptr_t slots = ITEMS(uintptr_t, chain)[place] + (uintptr_t)layout.frame_locals, room = INT32_MAX;
+    for (size_t i = place < 2 ? 0 : place - 2; i < place; i++)
+        if ((ITEMS(uintptr_t, chain)[i] - slots) / WORD < room) room = (ITEMS(uintptr_t, chain)[i] - slots) / WORD;
+    return (int32_t)room;
+}
+
+static void search_locals(size_t place, uint32_t thread) {
+    void *frame = ITEMS(void *, chain)[place];
+    uint32_t root = add_vertex((uintptr_t)frame, FRAME);
+    VERTEX(root).parent = thread;
+    VERTEX(root).external = slots_before_callee(place);
+    for (size_t i = 0; local_name(frame, i); i++) {
+        py_object *value = slot_of(frame, i);
+        if (!value || !is_object(value)) continue;
+        reach_object(value, root);
+        // A variable that an inner function uses lies in a cell, which must not make its path the longer one.
+        uint32_t cell = value->type == &PyCell_Type ? find_vertex((uintptr_t)value) : NO_VERTEX;
+        if (cell) expand(cell);
+    }
+}
+
+void search_value_stack(uint32_t root) {
+    void *frame = (void *)VERTEX(root).address;
+    size_t first = 0;
+    while (local_name(frame, first)) first++;
+    for (size_t i = first; i < first + VALUE_STACK_WORDS && i < (size_t)VERTEX(root).external; i++)
+        enqueue_if_external(find_vertex((uintptr_t)slot_of(frame, i)), root);
+}
+
+// Outer frames first: the variable that a person knows is the caller's, not the parameter that it became.
+void search_frames(void *thread_state) {
+    void *frame = (void *)word_in(thread_state, layout.state_frame);
+    if (layout.state_frame_hop >= 0) frame = (void *)word_in(frame, layout.state_frame_hop);
+    for (chain.count = 0; frame && chain.count < MAX_DEPTH; frame = (void *)word_in(frame, layout.frame_previous))
+        *APPEND(void *, chain) = frame;
+    uint32_t thread = add_vertex(word_in(thread_state, layout.state_thread), THREAD);
+    for (size_t i = chain.count; i--;) {
+        py_object *code = interpreted_code(ITEMS(void *, chain)[i]);
+        if (code && (kind_of_file(FIELD(py_object *, code, layout.code_file)) == USER_FILE) == graph.in_user_code)
+            search_locals(i, thread);
+    }
+}
+
+// A function that Cython, mypyc or Nuitka compiled has its locals on the C stack.
+void search_c_stack(uintptr_t innermost) {
+    uint32_t root = add_vertex(0, C_STACK);
+    uintptr_t end = end_of_mapping(innermost), word;
+    for (uintptr_t at = innermost; at < end && at - innermost < MAX_C_STACK_BYTES && read_word(at, &word); at += WORD)
+        enqueue_if_external(find_vertex(word), root);
+}

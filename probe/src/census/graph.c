@@ -1,0 +1,95 @@
+#include "graph.h"
+
+struct graph graph;
+
+// Objects that lie together are mostly visited together, so those of one KiB get slots in the same cache lines.
+static uint32_t *index_slot(uintptr_t address) {
+    size_t mask = graph.index.bytes / sizeof(uint32_t) - 1;
+    progress.steps++;
+    for (size_t at = mix(address >> 10, 0) + (address >> 5 & 31);; at++) {
+        uint32_t *slot = &ITEMS(uint32_t, graph.index)[at & mask];
+        if (!*slot || VERTEX(*slot).address == address) return slot;
+    }
+}
+
+uint32_t find_vertex(uintptr_t address) { return *index_slot(address); }
+
+// Roots are not indexed: until 3.10 a running frame is also an object, with a vertex of its own.
+void index_vertices(void) {
+    size_t used = graph.index.bytes;
+    reserve(&graph.index, 2 * graph.vertices.count * sizeof(uint32_t));
+    memset(graph.index.items, 0, used);
+    for (uint32_t id = 1; id < graph.vertices.count; id++)
+        if (VERTEX(id).role < FRAME) *index_slot(VERTEX(id).address) = id;
+}
+
+uint32_t add_vertex(uintptr_t address, enum role role) {
+    if (graph.vertices.count == UINT32_MAX) end_census(WM_OUT_OF_MEMORY);
+    uint32_t id = (uint32_t)graph.vertices.count;
+    *APPEND(struct vertex, graph.vertices) = (struct vertex){.address = address, .role = role};
+    progress.steps++;
+    if (!graph.index.items || role >= FRAME) return id;
+    if (4 * graph.vertices.count > 3 * graph.index.bytes / sizeof(uint32_t)) index_vertices();
+    else *index_slot(address) = id;
+    return id;
+}
+
+void enqueue(uint32_t id, uint32_t parent) {
+    VERTEX(id).reach = graph.reach;
+    VERTEX(id).parent = parent;
+    *APPEND(uint32_t, graph.queue) = id;
+}
+
+// A word that was found by scanning can be the reference that the collector cannot account for. A pointer to any
+// other object is stale, or borrowed.
+void enqueue_if_external(uint32_t id, uint32_t parent) {
+    if (id && VERTEX(id).role == TRACKED && VERTEX(id).external > 0 && !VERTEX(id).reach) enqueue(id, parent);
+}
+
+// Shell sort, since qsort may allocate.
+void sort_targets(void) {
+    struct target *targets = graph.targets;
+    for (size_t gap = graph.target_count; gap > 1;) {
+        gap = gap < 5 ? 1 : gap * 5 / 11;
+        for (size_t i = gap; i < graph.target_count; i++) {
+            struct target moved = targets[i];
+            size_t at = i;
+            for (; at >= gap && targets[at - gap].start > moved.start; at -= gap) targets[at] = targets[at - gap];
+            targets[at] = moved;
+        }
+    }
+}
+
+// A pool's mapping has many owners. The most common kind wins, by the majority vote of Boyer and Moore.
+static void vote(struct target *pool, uint32_t owner, unsigned hops) {
+    if (pool->votes == 0) {
+        pool->owner = owner;
+        pool->hops = (uint8_t)hops;
+        pool->reach = graph.reach;
+    }
+    bool agrees = VERTEX(pool->owner).parent == VERTEX(owner).parent;
+    pool->votes += agrees ? 1 : -1;
+}
+
+// Gives the block that holds this address to the first owner that points into it. Returns the block, if any.
+struct target *claim(uintptr_t address, uint32_t owner, unsigned hops) {
+    struct target *targets = graph.targets;
+    size_t low = 0, high = graph.target_count;
+    progress.steps++;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (targets[middle].start <= address) low = middle + 1;
+        else high = middle;
+    }
+    if (!low || address >= targets[low - 1].end) return NULL;
+    struct target *target = &targets[low - 1];
+    if (!owner || target->kind == WM_ARENA) return target;
+    if (target->kind == WM_MAPPED && (!target->reach || target->reach == graph.reach)) {
+        vote(target, owner, hops);
+    } else if (!target->reach) {
+        target->owner = owner;
+        target->reach = graph.reach;
+        target->hops = (uint8_t)hops;
+    }
+    return target;
+}

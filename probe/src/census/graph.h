@@ -1,0 +1,59 @@
+// What the census has found: a vertex for each object that it has met, and the sampled blocks that it is to label.
+#pragma once
+
+#include "scratch.h"
+
+#define NO_VERTEX 0
+
+enum role {
+    TRACKED,   // on the collector's lists
+    UNTRACKED, // a Python object that is not
+    CHUNK,     // native memory; its parent is the Python object that owns it
+    FRAME,     // a running function
+    THREAD,    // the parent of a thread's frames
+    C_STACK,
+    INTERPRETER,
+};
+
+struct vertex {
+    uintptr_t address;
+    uint32_t parent;
+    int32_t external; // references from outside the collector's lists; for a chunk, its size; for a frame, its slots
+    uint32_t link;    // its place in the results, once it has one
+    uint8_t reach;
+    uint8_t role;
+    uint8_t hops;
+    bool is_globals : 1, is_cycle_start : 1, is_deferred : 1;
+};
+
+// A block of the table, as it was when the census began.
+struct target {
+    uintptr_t start, end;
+    uint32_t slot, serial, stack;
+    uint32_t owner;
+    uint32_t votes;
+    uint8_t kind, reach, hops;
+};
+
+struct cycle {
+    uint32_t start, closer;
+};
+
+extern struct graph {
+    struct array vertices, index, queue, cycles;
+    struct target *targets, *threads;
+    size_t target_count, thread_count;
+    enum wm_reach reach; // of whatever is found now
+    bool in_user_code;
+} graph;
+
+#define VERTEX(id) (((struct vertex *)graph.vertices.items)[id])
+#define OBJECT(id) ((py_object *)VERTEX(id).address)
+
+uint32_t find_vertex(uintptr_t address);
+uint32_t add_vertex(uintptr_t address, enum role role);
+void index_vertices(void);
+void enqueue(uint32_t id, uint32_t parent);
+void enqueue_if_external(uint32_t id, uint32_t parent);
+void sort_targets(void);
+struct target *claim(uintptr_t address, uint32_t owner, unsigned hops);

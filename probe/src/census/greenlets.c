@@ -1,0 +1,39 @@
+// The locals of a greenlet that waits. From 3.11 its frames are neither objects nor any thread's: they lie in chunks
+// that only the greenlet's own record leads to. Without them, what they hold would pass for a native leak.
+#include "greenlets.h"
+
+#include "mappings.h"
+#include "native.h"
+
+#define RECORD_OFFSET 32 // in the object, from greenlet 2.0
+// Each holds 16 KiB of frames, and the default limit on recursion fills about ten.
+#define MAX_CHUNKS 1000
+
+static uintptr_t word_at(uintptr_t address) {
+    uintptr_t word;
+    return address % WORD == 0 && in_heap(address) && read_word(address, &word) ? word : 0;
+}
+
+#define CHUNK_FIELD(chunk, name) word_at((chunk) + offsetof(py_stack_chunk, name))
+
+// The frames are read as native memory is, word by word: from 3.12 their chain leads through a C stack that is gone.
+static void scan_frames(uintptr_t chunk, uintptr_t top, uint32_t owner) {
+    for (int count = 0; chunk && top - chunk <= CHUNK_FIELD(chunk, size) && count < MAX_CHUNKS; count++) {
+        for (uintptr_t at = chunk + sizeof(py_stack_chunk); at < top; at += WORD)
+            follow_pointer((uintptr_t)untagged(word_at(at)), owner, 1);
+        chunk = CHUNK_FIELD(chunk, previous);
+        top = chunk + sizeof(py_stack_chunk) + CHUNK_FIELD(chunk, top) * WORD;
+    }
+}
+
+// The record's layout changes with each version. Somewhere it has the last chunk, its top and its end in a row,
+// which the chunk's own size confirms.
+void scan_greenlet(uint32_t id) {
+    if (frames_are_objects()) return;
+    uintptr_t record = word_at(VERTEX(id).address + RECORD_OFFSET), record_end = record + block_size(record);
+    for (uintptr_t at = record; at + 2 * WORD < record_end; at += WORD) {
+        uintptr_t chunk = word_at(at), top = word_at(at + WORD), end = word_at(at + 2 * WORD);
+        if (chunk && chunk < top && top <= end && CHUNK_FIELD(chunk, size) == end - chunk)
+            return scan_frames(chunk, top, id);
+    }
+}

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "graph.h"
+
+void scan_greenlet(uint32_t id);

@@ -1,0 +1,11 @@
+// The process's mappings, as the census found them.
+#pragma once
+
+#include "scratch.h"
+
+void read_mappings(void);
+bool has_mappings(void); // false where /proc cannot be read
+void drop_foreign_mappings(void);
+// Only anonymous private memory is searched: never a file, a device or a library's globals.
+bool in_heap(uintptr_t address);
+uintptr_t end_of_mapping(uintptr_t address); // or 0

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "graph.h"
+
+void write_results(void);
