@@ -28,7 +28,15 @@ static NOINLINE void before_dlopen(void) {
     leave();
 }
 
+// The library must stay, since we keep its addresses. Any extension module that it loads would pin it too.
+static NOINLINE void *open_python(const char *path, int flags) {
+    void *library = NEXT(dlopen)(path, flags | RTLD_NODELETE);
+    if (library) bind_python(library);
+    return library;
+}
+
 EXPORT void *dlopen(const char *path, int flags) {
+    if (path && !python_present() && started() && !switched_off() && is_python_library(path)) return open_python(path, flags);
     if (path && !(flags & RTLD_NOLOAD) && !forked()) before_dlopen();
     __attribute__((musttail)) return NEXT(dlopen)(path, flags);
 }

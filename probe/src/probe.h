@@ -180,5 +180,7 @@ bool python_starting(void); // these four need no lock
 void python_poll(bool may_start_thread);
 void python_after_fork(void);
 bool python_present(void);
+bool is_python_library(const char *path);
+void bind_python(void *library);
 void python_describe(void);
 void vote_for_context(uint32_t stack);
