@@ -35,9 +35,9 @@ func (c slurmConf) hasParam(name string) bool {
 	return strings.Contains(c["jobacctgatherparams"], name)
 }
 
-// killsByPolling needs a plugin too: without one, nothing is measured.
+// killsByPolling is false where the plugin that would measure is turned off.
 func (c slurmConf) killsByPolling() bool {
-	return c.hasParam("overmemorykill") && (c.gathersBy("linux") || c.gathersBy("cgroup"))
+	return c.hasParam("overmemorykill") && !c.gathersBy("none")
 }
 
 // measure is what Slurm's polling counts. The group may be nil.

@@ -52,10 +52,10 @@ func TestCollectionsComeOnlyWhereCPythonsOwnCould(t *testing.T) {
 		if finalized := under(t, "gc", python, harness.Testdata("disabled.py")); finalized != "0\n" {
 			t.Errorf("with the collector disabled, %s finalizers ran", strings.TrimSpace(finalized))
 		}
-		// From 3.12 CPython's own collections can hang this job.
-		if minor := harness.MinorVersion(t, python); minor == 8 || minor == 11 {
+		// On the other versions CPython's own collections hang this job, given a lower threshold.
+		if minor := harness.MinorVersion(t, python); minor >= 9 && minor <= 11 {
 			for _, flag := range []string{"--remedy=gc", "--limit=400M"} {
-				_, result := harness.Record(t, "--quiet", "--for=2m", flag, "--", python, harness.Testdata("lease_pool.py"))
+				_, result := harness.Record(t, "--quiet", flag, "--", python, harness.Testdata("lease_pool.py"))
 				harness.WantText(t, result.Stdout, "finished")
 			}
 		}
