@@ -38,10 +38,10 @@ test: ## run the tests, on every supported Python that this machine has
 	go test -p 1 -count=1 ./...
 
 test-browser: ## test the HTML report in Chromium, which must be on PATH; SHOTS=folder keeps screenshots
-	go -C test/browser test -count=1 -v . $(if $(SHOTS),-shots '$(abspath $(SHOTS))') | grep --line-buffered -v '^=== '
+	go -C test/e2e/browser test -count=1 -v . $(if $(SHOTS),-shots '$(abspath $(SHOTS))') | grep --line-buffered -v '^=== '
 
 screenshot: ## renew docs/report.png
-	go -C test/browser test -count=1 -run ReadmePicture . -readme
+	go -C test/e2e/browser test -count=1 -run ReadmePicture . -readme
 
 # Verbose, since a machine that cannot run a rig has to say so. Most scenarios sleep, so more run than there are cores.
 test-system: ## test against a real Slurm, which needs root, and a real OOM killer, which needs qemu
@@ -54,13 +54,13 @@ test-cases: ## run the tests that need torch and the other libraries of testdata
 test-thorough: ## add the slow tests: CPython's and numpy's own, sanitizers, arm64 under qemu, months of recording
 	$(need_cases)
 	WHYMEM_CASES_PYTHON=$$python WHYMEM_TEST_PYTHONS=$$(scripts/pythons --install) \
-		go test -tags thorough -p 1 -parallel 2 -count=1 -timeout 3h -v ./test/harmless/... ./test/long ./internal/record | grep --line-buffered -v '^=== '
+		go test -tags thorough -p 1 -parallel 2 -count=1 -timeout 3h -v ./test/safety/python ./test/safety/system ./test/perf/long ./internal/record | grep --line-buffered -v '^=== '
 
 fuzz: ## fuzz each parser for TIME=10s
 	scripts/fuzz $(TIME)
 
 test-gpu: ## run real CUDA jobs; WHYMEM_GPU_PYTHON names a Python whose torch sees the GPU
-	go test -tags gpu -count=1 -v ./test/hardware | grep --line-buffered -v '^=== '
+	go test -tags gpu -count=1 -v ./test/e2e/hardware | grep --line-buffered -v '^=== '
 
 lint: lint-go lint-python notices-check probe-check ## run every static check
 
@@ -69,7 +69,7 @@ lint-go: ## run gofmt and golangci-lint
 	if [[ $$unformatted ]]; then echo "run gofmt -w on:" $$unformatted >&2; exit 1; fi
 	$(need_tools)
 	"$$tools/golangci-lint" run ./...
-	(cd test/browser && "$$tools/golangci-lint" run ./...)
+	(cd test/e2e/browser && "$$tools/golangci-lint" run ./...)
 
 lint-python: ## run ruff and mypy
 	$(need_tools)
@@ -84,13 +84,13 @@ notices-check: ## check that THIRD_PARTY_NOTICES.md is current
 
 probe: ## rebuild the probe and the bridge to NVML with the pinned zig
 	$(need_zig)
-	go generate ./probe ./internal/nvml
+	go generate ./probe ./internal/sys/nvml
 
 probe-check: ## check that their committed binaries match their source
 	$(need_zig)
 	fresh=$$(mktemp -d)
 	trap 'rm -rf "$$fresh"' EXIT
-	for part in probe internal/nvml/bridge; do
+	for part in probe internal/sys/nvml/bridge; do
 		"$$part/build.sh" "$$fresh/$$part"
 		diff -rq "$$fresh/$$part" "$$part/bin" || { echo "$$part/bin"' is out of date: run `make probe`' >&2; exit 1; }
 	done
@@ -117,7 +117,7 @@ bench-profilers: build ## as overhead, beside memray, scalene and memory_profile
 	$(overhead) '{python} -m memray run -q --follow-fork' '{python} -m scalene run' '{python} -m mprof run --include-children'
 
 bench-scale: ## measure the cost as a job grows, its stalls, a server's latency, and long recordings; ONLY=Latency picks some
-	go test -p 1 -run '^$$' -bench '$(or $(ONLY),.)' -benchtime $(or $(RUNS),3)x -timeout 2h ./test/scale ./test/long
+	go test -p 1 -run '^$$' -bench '$(or $(ONLY),.)' -benchtime $(or $(RUNS),3)x -timeout 2h ./test/perf/scale ./test/perf/long
 
 help: ## list these targets
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-17s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)

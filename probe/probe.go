@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"whymem/internal/install"
+	"whymem/internal/sys/install"
 )
 
 const filePrefix = "whymem-probe-"

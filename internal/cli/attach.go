@@ -13,11 +13,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/cgroup"
-	"whymem/internal/collect"
-	"whymem/internal/folder"
+	"whymem/internal/app/folder"
+	"whymem/internal/capture/collect"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
+	"whymem/internal/sys/cgroup"
 	"whymem/internal/units"
 	"whymem/internal/view/text"
 )

@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/cgroup"
 	"whymem/internal/limit"
-	"whymem/internal/procfs"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
+	"whymem/internal/sys/cgroup"
+	"whymem/internal/sys/procfs"
 )
 
 // target is a running process that can be watched from outside.

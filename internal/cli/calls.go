@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/collect"
-	"whymem/internal/diagnose"
-	"whymem/internal/procfs"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/capture/collect"
 	"whymem/internal/record"
+	"whymem/internal/sys/procfs"
 	"whymem/internal/view/text"
 )
 

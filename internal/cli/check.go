@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"whymem/internal/gate"
-	"whymem/internal/launch"
+	"whymem/internal/analysis/check"
+	"whymem/internal/capture/launch"
 	"whymem/internal/view/text"
 )
 
@@ -22,7 +22,7 @@ type checkOptions struct {
 }
 
 func checkCommand() *cobra.Command {
-	options := checkOptions{tolerance: toleranceFlag(gate.DefaultTolerance)}
+	options := checkOptions{tolerance: toleranceFlag(check.DefaultTolerance)}
 	jobFlags := pflag.NewFlagSet("job", pflag.ContinueOnError)
 	options.declare(jobFlags)
 	command := &cobra.Command{
@@ -71,10 +71,10 @@ It exits with 0 if the job passes, 1 if it fails, and 2 if that cannot be judged
 }
 
 // unjudged gives every trouble of check's own the status that no budget has.
-func unjudged(err error) error { return exitError{int(gate.CannotJudge), err} }
+func unjudged(err error) error { return exitError{int(check.CannotJudge), err} }
 
-func (o *checkOptions) budget() (budget gate.Budget, err error) {
-	budget = gate.Budget{MaxPeak: o.maxPeak.bytes, MaxGrowth: o.maxGrowth.bytes, Tolerance: gate.Tolerance(o.tolerance)}
+func (o *checkOptions) budget() (budget check.Budget, err error) {
+	budget = check.Budget{MaxPeak: o.maxPeak.bytes, MaxGrowth: o.maxGrowth.bytes, Tolerance: check.Tolerance(o.tolerance)}
 	if o.baseline != "" {
 		if _, budget.Baseline, err = readReport(o.baseline); err != nil {
 			return budget, unjudged(fmt.Errorf("the baseline: %w", err))
@@ -107,14 +107,14 @@ func (o *checkOptions) checkJob(job []string, flags *pflag.FlagSet) error {
 	return judge(ran.recording, budget, os.Stderr)
 }
 
-func judge(recording string, budget gate.Budget, out *os.File) error {
+func judge(recording string, budget check.Budget, out *os.File) error {
 	path, report, err := readReport(recording)
 	if err != nil {
 		return unjudged(err)
 	}
-	judgement := gate.Judge(report, budget)
+	judgement := check.Judge(report, budget)
 	fmt.Fprint(out, text.Judgement(judgement, report, path, styleFor(out)))
-	if judgement.Result == gate.Passes {
+	if judgement.Result == check.Passes {
 		return nil
 	}
 	return exitError{code: int(judgement.Result)}

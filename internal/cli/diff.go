@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/compare"
+	"whymem/internal/analysis/compare"
 	"whymem/internal/view/text"
 )
 

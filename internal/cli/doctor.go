@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/doctor"
+	"whymem/internal/app/doctor"
 	"whymem/internal/view/text"
 )
 

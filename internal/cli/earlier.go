@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/app/folder"
 	"whymem/internal/fault"
-	"whymem/internal/folder"
-	"whymem/internal/procfs"
 	"whymem/internal/record"
+	"whymem/internal/sys/procfs"
 	"whymem/internal/view/text"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/remedy"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/capture/remedy"
 	"whymem/internal/view/text"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"whymem/internal/compare"
+	"whymem/internal/analysis/compare"
 	"whymem/internal/view/csv"
 	"whymem/internal/view/pprof"
 	"whymem/internal/view/svg"

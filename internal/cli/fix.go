@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/launch"
-	"whymem/internal/remedy"
+	"whymem/internal/analysis/trial"
+	"whymem/internal/capture/launch"
+	"whymem/internal/capture/remedy"
 	"whymem/internal/scrub"
-	"whymem/internal/trial"
 	"whymem/internal/units"
 	"whymem/internal/view/text"
 )
@@ -72,7 +72,7 @@ untreated job fails. 126 means that the command is not executable, and 127 that 
 			if errors.As(launch.Check(job), &refused) {
 				return exitError{refused.ExitCode, refused}
 			}
-			return failed(fix(job, plan, options))
+			return failed(runFix(job, plan, options))
 		},
 	}
 	flags := command.Flags()
@@ -121,7 +121,7 @@ func whyNot(ids []string) error {
 	return err
 }
 
-func fix(job []string, plan trial.Plan, options fixOptions) error {
+func runFix(job []string, plan trial.Plan, options fixOptions) error {
 	session, err := newFixSession(job, plan, options)
 	if err != nil {
 		return err

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"whymem/internal/analysis/trial"
+	"whymem/internal/app/fix"
 	"whymem/internal/scrub"
-	"whymem/internal/trial"
-	"whymem/internal/trial/runner"
 	"whymem/internal/units"
 )
 
@@ -34,7 +34,7 @@ type fixSession struct {
 	duration     time.Duration
 	limit        []string
 	self, folder string
-	runner       *runner.Runner
+	runner       *fix.Runner
 }
 
 func newFixSession(job []string, plan trial.Plan, options fixOptions) (s *fixSession, err error) {
@@ -42,7 +42,7 @@ func newFixSession(job []string, plan trial.Plan, options fixOptions) (s *fixSes
 	if s.self, err = os.Executable(); err != nil {
 		return nil, fmt.Errorf("cannot find whymem's own program to run the trials with: %w", err)
 	}
-	if s.runner, err = runner.New(); err != nil {
+	if s.runner, err = fix.New(); err != nil {
 		return nil, err
 	}
 	s.folder, err = createTrialFolder(options.output)
@@ -98,7 +98,7 @@ func (s *fixSession) announce() {
 	}
 	say("the command will run several times, so it must be safe to repeat; that may take about %s", long)
 	say("each run's recording and output go to %s", s.folder)
-	if runner.DropsInput() {
+	if fix.DropsInput() {
 		say("the runs get no input, since a pipe cannot be read twice; redirect from a file if the job needs it")
 	}
 }
@@ -130,7 +130,7 @@ func (s *fixSession) runOnce(number int, treatment trial.Treatment, trials []tri
 	if err != nil || s.runner.Interrupt != 0 {
 		return trial.Run{}, err
 	}
-	output := runner.ReadLog(log.Name())
+	output := fix.ReadLog(log.Name())
 	run := trial.Run{End: trial.Failed, Failure: fmt.Sprintf("not recorded, exit status %d", status), Output: output}
 	if report, err := diagnoseFile(recording); err == nil {
 		run = trial.Measure(report, output)

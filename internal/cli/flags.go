@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/gate"
+	"whymem/internal/analysis/check"
 	"whymem/internal/units"
 )
 
@@ -128,7 +128,7 @@ func (f *sizeFlag) Set(text string) error {
 }
 
 // toleranceFlag is a percentage or a size.
-type toleranceFlag gate.Tolerance
+type toleranceFlag check.Tolerance
 
 func (f *toleranceFlag) Type() string { return "share" }
 

@@ -9,17 +9,18 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/cgroup"
-	"whymem/internal/collect"
-	"whymem/internal/folder"
-	"whymem/internal/guard"
-	"whymem/internal/launch"
+	"whymem/internal/app/folder"
+	"whymem/internal/capture/collect"
+	"whymem/internal/capture/guard"
+	"whymem/internal/capture/launch"
+	"whymem/internal/capture/probeipc"
+	"whymem/internal/capture/remedy"
 	"whymem/internal/limit"
-	"whymem/internal/procfs"
 	"whymem/internal/record"
-	"whymem/internal/remedy"
 	"whymem/internal/scrub"
-	"whymem/internal/table"
+	"whymem/internal/sys/cgroup"
+	"whymem/internal/sys/limits"
+	"whymem/internal/sys/procfs"
 	"whymem/internal/units"
 	"whymem/probe"
 )
@@ -130,7 +131,7 @@ func runUnrecorded(command []string, options jobOptions) (outcome, error) {
 
 func newHeader(command []string, getenv func(string) string, group *cgroup.Group) record.Header {
 	header := record.Header{
-		Whymem: version(), Command: scrub.Command(command), Limits: limit.Discover("/", getenv, group), Kernel: kernelRelease(),
+		Whymem: version(), Command: scrub.Command(command), Limits: limits.Discover("/", getenv, group), Kernel: kernelRelease(),
 	}
 	header.Host, _ = os.Hostname()
 	return header
@@ -145,7 +146,7 @@ func kernelRelease() string {
 // newGuard returns nil where there is nothing to guard, and adds a given size to the header's limits.
 func newGuard(options jobOptions, header *record.Header, group *cgroup.Group) *guard.Guard {
 	guarding := guard.Options{
-		Cgroup: group, SlurmJob: limit.SlurmJobID(os.Getenv), SlurmStep: os.Getenv("SLURM_STEP_ID"), IsHelper: launch.IsHelper,
+		Cgroup: group, SlurmJob: limits.SlurmJobID(os.Getenv), SlurmStep: os.Getenv("SLURM_STEP_ID"), IsHelper: launch.IsHelper,
 		Signal: unix.Signal(options.signal), Grace: options.grace.value, For: options.timeBound.orZero(),
 		Interrupts: options.interrupts,
 	}
@@ -183,7 +184,7 @@ func warnOfUnguarded(limits []limit.Limit) {
 }
 
 // prepareProbe returns the job's environment. An error says why that is without the probe.
-func prepareProbe(environment []string, whyNot error) ([]string, *table.Listener, error) {
+func prepareProbe(environment []string, whyNot error) ([]string, *probeipc.Listener, error) {
 	if whyNot != nil {
 		return environment, nil, whyNot
 	}
@@ -191,7 +192,7 @@ func prepareProbe(environment []string, whyNot error) ([]string, *table.Listener
 	if err != nil {
 		return environment, nil, err
 	}
-	tables, err := table.Listen()
+	tables, err := probeipc.Listen()
 	if err != nil {
 		return environment, nil, err
 	}

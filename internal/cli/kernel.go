@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"whymem/internal/kernel"
-	"whymem/internal/remedy"
+	"whymem/internal/app/jupyter"
+	"whymem/internal/capture/remedy"
 	"whymem/internal/scrub"
 )
 
@@ -48,10 +48,10 @@ func (p *kernelPlace) declare(flags *pflag.FlagSet) {
 
 func (p *kernelPlace) folder() (string, error) {
 	p.name = strings.ToLower(p.name) // as Jupyter does
-	if err := kernel.CheckName(p.name); err != nil {
+	if err := jupyter.CheckName(p.name); err != nil {
 		return "", err
 	}
-	folder, err := kernel.Folder(p.prefix, p.name)
+	folder, err := jupyter.Folder(p.prefix, p.name)
 	return folder, failed(err)
 }
 
@@ -137,7 +137,7 @@ func installKernel(folder string, place kernelPlace, options kernelOptions) erro
 	if err != nil {
 		return err
 	}
-	interpreter, err := kernel.FindInterpreter(options.python, binary)
+	interpreter, err := jupyter.FindInterpreter(options.python, binary)
 	if err != nil {
 		return err
 	}
@@ -153,11 +153,11 @@ func installKernel(folder string, place kernelPlace, options kernelOptions) erro
 	if place.name != defaultKernelName {
 		spec.DisplayName = place.name + " (whymem)"
 	}
-	if err := kernel.Install(folder, spec); err != nil {
+	if err := jupyter.Install(folder, spec); err != nil {
 		return fmt.Errorf("cannot install the kernel: %w", err)
 	}
 	say("installed the kernel %q, which runs %s, in %s", spec.DisplayName, interpreter.Path, folder)
-	say("choose it in Jupyter, and run %%whymem in a cell; its recordings go to %s", cmp.Or(options.output, kernel.DefaultShelf()))
+	say("choose it in Jupyter, and run %%whymem in a cell; its recordings go to %s", cmp.Or(options.output, jupyter.DefaultShelf()))
 	say("to remove it: %s", place.removal())
 	return nil
 }
@@ -175,7 +175,7 @@ func kernelRemoveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := kernel.Remove(folder); err != nil {
+			if err := jupyter.Remove(folder); err != nil {
 				return failed(err)
 			}
 			say("removed %s", folder)

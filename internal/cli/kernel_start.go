@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/kernel"
-	"whymem/internal/launch"
-	"whymem/internal/procfs"
+	"whymem/internal/app/jupyter"
+	"whymem/internal/capture/launch"
+	"whymem/internal/capture/remedy"
 	"whymem/internal/record"
-	"whymem/internal/remedy"
+	"whymem/internal/sys/procfs"
 )
 
 // parentPoll is how often ipykernel looks for its parent.
@@ -35,7 +35,7 @@ func kernelStartCommand() *cobra.Command {
 				return err
 			}
 			job := jobOptions{limit: limit, interrupts: limit.isSet(), maxPause: defaultMaxPause}
-			ran, err := runKernel(kernel.Command(options.python, folder, arguments), kernel.NotebookKey(arguments), options, job, remedies)
+			ran, err := runKernel(jupyter.Command(options.python, folder, arguments), jupyter.NotebookKey(arguments), options, job, remedies)
 			if err != nil {
 				return failed(fmt.Errorf("the kernel did not start: %w", err))
 			}
@@ -51,15 +51,15 @@ func kernelStartCommand() *cobra.Command {
 }
 
 func runKernel(command []string, key string, options kernelOptions, job jobOptions, remedies remedy.Set) (outcome, error) {
-	shelf, err := kernel.OpenShelf(cmp.Or(options.output, kernel.DefaultShelf()))
+	shelf, err := jupyter.OpenShelf(cmp.Or(options.output, jupyter.DefaultShelf()))
 	if err != nil {
 		spare := filepath.Join(os.TempDir(), fmt.Sprintf("whymem-kernels-%d", os.Geteuid()))
 		say("the folder for recordings cannot be used (%v), so they go to %s", err, spare)
-		if shelf, err = kernel.OpenShelf(spare); err != nil {
+		if shelf, err = jupyter.OpenShelf(spare); err != nil {
 			return outcome{}, err
 		}
 	}
-	server := &kernel.Server{Recording: shelf.NewPath(key), Previous: shelf.Latest(key), Diagnose: diagnoseLean}
+	server := &jupyter.Server{Recording: shelf.NewPath(key), Previous: shelf.Latest(key), Diagnose: diagnoseLean}
 	if options.keep > 0 {
 		shelf.Prune(options.keep-1, func(path string) bool { return path == server.Previous || isBeingWritten(path) })
 	}

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ranks"
 	"whymem/internal/fault"
-	"whymem/internal/ranks"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )

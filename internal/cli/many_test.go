@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/ranks"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ranks"
 )
 
 func TestAPanicOverOneRankLosesOnlyThatRank(t *testing.T) {

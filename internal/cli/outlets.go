@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"whymem/internal/live"
+	"whymem/internal/app/publish"
 )
 
 // podMessage is where Kubernetes mounts a container's termination message, unless its manifest says otherwise.
@@ -58,7 +58,7 @@ func localRank() int {
 }
 
 // listen gives each rank of a node the next port.
-func (f *addressFlag) listen() (*live.Server, error) {
+func (f *addressFlag) listen() (*publish.Server, error) {
 	port, offset := f.port, ""
 	if rank := localRank(); port != 0 && rank > 0 {
 		port, offset = port+rank, fmt.Sprintf(" (%d plus the local rank)", port)
@@ -67,7 +67,7 @@ func (f *addressFlag) listen() (*live.Server, error) {
 	if port > math.MaxUint16 {
 		return nil, fmt.Errorf("cannot serve metrics at %s%s: give --metrics a lower port", address, offset)
 	}
-	server, err := live.Listen(address)
+	server, err := publish.Listen(address)
 	var reason syscall.Errno
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
@@ -84,14 +84,14 @@ func (f *addressFlag) listen() (*live.Server, error) {
 
 // outlets are the places that show a running job's verdict. Either may be nil.
 type outlets struct {
-	server  *live.Server
-	message *live.Message
+	server  *publish.Server
+	message *publish.Message
 }
 
 // openOutlets comes before the job, so that a port or a file that cannot be had does not cost a run.
 func openOutlets(metrics addressFlag, messagePath string) (o outlets, err error) {
 	if messagePath != "" {
-		o.message, err = live.OpenMessage(messagePath)
+		o.message, err = publish.OpenMessage(messagePath)
 	}
 	switch {
 	case err == nil:
@@ -110,7 +110,7 @@ func openOutlets(metrics addressFlag, messagePath string) (o outlets, err error)
 
 // follow keeps them current until the result is called.
 func (o outlets) follow(recording string) (stop func()) {
-	var open []live.Outlet
+	var open []publish.Outlet
 	if o.message != nil {
 		path, _ := filepath.Abs(recording)
 		o.message.Follow(path)
@@ -122,7 +122,7 @@ func (o outlets) follow(recording string) (stop func()) {
 	if len(open) == 0 {
 		return func() {}
 	}
-	return live.Start(recording, open, say).Close
+	return publish.Start(recording, open, say).Close
 }
 
 func (o outlets) close() {

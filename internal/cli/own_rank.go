@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/ranks"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ranks"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/units"

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"whymem/internal/collect"
-	"whymem/internal/diagnose"
-	"whymem/internal/live"
-	"whymem/internal/procfs"
-	"whymem/internal/ranks"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ranks"
+	"whymem/internal/app/publish"
+	"whymem/internal/capture/collect"
 	"whymem/internal/record"
+	"whymem/internal/sys/procfs"
 )
 
 const extension = ".wm"
@@ -127,7 +127,7 @@ func diagnoseFile(path string) (*diagnose.Report, error) { return diagnoseWithin
 
 // diagnoseLean is for a recorder, whose memory counts against its job's limit.
 func diagnoseLean(path string) (*diagnose.Report, error) {
-	defer live.CollectOften()()
+	defer publish.CollectOften()()
 	return diagnoseWithin(path, record.Lean)
 }
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"os"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/view/html"
 )
 

@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/check"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/app/jupyter"
+	"whymem/internal/capture/launch"
+	"whymem/internal/capture/remedy"
 	"whymem/internal/fault"
-	"whymem/internal/gate"
-	"whymem/internal/kernel"
-	"whymem/internal/launch"
-	"whymem/internal/remedy"
 	"whymem/internal/view/text"
 )
 
@@ -44,7 +44,7 @@ type jobOptions struct {
 	// isJudged is set where the exit status is a judgement, and not the job's.
 	isJudged bool
 	// visits and onStart are for a notebook's kernel, and may be nil.
-	visits  <-chan kernel.Visit
+	visits  <-chan jupyter.Visit
 	onStart func(*launch.Job)
 	// Only run has flags for these.
 	metrics     addressFlag
@@ -150,7 +150,7 @@ func (o outcome) status() launch.Exit {
 
 func (o *jobOptions) statusAfterStall(ran outcome) launch.Exit {
 	if o.isJudged {
-		return launch.Exit{Code: int(gate.CannotJudge)}
+		return launch.Exit{Code: int(check.CannotJudge)}
 	}
 	return ran.status()
 }

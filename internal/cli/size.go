@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/procfs"
-	"whymem/internal/ranks"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ranks"
+	"whymem/internal/analysis/sizing"
 	"whymem/internal/record"
-	"whymem/internal/sizing"
+	"whymem/internal/sys/procfs"
 	"whymem/internal/view/text"
 )
 

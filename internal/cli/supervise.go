@@ -5,11 +5,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/collect"
+	"whymem/internal/app/jupyter"
+	"whymem/internal/capture/collect"
+	"whymem/internal/capture/guard"
+	"whymem/internal/capture/launch"
 	"whymem/internal/fault"
-	"whymem/internal/guard"
-	"whymem/internal/kernel"
-	"whymem/internal/launch"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )
@@ -22,7 +22,7 @@ type supervisor struct {
 	job       *launch.Job
 	collector *collect.Collector
 	guard     *guard.Guard
-	visits    <-chan kernel.Visit
+	visits    <-chan jupyter.Visit
 	// isTreating keeps the collector at work when it cannot write, since remedies and relief go through it.
 	isTreating bool
 	failure    error

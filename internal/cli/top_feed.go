@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/fault"
-	"whymem/internal/procfs"
 	"whymem/internal/record"
+	"whymem/internal/sys/procfs"
 	"whymem/internal/view/text"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"whymem/internal/analysis/wrapper"
 	"whymem/internal/scrub"
-	"whymem/internal/wrapper"
 )
 
 // adviseInside says where whymem belongs if the command starts a container or tasks, and returns why the probe must then

@@ -1,4 +1,4 @@
-// Package limit finds the memory limits that apply to a job, and what each one counts.
+// Package limit names the memory limits that can apply to a job, and what each one counts.
 package limit
 
 import "whymem/internal/units"

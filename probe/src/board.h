@@ -1,5 +1,5 @@
 // The board: one piece of memory that whymem and all processes of a job under remedies share.
-// internal/table/board.go mirrors this file, and a test compares the two.
+// internal/capture/probeipc/board.go mirrors this file, and a test compares the two.
 #pragma once
 
 #include <stdint.h>

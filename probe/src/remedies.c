@@ -28,7 +28,7 @@ static struct wm_board *find_board(void) {
     return own;
 }
 
-// internal/remedy writes the words, none of which is a part of another.
+// internal/capture/remedy writes the words, none of which is a part of another.
 bool read_remedies(void) {
     static const char shed[] = "shed-mapped=";
     const char *words = getenv("WHYMEM_REMEDIES");

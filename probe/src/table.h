@@ -1,5 +1,5 @@
 // The table: the one piece of memory that a process of the job shares with whymem.
-// The probe writes it; whymem writes only `struct wm_control`. internal/table/layout.go mirrors this file,
+// The probe writes it; whymem writes only `struct wm_control`. internal/capture/probeipc/layout.go mirrors this file,
 // and a test compares the two.
 #pragma once
 

@@ -13,7 +13,7 @@ REPORT = "report"  # with a serialised report of pytest's
 
 
 class Verdict(NamedTuple):
-    drift: str  # a Drift of internal/diagnose/stretch.go
+    drift: str  # a Drift of internal/analysis/diagnose/stretch.go
     bytes: int
     text: str
     calls: int

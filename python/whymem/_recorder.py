@@ -1,4 +1,4 @@
-"""The kernel's line to the whymem that runs it. internal/kernel/server.go is the other end."""
+"""The kernel's line to the whymem that runs it. internal/app/jupyter/server.go is the other end."""
 
 import json
 import os

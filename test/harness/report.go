@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 )
 
 // Record runs a job that must succeed, in a new folder, and returns the path of its recording.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"whymem/internal/table"
+	"whymem/internal/capture/probeipc"
 	"whymem/test/harness"
 )
 
@@ -19,34 +19,34 @@ const moduleLink, frameLink, interpreterLink, namespaceLink, cStackLink = 1, 2, 
 
 // A census with these bounds finishes, in one way or the other.
 var (
-	inPause    = table.CensusBounds{Pause: time.Minute, Work: time.Minute, Scratch: 1 << 30}
-	inSnapshot = table.CensusBounds{Pause: time.Minute, Work: time.Minute, Scratch: 1 << 30, AllowsSnapshot: true}
-	bothWays   = map[string]table.CensusBounds{"pause": inPause, "snapshot": inSnapshot}
+	inPause    = probeipc.CensusBounds{Pause: time.Minute, Work: time.Minute, Scratch: 1 << 30}
+	inSnapshot = probeipc.CensusBounds{Pause: time.Minute, Work: time.Minute, Scratch: 1 << 30, AllowsSnapshot: true}
+	bothWays   = map[string]probeipc.CensusBounds{"pause": inPause, "snapshot": inSnapshot}
 )
 
 var reaches = []string{"unreached", "rooted", "external", "garbage"}
 
-func requestCensus(t *testing.T, of *table.Table, bounds table.CensusBounds) table.Census {
+func requestCensus(t *testing.T, of *probeipc.Table, bounds probeipc.CensusBounds) probeipc.Census {
 	t.Helper()
 	of.RequestCensus(bounds)
 	harness.WaitFor(t, "a census", func() bool { return of.Refresh() == nil && of.CensusServed() })
 	return of.Header.Census
 }
 
-func takeCensus(t *testing.T, of *table.Table, bounds table.CensusBounds) table.Census {
+func takeCensus(t *testing.T, of *probeipc.Table, bounds probeipc.CensusBounds) probeipc.Census {
 	t.Helper()
-	if of.Header.Flags&table.HasCensus == 0 {
+	if of.Header.Flags&probeipc.HasCensus == 0 {
 		t.Fatalf("Python %s has no census: flags %b", of.Python(), of.Header.Flags)
 	}
 	census := requestCensus(t, of, bounds)
-	if census.Status != table.Complete || (census.IsSnapshot != 0) != bounds.AllowsSnapshot {
+	if census.Status != probeipc.Complete || (census.IsSnapshot != 0) != bounds.AllowsSnapshot {
 		t.Fatalf("the census did not complete: %+v", census)
 	}
 	return census
 }
 
 // steps writes a path as "module(__main__) kept:list bytes", without the dicts and cells that differ by version.
-func steps(of *table.Table, links []table.Link, id uint32) []string {
+func steps(of *probeipc.Table, links []probeipc.Link, id uint32) []string {
 	if id == 0 {
 		return nil
 	}
@@ -77,7 +77,7 @@ func steps(of *table.Table, links []table.Link, id uint32) []string {
 
 // holders takes a census, and describes what holds each group of blocks that the job named on its "ready" line.
 // A stale word in native memory can point at any one block that nothing owns, so a quarter of a group may differ.
-func holders(t *testing.T, job *job, bounds table.CensusBounds) map[string]string {
+func holders(t *testing.T, job *job, bounds probeipc.CensusBounds) map[string]string {
 	t.Helper()
 	var ready struct {
 		PID    int
@@ -197,7 +197,7 @@ func TestCensusKeepsToItsBounds(t *testing.T) {
 		of := job.table()
 		for way, bounds := range bothWays {
 			bounds.Scratch = 200_000
-			if census := requestCensus(t, of, bounds); census.Status != table.OutOfMemory || census.ScratchBytes > 200_000 {
+			if census := requestCensus(t, of, bounds); census.Status != probeipc.OutOfMemory || census.ScratchBytes > 200_000 {
 				t.Errorf("in a %s with 200 kB of scratch: %+v", way, census)
 			}
 		}
@@ -207,7 +207,7 @@ func TestCensusKeepsToItsBounds(t *testing.T) {
 		for range 5 {
 			census := requestCensus(t, of, hurried)
 			_, labels := of.CensusResults()
-			if shortest = min(shortest, time.Duration(census.PauseNanoseconds)); census.Status != table.OutOfTime || len(labels) != 0 {
+			if shortest = min(shortest, time.Duration(census.PauseNanoseconds)); census.Status != probeipc.OutOfTime || len(labels) != 0 {
 				t.Errorf("with 10 ms, where all of it takes %v: %+v", whole, census)
 			}
 		}

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/table"
+	"whymem/internal/capture/probeipc"
 	"whymem/test/harness"
 )
 
 func wantStacks(t *testing.T, job *job) {
 	t.Helper()
-	if job.table().Header.Flags&table.HasStacks == 0 {
+	if job.table().Header.Flags&probeipc.HasStacks == 0 {
 		t.Fatal("the agent did not start")
 	}
 }
@@ -61,7 +61,7 @@ func TestNoThreadOrDescriptorIsLeftAndForkDoesNotWarn(t *testing.T) {
 		job := start(t, python, "-W", "always", harness.Testdata("leftovers.py"))
 		job.Await("ready")
 		wantStacks(t, job)
-		if job.table().Header.Flags&table.HasCensus != 0 {
+		if job.table().Header.Flags&probeipc.HasCensus != 0 {
 			takeCensus(t, job.table(), inPause)
 			takeCensus(t, job.table(), inSnapshot)
 		}
@@ -93,7 +93,7 @@ func TestTracemallocBesideTheSmallObjectHook(t *testing.T) {
 		script := harness.Testdata("tracing.py")
 		job := start(t, python, script)
 		job.finish()
-		small := liveByPlace(job.table(), table.Small)
+		small := liveByPlace(job.table(), probeipc.Small)
 		for _, mark := range []string{"# before", "# after"} {
 			if got := small[place{script, "<module>", harness.LineOf(t, script, mark)}]; got < 5e6 {
 				t.Errorf("%s: %.0f bytes of small objects, so the hook was not armed", mark, got)
@@ -152,7 +152,7 @@ func TestOnlyAChildThatSharesTheLockWritesToItsParentsTable(t *testing.T) {
 	pids := strings.Fields(job.finish())
 	var seen []string
 	for _, event := range job.table().NewEvents() {
-		if event.Kind == table.Spawned || event.Kind == table.Forked {
+		if event.Kind == probeipc.Spawned || event.Kind == probeipc.Forked {
 			seen = append(seen, strconv.FormatUint(event.ID, 10))
 		}
 	}

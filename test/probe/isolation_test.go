@@ -10,25 +10,25 @@ import (
 	"testing"
 	"time"
 
-	"whymem/internal/procfs"
+	"whymem/internal/capture/probeipc"
 	format "whymem/internal/record"
-	"whymem/internal/table"
+	"whymem/internal/sys/procfs"
 	"whymem/test/harness"
 )
 
 func TestAFaultEndsOnlyTheCensus(t *testing.T) {
 	t.Parallel()
 	library := compileLibrary(t, "bad_traverse.c")
-	for function, want := range map[string]table.CensusStatus{
-		"faults": table.Crashed, "aborts": table.Crashed, "recurses": table.Crashed,
-		"loops": table.Stuck, "sleeps": table.Stuck, "visits_for_ever": table.OutOfTime,
+	for function, want := range map[string]probeipc.CensusStatus{
+		"faults": probeipc.Crashed, "aborts": probeipc.Crashed, "recurses": probeipc.Crashed,
+		"loops": probeipc.Stuck, "sleeps": probeipc.Stuck, "visits_for_ever": probeipc.OutOfTime,
 	} {
 		t.Run(function, func(t *testing.T) {
 			t.Parallel()
 			job := start(t, harness.Python(t), "-X", "faulthandler", harness.Testdata("bad_type.py"), library, function)
 			job.Await("ready")
 			for way, bounds := range bothWays {
-				if want == table.OutOfTime {
+				if want == probeipc.OutOfTime {
 					bounds.Work = time.Millisecond
 				}
 				if census := requestCensus(t, job.table(), bounds); census.Status != want || census.Culprit() != "library.Broken" {
@@ -46,7 +46,7 @@ func TestAPauseEndsOnTimeWhateverTheCensusDoes(t *testing.T) {
 	job.Await("ready")
 	bounds := inPause
 	bounds.Pause = time.Second
-	if census := requestCensus(t, job.table(), bounds); census.Status != table.OutOfTime {
+	if census := requestCensus(t, job.table(), bounds); census.Status != probeipc.OutOfTime {
 		t.Errorf("got %+v", census)
 	}
 	harness.WantText(t, job.finish(), "finished")

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/table"
+	"whymem/internal/capture/probeipc"
 	"whymem/probe"
 	"whymem/test/harness"
 )
@@ -43,8 +43,8 @@ func eachPython(t *testing.T, oldest int, test func(t *testing.T, python string)
 type job struct {
 	*harness.Process
 	t        *testing.T
-	listener *table.Listener
-	tables   map[int]*table.Table
+	listener *probeipc.Listener
+	tables   map[int]*probeipc.Table
 }
 
 func start(t *testing.T, command ...string) *job {
@@ -58,11 +58,11 @@ func startWith(t *testing.T, variables []string, command ...string) *job {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listener, err := table.Listen()
+	listener, err := probeipc.Listen()
 	if err != nil {
 		t.Fatal(err)
 	}
-	j := &job{t: t, listener: listener, tables: map[int]*table.Table{}}
+	j := &job{t: t, listener: listener, tables: map[int]*probeipc.Table{}}
 	t.Cleanup(func() {
 		listener.Close()
 		for _, open := range j.tables {
@@ -86,7 +86,7 @@ func (j *job) accept() {
 	}
 }
 
-func (j *job) tableOf(pid int) *table.Table {
+func (j *job) tableOf(pid int) *probeipc.Table {
 	j.t.Helper()
 	harness.WaitFor(j.t, "the table of process "+strconv.Itoa(pid), func() bool {
 		j.accept()
@@ -95,7 +95,7 @@ func (j *job) tableOf(pid int) *table.Table {
 	return j.tables[pid]
 }
 
-func (j *job) table() *table.Table {
+func (j *job) table() *probeipc.Table {
 	j.t.Helper()
 	return j.tableOf(j.Process.Process.Pid)
 }

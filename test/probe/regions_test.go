@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"testing"
 
-	"whymem/internal/table"
+	"whymem/internal/capture/probeipc"
 	"whymem/test/harness"
 )
 
@@ -24,13 +24,13 @@ func TestRegionsAddUpToWhatIsMapped(t *testing.T) {
 		job.finish()
 		var mapped float64
 		for _, block := range job.table().Blocks(nil) {
-			if block.Kind == table.Mapped {
+			if block.Kind == probeipc.Mapped {
 				mapped += float64(block.Weight)
 			}
 		}
 		wantNear(t, test.mode, mapped, left, test.tolerance)
 		header := job.table().Header
-		if saysSo := header.Flags&table.BlocksFull != 0; saysSo != test.isThinned || header.Interval != 256<<10 {
+		if saysSo := header.Flags&probeipc.BlocksFull != 0; saysSo != test.isThinned || header.Interval != 256<<10 {
 			t.Errorf("%s: flags %b, and the heap is sampled once in %d bytes", test.mode, header.Flags, header.Interval)
 		}
 	}

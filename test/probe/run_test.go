@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/test/harness"
 )
 

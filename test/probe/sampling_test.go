@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"testing"
 
-	"whymem/internal/table"
+	"whymem/internal/capture/probeipc"
 	"whymem/test/harness"
 )
 
@@ -17,7 +17,7 @@ type place struct {
 	line           int
 }
 
-func innermostFrame(of *table.Table, stack uint32) place {
+func innermostFrame(of *probeipc.Table, stack uint32) place {
 	for node, ok := of.Node(stack); ok; node, ok = of.Node(node.Parent) {
 		if node.File != 0 {
 			return place{of.Text(node.File), of.Text(node.Function), int(node.Line)}
@@ -26,7 +26,7 @@ func innermostFrame(of *table.Table, stack uint32) place {
 	return place{}
 }
 
-func liveByPlace(of *table.Table, kind table.Kind) map[place]float64 {
+func liveByPlace(of *probeipc.Table, kind probeipc.Kind) map[place]float64 {
 	live := map[place]float64{}
 	for _, block := range of.Blocks(nil) {
 		if block.Kind == kind {
@@ -49,7 +49,7 @@ func TestLeaksGetTheirLines(t *testing.T) {
 			script := harness.Write(t, t.TempDir(), name, string(source))
 			job := start(t, slices.Concat([]string{python}, flags, []string{script})...)
 			smallBytes, _ := strconv.ParseFloat(job.Await("ready"), 64)
-			large, small := liveByPlace(job.table(), table.Malloc), liveByPlace(job.table(), table.Small)
+			large, small := liveByPlace(job.table(), probeipc.Malloc), liveByPlace(job.table(), probeipc.Small)
 			at := func(function, mark string) place { return place{script, function, harness.LineOf(t, script, mark)} }
 			wantNear(t, name+": first line", large[at("<module>", "# first")], 3e6, 0.01)
 			wantNear(t, name+": main thread", large[at("in_main", "# main")], 10e6, 0.01)
@@ -77,7 +77,7 @@ func TestAWorkersSmallObjectsAreWeighedWithoutBias(t *testing.T) {
 		if _, err := fmt.Sscan(job.Await("ready"), &worker, &fewBytes); err != nil {
 			t.Fatal(err)
 		}
-		small := liveByPlace(job.tableOf(worker), table.Small)
+		small := liveByPlace(job.tableOf(worker), probeipc.Small)
 		many, few := small[place{script, "<module>", harness.LineOf(t, script, "# many")}], small[place{script, "<module>", harness.LineOf(t, script, "# few")}]
 		// The lot blurs the sum by a few of its 150 arenas. The smaller line has 150 samples, and a standard error of 7%.
 		wantNear(t, "both lines", many+few, 4*fewBytes, 0.15)
@@ -97,7 +97,7 @@ func TestALibrarysImportLeavesNoInnerFrames(t *testing.T) {
 		harness.Write(t, library, "atlas.py", "kept = list(map(lambda size: bytes(size), [5_000_000]))")
 		job := startWith(t, []string{"PYTHONPATH=" + filepath.Dir(library)}, python, "-c", "import os, tiles; os._exit(0)")
 		job.finish()
-		wantNear(t, "the import", liveByPlace(job.table(), table.Malloc)[place{top, "<module>", 1}], 5e6, 0.2)
+		wantNear(t, "the import", liveByPlace(job.table(), probeipc.Malloc)[place{top, "<module>", 1}], 5e6, 0.2)
 	})
 }
 
@@ -108,12 +108,12 @@ func TestThinningIsUnbiased(t *testing.T) {
 	job.finish()
 	bySize, samples := map[uint64]float64{}, 0
 	for _, block := range job.table().Blocks(nil) {
-		if block.Kind == table.Malloc {
+		if block.Kind == probeipc.Malloc {
 			bySize[block.Size] += float64(block.Weight)
 			samples++
 		}
 	}
-	if header := job.table().Header; header.Interval < 512<<10 || samples > 32768 || header.Flags&table.BlocksFull != 0 {
+	if header := job.table().Header; header.Interval < 512<<10 || samples > 32768 || header.Flags&probeipc.BlocksFull != 0 {
 		t.Errorf("%d samples at an interval of %d, flags %b: want two thinnings", samples, header.Interval, header.Flags)
 	}
 	// Each size keeps over 5,000 samples, so 7% is more than five standard errors.
@@ -146,7 +146,7 @@ func TestReallocSamplesByWhatABlockGrows(t *testing.T) {
 	of := job.table()
 	weights, total := map[string]float64{}, 0.0
 	for _, block := range of.Blocks(nil) {
-		if block.Kind == table.Malloc {
+		if block.Kind == probeipc.Malloc {
 			weights[fmt.Sprint(block.Address)] = float64(block.Weight)
 			total += float64(block.Weight)
 		}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/ranks"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ranks"
 	"whymem/internal/view/text"
 	"whymem/test/harness"
 )

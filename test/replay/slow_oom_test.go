@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 )

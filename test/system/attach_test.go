@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/limit"
 	"whymem/test/harness"
 	"whymem/test/system/rig"

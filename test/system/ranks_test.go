@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/test/harness"
 	"whymem/test/system/rig"
 )
 
 func TestSlurmAndTwoTasksOfWhichOneIsKilled(t *testing.T) {
 	t.Parallel()
-	node := rig.NewSlurm(t, filepath.Join(harness.Root(), "test/ranks/testdata/rank.py"))
+	node := rig.NewSlurm(t, filepath.Join(harness.Root(), "test/e2e/ranks/testdata/rank.py"))
 	result := srun(t, node, "-n2 --mem=1000 --kill-on-bad-exit whymem run -- python3 rank.py 1=kill")
 	report := harness.Report(t, node.Folder)
 	wantText(t, report.Headline, "rank 1 on n1 died first, by SIGKILL; not memory: there was", "left of the 1000 MiB Slurm limit")
@@ -26,7 +26,7 @@ func TestSlurmAndTwoTasksOfWhichOneIsKilled(t *testing.T) {
 // Neither task is near the limit by itself, and Slurm kills both with their whymems.
 func TestSlurmAndALeakThatFillsTheNode(t *testing.T) {
 	t.Parallel()
-	node := rig.NewSlurm(t, filepath.Join(harness.Root(), "test/ranks/testdata/rank.py"))
+	node := rig.NewSlurm(t, filepath.Join(harness.Root(), "test/e2e/ranks/testdata/rank.py"))
 	wantKilledBySlurm(t, node.Run("srun -n2 --mem=360 whymem run -- python3 rank.py 0=large 1=leak steps=600"))
 	report := harness.Report(t, node.Folder)
 	wantText(t, report.Headline, "rank 1 on n1 died first", "of the 360 MiB Slurm limit, which the node's ranks share")

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/limit"
 	"whymem/test/harness"
 	"whymem/test/system/rig"

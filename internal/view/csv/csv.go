@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"whymem/internal/compare"
-	"whymem/internal/diagnose"
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/compare"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/record"
 )
 

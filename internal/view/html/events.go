@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 )
 
 // mostFrames bounds a flame graph's size. The smallest frames are left out, and their callers keep the bytes.

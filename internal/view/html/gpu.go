@@ -3,7 +3,7 @@ package html
 import (
 	"slices"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/units"
 )
 

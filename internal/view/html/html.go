@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 )
 
 // Signature begins every page, and tells an earlier report from a file that must not be overwritten.

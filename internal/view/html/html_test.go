@@ -10,8 +10,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )

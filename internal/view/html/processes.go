@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ledger"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 )
 
 // A job can have thousands of ranks. Those that are listed are the worst.

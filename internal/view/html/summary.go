@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 )

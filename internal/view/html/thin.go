@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/units"
 )
 

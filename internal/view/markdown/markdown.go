@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 	"whymem/internal/view/text"

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/record"
 )
 

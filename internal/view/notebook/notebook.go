@@ -8,7 +8,7 @@ import (
 	"html"
 	"strings"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/view/svg"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 )

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ledger"
 )
 
 const notebookHeight = 220.0

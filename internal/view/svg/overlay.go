@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/compare"
-	"whymem/internal/diagnose"
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/compare"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/limit"
 	"whymem/internal/scrub"
 	"whymem/internal/units"

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/ledger"
 )
 
 // plotLeft leaves room for "1000 MiB".

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/compare"
-	"whymem/internal/diagnose"
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/compare"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/scrub"

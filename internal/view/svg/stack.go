@@ -3,8 +3,8 @@ package svg
 import (
 	"slices"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/units"
 )
 

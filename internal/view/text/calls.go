@@ -1,7 +1,7 @@
 package text
 
 import (
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/units"
 )
 

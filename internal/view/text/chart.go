@@ -3,7 +3,7 @@ package text
 import (
 	"math"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/units"
 )
 

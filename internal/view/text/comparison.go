@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/compare"
+	"whymem/internal/analysis/compare"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 )

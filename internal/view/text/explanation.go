@@ -3,7 +3,7 @@ package text
 import (
 	"strings"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 )
 
 const proseWidth = 78

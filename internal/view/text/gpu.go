@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/units"
 )
 

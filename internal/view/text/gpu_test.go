@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/diagnose"
-	"whymem/internal/ledger"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/units"
 )
 

@@ -1,16 +1,16 @@
 package text
 
 import (
-	"whymem/internal/diagnose"
-	"whymem/internal/gate"
+	"whymem/internal/analysis/check"
+	"whymem/internal/analysis/diagnose"
 )
 
-var results = map[gate.Result]struct{ word, mark, color string }{
-	gate.Passes: {"passed", "ok", green}, gate.Fails: {"FAILED", "FAIL", red}, gate.CannotJudge: {"cannot judge", "?", yellow},
+var results = map[check.Result]struct{ word, mark, color string }{
+	check.Passes: {"passed", "ok", green}, check.Fails: {"FAILED", "FAIL", red}, check.CannotJudge: {"cannot judge", "?", yellow},
 }
 
 // Judgement says which budgets held and which broke, and then why.
-func Judgement(judgement gate.Judgement, report *diagnose.Report, recording string, style Style) string {
+func Judgement(judgement check.Judgement, report *diagnose.Report, recording string, style Style) string {
 	p := page{Style: style}
 	p.styled(results[judgement.Result].color, "whymem check: %s", results[judgement.Result].word)
 	for _, check := range judgement.Checks {
@@ -20,7 +20,7 @@ func Judgement(judgement gate.Judgement, report *diagnose.Report, recording stri
 		p.line("what takes more than in the baseline:")
 		p.differences(first(judgement.Differences, shownParts))
 	}
-	if judgement.Result == gate.Fails {
+	if judgement.Result == check.Fails {
 		p.blank()
 		p.WriteString(Verdict(report, recording, style))
 		return p.String()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/units"

@@ -3,7 +3,7 @@ package text
 import (
 	"strings"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 )
 
 // These are pieces of a report for other views to quote, so that all say it in the same words.

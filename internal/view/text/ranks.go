@@ -3,7 +3,7 @@ package text
 import (
 	"fmt"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/units"
 )
 

@@ -1,6 +1,6 @@
 package text
 
-import "whymem/internal/remedy"
+import "whymem/internal/capture/remedy"
 
 // Remedies lists the remedies, a line each.
 func Remedies(remedies []remedy.Remedy, style Style) string {

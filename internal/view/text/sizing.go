@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/sizing"
+	"whymem/internal/analysis/sizing"
 	"whymem/internal/units"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/sizing"
+	"whymem/internal/analysis/sizing"
 	"whymem/internal/units"
 )
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/trial"
 	"whymem/internal/scrub"
-	"whymem/internal/trial"
 	"whymem/internal/units"
 )
 

@@ -3,7 +3,7 @@ package text
 import (
 	"time"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 )

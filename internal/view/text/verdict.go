@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"whymem/internal/diagnose"
+	"whymem/internal/analysis/diagnose"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 )

@@ -1,0 +1,189 @@
+// Package check decides whether a run passes its memory budgets. It is a pure function of the reports.
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"whymem/internal/analysis/compare"
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/units"
+)
+
+// Result is the gate's answer. Its values are the exit codes of check.
+type Result int
+
+// The results.
+const (
+	Passes Result = iota
+	Fails
+	CannotJudge
+)
+
+// Tolerance is how far a run may exceed its baseline: the larger of a share of the baseline's peak and a size.
+type Tolerance struct {
+	Share float64
+	Bytes int64
+}
+
+// DefaultTolerance is what glibc's heap and the timing of workers move a healthy job's peak by. The size is the least
+// that can be a finding.
+var DefaultTolerance = Tolerance{Share: 0.1, Bytes: 32 * units.MiB}
+
+// Budget is what a run is held to. Without any of its parts, a run fails by any finding that can kill it.
+type Budget struct {
+	MaxPeak, MaxGrowth *int64
+	Baseline           *diagnose.Report
+	Tolerance          Tolerance
+}
+
+// Check is one part of a budget, judged.
+type Check struct {
+	Result Result
+	Says   string
+}
+
+// Judgement is the answer, with its reasons.
+type Judgement struct {
+	Result Result
+	Checks []Check
+	// Differences are the imports and calls that take more than in the baseline, if that broke.
+	Differences []compare.Difference
+}
+
+// Judge holds a report to a budget. A budget that broke fails the run, whatever else could not be judged.
+func Judge(report *diagnose.Report, budget Budget) Judgement {
+	j := &Judgement{}
+	j.checkEnding(report)
+	if most := budget.MaxPeak; most != nil {
+		j.checkPeak(report, *most, "--max-peak "+units.Bytes(*most))
+	}
+	if most := budget.MaxGrowth; most != nil {
+		j.checkGrowth(report, *most, "--max-growth "+units.Bytes(*most))
+	}
+	if budget.Baseline != nil {
+		j.checkBaseline(report, budget.Baseline, budget.Tolerance)
+	}
+	if budget.MaxPeak == nil && budget.MaxGrowth == nil && budget.Baseline == nil {
+		j.checkFindings(report)
+	}
+	for _, result := range []Result{CannotJudge, Fails} {
+		if slices.ContainsFunc(j.Checks, func(check Check) bool { return check.Result == result }) {
+			j.Result = result
+		}
+	}
+	return *j
+}
+
+func (j *Judgement) add(result Result, format string, arguments ...any) {
+	j.Checks = append(j.Checks, Check{result, fmt.Sprintf(format, arguments...)})
+}
+
+// Incomplete says why a report may not show the whole of a job's work, or gives "".
+func Incomplete(report *diagnose.Report) string {
+	switch job := report.Job; {
+	case job.IsUnseen:
+		return "the command only started the job, out of whymem's sight"
+	case job.CutShort:
+		return ""
+	case job.Attached != nil && job.Attached.IsComplete && len(report.Timeline) > 0:
+		return "" // it was to show a part of the job, and does
+	case job.End == diagnose.Running:
+		return "the job is still running"
+	case job.End == diagnose.Unknown:
+		return "the recording stops before the job's end"
+	case job.End == diagnose.Signaled:
+		return "the job was ended by " + job.Signal
+	case job.ExitCode != nil && *job.ExitCode != 0:
+		return fmt.Sprintf("the job failed with status %d", *job.ExitCode)
+	case len(report.Timeline) == 0:
+		return "the job ended before it could be measured"
+	default:
+		return ""
+	}
+}
+
+func (j *Judgement) checkEnding(report *diagnose.Report) {
+	if report.Job.OutOfMemory {
+		j.add(Fails, "the job ran out of memory")
+	} else if why := Incomplete(report); why != "" {
+		j.add(CannotJudge, "%s, so its figures may be too low", why)
+	}
+}
+
+func (j *Judgement) checkSize(what string, bytes, most int64, budget string) {
+	if bytes > most {
+		j.add(Fails, "%s is %s, which is %s over %s", what, units.Bytes(bytes), units.Bytes(bytes-most), budget)
+	} else {
+		j.add(Passes, "%s is %s, within %s", what, units.Bytes(bytes), budget)
+	}
+}
+
+func (j *Judgement) checkPeak(report *diagnose.Report, most int64, budget string) {
+	if len(report.Timeline) == 0 {
+		j.add(CannotJudge, "there is no peak to hold to %s", budget)
+		return
+	}
+	j.checkSize("the peak", report.PeakBytes, most, budget)
+}
+
+const tooShort = "the run is too short to judge growth; give it 2 s or more after its imports"
+
+func (j *Judgement) checkGrowth(report *diagnose.Report, most int64, budget string) {
+	if report.Verdict == diagnose.Inconclusive {
+		j.add(CannotJudge, tooShort)
+		return
+	}
+	j.checkSize("the growth", report.GrowthBytes, most, budget)
+}
+
+func (j *Judgement) checkBaseline(report, baseline *diagnose.Report, tolerance Tolerance) {
+	if why := Incomplete(baseline); why != "" && !baseline.Job.OutOfMemory {
+		j.add(CannotJudge, "the baseline is no measure: %s", why)
+		return
+	}
+	before := len(j.Checks)
+	allowed := max(int64(tolerance.Share*float64(baseline.PeakBytes)), tolerance.Bytes)
+	describe := func(bytes int64) string {
+		return fmt.Sprintf("the baseline's %s and a tolerance of %s", units.Bytes(bytes), units.Bytes(allowed))
+	}
+	j.checkPeak(report, baseline.PeakBytes+allowed, describe(baseline.PeakBytes))
+	if baseline.Verdict != diagnose.Inconclusive {
+		j.checkGrowth(report, baseline.GrowthBytes+allowed, describe(baseline.GrowthBytes))
+	}
+	for _, finding := range dangers(report) {
+		isOld := slices.ContainsFunc(baseline.Findings, func(old diagnose.Finding) bool { return old.Cause == finding.Cause })
+		// A cause at its threshold comes and goes, so a new one must be beyond the tolerance too.
+		if !isOld && finding.Bytes > allowed && baseline.Verdict != diagnose.Inconclusive {
+			j.add(Fails, "%s of %s is new since the baseline", finding.Cause, units.Bytes(finding.Bytes))
+		}
+	}
+	if slices.ContainsFunc(j.Checks[before:], func(check Check) bool { return check.Result == Fails }) {
+		differences := compare.Runs([]compare.Input{{Report: baseline}, {Report: report}}).Runs[1].Differences
+		j.Differences = slices.DeleteFunc(differences, func(d compare.Difference) bool { return d.Bytes < 0 })
+	}
+}
+
+// dangers are the findings that can kill the job: all but the pages of mapped files, where no limit counts those.
+func dangers(report *diagnose.Report) []diagnose.Finding {
+	countsFiles := report.Limit != nil && report.Limit.Counts.CountsFiles()
+	return slices.DeleteFunc(slices.Clone(report.Findings), func(f diagnose.Finding) bool {
+		return f.Cause == diagnose.CauseFileCache && !countsFiles
+	})
+}
+
+func (j *Judgement) checkFindings(report *diagnose.Report) {
+	found := dangers(report)
+	for _, finding := range found {
+		j.add(Fails, "%s of %s can kill the job", finding.Cause, units.Bytes(finding.Bytes))
+	}
+	switch {
+	case len(found) > 0 || report.Job.OutOfMemory:
+	case report.Verdict == diagnose.Inconclusive:
+		j.add(CannotJudge, "%s, or use --max-peak", tooShort)
+	case len(report.Findings) > 0:
+		j.add(Passes, "only the pages of mapped files grow, and no limit here counts those")
+	default:
+		j.add(Passes, "nothing grows, and the peak is %s", units.Bytes(report.PeakBytes))
+	}
+}

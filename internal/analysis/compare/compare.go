@@ -1,0 +1,156 @@
+// Package compare puts runs side by side, and says what accounts for the difference from the first.
+package compare
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/units"
+)
+
+// A part that differs by less than this is within the sampling error of two runs.
+const smallestDifference = 2 * units.MiB
+
+// Input is one run.
+type Input struct {
+	Recording string
+	Report    *diagnose.Report
+}
+
+// Comparison is the runs, in the order given.
+type Comparison struct {
+	Schema int   `json:"schema"`
+	Runs   []Run `json:"runs"`
+}
+
+// Run is one run, and how it differs from the first. The first run's lists of differences are empty.
+type Run struct {
+	Recording       string           `json:"recording"`
+	Command         []string         `json:"command"`
+	Verdict         diagnose.Verdict `json:"verdict"`
+	PeakBytes       int64            `json:"peak_bytes"`
+	GrowthBytes     int64            `json:"growth_bytes"`
+	DurationSeconds float64          `json:"duration_seconds"`
+	Causes          []string         `json:"causes"`
+	Differences     []Difference     `json:"differences"`
+	Libraries       []Difference     `json:"library_differences"`
+	Environment     []Change         `json:"environment"`
+	Versions        []Change         `json:"versions"`
+	// The GPU's figures are nil for a run that used none, or where they are not known.
+	UsesGPU        bool         `json:"uses_gpu"`
+	GPUPeakBytes   *int64       `json:"gpu_peak_bytes,omitempty"`
+	GPUGrowthBytes *int64       `json:"gpu_growth_bytes,omitempty"`
+	GPUDifferences []Difference `json:"gpu_differences"`
+}
+
+// Difference is how much more a part of the footprint takes than in the first run.
+type Difference struct {
+	Name       string `json:"name"`
+	Bytes      int64  `json:"bytes"`
+	FirstBytes int64  `json:"first_bytes"`
+	Library    string `json:"library,omitempty"`
+}
+
+// Change is a setting that differs. A value that one run lacks is "".
+type Change struct {
+	Name  string `json:"name"`
+	First string `json:"first"`
+	Value string `json:"value"`
+}
+
+// Runs compares each input with the first.
+func Runs(inputs []Input) Comparison {
+	comparison, first := Comparison{Schema: diagnose.Schema}, inputs[0].Report
+	for _, input := range inputs {
+		report := input.Report
+		run := Run{
+			Recording: input.Recording, Command: report.Job.Command, Verdict: report.Verdict, Causes: []string{},
+			PeakBytes: report.PeakBytes, GrowthBytes: report.GrowthBytes, DurationSeconds: report.Job.DurationSeconds,
+			Differences: differences(first.Footprint, report.Footprint), Libraries: differences(first.Libraries, report.Libraries),
+			Environment: slices.DeleteFunc(changes(first.Job.Environment, report.Job.Environment), namesTheRun),
+			Versions:    slices.DeleteFunc(changes(first.Job.Versions, report.Job.Versions), isOneSided),
+		}
+		run.UsesGPU, run.GPUPeakBytes, run.GPUGrowthBytes = len(report.GPUs) > 0, report.GPUPeakBytes, report.GPUGrowthBytes
+		run.GPUDifferences = gpuDifferences(first.GPUs, report.GPUs)
+		for _, finding := range report.Findings {
+			run.Causes = append(run.Causes, finding.Cause)
+		}
+		comparison.Runs = append(comparison.Runs, run)
+	}
+	return comparison
+}
+
+// namesTheRun is true of the variables that differ between any two runs.
+func namesTheRun(change Change) bool {
+	isOfSlurm := strings.HasPrefix(change.Name, "SLURM_") && strings.HasSuffix(change.Name, "ID")
+	return isOfSlurm || change.Name == "TORCHELASTIC_RUN_ID" || change.Name == "PMIX_NAMESPACE"
+}
+
+// isOneSided says nothing of a package: it is seen only where it allocates, so a run that lacks it may have had it.
+func isOneSided(change Change) bool { return change.First == "" || change.Value == "" }
+
+func differences(first, later []diagnose.Part) []Difference {
+	byIdentity := map[string]Difference{}
+	for _, part := range first {
+		byIdentity[part.Identity] = Difference{Name: part.Name, Bytes: -part.Bytes, FirstBytes: part.Bytes, Library: part.Library}
+	}
+	for _, part := range later {
+		before := byIdentity[part.Identity].FirstBytes
+		byIdentity[part.Identity] = Difference{Name: part.Name, Bytes: part.Bytes - before, FirstBytes: before, Library: part.Library}
+	}
+	magnitude := func(d Difference) int64 { return max(d.Bytes, -d.Bytes) }
+	list := slices.AppendSeq([]Difference{}, maps.Values(byIdentity))
+	list = slices.DeleteFunc(list, func(d Difference) bool { return magnitude(d) < smallestDifference })
+	slices.SortFunc(list, func(a, b Difference) int {
+		return cmp.Or(cmp.Compare(magnitude(b), magnitude(a)), cmp.Compare(a.Name, b.Name))
+	})
+	return list
+}
+
+// gpuDifferences compares the accounts of all devices together, since two runs are seldom given the same ones.
+func gpuDifferences(first, later []diagnose.GPU) []Difference {
+	both := slices.Concat(first, later)
+	if slices.ContainsFunc(both, func(gpu diagnose.GPU) bool { return gpu.PeakBytes == nil }) {
+		return []Difference{}
+	}
+	// What one run could split and the other not can be compared only as a whole.
+	isWhole := slices.ContainsFunc(both, func(gpu diagnose.GPU) bool {
+		return slices.ContainsFunc(gpu.Ledger, func(part diagnose.Part) bool { return part.Name == diagnose.UnsplitPart })
+	})
+	isPartial := slices.ContainsFunc(both, func(gpu diagnose.GPU) bool { return gpu.IsPartial })
+	if isWhole && isPartial {
+		return []Difference{}
+	}
+	accounts := func(gpus []diagnose.GPU) (parts []diagnose.Part) {
+		bytes := map[string]int64{}
+		for _, gpu := range gpus {
+			for _, part := range gpu.Ledger {
+				if isWhole {
+					bytes["device memory"] += part.Bytes
+				} else if !isPartial || part.Name != diagnose.ContextPart {
+					bytes[part.Name] += part.Bytes
+				}
+			}
+		}
+		for name, sum := range bytes {
+			parts = append(parts, diagnose.Part{Name: name, Identity: name, Bytes: sum})
+		}
+		return parts
+	}
+	return differences(accounts(first), accounts(later))
+}
+
+func changes(first, later map[string]string) []Change {
+	list := []Change{}
+	both := maps.Clone(first)
+	maps.Copy(both, later)
+	for _, name := range slices.Sorted(maps.Keys(both)) {
+		if first[name] != later[name] {
+			list = append(list, Change{name, first[name], later[name]})
+		}
+	}
+	return list
+}

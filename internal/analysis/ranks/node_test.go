@@ -1,0 +1,36 @@
+package ranks
+
+import (
+	"slices"
+	"testing"
+
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/limit"
+)
+
+func TestANodeFillsOnlyWithWhatItsLimitCounts(t *testing.T) {
+	all := []limit.Measure{limit.Unreclaimable, limit.PSS, limit.SummedRSS, limit.Anonymous}
+	for cause, countedBy := range map[string][]limit.Measure{
+		"python-retained": all,
+		"file-cache":      {limit.PSS, limit.SummedRSS},
+		"fork-cow":        {limit.Unreclaimable, limit.PSS},
+		"shared-memory":   {limit.Unreclaimable, limit.PSS, limit.SummedRSS},
+	} {
+		for _, counts := range all {
+			findings := []diagnose.Finding{{Cause: "gc-cycles", BytesPerSecond: 1}, {Cause: cause, BytesPerSecond: 4}}
+			report := &diagnose.Report{Findings: findings}
+			shared := &node{
+				Node:  diagnose.Node{Limit: limit.Limit{Kind: limit.Slurm, Bytes: 1000, Counts: counts}},
+				tasks: []*Task{{Report: report}, {Report: report}},
+				loads: []diagnose.Load{{Headroom: 1000}, {Headroom: 1000}},
+			}
+			want := 500.0
+			if slices.Contains(countedBy, counts) {
+				want = 100
+			}
+			if _, got := soonestFull([]*node{shared}, shared.tasks[0]); got != want {
+				t.Errorf("%s, counted as %s: full in %g s, want %g", cause, counts, got, want)
+			}
+		}
+	}
+}

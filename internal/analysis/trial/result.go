@@ -1,0 +1,200 @@
+package trial
+
+import (
+	"math"
+	"slices"
+
+	"whymem/internal/analysis/diagnose"
+)
+
+// Answer is the result in one word.
+type Answer string
+
+// The answers.
+const (
+	UseRemedy    Answer = "remedy"
+	UseVariant   Answer = "variant"
+	NothingWorks Answer = "none"
+	Healthy      Answer = "healthy"
+	Inconclusive Answer = "inconclusive"
+	JobFailed    Answer = "failed"
+	Interrupted  Answer = "interrupted"
+)
+
+// Result is the judgement of all trials. docs/fix.md describes each field.
+type Result struct {
+	Schema      int      `json:"schema"`
+	Answer      Answer   `json:"answer"`
+	Headline    string   `json:"headline"`
+	Trials      []Row    `json:"trials"`
+	Best        []string `json:"best"`
+	BestVariant *string  `json:"best_variant"`
+	// Remaining is what the best treatment leaves, or the job's findings if there is none.
+	Remaining []diagnose.Finding `json:"remaining"`
+	Notes     []string           `json:"notes"`
+
+	// The rest is not judged; whoever ran the trials fills it in.
+	Command []string `json:"command"`
+	Line    string   `json:"line"`
+	// WithoutWhymem has, for each of Best, what does the same.
+	WithoutWhymem []Equivalent  `json:"without_whymem"`
+	Unavailable   []Unavailable `json:"unavailable"`
+	Folder        string        `json:"folder"`
+}
+
+// Equivalent is the lines of code or environment that do what a remedy does.
+type Equivalent struct {
+	ID    string   `json:"id"`
+	Lines []string `json:"lines"`
+}
+
+// Unavailable is a remedy that fits the diagnosis, and cannot be used on this machine.
+type Unavailable struct {
+	ID     string `json:"id"`
+	Reason string `json:"reason"`
+}
+
+// Row is one trial. Its figures are the medians of its runs.
+type Row struct {
+	Name         string   `json:"name"`
+	Remedies     []string `json:"remedies"`
+	Variant      *string  `json:"variant"`
+	Outcome      Outcome  `json:"outcome"`
+	IsBest       bool     `json:"is_best"`
+	PeakBytes    int64    `json:"peak_bytes"`
+	PeakRSSBytes int64    `json:"peak_summed_rss_bytes"`
+	GrowthBytes  int64    `json:"growth_bytes"`
+	GPUPeakBytes *int64   `json:"gpu_peak_bytes"`
+	Seconds      float64  `json:"seconds"`
+	TimeRatio    *float64 `json:"time_ratio"`
+	Runs         []Run    `json:"runs"`
+}
+
+// Failure returns the first of the row's runs that failed, or else that ran out of memory.
+func (r Row) Failure() (Run, bool) {
+	for _, end := range []End{Failed, OutOfMemory} {
+		if at := slices.IndexFunc(r.Runs, func(run Run) bool { return run.End == end }); at >= 0 {
+			return r.Runs[at], true
+		}
+	}
+	return Run{}, false
+}
+
+// HasMappedFiles is true if summed RSS was judged too.
+func (r Result) HasMappedFiles() bool {
+	return len(r.Trials) > 0 && hasMappedFiles(Trial{Runs: r.Trials[0].Runs})
+}
+
+// Fitting lists the remedies that fit the untreated job's findings.
+func Fitting(trials []Trial) []string {
+	if len(trials) == 0 {
+		return nil
+	}
+	return trials[0].fitting()
+}
+
+// Judge compares each trial with the first, which is the untreated job. Trials that were interrupted name no winner.
+func Judge(trials []Trial, wasInterrupted bool) Result {
+	result := Result{
+		Schema: diagnose.Schema, Answer: Interrupted, Headline: "interrupted before the first run was over",
+		Trials: []Row{}, Best: []string{}, Remaining: []diagnose.Finding{}, Notes: []string{},
+		WithoutWhymem: []Equivalent{}, Unavailable: []Unavailable{},
+	}
+	if len(trials) == 0 {
+		return result
+	}
+	all := compareAll(trials)
+	if trials[0].has(Failed) {
+		for i := range all[1:] {
+			if all[i+1].outcome != Fails {
+				all[i+1].outcome = Unproven
+			}
+		}
+	}
+	for _, c := range all {
+		result.Trials = append(result.Trials, rowOf(c))
+	}
+	switch {
+	case wasInterrupted:
+		result.Headline = "interrupted, so nothing is proven; these are the runs so far"
+	case trials[0].has(Failed):
+		result.Answer, result.Headline = JobFailed, failureHeadline(trials[0])
+	default:
+		result.conclude(all)
+	}
+	return result
+}
+
+func rowOf(c comparison) Row {
+	row := Row{
+		Name: c.Name(), Remedies: append([]string{}, c.Remedies...), Outcome: c.outcome, Runs: c.Runs,
+		PeakBytes: int64(c.figure(peak).median()), PeakRSSBytes: int64(c.figure(summedRSS).median()),
+		GrowthBytes: int64(c.figure(growth).median()), Seconds: hundredths(c.figure(seconds).median()),
+	}
+	if c.outcome == Untreated {
+		row.Seconds = hundredths(warm(c.Trial).figure(seconds).median())
+	}
+	if c.knowsGPU() {
+		row.GPUPeakBytes = new(int64(c.figure(gpuPeak).median()))
+	}
+	if c.Variant != "" {
+		row.Variant = &c.Variant
+	}
+	if c.timeRatio > 0 {
+		row.TimeRatio = new(max(hundredths(c.timeRatio), 0.01))
+	}
+	return row
+}
+
+func hundredths(value float64) float64 { return math.Round(value*100) / 100 }
+
+func (r *Result) conclude(all []comparison) {
+	untreated := all[0].Trial
+	remedy, hasRemedy := bestRemedy(all)
+	variant, hasVariant := bestVariant(all)
+	if hasVariant = hasVariant && variant.outcome != Lower; hasVariant {
+		r.BestVariant = &variant.Variant
+	}
+	if hasRemedy {
+		r.Best = remedy.Remedies
+	}
+	for i, c := range all {
+		r.Trials[i].IsBest = hasRemedy && c.equals(remedy.Treatment) || hasVariant && c.equals(variant.Treatment)
+	}
+	switch {
+	case hasVariant && (!hasRemedy || remedy.outcome == Partial && variant.outcome == Works):
+		r.Answer, r.Headline, r.Remaining = UseVariant, winnerHeadline(untreated, variant), remaining(variant)
+	case hasRemedy:
+		r.Answer, r.Headline, r.Remaining = UseRemedy, winnerHeadline(untreated, remedy), remaining(remedy)
+	case untreated.isSick() || untreated.has(OutOfMemory):
+		r.Answer, r.Headline = NothingWorks, defeatHeadline(all)
+		r.Remaining = append(r.Remaining, untreated.sickRun().Findings...)
+	case untreated.Runs[0].Verdict == diagnose.Inconclusive:
+		r.Answer, r.Headline = Inconclusive, untreated.Runs[0].Headline
+		r.Notes = append(r.Notes, "growth shows only over some seconds after start-up: give the job more work, or --for more time")
+	case untreated.Runs[0].Verdict == diagnose.Problem:
+		r.Answer, r.Headline = Inconclusive, "the untreated job showed a problem at first, but not in most of its runs"
+	default:
+		r.Answer, r.Headline = Healthy, untreated.Runs[0].Headline+"; there is nothing to fix"
+	}
+	r.Notes = append(r.Notes, doubts(all)...)
+}
+
+// sickRun is the typical one of the runs that have findings, if any has.
+func (t Trial) sickRun() Run {
+	if sick := slices.DeleteFunc(slices.Clone(t.Runs), func(run Run) bool { return len(run.Findings) == 0 }); len(sick) > 0 {
+		t.Runs = sick
+	}
+	return t.typicalRun()
+}
+
+// remaining leaves out what a remedy that works still lets pile up between its turns.
+func remaining(winner comparison) []diagnose.Finding {
+	left := []diagnose.Finding{}
+	for _, finding := range winner.sickRun().Findings {
+		if winner.isSick() && (winner.outcome != Works || !sharesAny(winner.Remedies, remedyIDs(finding))) {
+			left = append(left, finding)
+		}
+	}
+	return left
+}

@@ -1,0 +1,109 @@
+package trial
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"whymem/internal/analysis/diagnose"
+)
+
+// End is how a run ended, as far as that matters to a comparison.
+type End string
+
+// The ends.
+const (
+	Finished    End = "finished"
+	CutShort    End = "cut-short" // by --for
+	OutOfMemory End = "out-of-memory"
+	Failed      End = "failed"
+)
+
+// Run is what one run measured. docs/fix.md describes each field.
+type Run struct {
+	Recording string `json:"recording"`
+	Log       string `json:"log"`
+	End       End    `json:"end"`
+	// Failure says why a run that was out of memory or failed ended, as in "exit status 1".
+	Failure      string           `json:"failure,omitempty"`
+	Verdict      diagnose.Verdict `json:"verdict"`
+	PeakBytes    int64            `json:"peak_bytes"`
+	PeakRSSBytes int64            `json:"peak_summed_rss_bytes"`
+	GrowthBytes  int64            `json:"growth_bytes"`
+	// GPUPeakBytes is on all devices together, and nil where the job used none or the driver did not say.
+	GPUPeakBytes *int64 `json:"gpu_peak_bytes"`
+	// Seconds is the run's time less our own pauses, which only a growing job has.
+	Seconds float64 `json:"seconds"`
+	Steps   int64   `json:"steps,omitempty"`
+
+	Headline string             `json:"-"`
+	Findings []diagnose.Finding `json:"-"`
+	// Suggestions are remedies that may lower the job's level, with no finding to name them.
+	Suggestions []diagnose.Remedy `json:"-"`
+	// LatePeakBytes is the peak of the second half, which shows growth that a larger peak at start-up hides.
+	LatePeakBytes int64 `json:"-"`
+	// IsUnguarded is set when it was not --limit that stopped a run that was out of memory.
+	IsUnguarded bool `json:"-"`
+	Output      `json:"-"`
+}
+
+// Output is what is known of a run's log.
+type Output struct {
+	OutputLines int64
+	Tail        []string
+}
+
+const outOfGPU = "out of GPU memory"
+
+// refusal is how Python, C++ and C report a refused allocation, as under ulimit -v. A GPU's OutOfMemoryError is not one.
+var refusal = regexp.MustCompile(`\b(_Array|Arrow)?MemoryError\b|std::bad_alloc|[Cc]an(not|'t) allocate memory`)
+
+// Measure reduces a report to what trials are compared by.
+func Measure(report *diagnose.Report, output Output) Run {
+	run := Run{
+		Verdict: report.Verdict, Headline: report.Headline, Findings: report.Findings, Output: output,
+		PeakBytes: report.PeakBytes, PeakRSSBytes: report.PeakRSSBytes, GrowthBytes: report.GrowthBytes,
+		GPUPeakBytes: report.GPUPeakBytes, Suggestions: report.Suggestions,
+		// The pauses of several processes can overlap, and so add up to more than the job lost.
+		Seconds: max(report.Job.DurationSeconds-report.Census.PauseSeconds, report.Job.DurationSeconds/2),
+	}
+	if report.Steps != nil {
+		run.Steps = report.Steps.Count
+	}
+	for _, point := range report.Timeline {
+		if point.Seconds >= report.Job.DurationSeconds/2 {
+			run.LatePeakBytes = max(run.LatePeakBytes, point.Bytes)
+		}
+	}
+	if run.LatePeakBytes == 0 {
+		run.LatePeakBytes = run.PeakBytes
+	}
+	run.End, run.Failure = endOf(report, output)
+	run.IsUnguarded = run.End == OutOfMemory && report.Job.End != diagnose.StoppedAtLimit && run.Failure != outOfGPU
+	return run
+}
+
+func endOf(report *diagnose.Report, output Output) (End, string) {
+	switch job := report.Job; {
+	case job.End == diagnose.StoppedAtLimit:
+		return OutOfMemory, "stopped at the limit"
+	case job.End == diagnose.OOMKilled:
+		return OutOfMemory, "killed for memory"
+	case job.CutShort:
+		return CutShort, ""
+	case job.ExitCode != nil && *job.ExitCode == 0:
+		return Finished, ""
+	case job.OutOfMemory:
+		return OutOfMemory, "killed for memory"
+	case report.RanOutOfGPU():
+		return OutOfMemory, outOfGPU
+	case slices.ContainsFunc(output.Tail, refusal.MatchString):
+		return OutOfMemory, "refused memory"
+	case job.ExitCode != nil:
+		return Failed, fmt.Sprintf("exit status %d", *job.ExitCode)
+	case job.Signal != "":
+		return Failed, "ended by " + job.Signal
+	default:
+		return Failed, "its recording has no end"
+	}
+}

@@ -1,0 +1,108 @@
+package trial
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/units"
+)
+
+func median(t Trial, of func(Run) float64) string { return units.Bytes(int64(t.figure(of).median())) }
+
+func failureHeadline(untreated Trial) string {
+	at := slices.IndexFunc(untreated.Runs, func(run Run) bool { return run.End == Failed })
+	if at > 0 {
+		return fmt.Sprintf("the untreated job failed when it was run again (%s); fix needs a job that can be repeated",
+			untreated.Runs[at].Failure)
+	}
+	return fmt.Sprintf("the untreated job failed (%s), and not for memory, so nothing was tried", untreated.Runs[at].Failure)
+}
+
+func winnerHeadline(untreated Trial, winner comparison) string {
+	name, claim := "--remedy "+winner.Name(), "works"
+	if winner.Variant != "" {
+		name = "your variant " + winner.Variant
+	}
+	switch winner.outcome {
+	case Partial:
+		claim = "helps, but only in part"
+	case Lower:
+		claim = "makes this healthy job smaller"
+	}
+	var proof string
+	switch {
+	case untreated.always(OutOfMemory) && winner.always(Finished):
+		proof = "the job finishes, with a peak of " + median(winner.Trial, peak)
+	case isBelowOnGPU(winner.Trial, untreated, true):
+		proof = fmt.Sprintf("the peak on the GPU is %s, not %s", median(winner.Trial, gpuPeak), median(untreated, gpuPeak))
+	case hasMappedFiles(untreated):
+		proof = fmt.Sprintf("summed RSS peaks at %s, not %s", median(winner.Trial, summedRSS), median(untreated, summedRSS))
+	case isBelow(winner.figure(peak), untreated.figure(peak), true):
+		proof = fmt.Sprintf("the peak is %s, not %s", median(winner.Trial, peak), median(untreated, peak))
+	default:
+		proof = fmt.Sprintf("growth is %s, not %s", median(winner.Trial, growth), median(untreated, growth))
+	}
+	if winner.timeRatio > 0 {
+		proof += fmt.Sprintf(", at %.1fx the time", winner.timeRatio)
+	}
+	return name + " " + claim + ": " + proof
+}
+
+func defeatHeadline(all []comparison) string {
+	run := all[0].sickRun()
+	var causes []string
+	for _, finding := range run.Findings {
+		if !slices.Contains(causes, finding.Cause) {
+			causes = append(causes, finding.Cause)
+		}
+	}
+	switch {
+	case len(causes) == 0:
+		return "the job ran out of memory, and whymem could not see why; nothing that was tried helps"
+	case slices.ContainsFunc(all, func(c comparison) bool { return c.outcome == Unproven }):
+		return "no remedy is proven to help"
+	case slices.ContainsFunc(all, func(c comparison) bool { return len(c.Remedies) > 0 }):
+		return "no remedy stops it; the code must change"
+	case len(remedyIDs(all[0].findings()...)) > 0:
+		return "no remedy that fits can be used here"
+	case causes[0] == diagnose.CauseUnexplained:
+		return "no remedy was tried, since whymem could not see what kind of memory grows"
+	case causes[0] == diagnose.CauseOverCapacity:
+		return "no remedy fits: the job needs more memory than it has, or must be made smaller"
+	default:
+		return "no remedy fits " + strings.Join(causes, " or ") + "; the code must change"
+	}
+}
+
+// doubts says what the runs leave open.
+func doubts(all []comparison) (notes []string) {
+	untreated, compared := all[0], only(all[1:], func(c comparison) bool { return c.outcome != Fails })
+	if len(compared) == 0 {
+		return nil
+	}
+	switch {
+	case !canRepeat(untreated.Trial):
+		notes = append(notes, "the untreated job was not repeated, since it runs out of memory; --limit auto would make that safe")
+	case len(untreated.Runs) == 1:
+		notes = append(notes, "one run of each shows no spread, and the first may have been slowed by a cold disk cache")
+	}
+	if slices.ContainsFunc(compared, func(c comparison) bool { return c.timeRatio == 0 && c.has(CutShort) }) {
+		notes = append(notes, "under --for the cost in time is unknown, and a job that is only slower grows less too; "+
+			"call whymem.step() in its loop to compare equal work")
+	}
+	if hasUnevenTimes(warm(untreated.Trial)) || slices.ContainsFunc(compared, func(c comparison) bool { return hasUnevenTimes(c.Trial) }) {
+		notes = append(notes, "equal runs took unequal times, so the ratios are rough; a quiet machine or more --runs would settle them")
+	}
+	if slices.ContainsFunc(compared, func(c comparison) bool { return wasNotMeasured(untreated.Trial, c.Trial) }) {
+		notes = append(notes, "a run was over too soon to be measured; if the job skips work that an earlier run did, clear its output first")
+	}
+	return notes
+}
+
+// hasUnevenTimes is true if a trial's own runs differ by as much as would decide between two winners.
+func hasUnevenTimes(t Trial) bool {
+	times := t.figure(seconds)
+	return t.always(Finished) && times.most() > costlyTime*times.least()
+}

@@ -1,0 +1,104 @@
+// Package fix runs one trial at a time as a child process, and leaves nothing of it behind for the next.
+package fix
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"whymem/internal/capture/launch"
+)
+
+const (
+	// tick is how often a waiting caller hears of the time.
+	tick = time.Second
+	// A signal to the whole group may end the job this long before we hear of it, and that is no failure of the job's.
+	signalLag = 100 * time.Millisecond
+)
+
+// Runner runs commands in our own process group, so that Ctrl-Z and a kill of the group reach them.
+type Runner struct {
+	tree    *tree
+	signals chan os.Signal
+	// Interrupt is the signal that stopped the trials, or 0.
+	Interrupt syscall.Signal
+	// inputStart is where stdin stood at first, or -1 if it is not a file and so cannot be read again.
+	inputStart int64
+}
+
+// New starts to catch the signals that would end us, and to adopt orphans.
+func New() (*Runner, error) {
+	tree, err := newTree()
+	if err != nil {
+		return nil, err
+	}
+	r := &Runner{tree: tree, signals: make(chan os.Signal, 2), inputStart: -1}
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		if !signal.Ignored(sig) {
+			signal.Notify(r.signals, sig)
+		}
+	}
+	if info, err := os.Stdin.Stat(); err == nil && info.Mode().IsRegular() {
+		if start, err := os.Stdin.Seek(0, io.SeekCurrent); err == nil {
+			r.inputStart = start
+		}
+	}
+	return r, nil
+}
+
+// DropsInput is true if stdin is a pipe, whose data the runs do not get.
+func DropsInput() bool {
+	info, err := os.Stdin.Stat()
+	return err == nil && info.Mode()&os.ModeNamedPipe != 0
+}
+
+// Run runs a command with its output in log, and calls waiting each second. It returns the command's exit status
+// once its whole tree is gone. If Interrupt is set by then, the run is void.
+func (r *Runner) Run(command *exec.Cmd, log *os.File, waiting func(elapsed time.Duration)) (int, error) {
+	if r.isInterrupted() {
+		return 0, nil
+	}
+	if r.inputStart >= 0 {
+		if _, err := os.Stdin.Seek(r.inputStart, io.SeekStart); err != nil {
+			return 0, fmt.Errorf("rewind stdin: %w", err)
+		}
+		command.Stdin = os.Stdin
+	}
+	command.Stdout, command.Stderr = log, log
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	exits, err := launch.StartHelper(command)
+	if err != nil {
+		return 0, err
+	}
+	ticker, started := time.NewTicker(tick), time.Now()
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			waiting(time.Since(started))
+		case sig := <-r.signals:
+			r.Interrupt = sig.(syscall.Signal)
+			return 0, r.tree.end(command.Process.Pid, r.signals)
+		case exit := <-exits:
+			err := r.tree.end(0, nil)
+			if exit.Status() != 0 {
+				time.Sleep(signalLag)
+			}
+			r.isInterrupted()
+			return exit.Status(), err
+		}
+	}
+}
+
+func (r *Runner) isInterrupted() bool {
+	select {
+	case sig := <-r.signals:
+		r.Interrupt = sig.(syscall.Signal)
+	default:
+	}
+	return r.Interrupt != 0
+}

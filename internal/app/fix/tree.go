@@ -1,0 +1,95 @@
+package fix
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"whymem/internal/sys/procfs"
+)
+
+const (
+	// grace is how long a process has to clean up after TERM. A trial's results are not wanted, so it is short.
+	grace = 5 * time.Second
+	// killPatience allows for freeing a large process, and for a slow file system.
+	killPatience = time.Minute
+	pollInterval = 50 * time.Millisecond
+)
+
+// identity tells a process from a later one with its PID.
+type identity struct {
+	pid     int
+	started uint64
+}
+
+// tree is the descendants of this process that trials have started.
+type tree struct {
+	proc *procfs.FS
+	// inherited are those that we had before any trial, such as the tee of a shell's > >(tee log).
+	inherited map[identity]bool
+}
+
+func newTree() (*tree, error) {
+	t := &tree{proc: procfs.New("/proc"), inherited: map[identity]bool{}}
+	if err := t.proc.CheckOwn(); err != nil {
+		return nil, err
+	}
+	// If a sandbox refuses, what outlives a trial goes to init and out of our sight.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	for id := range t.members() {
+		t.inherited[id] = true
+	}
+	return t, nil
+}
+
+func (t *tree) members() map[identity]procfs.Stat {
+	pids, _ := t.proc.PIDs()
+	stats, children := map[int]procfs.Stat{}, map[int][]int{}
+	for _, pid := range pids {
+		process := t.proc.Process(pid)
+		if stat, err := process.Stat(); err == nil {
+			stats[pid], children[stat.Parent] = stat, append(children[stat.Parent], pid)
+		}
+		process.Close()
+	}
+	members := map[identity]procfs.Stat{}
+	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
+		if id := (identity{queue[0], stats[queue[0]].Started}); !t.inherited[id] {
+			members[id], queue = stats[id.pid], append(queue, children[id.pid]...)
+		}
+	}
+	return members
+}
+
+// end sends TERM to each process, and KILL to what is left after the grace or a signal on hurry. The process recorder
+// gets no TERM, which it would pass on to a job that has one already; it ends when its job does.
+func (t *tree) end(recorder int, hurry <-chan os.Signal) error {
+	told, killAt := map[identity]bool{}, time.Now().Add(grace)
+	for {
+		members := t.members()
+		if len(members) == 0 {
+			return nil
+		}
+		for id, stat := range members {
+			switch {
+			case stat.Ended && id.pid != recorder:
+				_, _ = syscall.Wait4(id.pid, nil, syscall.WNOHANG, nil) // an error only says that it is not yet ours
+			case time.Since(killAt) > killPatience:
+				return fmt.Errorf("process %d is left of a trial and cannot be ended, so further trials would not be fair", id.pid)
+			case time.Now().After(killAt):
+				_ = syscall.Kill(id.pid, syscall.SIGKILL)
+			case !told[id] && id.pid != recorder:
+				told[id] = true
+				_ = syscall.Kill(id.pid, syscall.SIGTERM)
+			}
+		}
+		select {
+		case <-hurry:
+			killAt = time.Now()
+		case <-time.After(pollInterval):
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package jupyter
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"os"
+	"runtime/debug"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/capture/collect"
+	"whymem/internal/fault"
+	"whymem/internal/record"
+	"whymem/internal/view/notebook"
+	"whymem/internal/view/text"
+)
+
+// descriptorVariable tells python/whymem/_recorder.py where its end of the line is.
+const descriptorVariable = "WHYMEM_KERNEL_FD"
+
+// Visit is work for the collector's goroutine, which closes Done whether or not it still has a collector.
+type Visit struct {
+	Do   func(*collect.Collector) error
+	Done chan struct{}
+}
+
+// Server answers the extension.
+type Server struct {
+	Visits chan Visit
+	// Recording is this kernel's, and Previous that of the notebook's kernel before it, or "".
+	Recording, Previous string
+	Diagnose            func(path string) (*diagnose.Report, error)
+
+	line *os.File
+}
+
+type ask struct {
+	ID      int
+	Ask     string
+	PID     int
+	Number  int
+	Source  string
+	Files   map[string]int
+	Results []record.Result
+	Full    bool
+}
+
+type answer struct {
+	ID    int    `json:"id"`
+	Text  string `json:"text,omitempty"`
+	HTML  string `json:"html,omitempty"`
+	Waits bool   `json:"waits,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+// Start serves a pair of sockets, of which the next child inherits one. No other process can reach them.
+func (s *Server) Start() error {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return os.NewSyscallError("socketpair", err)
+	}
+	unix.CloseOnExec(ends[0])
+	s.line, s.Visits = os.NewFile(uintptr(ends[0]), "kernel"), make(chan Visit)
+	go s.serve()
+	return os.Setenv(descriptorVariable, strconv.Itoa(ends[1]))
+}
+
+func (s *Server) serve() {
+	asks, answers := bufio.NewReader(s.line), json.NewEncoder(s.line)
+	for {
+		line, err := asks.ReadBytes('\n')
+		if err != nil {
+			return
+		}
+		var asked ask
+		if json.Unmarshal(line, &asked) != nil {
+			continue // cut short by an interrupt
+		}
+		var given answer
+		if err := s.answer(asked, &given); err != nil {
+			given.Error = err.Error()
+		}
+		given.ID = asked.ID
+		_ = answers.Encode(given) // the kernel may be gone
+	}
+}
+
+func (s *Server) answer(asked ask, given *answer) (err error) {
+	defer fault.Handle(func(cause error) { err = cause })
+	if asked.Ask == "report" {
+		return s.report(asked.Full, given)
+	}
+	if asked.Ask == "begin" {
+		given.Text = s.lastWords()
+	}
+	return s.visit(func(c *collect.Collector) error {
+		switch asked.Ask {
+		case "begin":
+			given.Text += text.Interruptions(c.Interruptions(), false)
+			c.BeginCell(asked.Number, asked.Source, asked.Results)
+		case "end":
+			c.EndCell()
+			given.Text = text.Interruptions(c.Interruptions(), true)
+		case "census":
+			c.RequestCensus(asked.PID)
+		}
+		for file, offset := range asked.Files {
+			c.NameCode(file, offset)
+		}
+		given.Waits = c.AwaitsCensus(asked.PID)
+		return nil
+	})
+}
+
+func (s *Server) visit(work func(*collect.Collector) error) error {
+	err := errors.New("the recording has failed; see the Jupyter server's log")
+	visit := Visit{Done: make(chan struct{}), Do: func(c *collect.Collector) error { err = work(c); return err }}
+	s.Visits <- visit
+	<-visit.Done
+	return err
+}
+
+func (s *Server) report(full bool, given *answer) error {
+	defer debug.FreeOSMemory() // ours counts against the kernel's limit
+	if err := s.visit((*collect.Collector).WriteOut); err != nil {
+		return err
+	}
+	report, err := s.Diagnose(s.Recording)
+	if err != nil {
+		return err
+	}
+	given.Text = text.Notebook(report, s.Recording, full)
+	given.HTML = notebook.HTML(report, given.Text)
+	return nil
+}
+
+// lastWords says, once, that the kernel before this one was ended for its memory.
+func (s *Server) lastWords() string {
+	previous := s.Previous
+	if s.Previous = ""; previous == "" {
+		return ""
+	}
+	defer debug.FreeOSMemory()
+	report, err := s.Diagnose(previous)
+	if err != nil || !report.Job.OutOfMemory {
+		return ""
+	}
+	return text.LastKernel(report, previous)
+}

@@ -1,0 +1,218 @@
+package collect
+
+import (
+	"time"
+
+	"whymem/internal/capture/probeipc"
+	"whymem/internal/record"
+	"whymem/internal/units"
+)
+
+const (
+	// A census is taken once this much live memory has grown that no census has seen: the least that can be a
+	// finding. A site counts as seen until it has doubled; after a costly census, until it has twice, which keeps some
+	// of the allowances for a site that starts to grow later.
+	unseenGrowth            = 32 * units.MiB
+	costlyPause, costlyWork = 200 * time.Millisecond, time.Second
+	// A site that set fewer records than this was loaded, and is not growing.
+	fewestRecords = 4
+	// A site that falls under this part of its record holds temporaries, which set records by chance, and starts anew.
+	emptiedBelow = 8
+	// Garbage can come and go too fast to set records. It shows as many blocks of one site, again and again, in a
+	// process whose collector frees much at a time.
+	fewestPiles  = 12
+	smallestPile = 3
+	// A site under this size may be one of many stacks that grow together, each too seldom to set records.
+	smallSite = 2 * units.MiB
+	// All pauses together take at most this long, plus this share of the run.
+	pauseAllowance = 2 * time.Second
+	pauseShare     = 0.005
+	// Likewise for the CPU time of all snapshots.
+	workAllowance = 20 * time.Second
+	workShare     = 0.01
+	// One census may take ten times what the densest heap needs, beyond which it must be in an endless loop.
+	baseWork, workPerGiB = 30 * time.Second, time.Minute
+	// With less time than this a census of any real job would only give up.
+	shortestPause = 20 * time.Millisecond
+	// The census's scratch memory may take this share of what is left before the limit.
+	scratchShare = 4
+	// A request that is this many seconds old no longer holds back the other processes.
+	requestPatience = 1.0
+)
+
+// censusPlan is the budget of the whole job.
+type censusPlan struct {
+	paused, worked time.Duration
+	requestedAt    float64
+	// snapshots are the processes that have one, even after their own end.
+	snapshots []*process
+}
+
+type siteHistory struct {
+	last, highest int64
+	// seen is the most that a census has seen, and shown what the one that is under way will.
+	seen, shown    int64
+	records, piles int
+	reading        int // the last at which it was live
+}
+
+// censusState is one process's part in it.
+type censusState struct {
+	sites  map[record.Source]*siteHistory
+	whole  siteHistory
+	unseen int64
+	// request is nil unless a census has been asked for whose outcome is not known yet.
+	request  *censusRequest
+	snapshot *snapshot // nil while there is none
+	// hasHoles is set once a snapshot has lacked memory that the census needed.
+	hasHoles bool
+	isCostly bool
+	// swept is the part of the probe's count of collected bytes that went in large steps.
+	collected, swept uint64
+	readings         int
+	// needs is the pause that a census without a snapshot must be allowed, to have a chance of finishing.
+	needs time.Duration
+}
+
+func (h *siteHistory) observe(reading int, bytes int64, blocks int) {
+	if h.reading < reading-1 || bytes < h.highest/emptiedBelow {
+		h.records = 0
+	}
+	if bytes > h.highest+h.highest/100 {
+		h.highest = bytes
+		h.records++
+	}
+	if blocks >= smallestPile && bytes >= max(h.last+smallSite, unseenGrowth/2) {
+		h.piles++
+	}
+	h.last, h.reading = bytes, reading
+}
+
+func (s *censusState) grows(site *siteHistory) bool {
+	return site.records >= fewestRecords || (site.piles >= fewestPiles && s.swept >= unseenGrowth)
+}
+
+// liveSites visits what a census could explain. Small objects that went unsampled count as one more site.
+func (c *Collector) liveSites(p *process, visit func(site *siteHistory, bytes int64, blocks int)) {
+	state := &p.census
+	if state.sites == nil {
+		state.sites = map[record.Source]*siteHistory{}
+	}
+	site := func(source record.Source, bytes int64) {
+		if state.sites[source] == nil {
+			state.sites[source] = &siteHistory{}
+		}
+		visit(state.sites[source], bytes, p.heap.blocks[source])
+	}
+	for source, amount := range p.heap.amounts {
+		isLive := source.Kind == record.Malloc || source.Kind == record.Small || source.Kind == record.Mapped
+		if isLive && !c.stacks.inLibraryImport(source.Stack) {
+			site(source, amount.Bytes)
+		}
+	}
+	site(record.Source{}, int64(p.arenas.share*float64(p.heap.arenas))-p.heap.small)
+}
+
+func (c *Collector) countUnseen(p *process) {
+	var whole, large, small int64
+	state, collected := &p.census, p.table.Header.Collected
+	if collected-state.collected >= smallSite {
+		state.swept, c.stirredAt = state.swept+collected-state.collected, c.now
+	}
+	state.collected, state.readings = collected, state.readings+1
+	factor := int64(2)
+	if state.isCostly {
+		factor = 4
+	}
+	c.liveSites(p, func(site *siteHistory, bytes int64, blocks int) {
+		site.observe(state.readings, bytes, blocks)
+		whole += bytes
+		if unseen := max(bytes-factor*site.seen, 0); bytes < smallSite {
+			small += unseen
+		} else if state.grows(site) {
+			large += unseen
+		}
+	})
+	state.whole.observe(state.readings, whole, 0)
+	if state.unseen = large; state.grows(&state.whole) {
+		state.unseen += small
+	}
+}
+
+// planCensus asks the process with the most unseen growth for a census, once the whole job has enough of it.
+func (c *Collector) planCensus() {
+	var most *process
+	var unseen int64
+	isBusy := len(c.census.snapshots) > 0
+	for _, p := range c.tree.ordered {
+		if !p.HasCensus || p.table == nil || c.MaxPause == 0 {
+			continue
+		}
+		if p.census.request != nil {
+			c.renewBounds(p)
+			isBusy = isBusy || c.now-c.census.requestedAt < requestPatience
+			continue
+		}
+		if p.heap.changed && !p.heap.importing {
+			c.countUnseen(p)
+		}
+		if p.torch.watch.wantsCensus() {
+			p.census.unseen = max(p.census.unseen, unseenGrowth)
+		}
+		unseen += p.census.unseen
+		// Only a process that allocates will notice the request.
+		if p.heap.changed && (most == nil || p.census.unseen > most.census.unseen) {
+			most = p
+		}
+	}
+	if isBusy || most == nil || unseen < unseenGrowth || most.census.unseen < smallSite {
+		return
+	}
+	pause := min(c.MaxPause, max(pauseAllowance, c.MaxPause)+seconds(c.now*pauseShare)-c.census.paused)
+	if pause < min(shortestPause, c.MaxPause) || c.census.worked > workAllowance+seconds(c.now*workShare) {
+		return
+	}
+	if request := c.newRequest(most, pause); request.bounds.AllowsSnapshot || pause >= most.census.needs {
+		c.request(most, request)
+	}
+}
+
+// censusRequest is a census from the asking to its outcome.
+type censusRequest struct {
+	bounds  probeipc.CensusBounds
+	mayFork bool
+	// The rest is set once the job has gone on.
+	isTaken bool
+	takenAt float64
+	blocks  []censusBlock
+}
+
+func (c *Collector) newRequest(p *process, pause time.Duration) *censusRequest {
+	request := &censusRequest{mayFork: c.mayFork(p)}
+	request.bounds = c.boundsFor(p, pause, request.mayFork)
+	return request
+}
+
+func (c *Collector) boundsFor(p *process, pause time.Duration, mayFork bool) probeipc.CensusBounds {
+	return probeipc.CensusBounds{
+		Pause: pause, Work: baseWork + perGiB(workPerGiB, p.status.Anon+p.status.Swap), Scratch: max(c.headroom/scratchShare, 0),
+		AllowsSnapshot: mayFork && perGiB(forkPerGiB, p.status.Anon)+forkSetUp <= pause && c.hasRoomForSnapshot(p),
+	}
+}
+
+func perGiB(cost time.Duration, bytes int64) time.Duration {
+	return time.Duration(float64(cost) * float64(bytes) / units.GiB)
+}
+
+func (c *Collector) request(p *process, request *censusRequest) {
+	p.table.RequestCensus(request.bounds)
+	p.census.request, c.census.requestedAt = request, c.now
+}
+
+// renewBounds keeps a request current, since an idle process may take it up hours later.
+func (c *Collector) renewBounds(p *process) {
+	if request := p.census.request; !p.table.CensusBegun() {
+		request.bounds = c.boundsFor(p, request.bounds.Pause, request.mayFork)
+		p.table.BoundCensus(request.bounds)
+	}
+}

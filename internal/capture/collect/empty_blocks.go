@@ -1,0 +1,53 @@
+package collect
+
+import (
+	"whymem/internal/capture/probeipc"
+	"whymem/internal/sys/procfs"
+)
+
+// Runtimes reserve address space that they may never touch, and to look at it costs as much as if it were full.
+
+// emptyReadsPerTick bounds the reads of pagemap for empty blocks: about 2 ms, or four of the largest size.
+const emptyReadsPerTick = 1024
+
+// emptyBlocks is how far the rounds over a process's empty blocks have come.
+type emptyBlocks struct {
+	next int
+	// reads counts those that found nothing since the mappings were last compared with the blocks.
+	reads int
+}
+
+// measureEmpty looks again at the empty blocks in turn, as far as a tick's reads go.
+func (c *Collector) measureEmpty(p *process, counts func(procfs.Page) bool, sudden bool) {
+	h := p.heap
+	for left, reads := len(h.slots), 0; left > 0 && reads < emptyReadsPerTick; left-- {
+		h.empty.next = (h.empty.next + 1) % len(h.slots)
+		if s := &h.slots[h.empty.next]; s.isEmpty && !s.isReserved && s.isDue(sudden) {
+			if c.measure(p, s, counts); s.isEmpty {
+				reads += readsFor(s.Size)
+				h.empty.reads += readsFor(s.Size)
+			}
+		}
+	}
+}
+
+func readsFor(size uint64) int { return procfs.ShareReads(size, slicesFor(size)) }
+
+// hasWastedReads is true once empty blocks have cost as much as a few readings of the mappings.
+func (h *heap) hasWastedReads() bool { return h.empty.reads >= 8*emptyReadsPerTick }
+
+// markReserved sets aside the empty mappings that are wholly PROT_NONE, and measures those that no longer are. Call it
+// when the mappings have just been read.
+func (c *Collector) markReserved(p *process) {
+	p.heap.empty.reads = 0
+	for i := range p.heap.slots {
+		s := &p.heap.slots[i]
+		if s.Kind != probeipc.Mapped || !s.isEmpty {
+			continue
+		}
+		wasReserved := s.isReserved
+		if s.isReserved = p.maps.IsReserved(s.Address, s.Size); wasReserved && !s.isReserved {
+			c.measure(p, s, c.residencyTest(p))
+		}
+	}
+}

@@ -1,0 +1,60 @@
+package probeipc
+
+import (
+	"time"
+	"unsafe"
+)
+
+// CensusBounds says what a census may take. It gives up at any of them.
+type CensusBounds struct {
+	// Pause bounds a census for which the job waits, and Work the CPU time of any.
+	Pause, Work time.Duration
+	Scratch     int64
+	// AllowsSnapshot lets it walk a copy of the process, while the job goes on.
+	AllowsSnapshot bool
+}
+
+// BoundCensus changes the bounds of a census that has not begun.
+func (t *Table) BoundCensus(bounds CensusBounds) {
+	var allowsSnapshot uint64
+	if bounds.AllowsSnapshot {
+		allowsSnapshot = 1
+	}
+	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.maxPause),
+		uint64(bounds.Pause), uint64(bounds.Work), uint64(bounds.Scratch), allowsSnapshot)
+}
+
+// RequestCensus asks for a census. The last one must be over.
+func (t *Table) RequestCensus(bounds CensusBounds) {
+	t.BoundCensus(bounds)
+	t.censuses++
+	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.censusRequest), t.censuses)
+}
+
+// CensusBegun reports whether the job has taken up the last request.
+func (t *Table) CensusBegun() bool { return t.Header.Census.Request == t.censuses }
+
+// CensusResumed reports whether the job has gone on since.
+func (t *Table) CensusResumed() bool { return t.Header.Census.Resumed == t.censuses }
+
+// CensusServed reports whether the header holds the whole answer to the last request.
+func (t *Table) CensusServed() bool { return t.CensusResumed() && t.Header.Census.Served == t.censuses }
+
+// CensusResults returns the last census's links and labels, or none if it did not finish.
+func (t *Table) CensusResults() ([]Link, []Label) {
+	census := &t.Header.Census
+	if census.Status > PythonOnly {
+		return nil, nil
+	}
+	links := read[Link](t, nil, unsafe.Offsetof(at.links), 0, min(int(census.Links), maxLinks))
+	labels := read[Label](t, nil, unsafe.Offsetof(at.labels), 0, min(int(census.Labels), maxLabels))
+	return links, labels
+}
+
+// CensusText returns a name that a link of the last census refers to.
+func (t *Table) CensusText(offset uint32) string {
+	return t.name(unsafe.Offsetof(at.censusText), maxCensusText, offset)
+}
+
+// Culprit is the type in whose tp_traverse the census ended, or "".
+func (c *Census) Culprit() string { return untilNUL(c.RawCulprit[:]) }

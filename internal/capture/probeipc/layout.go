@@ -1,0 +1,187 @@
+package probeipc
+
+// This file mirrors probe/src/table.h, which documents each field. A test compares the two.
+
+const (
+	magic         = 0x32656c6261746d77
+	maxBlocks     = 131072
+	maxNodes      = 65536
+	maxText       = 1 << 20
+	maxFreed      = 8192
+	maxEvents     = 1024
+	maxCode       = 1024
+	maxLinks      = 16384
+	maxLabels     = 65536
+	maxPathLen    = 232
+	maxCensusText = 1 << 18
+	maxGPUs       = 64
+)
+
+// The sizes of the blocks that WatchStorages records.
+const (
+	SmallestStorage = 72
+	LargestStorage  = 128
+)
+
+// Kind says what a block is.
+type Kind uint32
+
+// The kinds of block.
+const (
+	Unused Kind = iota
+	Malloc
+	Small
+	Mapped
+	Arena
+	File
+	Thread
+	Library
+)
+
+// Block is a sampled allocation, a mapping, a thread or a library.
+type Block struct {
+	Address, Size, Weight      uint64
+	Stack, Thread, TID, Serial uint32
+	Kind                       Kind
+	_                          uint32
+}
+
+// Node is one frame of a stack, and the name of the stack that ends in it.
+type Node struct {
+	Address                      uint64
+	Parent, File, Function, Line uint32
+	_                            uint32
+	Epoch                        uint32
+	Live, AtPeak                 int64
+}
+
+// Freed is where a sampled block was.
+type Freed struct {
+	Address, Size, Weight uint64
+	Stack, Lifetime       uint32
+}
+
+// The kinds of event.
+const (
+	Forked = 1 + iota
+	Spawned
+	TmpfsFile
+	Context
+	CUDAFailure
+	Refused
+)
+
+// Event is a child that was started, a tmpfs file or a CUDA context that was created, or a failure of CUDA or of malloc.
+type Event struct {
+	Kind, Stack uint32
+	ID, Amount  uint64
+	RawPath     [maxPathLen]byte
+}
+
+// CodeRange is executable memory of the process.
+type CodeRange struct{ Start, End, IsRuntime uint64 }
+
+// Link is one step of a holder's path.
+type Link struct {
+	Length                                 uint64
+	Parent, Edge, Type, Label, Kind, Count uint32
+	Thread, Closer, ClosingEdge            uint32
+	_                                      uint32
+}
+
+// Label is what the census found of one block.
+type Label struct {
+	Slot, Serial, Link uint32
+	Reach, Hops        uint16
+}
+
+// CensusStatus says how a census ended.
+type CensusStatus uint32
+
+// The ways in which a census ends.
+const (
+	Complete CensusStatus = iota
+	PythonOnly
+	OutOfTime
+	OutOfMemory
+	Crashed
+	Stuck
+	NotStarted
+)
+
+// Census describes the last census.
+type Census struct {
+	Request, Resumed, Served, InPause, IsSnapshot, PID                     uint32
+	Status                                                                 CensusStatus
+	Links, Labels, Text                                                    uint32
+	Objects, PauseNanoseconds, WorkNanoseconds, ScratchBytes, FaultAddress uint64
+	ArrowBytes                                                             int64
+	RawCulprit                                                             [64]byte
+}
+
+// The activities of the probe, a bit for each.
+const (
+	Sampling = 1 << iota
+	InAgent
+	InCensus
+	Collecting
+	Trimming
+	AskingCUDA
+)
+
+// The flags of a header.
+const (
+	HasPython = 1 << iota
+	HasStacks
+	HasCensus
+	StacksFull
+	BlocksFull
+	AdoptsOrphans
+)
+
+// Header is the table's first part.
+type Header struct {
+	Magic, Image, Allocator, Interval, Changes, Events, Steps uint64
+	Collected                                                 uint64
+	Flags, Blocks, Nodes, Text, Epoch, Serial, LastDlopen     uint32
+	GPULooks                                                  uint32
+	Activities                                                uint64
+	Census                                                    Census
+	Interpreter                                               [32]byte
+}
+
+// GPUDevice is what torch's allocator counts on one device.
+type GPUDevice struct{ Allocated, Reserved, PeakAllocated, Fragments, Allocations, Failures int64 }
+
+// GPU is the last look at CUDA.
+type GPU struct {
+	Counted        uint64
+	Pinned         int64
+	Devices        [maxGPUs]GPUDevice
+	VisibleDevices [2048]byte
+	DeviceOrder    [32]byte
+}
+
+type control struct {
+	peakRequest, censusRequest    uint32
+	gpuRequest, watchesStorages   uint32
+	maxPause, maxWork, maxScratch uint64
+	allowsSnapshot                uint64
+	codeRanges                    uint64
+	code                          [maxCode]CodeRange
+}
+
+// layout is never allocated; it gives the offsets.
+type layout struct {
+	header     Header
+	control    control
+	gpu        GPU
+	events     [maxEvents]Event
+	freed      [maxFreed]Freed
+	blocks     [maxBlocks]Block
+	nodes      [maxNodes]Node
+	text       [maxText]byte
+	links      [maxLinks]Link
+	labels     [maxLabels]Label
+	censusText [maxCensusText]byte
+}
