@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/app/folder"
+	"whymem/internal/app/load"
 	"whymem/internal/fault"
 	"whymem/internal/record"
 	"whymem/internal/sys/procfs"
@@ -55,15 +57,15 @@ func tend(here *folder.Folder, options jobOptions) (isInDoubt bool) {
 	dead = slices.DeleteFunc(dead, func(e *folder.Entry) bool {
 		return options.output == "" && !slices.Equal(e.Header.Command, here.Header.Command)
 	})
-	var report *diagnose.Report
+	var r *report.Report
 	if len(dead) > 0 {
 		if recording, err := record.OpenWithin(dead[0].Path, record.Lean); err == nil && !recording.IsComplete() {
-			report = diagnose.Diagnose(recording, diagnose.Liveness{}).Bare()
+			r = load.Report(recording, diagnose.Liveness{}).Bare()
 		}
 		defer debug.FreeOSMemory()
 	}
 	// The ranks of a job fall together, so one speaks for those with nothing to add.
-	isTelling := report != nil && dead[0].Claim() && (ownTask().Rank == 0 || report.Job.OutOfMemory)
+	isTelling := r != nil && dead[0].Claim() && (ownTask().Rank == 0 || r.Job.OutOfMemory)
 	for _, entry := range dead {
 		entry.Claim()
 	}
@@ -77,7 +79,7 @@ func tend(here *folder.Folder, options jobOptions) (isInDoubt bool) {
 		if _, err := os.Lstat(path); err != nil {
 			path = ""
 		}
-		fmt.Fprint(os.Stderr, text.Unfinished(report, dead[0].Header.Started, path, len(dead)-1))
+		fmt.Fprint(os.Stderr, text.Unfinished(r, dead[0].Header.Started, path, len(dead)-1))
 	}
 	return isInDoubt
 }

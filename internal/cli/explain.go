@@ -8,15 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/rules"
 	"whymem/internal/capture/remedy"
 	"whymem/internal/view/text"
 )
 
 func explainCommand() *cobra.Command {
 	var names, ids []string
-	for _, cause := range diagnose.Causes {
-		names = append(names, cause.Name)
+	for _, cause := range rules.Causes() {
+		names = append(names, cause.ID)
 	}
 	for _, known := range remedy.All {
 		ids = append(ids, known.ID)
@@ -32,11 +32,11 @@ func explainCommand() *cobra.Command {
 			var page string
 			switch {
 			case len(asked) == 0:
-				page = text.Causes(diagnose.Causes, style)
+				page = text.Causes(rules.Causes(), style)
 			case word == "remedies":
 				page = text.Remedies(remedy.All, style)
 			case slices.Contains(names, word):
-				page = text.Explanation(diagnose.Causes[slices.Index(names, word)], style)
+				page = text.Explanation(rules.Causes()[slices.Index(names, word)], style)
 			case slices.Contains(ids, word):
 				page = text.Remedy(remedy.All[slices.Index(ids, word)], style)
 			default:

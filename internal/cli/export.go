@@ -98,7 +98,7 @@ func export(format exportFormat, output string, paths []string) error {
 		return err
 	}
 	for _, run := range runs {
-		if len(run.Report.Course().Times) == 0 {
+		if len(run.Report.Timeline().Times) == 0 {
 			say("warning: %s has no samples: %s", run.Recording, run.Report.Headline)
 		}
 	}

@@ -11,11 +11,12 @@ import (
 	"sync"
 	"time"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ranks"
+	"whymem/internal/analysis/report"
 	"whymem/internal/fault"
 	"whymem/internal/record"
 	"whymem/internal/units"
+	"whymem/internal/view/wording"
 )
 
 // mostReaders bounds the recordings that are in memory at once, and is polite on a login node.
@@ -23,14 +24,14 @@ const mostReaders = 4
 
 // readReport diagnoses a recording, or as one job the ranks in some recordings or in a folder's latest attempt. The path
 // that it returns gives the same report again.
-func readReport(given ...string) (string, *diagnose.Report, error) {
+func readReport(given ...string) (string, *report.Report, error) {
 	if info, err := os.Stat(given[0]); len(given) == 1 && (err != nil || !info.IsDir()) {
 		path, err := findRecording(given[0])
 		if err != nil {
 			return "", nil, err
 		}
-		report, err := diagnoseFile(path)
-		return path, report, err
+		r, err := diagnoseFile(path)
+		return path, r, err
 	}
 	sources, unread, err := listSources(given)
 	if err != nil {
@@ -48,26 +49,26 @@ func readReport(given ...string) (string, *diagnose.Report, error) {
 	if len(given) > 1 && len(attempts) > 1 && len(latest) == 1 {
 		return "", nil, errors.New("these recordings are not the ranks of one job; to compare runs, use whymem diff")
 	}
-	var report *diagnose.Report
+	var r *report.Report
 	if len(latest) == 1 && task.Size <= 1 {
-		report, err = diagnoseFile(path)
+		r, err = diagnoseFile(path)
 	} else {
 		if path = filepath.Dir(path); len(given) == 1 {
 			path = given[0]
 		}
-		report, err = mergeRanks(latest, &unread)
+		r, err = mergeRanks(latest, &unread)
 	}
 	if err != nil {
 		return "", nil, err
 	}
 	if len(unread) > 0 {
-		report.Warnings = append(report.Warnings, fmt.Sprintf("left out %s: %v", units.Plural(len(unread), "file", "files"), unread[0]))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("left out %s: %v", units.Plural(len(unread), "file", "files"), unread[0]))
 	}
 	if hasRank && len(attempts) > 1 && (len(latest) > 1 || len(attempts[1]) > 1) {
-		report.Notes = append(report.Notes, fmt.Sprintf("this is the latest of %d attempts; the one before began %s, and has %s",
+		r.Notes = append(r.Notes, fmt.Sprintf("this is the latest of %d attempts; the one before began %s, and has %s",
 			len(attempts), attempts[1][0].Header.Started.Local().Format(time.DateTime), filepath.Base(attempts[1][0].Path)))
 	}
-	return path, report, nil
+	return path, r, nil
 }
 
 // listSources reads the headers of some recordings, and of those in some folders. It fails only if none can be read.
@@ -95,14 +96,14 @@ func listSources(given []string) (sources []ranks.Source, unread []error, err er
 }
 
 // readTasks diagnoses some recordings side by side. Each has either a task or a failure, at its own index.
-func readTasks(sources []ranks.Source, diagnosed func(path string) (*diagnose.Report, error)) ([]*ranks.Task, []error) {
+func readTasks(sources []ranks.Source, diagnosed func(path string) (*report.Report, error)) ([]*ranks.Task, []error) {
 	tasks, failures := make([]*ranks.Task, len(sources)), make([]error, len(sources))
 	read := func(i int) {
 		// No caller can recover a panic of another goroutine, and under run it would replace the job's exit status.
 		defer fault.Handle(func(cause error) { failures[i] = fmt.Errorf("%s: %w", sources[i].Path, cause) })
-		var report *diagnose.Report
-		if report, failures[i] = diagnosed(sources[i].Path); failures[i] == nil {
-			tasks[i] = &ranks.Task{Source: sources[i], Report: report.Brief()}
+		var r *report.Report
+		if r, failures[i] = diagnosed(sources[i].Path); failures[i] == nil {
+			tasks[i] = &ranks.Task{Source: sources[i], Report: r.Brief()}
 		}
 	}
 	var readers sync.WaitGroup
@@ -118,7 +119,7 @@ func readTasks(sources []ranks.Source, diagnosed func(path string) (*diagnose.Re
 	return tasks, failures
 }
 
-func mergeRanks(sources []ranks.Source, unread *[]error) (*diagnose.Report, error) {
+func mergeRanks(sources []ranks.Source, unread *[]error) (*report.Report, error) {
 	// Nearly all that is allocated is soon garbage, and the collector would otherwise take a third of the time.
 	const gcPercent, mostHeap = 800, 256 * units.MiB
 	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
@@ -133,5 +134,5 @@ func mergeRanks(sources []ranks.Source, unread *[]error) (*diagnose.Report, erro
 	if err != nil {
 		return nil, err
 	}
-	return job.Report(lead), nil
+	return wording.Complete(job.Report(lead)), nil
 }

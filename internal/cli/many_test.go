@@ -4,17 +4,17 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ranks"
+	"whymem/internal/analysis/report"
 )
 
 func TestAPanicOverOneRankLosesOnlyThatRank(t *testing.T) {
 	sources := []ranks.Source{{Path: "0.wm"}, {Path: "1.wm"}, {Path: "2.wm"}, {Path: "3.wm"}, {Path: "4.wm"}, {Path: "5.wm"}}
-	tasks, failures := readTasks(sources, func(path string) (*diagnose.Report, error) {
+	tasks, failures := readTasks(sources, func(path string) (*report.Report, error) {
 		if path == "1.wm" {
 			panic("index out of range")
 		}
-		return &diagnose.Report{}, nil
+		return &report.Report{}, nil
 	})
 	for i := range sources {
 		if isLost := i == 1; (tasks[i] == nil) != isLost || (failures[i] != nil) != isLost {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ranks"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
@@ -39,7 +39,7 @@ const (
 
 // reportAsRank speaks for one rank of many, and returns the verdict if this rank is to print one. Only rank 0 is; of the
 // others, only one that ran out of memory says so. A rank with a folder to itself, as in a pod, has a log of its own too.
-func reportAsRank(task record.Task, path string) (string, *diagnose.Report, error) {
+func reportAsRank(task record.Task, path string) (string, *report.Report, error) {
 	if neighbours, _ := recordingsIn(filepath.Dir(path)); !slices.ContainsFunc(neighbours, func(other string) bool { return other != filepath.Clean(path) }) {
 		return ownReport(path)
 	}
@@ -47,8 +47,8 @@ func reportAsRank(task record.Task, path string) (string, *diagnose.Report, erro
 	if task.Rank == 0 && task.Size <= mostRanksAtEnd {
 		for deadline := time.Now().Add(ranksPatience); time.Now().Before(deadline); time.Sleep(ranksPatience / 10) {
 			if attempt := attemptOf(path); len(attempt) == task.Size {
-				if report, err := mergeRanks(attempt, new([]error)); err != nil || !slices.ContainsFunc(report.Ranks, isRunning) {
-					return filepath.Dir(path), report, err
+				if r, err := mergeRanks(attempt, new([]error)); err != nil || !slices.ContainsFunc(r.Ranks, isRunning) {
+					return filepath.Dir(path), r, err
 				}
 			}
 		}
@@ -60,4 +60,4 @@ func reportAsRank(task record.Task, path string) (string, *diagnose.Report, erro
 	return "", nil, err
 }
 
-func isRunning(rank diagnose.Rank) bool { return rank.End == diagnose.Running }
+func isRunning(rank report.Rank) bool { return rank.End == report.Running }

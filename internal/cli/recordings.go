@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"whymem/internal/analysis/diagnose"
-	"whymem/internal/analysis/ranks"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/app/publish"
 	"whymem/internal/capture/collect"
 	"whymem/internal/record"
@@ -123,15 +124,15 @@ func findRecording(path string) (string, error) {
 	return paths[0], nil
 }
 
-func diagnoseFile(path string) (*diagnose.Report, error) { return diagnoseWithin(path, record.Ample) }
+func diagnoseFile(path string) (*report.Report, error) { return diagnoseWithin(path, record.Ample) }
 
 // diagnoseLean is for a recorder, whose memory counts against its job's limit.
-func diagnoseLean(path string) (*diagnose.Report, error) {
+func diagnoseLean(path string) (*report.Report, error) {
 	defer publish.CollectOften()()
 	return diagnoseWithin(path, record.Lean)
 }
 
-func diagnoseWithin(path string, room record.Room) (*diagnose.Report, error) {
+func diagnoseWithin(path string, room record.Room) (*report.Report, error) {
 	recording, err := record.OpenWithin(path, room)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, errPrivate(path)
@@ -141,7 +142,7 @@ func diagnoseWithin(path string, room record.Room) (*diagnose.Report, error) {
 	}
 	proc := procfs.New("/proc")
 	defer proc.Close()
-	return ranks.Diagnose(recording, livenessOf(proc, recording)), nil
+	return load.Report(recording, livenessOf(proc, recording)), nil
 }
 
 func errPrivate(path string) error {

@@ -6,7 +6,7 @@ import (
 	"io"
 	"os"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/view/html"
 )
 
@@ -32,8 +32,8 @@ func checkPage(path string, isStdoutTaken bool) error {
 	return nil
 }
 
-func writePage(path string, report *diagnose.Report) error {
-	if err := writeOutput(path, func(out io.Writer) error { return html.Write(out, report) }); err != nil {
+func writePage(path string, r *report.Report) error {
+	if err := writeOutput(path, func(out io.Writer) error { return html.Write(out, r) }); err != nil {
 		return err
 	}
 	if path != "-" && !isDescriptor(path) {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"whymem/internal/analysis/check"
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/app/jupyter"
 	"whymem/internal/capture/launch"
 	"whymem/internal/capture/remedy"
@@ -155,20 +155,20 @@ func (o *jobOptions) statusAfterStall(ran outcome) launch.Exit {
 	return ran.status()
 }
 
-func ownReport(path string) (string, *diagnose.Report, error) {
-	report, err := diagnoseLean(path)
-	return path, report, err
+func ownReport(path string) (string, *report.Report, error) {
+	r, err := diagnoseLean(path)
+	return path, r, err
 }
 
 func printVerdict(path string) {
 	defer fault.Handle(func(cause error) { say("no verdict: %v; the recording is %s", cause, path) })
 	read := ownReport
 	if task := ownTask(); task.Size > 1 {
-		read = func(path string) (string, *diagnose.Report, error) { return reportAsRank(task, path) }
+		read = func(path string) (string, *report.Report, error) { return reportAsRank(task, path) }
 	}
-	if shown, report, err := read(path); err != nil {
+	if shown, r, err := read(path); err != nil {
 		say("no verdict: %v", err)
-	} else if report != nil {
-		fmt.Fprint(os.Stderr, "\n"+text.Verdict(report, shown, styleFor(os.Stderr)))
+	} else if r != nil {
+		fmt.Fprint(os.Stderr, "\n"+text.Verdict(r, shown, styleFor(os.Stderr)))
 	}
 }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ranks"
 	"whymem/internal/analysis/sizing"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 	"whymem/internal/sys/procfs"
 	"whymem/internal/view/text"
@@ -128,7 +128,7 @@ func observeRun(proc *procfs.FS, path string, warned map[string]bool) (sizing.Ru
 	if err != nil {
 		return sizing.Run{}, err
 	}
-	report := diagnose.Diagnose(recording, livenessOf(proc, recording))
+	report := load.Report(recording, livenessOf(proc, recording))
 	for _, warning := range report.Warnings {
 		if !warned[warning] {
 			say("warning: %s: %s", path, warning)

@@ -10,7 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/fault"
 	"whymem/internal/record"
 	"whymem/internal/sys/procfs"
@@ -36,7 +37,7 @@ type feed struct {
 	// isElsewhere is set if the file grows though its recorder is not to be seen, as in another container.
 	isElsewhere bool
 
-	report *diagnose.Report
+	report *report.Report
 	isOver bool
 	// diagnosed is the count of lines that the report is of, and notBefore the time until which it must do.
 	diagnosed int
@@ -136,8 +137,8 @@ func (f *feed) update() error {
 	f.isOver = f.IsComplete() || !liveness.Recorder
 	lines := f.Changes
 	if began := time.Now(); f.report == nil || f.isOver || lines != f.diagnosed && began.After(f.notBefore) {
-		f.report, f.diagnosed = diagnose.Diagnose(f.Recording, liveness), lines
-		f.report.Course() // built now, before the recording grows, and at this budget's cost
+		f.report, f.diagnosed = load.Report(f.Recording, liveness), lines
+		f.report.Timeline() // built now, before the recording grows, and at this budget's cost
 		f.notBefore = began.Add(time.Duration(float64(time.Since(began)) / diagnosisShare))
 	}
 	return nil

@@ -36,6 +36,9 @@ func (m Measure) CountsFiles() bool { return m == SummedRSS || m == PSS }
 // CountsCopies is true of a measure that rises when a fork copies a page. A sum over processes has counted it already.
 func (m Measure) CountsCopies() bool { return m != SummedRSS && m != Anonymous && m != TmpfsFiles }
 
+// NearShare is the part of a limit that may be left when a job is killed for it: no recording has the last moment.
+const NearShare = 0.05
+
 // Limit is one bound on a job's memory.
 type Limit struct {
 	Kind   Kind    `json:"kind"`
@@ -52,6 +55,11 @@ func (l Limit) CanKill() bool { return l.Kind != SharedMemory && l.Kind != High 
 
 // IsPolled is true of a limit that Slurm, if it enforces it, checks now and then by adding up the tasks.
 func (l Limit) IsPolled() bool { return l.Kind == Slurm && l.Counts != Unreclaimable }
+
+// IsOfCgroup is true of a limit that the kernel enforces on a cgroup's charge.
+func (l Limit) IsOfCgroup() bool {
+	return l.Counts == Unreclaimable && (l.Kind == Cgroup || l.Kind == Slurm)
+}
 
 // Name labels the limit in a table or a chart: "Slurm limit".
 func (l Limit) Name() string {

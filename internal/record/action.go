@@ -2,22 +2,22 @@ package record
 
 import "whymem/internal/limit"
 
-// Deed is what whymem did to a job.
-type Deed string
+// ActionKind is what whymem did to a job.
+type ActionKind string
 
-// The deeds.
+// The actionKinds.
 const (
-	Relieved Deed = "relieved" // asked it to collect and trim; written once for each approach to a limit
-	Signaled Deed = "signaled" // told it to stop
-	Killed   Deed = "killed"   // killed what was left of it
+	Relieved ActionKind = "relieved" // asked it to collect and trim; written once for each approach to a limit
+	Signaled ActionKind = "signaled" // told it to stop
+	Killed   ActionKind = "killed"   // killed what was left of it
 
-	Interrupted Deed = "interrupted" // sent it what Ctrl-C would, and let it live
+	Interrupted ActionKind = "interrupted" // sent it what Ctrl-C would, and let it live
 )
 
-// Action is one deed of --limit or of --for.
+// Action is one kind of --limit or of --for.
 type Action struct {
-	Time float64 `json:"t"`
-	Did  Deed    `json:"did"`
+	Time float64    `json:"t"`
+	Did  ActionKind `json:"did"`
 	// Limit is the one that was near, with what was Used of it. Without one, the time given to --for was up.
 	Limit *limit.Limit `json:"limit,omitempty"`
 	Used  int64        `json:"used,omitempty"`

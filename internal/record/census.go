@@ -1,5 +1,7 @@
 package record
 
+import "strings"
+
 // CensusStatus says how far a census got.
 type CensusStatus string
 
@@ -77,6 +79,9 @@ type Link struct {
 	Closer      int    `json:"closer,omitempty"`
 	ClosingEdge string `json:"closing_edge,omitempty"`
 }
+
+// ShortType is the name of the type without its module.
+func (l Link) ShortType() string { return l.Type[strings.LastIndex(l.Type, ".")+1:] }
 
 // Held is the memory from one source that one path leads to.
 type Held struct {

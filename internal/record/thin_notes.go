@@ -11,7 +11,7 @@ func (k *keeper) thinNotes(room int64) {
 	k.thinBlames(room, running)
 	k.thinCensuses(room, running)
 	k.Cells = fittest(k.Cells, room, newest)
-	firsts := firstOfEach(k.Actions, func(a Action) Deed { return a.Did })
+	firsts := firstOfEach(k.Actions, func(a Action) ActionKind { return a.Did })
 	k.Actions = fittest(k.Actions, room, func(at int) float64 { return count(firsts[at]) })
 }
 

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 // Record runs a job that must succeed, in a new folder, and returns the path of its recording.
@@ -22,11 +22,11 @@ func Record(t testing.TB, arguments ...string) (string, Result) {
 }
 
 // Report decodes `whymem report --json`.
-func Report(t testing.TB, recording string) *diagnose.Report {
+func Report(t testing.TB, recording string) *report.Report {
 	t.Helper()
-	var report diagnose.Report
-	Decode(t, Whymem(t, "", "report", "--json", recording), &report)
-	return &report
+	var r report.Report
+	Decode(t, Whymem(t, "", "report", "--json", recording), &r)
+	return &r
 }
 
 // Decode reads the JSON that a successful command printed.
@@ -38,13 +38,13 @@ func Decode(t testing.TB, result Result, into any) {
 }
 
 // Finding returns the report's largest finding with a cause, which must exist.
-func Finding(t testing.TB, report *diagnose.Report, cause string) diagnose.Finding {
+func Finding(t testing.TB, r *report.Report, cause string) report.Finding {
 	t.Helper()
-	for _, finding := range report.Findings {
+	for _, finding := range r.Findings {
 		if finding.Cause == cause {
 			return finding
 		}
 	}
-	t.Fatalf("no %s finding: %s: %s\nfindings: %+v\nnotes: %q", cause, report.Verdict, report.Headline, report.Findings, report.Notes)
-	return diagnose.Finding{}
+	t.Fatalf("no %s finding: %s: %s\nfindings: %+v\nnotes: %q", cause, r.Verdict, r.Headline, r.Findings, r.Notes)
+	return report.Finding{}
 }

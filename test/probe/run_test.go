@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -46,17 +46,17 @@ func TestCensusInAWholeRun(t *testing.T) {
 			t.Error("the recording must hold the attribute's name, and no key or value")
 		}
 
-		report := harness.Report(t, hurried())
-		finding := harness.Finding(t, report, "python-retained")
+		r := harness.Report(t, hurried())
+		finding := harness.Finding(t, r, "python-retained")
 		saysSo := slices.ContainsFunc(finding.Evidence, func(line string) bool {
 			return strings.Contains(line, "a guess") && strings.Contains(line, "--max-pause")
 		})
-		if !finding.IsGuess || !saysSo || report.Census.Count == 0 {
-			t.Errorf("after %+v: guess %v, evidence %q", report.Census, finding.IsGuess, finding.Evidence)
+		if !finding.IsGuess || !saysSo || r.Census.Count == 0 {
+			t.Errorf("after %+v: guess %v, evidence %q", r.Census, finding.IsGuess, finding.Evidence)
 		}
 
-		if report = harness.Report(t, flat()); report.Census.Count != 0 || report.Verdict != diagnose.Healthy {
-			t.Errorf("a job that does not grow: %s, %+v", report.Verdict, report.Census)
+		if r = harness.Report(t, flat()); r.Census.Count != 0 || r.Verdict != report.Healthy {
+			t.Errorf("a job that does not grow: %s, %+v", r.Verdict, r.Census)
 		}
 	})
 }
@@ -79,13 +79,13 @@ except KeyError:
 
 func TestMarksGiveGrowthByStepAndPhase(t *testing.T) {
 	t.Parallel()
-	report := harness.Report(t, record(t, "--", harness.Python(t), harness.Testdata("marks.py"))())
-	if report.Steps == nil {
+	r := harness.Report(t, record(t, "--", harness.Python(t), harness.Testdata("marks.py"))())
+	if r.Steps == nil {
 		t.Fatal("the report has no steps")
 	}
-	wantNear(t, "bytes a step", report.Steps.BytesPerStep, 1.5e6, 0.15)
+	wantNear(t, "bytes a step", r.Steps.BytesPerStep, 1.5e6, 0.15)
 	phases := map[string]float64{}
-	for _, phase := range report.Phases {
+	for _, phase := range r.Phases {
 		phases[phase.Name] = float64(phase.Bytes)
 	}
 	wantNear(t, "train", phases["train"], 100e6, 0.2)

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"whymem/internal/analysis/diagnose"
-	"whymem/internal/analysis/ranks"
+	"whymem/internal/app/load"
 	"whymem/internal/view/text"
 	"whymem/test/harness"
 )
@@ -23,7 +23,7 @@ func TestGoldenReports(t *testing.T) {
 	for _, path := range harness.Recordings("testdata") {
 		name := strings.TrimSuffix(filepath.Base(path), ".wm")
 		t.Run(name, func(t *testing.T) {
-			report := ranks.Diagnose(open(t, name), diagnose.Liveness{})
+			report := load.Report(open(t, name), diagnose.Liveness{})
 			encoded, err := json.MarshalIndent(report, "", "\t")
 			harness.Must(t, err)
 			wantGolden(t, name+".json", string(encoded)+"\n")

@@ -13,6 +13,8 @@ import (
 	"whymem/internal/analysis/compare"
 	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 	"whymem/internal/units"
 	"whymem/internal/view/text"
@@ -57,12 +59,12 @@ func open(t *testing.T, name string) *record.Recording {
 func TestVerdicts(t *testing.T) {
 	for _, want := range readTruth(t) {
 		t.Run(want.Name, func(t *testing.T) {
-			report := diagnose.Diagnose(open(t, want.Name), diagnose.Liveness{})
-			verdict := text.Verdict(report, "job.wm", text.Style{})
+			r := load.Report(open(t, want.Name), diagnose.Liveness{})
+			verdict := text.Verdict(r, "job.wm", text.Style{})
 			if lines := strings.Count(verdict, "\n"); lines >= 25 {
 				t.Errorf("the verdict has %d lines", lines)
 			}
-			checkCauses(t, want, report)
+			checkCauses(t, want, r)
 			if t.Failed() {
 				t.Log("\n" + verdict)
 			}
@@ -70,19 +72,19 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
-func checkCauses(t *testing.T, want truth, report *diagnose.Report) {
+func checkCauses(t *testing.T, want truth, r *report.Report) {
 	t.Helper()
-	if healthy := report.Verdict == diagnose.Healthy; healthy != (len(want.Findings) == 0) {
-		t.Errorf("the verdict is %s", report.Verdict)
+	if healthy := r.Verdict == report.Healthy; healthy != (len(want.Findings) == 0) {
+		t.Errorf("the verdict is %s", r.Verdict)
 	}
 	allowed := slices.Clone(want.Also)
 	for _, cause := range want.Findings {
 		allowed = append(allowed, cause.Cause)
-		at := slices.IndexFunc(report.Findings, func(f diagnose.Finding) bool { return f.Cause == cause.Cause })
+		at := slices.IndexFunc(r.Findings, func(f report.Finding) bool { return f.Cause == cause.Cause })
 		if at < 0 {
 			t.Fatalf("no %s finding", cause.Cause)
 		}
-		got := report.Findings[at]
+		got := r.Findings[at]
 		if mib := got.Bytes / units.MiB; mib < cause.MiB[0] || mib > cause.MiB[1] {
 			t.Errorf("%s has %d MiB, want %v", cause.Cause, mib, cause.MiB)
 		}
@@ -98,7 +100,7 @@ func checkCauses(t *testing.T, want truth, report *diagnose.Report) {
 			t.Errorf("%s is a guess", cause.Cause)
 		}
 	}
-	for _, finding := range report.Findings {
+	for _, finding := range r.Findings {
 		if !slices.Contains(allowed, finding.Cause) {
 			t.Errorf("an unexpected %s finding", finding.Cause)
 		}
@@ -112,8 +114,8 @@ func TestAdviceFitsTheShape(t *testing.T) {
 		"scan_inference": ".clone()", "raster_service": "MALLOC_ARENA_MAX", "xarray_loader": "malloc_trim",
 		"tone_player": "Py_DECREF", "wind_yield": "delete each file",
 	} {
-		report := diagnose.Diagnose(open(t, name), diagnose.Liveness{})
-		if got := report.Findings[0].Remedies[0].Text; !strings.Contains(got, want) {
+		r := load.Report(open(t, name), diagnose.Liveness{})
+		if got := r.Findings[0].Remedies[0].Text; !strings.Contains(got, want) {
 			t.Errorf("%s: the advice is %q, want %q in it", name, got, want)
 		}
 	}
@@ -122,7 +124,7 @@ func TestAdviceFitsTheShape(t *testing.T) {
 func TestDiffPutsTheImportFirst(t *testing.T) {
 	var inputs []compare.Input
 	for _, name := range []string{"onnx_session_plain", "onnx_session"} {
-		inputs = append(inputs, compare.Input{Recording: name, Report: diagnose.Diagnose(open(t, name), diagnose.Liveness{})})
+		inputs = append(inputs, compare.Input{Recording: name, Report: load.Report(open(t, name), diagnose.Liveness{})})
 	}
 	runs := compare.Runs(inputs).Runs
 	largest, whole := runs[1].Differences[0], runs[1].PeakBytes-runs[0].PeakBytes
@@ -151,8 +153,8 @@ func TestAccountsAddUpToTheKernelsFigure(t *testing.T) {
 
 func TestDiagnosisIsRepeatable(t *testing.T) {
 	for _, job := range readTruth(t) {
-		first, _ := json.Marshal(diagnose.Diagnose(open(t, job.Name), diagnose.Liveness{}))
-		second, _ := json.Marshal(diagnose.Diagnose(open(t, job.Name), diagnose.Liveness{}))
+		first, _ := json.Marshal(load.Report(open(t, job.Name), diagnose.Liveness{}))
+		second, _ := json.Marshal(load.Report(open(t, job.Name), diagnose.Liveness{}))
 		if len(first) == 0 || string(first) != string(second) {
 			t.Errorf("%s: two diagnoses of one recording differ", job.Name)
 		}
@@ -167,7 +169,7 @@ func TestFormat1StillOpens(t *testing.T) {
 	}
 	for _, want := range readTruth(t) {
 		if want.Name == "climate_archive" {
-			checkCauses(t, want, diagnose.Diagnose(recording, diagnose.Liveness{}))
+			checkCauses(t, want, load.Report(recording, diagnose.Liveness{}))
 		}
 	}
 }
@@ -179,8 +181,8 @@ func TestTheRecordersOwnReadingGivesTheSameReport(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, _ := json.Marshal(diagnose.Diagnose(lean, diagnose.Liveness{}))
-		want, _ := json.Marshal(diagnose.Diagnose(open(t, job.Name), diagnose.Liveness{}))
+		got, _ := json.Marshal(load.Report(lean, diagnose.Liveness{}))
+		want, _ := json.Marshal(load.Report(open(t, job.Name), diagnose.Liveness{}))
 		if string(got) != string(want) {
 			t.Errorf("%s: the reports differ", job.Name)
 		}

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 )
@@ -14,30 +16,30 @@ func TestASlowOOMKillIsNamed(t *testing.T) {
 	const killedAt = 240.5
 	for name, c := range map[string]struct {
 		change func(*record.Recording)
-		end    diagnose.Ending
+		end    report.Ending
 		says   string
 	}{
-		"as recorded": {func(*record.Recording) {}, diagnose.OOMKilled, "the kernel killed the job for lack of memory; it had been growing"},
+		"as recorded": {func(*record.Recording) {}, report.OOMKilled, "the kernel killed the job for lack of memory; it had been growing"},
 		"a hundred times as slow": {func(r *record.Recording) {
 			slower := func(time float64) float64 { return time + 99*max(time-killedAt, 0) }
 			for i := range r.Samples {
 				r.Samples[i].Time = slower(r.Samples[i].Time)
 			}
 			r.End.Time = slower(r.End.Time)
-		}, diagnose.OOMKilled, "the kernel killed the job for lack of memory; it had been growing"},
-		"cut off as it dies": {func(r *record.Recording) { r.End = nil }, diagnose.Unknown, "most likely killed for it"},
+		}, report.OOMKilled, "the kernel killed the job for lack of memory; it had been growing"},
+		"cut off as it dies": {func(r *record.Recording) { r.End = nil }, report.Unknown, "most likely killed for it"},
 		"attached": {func(r *record.Recording) {
 			r.Header.Attached, r.Departure, r.End = &record.Attachment{}, &record.Departure{Time: r.End.Time, Machine: r.End.Machine}, nil
-		}, diagnose.OOMKilled, "the kernel most likely killed process"},
+		}, report.OOMKilled, "the kernel most likely killed process"},
 	} {
 		recording := open(t, "slow_oom")
 		c.change(recording)
-		report := diagnose.Diagnose(recording, diagnose.Liveness{})
-		if job := report.Job; job.End != c.end || !job.OutOfMemory || !strings.Contains(report.Headline, c.says) {
-			t.Errorf("%s: ended %s, saying %q", name, job.End, report.Headline)
+		rep := load.Report(recording, diagnose.Liveness{})
+		if job := rep.Job; job.End != c.end || !job.OutOfMemory || !strings.Contains(rep.Headline, c.says) {
+			t.Errorf("%s: ended %s, saying %q", name, job.End, rep.Headline)
 		}
-		if met := report.Limit; met.Kind != limit.RAM || met.SecondsLeft != nil || report.Findings[0].Cause != "allocator-slack" {
-			t.Errorf("%s: met %+v, with %+v", name, met, report.Findings)
+		if met := rep.Limit; met.Kind != limit.RAM || met.SecondsLeft != nil || rep.Findings[0].Cause != "allocator-slack" {
+			t.Errorf("%s: met %+v, with %+v", name, met, rep.Findings)
 		}
 	}
 }
@@ -48,7 +50,7 @@ func TestAJobThatLivesAtItsLimitIsNotToldOfZeroSeconds(t *testing.T) {
 		recording.Samples[i].OOMKills = 0
 	}
 	recording.End = &record.End{Time: recording.End.Time}
-	if got := diagnose.Diagnose(recording, diagnose.Liveness{}).Headline; !strings.HasSuffix(got, "RAM in 1 s") {
+	if got := load.Report(recording, diagnose.Liveness{}).Headline; !strings.HasSuffix(got, "RAM in 1 s") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/test/harness"
 	"whymem/test/system/rig"
@@ -22,11 +22,11 @@ func TestAttachSeesAnOOMKillInAnotherCgroup(t *testing.T) {
 		echo $job >$group/cgroup.procs
 		whymem attach -o job.wm $job &
 		wait $job; rmdir $group; wait $!`, groupMiB, leak))
-	var report *diagnose.Report
-	harness.Decode(t, guest.Run(t, "whymem report --json job.wm"), &report)
-	if result.Code != 0 || report.Job.End != diagnose.OOMKilled {
-		t.Errorf("the job's end is %s, want an OOM kill: %+v", report.Job.End, result)
+	var r *report.Report
+	harness.Decode(t, guest.Run(t, "whymem report --json job.wm"), &r)
+	if result.Code != 0 || r.Job.End != report.OOMKilled {
+		t.Errorf("the job's end is %s, want an OOM kill: %+v", r.Job.End, result)
 	}
-	wantProblemAt(t, report, limit.Cgroup)
+	wantProblemAt(t, r, limit.Cgroup)
 	wantText(t, result.Stdout, "for lack of memory", "the 128 MiB cgroup limit")
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/test/harness"
 	"whymem/test/system/rig"
@@ -31,7 +31,7 @@ type machine struct {
 // outcome is what a scenario left.
 type outcome struct {
 	harness.Result
-	report   *diagnose.Report
+	report   *report.Report
 	oomKills int
 }
 
@@ -76,7 +76,7 @@ func (o outcome) wantStoppedAt(t *testing.T, kind limit.Kind) {
 
 func (m *machine) testOOMKill(t *testing.T) {
 	o := m.run(t, groupMiB, "whymem run -o job.wm -- "+leak)
-	if o.Code != exitKilled || o.oomKills != 1 || o.report.Job.End != diagnose.OOMKilled {
+	if o.Code != exitKilled || o.oomKills != 1 || o.report.Job.End != report.OOMKilled {
 		t.Errorf("the job's end is %s, want one OOM kill", o.report.Job.End)
 	}
 	wantProblemAt(t, o.report, limit.Cgroup)
@@ -108,7 +108,7 @@ func TestCgroupV2(t *testing.T) {
 
 	t.Run("the recording outlives a kill of the whole group", func(t *testing.T) {
 		o := m.run(t, groupMiB, "echo 1 >$group/memory.oom.group; exec whymem run -o job.wm -- "+leak)
-		if o.Code != exitKilled || o.oomKills < 2 || o.report.Job.End != diagnose.Unknown {
+		if o.Code != exitKilled || o.oomKills < 2 || o.report.Job.End != report.Unknown {
 			t.Errorf("the job's end is %s, want whymem killed with it", o.report.Job.End)
 		}
 		wantProblemAt(t, o.report, limit.Cgroup)

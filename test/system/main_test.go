@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/test/harness"
 )
@@ -63,33 +63,33 @@ func wantText(t *testing.T, text string, parts ...string) {
 }
 
 // wantFinished checks that a job ran to its end, with the right result.
-func wantFinished(t *testing.T, result harness.Result, report *diagnose.Report, stdout string) {
+func wantFinished(t *testing.T, result harness.Result, r *report.Report, stdout string) {
 	t.Helper()
-	if result.Code != 0 || result.Stdout != stdout || report.Job.End != diagnose.Exited {
-		t.Errorf("the job's end is %s; want it to finish with %q", report.Job.End, stdout)
+	if result.Code != 0 || result.Stdout != stdout || r.Job.End != report.Exited {
+		t.Errorf("the job's end is %s; want it to finish with %q", r.Job.End, stdout)
 	}
 }
 
 // wantStopped checks that whymem ended the job, and asked it for a checkpoint first.
-func wantStopped(t *testing.T, result harness.Result, report *diagnose.Report) {
+func wantStopped(t *testing.T, result harness.Result, r *report.Report) {
 	t.Helper()
-	if result.Code == 0 || !strings.Contains(result.Stdout, "checkpoint") || report.Job.End != diagnose.StoppedAtLimit {
-		t.Errorf("the job's end is %s; want it stopped after a checkpoint", report.Job.End)
+	if result.Code == 0 || !strings.Contains(result.Stdout, "checkpoint") || r.Job.End != report.StoppedAtLimit {
+		t.Errorf("the job's end is %s; want it stopped after a checkpoint", r.Job.End)
 	}
 }
 
 // wantProblemAt checks which limit the report blames.
-func wantProblemAt(t *testing.T, report *diagnose.Report, kind limit.Kind) {
+func wantProblemAt(t *testing.T, r *report.Report, kind limit.Kind) {
 	t.Helper()
-	if report.Verdict != diagnose.Problem || report.Limit == nil || report.Limit.Kind != kind {
-		t.Fatalf("got %s at %+v, want a problem at the %s limit: %s", report.Verdict, report.Limit, kind, report.Headline)
+	if r.Verdict != report.Problem || r.Limit == nil || r.Limit.Kind != kind {
+		t.Fatalf("got %s at %+v, want a problem at the %s limit: %s", r.Verdict, r.Limit, kind, r.Headline)
 	}
 }
 
 // wantPeak keeps a guard from passing by stopping every job at once.
-func wantPeak(t *testing.T, report *diagnose.Report, leastMiB, mostMiB int64) {
+func wantPeak(t *testing.T, r *report.Report, leastMiB, mostMiB int64) {
 	t.Helper()
-	if report.PeakBytes < leastMiB*mib || report.PeakBytes > mostMiB*mib {
-		t.Errorf("the job peaked at %d MiB, want %d to %d", report.PeakBytes/mib, leastMiB, mostMiB)
+	if r.PeakBytes < leastMiB*mib || r.PeakBytes > mostMiB*mib {
+		t.Errorf("the job peaked at %d MiB, want %d to %d", r.PeakBytes/mib, leastMiB, mostMiB)
 	}
 }

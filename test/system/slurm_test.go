@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/test/harness"
 	"whymem/test/system/rig"
@@ -34,7 +34,7 @@ func srun(t *testing.T, node *rig.Slurm, arguments string) harness.Result {
 	return result
 }
 
-func reportOn(t *testing.T, node *rig.Slurm, recording string) *diagnose.Report {
+func reportOn(t *testing.T, node *rig.Slurm, recording string) *report.Report {
 	t.Helper()
 	return harness.Report(t, filepath.Join(node.Folder, recording))
 }
@@ -66,20 +66,20 @@ func TestSlurmAndAMappedFile(t *testing.T) {
 		t.Parallel()
 		node := rig.NewSlurm(t, reader, data)
 		wantKilledBySlurm(t, node.Run("srun --mem=200 whymem run -o job.wm -- read_mapped data.bin 1 60"))
-		report := reportOn(t, node, "job.wm")
-		wantProblemAt(t, report, limit.Slurm)
-		wantText(t, report.Headline, "killed", "the 200 MiB Slurm limit")
-		wantText(t, strings.Join(harness.Finding(t, report, "file-cache").Holders, " "), "data.bin")
+		r := reportOn(t, node, "job.wm")
+		wantProblemAt(t, r, limit.Slurm)
+		wantText(t, r.Headline, "killed", "the 200 MiB Slurm limit")
+		wantText(t, strings.Join(harness.Finding(t, r, "file-cache").Holders, " "), "data.bin")
 	})
 
 	t.Run("limit auto stops a reader whose pages cannot be shed", func(t *testing.T) {
 		t.Parallel()
 		node := rig.NewSlurm(t, reader, data)
 		result := srun(t, node, "--mem=200 whymem run -o job.wm --no-probe --limit auto -- read_mapped data.bin 1 60")
-		report := reportOn(t, node, "job.wm")
-		wantStopped(t, result, report)
-		wantProblemAt(t, report, limit.Slurm)
-		wantPeak(t, report, 100, 200)
+		r := reportOn(t, node, "job.wm")
+		wantStopped(t, result, r)
+		wantProblemAt(t, r, limit.Slurm)
+		wantPeak(t, r, 100, 200)
 	})
 
 	t.Run("NoShared counts none of it against limit auto", func(t *testing.T) {
@@ -88,9 +88,9 @@ func TestSlurmAndAMappedFile(t *testing.T) {
 		node.Gather = "NoShared"
 		// Without the probe nothing can be shed, so only counting as Slurm does lets the job finish.
 		result := srun(t, node, "--mem=200 whymem run -o job.wm --no-probe --limit auto -- read_mapped data.bin 1 100")
-		report := reportOn(t, node, "job.wm")
-		wantFinished(t, result, report, sum)
-		wantPeak(t, report, 200, 320)
+		r := reportOn(t, node, "job.wm")
+		wantFinished(t, result, r, sum)
+		wantPeak(t, r, 200, 320)
 	})
 }
 
@@ -106,12 +106,12 @@ func TestSlurmAndALeakUnderLimitAuto(t *testing.T) {
 			t.Parallel()
 			node := rig.NewSlurm(t, harness.Testdata("train.py"))
 			result := srun(t, node, "--mem=300 whymem run -o job.wm --limit auto "+c.arguments)
-			report := reportOn(t, node, "job.wm")
-			wantStopped(t, result, report)
+			r := reportOn(t, node, "job.wm")
+			wantStopped(t, result, r)
 			wantText(t, result.Stdout, c.stdout)
-			wantProblemAt(t, report, limit.Slurm)
-			wantPeak(t, report, 100, 300)
-			wantText(t, strings.Join(harness.Finding(t, report, "python-retained").Holders, " "), "history")
+			wantProblemAt(t, r, limit.Slurm)
+			wantPeak(t, r, 100, 300)
+			wantText(t, strings.Join(harness.Finding(t, r, "python-retained").Holders, " "), "history")
 		})
 	}
 }
@@ -135,12 +135,12 @@ func TestSlurmTasksShareTheAllocationUnderLimitAuto(t *testing.T) {
 		t.Parallel()
 		node := rig.NewSlurm(t, compile(t, "grow"))
 		result := srun(t, node, fmt.Sprintf(step, "grow 280 40 3"))
-		report := reportOn(t, node, "0.wm")
-		if report.Job.End == diagnose.Exited { // the other's end left it room
-			report = reportOn(t, node, "1.wm")
+		r := reportOn(t, node, "0.wm")
+		if r.Job.End == report.Exited { // the other's end left it room
+			r = reportOn(t, node, "1.wm")
 		}
-		wantStopped(t, result, report)
-		wantProblemAt(t, report, limit.Slurm)
+		wantStopped(t, result, r)
+		wantProblemAt(t, r, limit.Slurm)
 	})
 
 	t.Run("a large task and a small one fit", func(t *testing.T) {
@@ -161,10 +161,10 @@ func TestSlurmStepWithItsOwnMemory(t *testing.T) {
 		srun -n1 --exact --mem=500 -u grow 300 1000 600 >/tmp/said &
 		read grown </tmp/said
 		srun -n1 --exact --mem=200 whymem run -o job.wm --limit auto -- grow 1000 40 0'`)
-	report := reportOn(t, node, "job.wm")
-	wantStopped(t, result, report)
-	wantText(t, report.Headline, "the 200 MiB Slurm limit")
-	wantPeak(t, report, 100, 200)
+	r := reportOn(t, node, "job.wm")
+	wantStopped(t, result, r)
+	wantText(t, r.Headline, "the 200 MiB Slurm limit")
+	wantPeak(t, r, 100, 200)
 }
 
 // On both nodes SLURM_MEM_PER_NODE and SLURM_JOB_ID are the first component's.
@@ -179,10 +179,10 @@ func TestSlurmHeterogeneousJob(t *testing.T) {
 	if strings.Contains(result.Stdout, slurmKilled) {
 		t.Fatal("Slurm killed the job")
 	}
-	if fits := reportOn(t, node, "fits.wm"); fits.Job.End != diagnose.Exited || fits.Limit.Bytes != 400*mib {
+	if fits := reportOn(t, node, "fits.wm"); fits.Job.End != report.Exited || fits.Limit.Bytes != 400*mib {
 		t.Errorf("a job that fits its component ended %s, under %+v", fits.Job.End, fits.Limit)
 	}
-	if reportOn(t, node, "0.wm").Job.End != diagnose.StoppedAtLimit && reportOn(t, node, "1.wm").Job.End != diagnose.StoppedAtLimit {
+	if reportOn(t, node, "0.wm").Job.End != report.StoppedAtLimit && reportOn(t, node, "1.wm").Job.End != report.StoppedAtLimit {
 		t.Error("two tasks that together pass their component's limit were not stopped")
 	}
 }

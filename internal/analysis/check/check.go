@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"whymem/internal/analysis/compare"
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -33,7 +33,7 @@ var DefaultTolerance = Tolerance{Share: 0.1, Bytes: 32 * units.MiB}
 // Budget is what a run is held to. Without any of its parts, a run fails by any finding that can kill it.
 type Budget struct {
 	MaxPeak, MaxGrowth *int64
-	Baseline           *diagnose.Report
+	Baseline           *report.Report
 	Tolerance          Tolerance
 }
 
@@ -52,20 +52,20 @@ type Judgement struct {
 }
 
 // Judge holds a report to a budget. A budget that broke fails the run, whatever else could not be judged.
-func Judge(report *diagnose.Report, budget Budget) Judgement {
+func Judge(r *report.Report, budget Budget) Judgement {
 	j := &Judgement{}
-	j.checkEnding(report)
+	j.checkEnding(r)
 	if most := budget.MaxPeak; most != nil {
-		j.checkPeak(report, *most, "--max-peak "+units.Bytes(*most))
+		j.checkPeak(r, *most, "--max-peak "+units.Bytes(*most))
 	}
 	if most := budget.MaxGrowth; most != nil {
-		j.checkGrowth(report, *most, "--max-growth "+units.Bytes(*most))
+		j.checkGrowth(r, *most, "--max-growth "+units.Bytes(*most))
 	}
 	if budget.Baseline != nil {
-		j.checkBaseline(report, budget.Baseline, budget.Tolerance)
+		j.checkBaseline(r, budget.Baseline, budget.Tolerance)
 	}
 	if budget.MaxPeak == nil && budget.MaxGrowth == nil && budget.Baseline == nil {
-		j.checkFindings(report)
+		j.checkFindings(r)
 	}
 	for _, result := range []Result{CannotJudge, Fails} {
 		if slices.ContainsFunc(j.Checks, func(check Check) bool { return check.Result == result }) {
@@ -80,33 +80,33 @@ func (j *Judgement) add(result Result, format string, arguments ...any) {
 }
 
 // Incomplete says why a report may not show the whole of a job's work, or gives "".
-func Incomplete(report *diagnose.Report) string {
-	switch job := report.Job; {
+func Incomplete(r *report.Report) string {
+	switch job := r.Job; {
 	case job.IsUnseen:
 		return "the command only started the job, out of whymem's sight"
 	case job.CutShort:
 		return ""
-	case job.Attached != nil && job.Attached.IsComplete && len(report.Timeline) > 0:
+	case job.Attached != nil && job.Attached.IsComplete && len(r.Totals) > 0:
 		return "" // it was to show a part of the job, and does
-	case job.End == diagnose.Running:
+	case job.End == report.Running:
 		return "the job is still running"
-	case job.End == diagnose.Unknown:
+	case job.End == report.Unknown:
 		return "the recording stops before the job's end"
-	case job.End == diagnose.Signaled:
+	case job.End == report.Signaled:
 		return "the job was ended by " + job.Signal
 	case job.ExitCode != nil && *job.ExitCode != 0:
 		return fmt.Sprintf("the job failed with status %d", *job.ExitCode)
-	case len(report.Timeline) == 0:
+	case len(r.Totals) == 0:
 		return "the job ended before it could be measured"
 	default:
 		return ""
 	}
 }
 
-func (j *Judgement) checkEnding(report *diagnose.Report) {
-	if report.Job.OutOfMemory {
+func (j *Judgement) checkEnding(r *report.Report) {
+	if r.Job.OutOfMemory {
 		j.add(Fails, "the job ran out of memory")
-	} else if why := Incomplete(report); why != "" {
+	} else if why := Incomplete(r); why != "" {
 		j.add(CannotJudge, "%s, so its figures may be too low", why)
 	}
 }
@@ -119,25 +119,25 @@ func (j *Judgement) checkSize(what string, bytes, most int64, budget string) {
 	}
 }
 
-func (j *Judgement) checkPeak(report *diagnose.Report, most int64, budget string) {
-	if len(report.Timeline) == 0 {
+func (j *Judgement) checkPeak(r *report.Report, most int64, budget string) {
+	if len(r.Totals) == 0 {
 		j.add(CannotJudge, "there is no peak to hold to %s", budget)
 		return
 	}
-	j.checkSize("the peak", report.PeakBytes, most, budget)
+	j.checkSize("the peak", r.PeakBytes, most, budget)
 }
 
 const tooShort = "the run is too short to judge growth; give it 2 s or more after its imports"
 
-func (j *Judgement) checkGrowth(report *diagnose.Report, most int64, budget string) {
-	if report.Verdict == diagnose.Inconclusive {
+func (j *Judgement) checkGrowth(r *report.Report, most int64, budget string) {
+	if r.Verdict == report.Inconclusive {
 		j.add(CannotJudge, tooShort)
 		return
 	}
-	j.checkSize("the growth", report.GrowthBytes, most, budget)
+	j.checkSize("the growth", r.GrowthBytes, most, budget)
 }
 
-func (j *Judgement) checkBaseline(report, baseline *diagnose.Report, tolerance Tolerance) {
+func (j *Judgement) checkBaseline(r, baseline *report.Report, tolerance Tolerance) {
 	if why := Incomplete(baseline); why != "" && !baseline.Job.OutOfMemory {
 		j.add(CannotJudge, "the baseline is no measure: %s", why)
 		return
@@ -147,43 +147,43 @@ func (j *Judgement) checkBaseline(report, baseline *diagnose.Report, tolerance T
 	describe := func(bytes int64) string {
 		return fmt.Sprintf("the baseline's %s and a tolerance of %s", units.Bytes(bytes), units.Bytes(allowed))
 	}
-	j.checkPeak(report, baseline.PeakBytes+allowed, describe(baseline.PeakBytes))
-	if baseline.Verdict != diagnose.Inconclusive {
-		j.checkGrowth(report, baseline.GrowthBytes+allowed, describe(baseline.GrowthBytes))
+	j.checkPeak(r, baseline.PeakBytes+allowed, describe(baseline.PeakBytes))
+	if baseline.Verdict != report.Inconclusive {
+		j.checkGrowth(r, baseline.GrowthBytes+allowed, describe(baseline.GrowthBytes))
 	}
-	for _, finding := range dangers(report) {
-		isOld := slices.ContainsFunc(baseline.Findings, func(old diagnose.Finding) bool { return old.Cause == finding.Cause })
+	for _, finding := range dangers(r) {
+		isOld := slices.ContainsFunc(baseline.Findings, func(old report.Finding) bool { return old.Cause == finding.Cause })
 		// A cause at its threshold comes and goes, so a new one must be beyond the tolerance too.
-		if !isOld && finding.Bytes > allowed && baseline.Verdict != diagnose.Inconclusive {
+		if !isOld && finding.Bytes > allowed && baseline.Verdict != report.Inconclusive {
 			j.add(Fails, "%s of %s is new since the baseline", finding.Cause, units.Bytes(finding.Bytes))
 		}
 	}
 	if slices.ContainsFunc(j.Checks[before:], func(check Check) bool { return check.Result == Fails }) {
-		differences := compare.Runs([]compare.Input{{Report: baseline}, {Report: report}}).Runs[1].Differences
+		differences := compare.Runs([]compare.Input{{Report: baseline}, {Report: r}}).Runs[1].Differences
 		j.Differences = slices.DeleteFunc(differences, func(d compare.Difference) bool { return d.Bytes < 0 })
 	}
 }
 
 // dangers are the findings that can kill the job: all but the pages of mapped files, where no limit counts those.
-func dangers(report *diagnose.Report) []diagnose.Finding {
-	countsFiles := report.Limit != nil && report.Limit.Counts.CountsFiles()
-	return slices.DeleteFunc(slices.Clone(report.Findings), func(f diagnose.Finding) bool {
-		return f.Cause == diagnose.CauseFileCache && !countsFiles
+func dangers(r *report.Report) []report.Finding {
+	countsFiles := r.Limit != nil && r.Limit.Counts.CountsFiles()
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f report.Finding) bool {
+		return f.Traits.Memory == report.FilePages && !countsFiles
 	})
 }
 
-func (j *Judgement) checkFindings(report *diagnose.Report) {
-	found := dangers(report)
+func (j *Judgement) checkFindings(r *report.Report) {
+	found := dangers(r)
 	for _, finding := range found {
 		j.add(Fails, "%s of %s can kill the job", finding.Cause, units.Bytes(finding.Bytes))
 	}
 	switch {
-	case len(found) > 0 || report.Job.OutOfMemory:
-	case report.Verdict == diagnose.Inconclusive:
+	case len(found) > 0 || r.Job.OutOfMemory:
+	case r.Verdict == report.Inconclusive:
 		j.add(CannotJudge, "%s, or use --max-peak", tooShort)
-	case len(report.Findings) > 0:
+	case len(r.Findings) > 0:
 		j.add(Passes, "only the pages of mapped files grow, and no limit here counts those")
 	default:
-		j.add(Passes, "nothing grows, and the peak is %s", units.Bytes(report.PeakBytes))
+		j.add(Passes, "nothing grows, and the peak is %s", units.Bytes(r.PeakBytes))
 	}
 }

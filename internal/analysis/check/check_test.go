@@ -4,46 +4,47 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/analysis/rules"
 	"whymem/internal/limit"
 	"whymem/internal/units"
 )
 
 const mib = units.MiB
 
-func run(peak, growth int64, changes ...func(*diagnose.Report)) *diagnose.Report {
-	report := &diagnose.Report{
-		Job: diagnose.Job{End: diagnose.Exited, ExitCode: new(0)}, Verdict: diagnose.Healthy,
-		PeakBytes: peak * mib, GrowthBytes: growth * mib, Timeline: []diagnose.Point{{}},
+func run(peak, growth int64, changes ...func(*report.Report)) *report.Report {
+	r := &report.Report{
+		Job: report.Job{End: report.Exited, ExitCode: new(0)}, Verdict: report.Healthy,
+		PeakBytes: peak * mib, GrowthBytes: growth * mib, Totals: []report.Point{{}},
 	}
 	for _, change := range changes {
-		change(report)
+		change(r)
 	}
-	return report
+	return r
 }
 
-func finds(cause string, size int64) func(*diagnose.Report) {
-	return func(r *diagnose.Report) {
-		r.Verdict, r.Findings = diagnose.Problem, append(r.Findings, diagnose.Finding{Cause: cause, Bytes: size * mib})
+func finds(cause string, size int64) func(*report.Report) {
+	return func(r *report.Report) {
+		r.Verdict, r.Findings = report.Problem, append(r.Findings, report.Finding{Cause: cause, Traits: rules.CauseNamed(cause).Traits, Bytes: size * mib})
 	}
 }
 
-func brief(r *diagnose.Report)    { r.Verdict = diagnose.Inconclusive }
-func crashed(r *diagnose.Report)  { r.Job.ExitCode = new(1) }
-func running(r *diagnose.Report)  { r.Job.End, r.Job.ExitCode = diagnose.Running, nil }
-func unseen(r *diagnose.Report)   { r.Verdict, r.Timeline = diagnose.Inconclusive, nil }
-func cutShort(r *diagnose.Report) { r.Job = diagnose.Job{End: diagnose.Signaled, CutShort: true} }
-func killed(r *diagnose.Report)   { r.Job = diagnose.Job{End: diagnose.OOMKilled, OutOfMemory: true} }
-func polled(r *diagnose.Report) {
-	r.Limit = &diagnose.Limit{Limit: limit.Limit{Kind: limit.Slurm, Counts: limit.SummedRSS}}
+func brief(r *report.Report)    { r.Verdict = report.Inconclusive }
+func crashed(r *report.Report)  { r.Job.ExitCode = new(1) }
+func running(r *report.Report)  { r.Job.End, r.Job.ExitCode = report.Running, nil }
+func unseen(r *report.Report)   { r.Verdict, r.Totals = report.Inconclusive, nil }
+func cutShort(r *report.Report) { r.Job = report.Job{End: report.Signaled, CutShort: true} }
+func killed(r *report.Report)   { r.Job = report.Job{End: report.OOMKilled, OutOfMemory: true} }
+func polled(r *report.Report) {
+	r.Limit = &report.Limit{Limit: limit.Limit{Kind: limit.Slurm, Counts: limit.SummedRSS}}
 }
 
 func TestJudge(t *testing.T) {
 	none, peak, growth := Budget{}, Budget{MaxPeak: new(int64(500 * mib))}, Budget{MaxGrowth: new(int64(50 * mib))}
-	like := func(baseline *diagnose.Report) Budget { return Budget{Baseline: baseline, Tolerance: DefaultTolerance} }
+	like := func(baseline *report.Report) Budget { return Budget{Baseline: baseline, Tolerance: DefaultTolerance} }
 	leak := finds("python-retained", 90)
 	for name, c := range map[string]struct {
-		report *diagnose.Report
+		report *report.Report
 		budget Budget
 		want   Result
 		says   string

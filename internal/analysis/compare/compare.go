@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -17,7 +17,7 @@ const smallestDifference = 2 * units.MiB
 // Input is one run.
 type Input struct {
 	Recording string
-	Report    *diagnose.Report
+	Report    *report.Report
 }
 
 // Comparison is the runs, in the order given.
@@ -28,17 +28,17 @@ type Comparison struct {
 
 // Run is one run, and how it differs from the first. The first run's lists of differences are empty.
 type Run struct {
-	Recording       string           `json:"recording"`
-	Command         []string         `json:"command"`
-	Verdict         diagnose.Verdict `json:"verdict"`
-	PeakBytes       int64            `json:"peak_bytes"`
-	GrowthBytes     int64            `json:"growth_bytes"`
-	DurationSeconds float64          `json:"duration_seconds"`
-	Causes          []string         `json:"causes"`
-	Differences     []Difference     `json:"differences"`
-	Libraries       []Difference     `json:"library_differences"`
-	Environment     []Change         `json:"environment"`
-	Versions        []Change         `json:"versions"`
+	Recording       string         `json:"recording"`
+	Command         []string       `json:"command"`
+	Verdict         report.Verdict `json:"verdict"`
+	PeakBytes       int64          `json:"peak_bytes"`
+	GrowthBytes     int64          `json:"growth_bytes"`
+	DurationSeconds float64        `json:"duration_seconds"`
+	Causes          []string       `json:"causes"`
+	Differences     []Difference   `json:"differences"`
+	Libraries       []Difference   `json:"library_differences"`
+	Environment     []Change       `json:"environment"`
+	Versions        []Change       `json:"versions"`
 	// The GPU's figures are nil for a run that used none, or where they are not known.
 	UsesGPU        bool         `json:"uses_gpu"`
 	GPUPeakBytes   *int64       `json:"gpu_peak_bytes,omitempty"`
@@ -63,19 +63,19 @@ type Change struct {
 
 // Runs compares each input with the first.
 func Runs(inputs []Input) Comparison {
-	comparison, first := Comparison{Schema: diagnose.Schema}, inputs[0].Report
+	comparison, first := Comparison{Schema: report.Schema}, inputs[0].Report
 	for _, input := range inputs {
-		report := input.Report
+		r := input.Report
 		run := Run{
-			Recording: input.Recording, Command: report.Job.Command, Verdict: report.Verdict, Causes: []string{},
-			PeakBytes: report.PeakBytes, GrowthBytes: report.GrowthBytes, DurationSeconds: report.Job.DurationSeconds,
-			Differences: differences(first.Footprint, report.Footprint), Libraries: differences(first.Libraries, report.Libraries),
-			Environment: slices.DeleteFunc(changes(first.Job.Environment, report.Job.Environment), namesTheRun),
-			Versions:    slices.DeleteFunc(changes(first.Job.Versions, report.Job.Versions), isOneSided),
+			Recording: input.Recording, Command: r.Job.Command, Verdict: r.Verdict, Causes: []string{},
+			PeakBytes: r.PeakBytes, GrowthBytes: r.GrowthBytes, DurationSeconds: r.Job.DurationSeconds,
+			Differences: differences(first.Footprint, r.Footprint), Libraries: differences(first.Libraries, r.Libraries),
+			Environment: slices.DeleteFunc(changes(first.Job.Environment, r.Job.Environment), namesTheRun),
+			Versions:    slices.DeleteFunc(changes(first.Job.Versions, r.Job.Versions), isOneSided),
 		}
-		run.UsesGPU, run.GPUPeakBytes, run.GPUGrowthBytes = len(report.GPUs) > 0, report.GPUPeakBytes, report.GPUGrowthBytes
-		run.GPUDifferences = gpuDifferences(first.GPUs, report.GPUs)
-		for _, finding := range report.Findings {
+		run.UsesGPU, run.GPUPeakBytes, run.GPUGrowthBytes = len(r.GPUs) > 0, r.GPUPeakBytes, r.GPUGrowthBytes
+		run.GPUDifferences = gpuDifferences(first.GPUs, r.GPUs)
+		for _, finding := range r.Findings {
 			run.Causes = append(run.Causes, finding.Cause)
 		}
 		comparison.Runs = append(comparison.Runs, run)
@@ -92,7 +92,7 @@ func namesTheRun(change Change) bool {
 // isOneSided says nothing of a package: it is seen only where it allocates, so a run that lacks it may have had it.
 func isOneSided(change Change) bool { return change.First == "" || change.Value == "" }
 
-func differences(first, later []diagnose.Part) []Difference {
+func differences(first, later []report.Part) []Difference {
 	byIdentity := map[string]Difference{}
 	for _, part := range first {
 		byIdentity[part.Identity] = Difference{Name: part.Name, Bytes: -part.Bytes, FirstBytes: part.Bytes, Library: part.Library}
@@ -111,32 +111,32 @@ func differences(first, later []diagnose.Part) []Difference {
 }
 
 // gpuDifferences compares the accounts of all devices together, since two runs are seldom given the same ones.
-func gpuDifferences(first, later []diagnose.GPU) []Difference {
+func gpuDifferences(first, later []report.GPU) []Difference {
 	both := slices.Concat(first, later)
-	if slices.ContainsFunc(both, func(gpu diagnose.GPU) bool { return gpu.PeakBytes == nil }) {
+	if slices.ContainsFunc(both, func(gpu report.GPU) bool { return gpu.PeakBytes == nil }) {
 		return []Difference{}
 	}
 	// What one run could split and the other not can be compared only as a whole.
-	isWhole := slices.ContainsFunc(both, func(gpu diagnose.GPU) bool {
-		return slices.ContainsFunc(gpu.Ledger, func(part diagnose.Part) bool { return part.Name == diagnose.UnsplitPart })
+	isWhole := slices.ContainsFunc(both, func(gpu report.GPU) bool {
+		return slices.ContainsFunc(gpu.Ledger, func(part report.Part) bool { return part.Name == report.UnsplitPart })
 	})
-	isPartial := slices.ContainsFunc(both, func(gpu diagnose.GPU) bool { return gpu.IsPartial })
+	isPartial := slices.ContainsFunc(both, func(gpu report.GPU) bool { return gpu.IsPartial })
 	if isWhole && isPartial {
 		return []Difference{}
 	}
-	accounts := func(gpus []diagnose.GPU) (parts []diagnose.Part) {
+	accounts := func(gpus []report.GPU) (parts []report.Part) {
 		bytes := map[string]int64{}
 		for _, gpu := range gpus {
 			for _, part := range gpu.Ledger {
 				if isWhole {
 					bytes["device memory"] += part.Bytes
-				} else if !isPartial || part.Name != diagnose.ContextPart {
+				} else if !isPartial || part.Name != report.ContextPart {
 					bytes[part.Name] += part.Bytes
 				}
 			}
 		}
 		for name, sum := range bytes {
-			parts = append(parts, diagnose.Part{Name: name, Identity: name, Bytes: sum})
+			parts = append(parts, report.Part{Name: name, Identity: name, Bytes: sum})
 		}
 		return parts
 	}

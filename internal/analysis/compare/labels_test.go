@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 func TestLabels(t *testing.T) {
@@ -24,8 +24,8 @@ func TestLabels(t *testing.T) {
 		var inputs []Input
 		for _, run := range c.runs {
 			parts := strings.Split(run, ":")
-			job := diagnose.Job{Command: strings.Fields(parts[1]), Remedies: strings.Fields(parts[2])}
-			inputs = append(inputs, Input{parts[0], &diagnose.Report{Job: job}})
+			job := report.Job{Command: strings.Fields(parts[1]), Remedies: strings.Fields(parts[2])}
+			inputs = append(inputs, Input{parts[0], &report.Report{Job: job}})
 		}
 		if got := Labels(inputs); !slices.Equal(got, c.want) {
 			t.Errorf("%q: got %q, want %q", c.runs, got, c.want)

@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"testing"
 
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/units"
@@ -31,7 +32,7 @@ func job(seconds float64, mib func(time float64) float64, limits ...limit.Limit)
 	return r
 }
 
-func ending(r *record.Recording, code int, signal syscall.Signal, oomKills int64) *record.Recording {
+func endedWith(r *record.Recording, code int, signal syscall.Signal, oomKills int64) *record.Recording {
 	r.End = &record.End{Time: r.Duration() + 0.05, Code: code, Signal: int(signal), Machine: record.Machine{OOMKills: oomKills}}
 	return r
 }
@@ -43,60 +44,60 @@ func TestEndings(t *testing.T) {
 	lateBlowUp := func(time float64) float64 { return 200 + 4*max(time-9800, 0) }
 	for name, c := range map[string]struct {
 		recording *record.Recording
-		end       Ending
+		end       report.Ending
 		cause     string // "" for a healthy job
 		says      string
 	}{
-		"a leak into the cgroup's limit":  {ending(job(10, leak, container), 0, syscall.SIGKILL, 1), OOMKilled, "python-retained", "the kernel killed the job"},
-		"the same under a shell":          {ending(job(10, leak, container), 137, 0, 1), Exited, "python-retained", "the kernel killed the job"},
-		"the same on Linux 3.10":          {ending(job(10, leak, container), 0, syscall.SIGKILL, 0), Signaled, "python-retained", "killed at the 1 GiB cgroup limit"},
-		"whymem killed with it":           {job(10, leak, container), Unknown, "python-retained", "most likely killed"},
-		"a blow-up after hours":           {ending(job(10000, lateBlowUp, container), 0, syscall.SIGKILL, 1), OOMKilled, "", ""},
-		"a leak that stalls at the limit": {ending(job(22, func(t float64) float64 { return min(leak(t), 1015) }, container), 0, syscall.SIGKILL, 1), OOMKilled, "python-retained", "had been growing"},
-		"a load, and long after a kill":   {ending(job(200, func(t float64) float64 { return min(leak(t), 1015) }, container), 0, syscall.SIGKILL, 1), OOMKilled, "over-capacity", "the kernel killed the job"},
-		"too large from the start":        {ending(job(10, level(1000), container), 0, syscall.SIGKILL, 1), OOMKilled, "over-capacity", "the kernel killed the job"},
-		"killed within a moment":          {ending(job(0.15, level(300), container), 0, syscall.SIGKILL, 1), OOMKilled, "over-capacity", "the kernel killed the job"},
-		"killed by hand":                  {ending(job(10, level(300), container), 0, syscall.SIGKILL, 0), Signaled, "", "far from any limit"},
-		"someone else's OOM kill":         {ending(job(10, level(300), container), 0, 0, 1), Exited, "", "healthy"},
-		"cut off far from the limit":      {job(10, level(300), container), Unknown, "", "far from any limit"},
+		"a leak into the cgroup's limit":  {endedWith(job(10, leak, container), 0, syscall.SIGKILL, 1), report.OOMKilled, "python-retained", "the kernel killed the job"},
+		"the same under a shell":          {endedWith(job(10, leak, container), 137, 0, 1), report.Exited, "python-retained", "the kernel killed the job"},
+		"the same on Linux 3.10":          {endedWith(job(10, leak, container), 0, syscall.SIGKILL, 0), report.Signaled, "python-retained", "killed at the 1 GiB cgroup limit"},
+		"whymem killed with it":           {job(10, leak, container), report.Unknown, "python-retained", "most likely killed"},
+		"a blow-up after hours":           {endedWith(job(10000, lateBlowUp, container), 0, syscall.SIGKILL, 1), report.OOMKilled, "", ""},
+		"a leak that stalls at the limit": {endedWith(job(22, func(t float64) float64 { return min(leak(t), 1015) }, container), 0, syscall.SIGKILL, 1), report.OOMKilled, "python-retained", "had been growing"},
+		"a load, and long after a kill":   {endedWith(job(200, func(t float64) float64 { return min(leak(t), 1015) }, container), 0, syscall.SIGKILL, 1), report.OOMKilled, "over-capacity", "the kernel killed the job"},
+		"too large from the start":        {endedWith(job(10, level(1000), container), 0, syscall.SIGKILL, 1), report.OOMKilled, "over-capacity", "the kernel killed the job"},
+		"killed within a moment":          {endedWith(job(0.15, level(300), container), 0, syscall.SIGKILL, 1), report.OOMKilled, "over-capacity", "the kernel killed the job"},
+		"killed by hand":                  {endedWith(job(10, level(300), container), 0, syscall.SIGKILL, 0), report.Signaled, "", "far from any limit"},
+		"someone else's OOM kill":         {endedWith(job(10, level(300), container), 0, 0, 1), report.Exited, "", "healthy"},
+		"cut off far from the limit":      {job(10, level(300), container), report.Unknown, "", "far from any limit"},
 	} {
-		report := Diagnose(c.recording, Liveness{})
-		said := report.Headline + "\n" + strings.Join(report.Notes, "\n")
-		if report.Job.End != c.end || !strings.Contains(said, c.says) {
-			t.Errorf("%s: ended %s, saying %q; want %s and %q", name, report.Job.End, said, c.end, c.says)
+		r := worded(c.recording, Liveness{})
+		said := r.Headline + "\n" + strings.Join(r.Notes, "\n")
+		if r.Job.End != c.end || !strings.Contains(said, c.says) {
+			t.Errorf("%s: ended %s, saying %q; want %s and %q", name, r.Job.End, said, c.end, c.says)
 		}
 		switch {
-		case c.end == OOMKilled && (report.Verdict != Problem || len(report.Findings) == 0 || report.Findings[0].Sites[0].Line != 7):
-			t.Errorf("%s: %s with %+v, want a problem at line 7", name, report.Verdict, report.Findings)
-		case c.cause != "" && (len(report.Findings) != 1 || report.Findings[0].Cause != c.cause):
-			t.Errorf("%s: found %+v, want %s", name, report.Findings, c.cause)
-		case c.cause == "" && c.end != OOMKilled && report.Verdict != Healthy:
-			t.Errorf("%s: %s with %+v, want healthy", name, report.Verdict, report.Findings)
+		case c.end == report.OOMKilled && (r.Verdict != report.Problem || len(r.Findings) == 0 || r.Findings[0].Sites[0].Line != 7):
+			t.Errorf("%s: %s with %+v, want a problem at line 7", name, r.Verdict, r.Findings)
+		case c.cause != "" && (len(r.Findings) != 1 || r.Findings[0].Cause != c.cause):
+			t.Errorf("%s: found %+v, want %s", name, r.Findings, c.cause)
+		case c.cause == "" && c.end != report.OOMKilled && r.Verdict != report.Healthy:
+			t.Errorf("%s: %s with %+v, want healthy", name, r.Verdict, r.Findings)
 		}
 	}
 }
 
 func TestTimeLeftIsToTheNearestLimit(t *testing.T) {
-	report := Diagnose(ending(job(10, func(time float64) float64 { return 24 + 10*time }, container), 0, 0, 0), Liveness{})
-	if got := report.Limit; got == nil || got.Kind != limit.Cgroup || got.SecondsLeft == nil || *got.SecondsLeft != 90 {
+	r := worded(endedWith(job(10, func(time float64) float64 { return 24 + 10*time }, container), 0, 0, 0), Liveness{})
+	if got := r.Limit; got == nil || got.Kind != limit.Cgroup || got.SecondsLeft == nil || *got.SecondsLeft != 90 {
 		t.Fatalf("got %+v, want 90 s to the cgroup's limit", got)
 	}
-	if want := "memory grows by 600 MiB/min; at this rate it meets the 1 GiB cgroup limit in"; !strings.HasPrefix(report.Headline, want) {
-		t.Errorf("got %q, want %q", report.Headline, want)
+	if want := "memory grows by 600 MiB/min; at this rate it meets the 1 GiB cgroup limit in"; !strings.HasPrefix(r.Headline, want) {
+		t.Errorf("got %q, want %q", r.Headline, want)
 	}
 }
 
 func TestASlowLeakCountsOnlyInALongRun(t *testing.T) {
-	for seconds, want := range map[float64]Verdict{60: Healthy, 7200: Problem} {
+	for seconds, want := range map[float64]report.Verdict{60: report.Healthy, 7200: report.Problem} {
 		slow := func(time float64) float64 { return 10000 + 100*time/seconds }
-		if got := Diagnose(ending(job(seconds, slow), 0, 0, 0), Liveness{}).Verdict; got != want {
+		if got := worded(endedWith(job(seconds, slow), 0, 0, 0), Liveness{}).Verdict; got != want {
 			t.Errorf("1%% of growth in %v s is %s, want %s", seconds, got, want)
 		}
 	}
 }
 
 func TestLiveGrowthWithoutACensusIsAGuess(t *testing.T) {
-	finding := Diagnose(ending(job(10, func(time float64) float64 { return 30 * time }), 0, 0, 0), Liveness{}).Findings[0]
+	finding := worded(endedWith(job(10, func(time float64) float64 { return 30 * time }), 0, 0, 0), Liveness{}).Findings[0]
 	if !finding.IsGuess || !strings.Contains(strings.Join(finding.Evidence, " "), "is a guess") {
 		t.Errorf("got %+v, want a guess that says so", finding)
 	}
@@ -104,8 +105,8 @@ func TestLiveGrowthWithoutACensusIsAGuess(t *testing.T) {
 
 func TestAnAllocationThatNothingEnforcesStillCounts(t *testing.T) {
 	allocation := limit.Limit{Kind: limit.Slurm, Bytes: 200 * units.MiB, Counts: limit.SummedRSS}
-	report := Diagnose(ending(job(10, level(300), allocation), 0, 0, 0), Liveness{})
-	if want := "the job needs more than the 200 MiB Slurm limit"; report.Verdict != Problem || report.Headline != want {
-		t.Errorf("got %s, %q; want a problem, %q", report.Verdict, report.Headline, want)
+	r := worded(endedWith(job(10, level(300), allocation), 0, 0, 0), Liveness{})
+	if want := "the job needs more than the 200 MiB Slurm limit"; r.Verdict != report.Problem || r.Headline != want {
+		t.Errorf("got %s, %q; want a problem, %q", r.Verdict, r.Headline, want)
 	}
 }

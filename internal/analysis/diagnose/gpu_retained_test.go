@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )
@@ -29,7 +30,7 @@ func TestGrowthOnTheDevice(t *testing.T) {
 			says: list("losses -> list[90] -> Tensor", "loss = model(x)", "fills the 16 GiB of cuda:0 (nvidia-smi 0) in 2 min", ".cpu()"),
 		},
 		"graphs": {
-			node:   node{users: leak, change: survivors(record.Rooted, graphHops-1)},
+			node:   node{users: leak, change: survivors(record.Rooted, 9-1)},
 			causes: "gpu-retained", says: list("autograd graph"),
 		},
 		"garbage": {
@@ -57,7 +58,7 @@ func TestGrowthOnTheDevice(t *testing.T) {
 		"slowly, for long": {
 			node: node{seconds: 600, users: one(user{allocated: ramp(9000, 0.3)})}, causes: "gpu-retained", mib: 180,
 		},
-		"training":               {node: node{users: one(training(1, 0))}, says: list(LiveTensors, TorchSlack, ContextPart)},
+		"training":               {node: node{users: one(training(1, 0))}, says: list(report.LiveTensors, report.TorchSlack, report.ContextPart)},
 		"warm-up":                {node: node{users: one(user{allocated: warmUp})}},
 		"warm-up, by the driver": {node: node{users: one(user{driver: warmUp})}},
 		"a model loaded last":    {node: node{users: one(user{allocated: from(26, ramp(-26000, 1000))})}},
@@ -86,8 +87,8 @@ func TestReadingsAtRandomPointsOfAStepAreNoGrowth(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		step := func(float64) float64 { return 1000 + 6000*math.Pow(random.Float64(), 0.3+float64(seed%4)/2) }
 		n := node{seconds: 3 + float64(seed%30), users: []user{{process: 1, allocated: step}}}
-		if report := Diagnose(n.record(), Liveness{}); len(report.Findings) > 0 {
-			t.Errorf("seed %d: %s", seed, report.Headline)
+		if r := worded(n.record(), Liveness{}); len(r.Findings) > 0 {
+			t.Errorf("seed %d: %s", seed, r.Headline)
 		}
 	}
 }

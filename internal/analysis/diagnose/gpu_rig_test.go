@@ -154,7 +154,7 @@ func (n node) record() *record.Recording {
 		add(record.GPULine{Failure: &record.GPUFailure{Time: r.Duration() + 0.01, Process: 1, Message: n.failure, Stack: stackOf(r, n.failureStack...)}})
 		n.exitCode = 1
 	}
-	if ending(r, n.exitCode, 0, 0); n.change != nil {
+	if endedWith(r, n.exitCode, 0, 0); n.change != nil {
 		n.change(r)
 	}
 	return r

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"whymem/internal/analysis/libraries"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )
@@ -26,34 +28,34 @@ func checkGPUCases(t *testing.T, cases map[string]gpuCase) {
 	t.Helper()
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			report := Diagnose(c.record(), Liveness{})
+			r := worded(c.record(), Liveness{})
 			var encoded strings.Builder
 			encoder := json.NewEncoder(&encoded)
 			encoder.SetEscapeHTML(false)
-			if err := encoder.Encode(report); err != nil {
+			if err := encoder.Encode(r); err != nil {
 				t.Fatal(err)
 			}
 			var causes []string
-			for _, finding := range report.Findings {
+			for _, finding := range r.Findings {
 				if causes = append(causes, finding.Cause); finding.IsGuess {
 					causes[len(causes)-1] += "?"
 				}
 			}
-			if got := strings.Join(causes, " "); got != c.causes || (report.Verdict == Problem) != (c.causes != "") {
-				t.Errorf("%s with %q, want %q", report.Verdict, got, c.causes)
-			} else if c.mib > 0 && math.Abs(float64(report.Findings[0].Bytes)/units.MiB-c.mib) > 0.15*c.mib {
-				t.Errorf("got %s, want %.0f MiB", units.Bytes(report.Findings[0].Bytes), c.mib)
+			if got := strings.Join(causes, " "); got != c.causes || (r.Verdict == report.Problem) != (c.causes != "") {
+				t.Errorf("%s with %q, want %q", r.Verdict, got, c.causes)
+			} else if c.mib > 0 && math.Abs(float64(r.Findings[0].Bytes)/units.MiB-c.mib) > 0.15*c.mib {
+				t.Errorf("got %s, want %.0f MiB", units.Bytes(r.Findings[0].Bytes), c.mib)
 			}
 			for _, text := range slices.Concat(c.says, c.omits) {
 				if want := slices.Contains(c.says, text); strings.Contains(encoded.String(), text) != want {
 					t.Errorf("says %q: want %v", text, want)
 				}
 			}
-			if report.GrowthBytes != 0 || report.Limit.SecondsLeft != nil {
-				t.Errorf("the host is level, but has %d of growth and the limit %+v", report.GrowthBytes, report.Limit)
+			if r.GrowthBytes != 0 || r.Limit.SecondsLeft != nil {
+				t.Errorf("the host is level, but has %d of growth and the limit %+v", r.GrowthBytes, r.Limit)
 			}
 			if t.Failed() {
-				t.Logf("%s\n%+v\n%q %q", report.Headline, report.Findings, report.Notes, report.Warnings)
+				t.Logf("%s\n%+v\n%q %q", r.Headline, r.Findings, r.Notes, r.Warnings)
 			}
 		})
 	}
@@ -104,12 +106,12 @@ func TestLazyLoadingIsOfferedOnlyWhereItHelps(t *testing.T) {
 		want := gpuCase{node: node{
 			users: []user{sized(1, 0, 3000)}, libraries: list(c.library), torch: c.torch, environment: map[string]string{"CUDA_MODULE_LOADING": c.setting},
 		}}
-		if want.omits = list(cudaLazyID); c.helps {
+		if want.omits = list(libraries.LazyLoadingID); c.helps {
 			want.says, want.omits = list(`"suggestions":[{"id":"cuda-lazy"`, "--remedy cuda-lazy"), nil
 		}
 		cases[fmt.Sprint(c)] = want
 	}
-	cases["no GPU is used"] = gpuCase{node: node{libraries: list("/lib/libcudart.so.11.8.89")}, omits: list(cudaLazyID)}
+	cases["no GPU is used"] = gpuCase{node: node{libraries: list("/lib/libcudart.so.11.8.89")}, omits: list(libraries.LazyLoadingID)}
 	checkGPUCases(t, cases)
 }
 
@@ -147,7 +149,7 @@ func TestGPULinesThatMakeNoSenseDoNoHarm(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		id := func() int { return random.IntN(5) - 1 }
 		bytes := func() int64 { return []int64{unknown, 0, mib(300), mib(9000), -mib(5), math.MaxInt64}[random.IntN(6)] }
-		r := ending(job(float64(seed%3)*2, level(100)), int(seed%2), 0, 0)
+		r := endedWith(job(float64(seed%3)*2, level(100)), int(seed%2), 0, 0)
 		for i := range random.IntN(120) {
 			time, stack := float64(i/3)/8, record.StackID(id())
 			r.Add(record.Line{GPU: &[]record.GPULine{
@@ -164,18 +166,18 @@ func TestGPULinesThatMakeNoSenseDoNoHarm(t *testing.T) {
 				{Failure: &record.GPUFailure{Time: time, Process: id(), Stack: stack, Message: fmt.Sprint("Tried to allocate 1.2.3 GiB. GPU ", id())}},
 			}[random.IntN(6+int(seed%4)/3)]})
 		}
-		report := Diagnose(r, Liveness{})
-		if _, err := json.Marshal(report); err != nil || len(r.GPU.Failures) > 0 && report.Verdict != Problem {
-			t.Errorf("seed %d: %s, %v", seed, report.Verdict, err)
+		rep := worded(r, Liveness{})
+		if _, err := json.Marshal(rep); err != nil || len(r.GPU.Failures) > 0 && rep.Verdict != report.Problem {
+			t.Errorf("seed %d: %s, %v", seed, rep.Verdict, err)
 		}
 	}
 }
 
 func TestTheHostsLeakAndTheDevicesAreKeptApart(t *testing.T) {
-	host := ending(job(30, ramp(100, 10), container), 0, 0, 0)
-	alone := Diagnose(host, Liveness{})
+	host := endedWith(job(30, ramp(100, 10), container), 0, 0, 0)
+	alone := worded(host, Liveness{})
 	host.GPU = node{users: []user{{process: 1, allocated: ramp(2000, 100)}}}.record().GPU
-	both := Diagnose(host, Liveness{})
+	both := worded(host, Liveness{})
 	if both.GrowthBytes != alone.GrowthBytes || *both.Limit.SecondsLeft != *alone.Limit.SecondsLeft || len(both.Findings) != 2 ||
 		!strings.HasPrefix(both.Headline, alone.Headline+"; and GPU memory grows") {
 		t.Errorf("alone: %s, %d\nboth: %s, %d", alone.Headline, alone.GrowthBytes, both.Headline, both.GrowthBytes)
@@ -198,14 +200,14 @@ func TestTheHostCostOfCUDAIsNamedOnce(t *testing.T) {
 		}
 		r.Samples[i].Files = []record.FileUsage{{ID: 1, Bytes: mib(20)}, {ID: 2, Bytes: mib(100)}, {ID: 3, Bytes: mib(10)}}
 	}
-	report := Diagnose(r, Liveness{})
+	rep := worded(r, Liveness{})
 	var got []string
-	for _, part := range report.Footprint {
+	for _, part := range rep.Footprint {
 		got = append(got, fmt.Sprint(part.Bytes/units.MiB, " ", part.Name))
 	}
-	want := list("700 CUDA driver: heap, with eagerly loaded kernels", "500 job.py:7  main", "256 "+pinnedPart,
+	want := list("700 CUDA driver: heap, with eagerly loaded kernels", "500 job.py:7  main", "256 "+report.PinnedPart,
 		"100 CUDA libraries: code, data and kernels", "80 CUDA libraries: heap", "44 shared memory not yet surveyed", "30 CUDA driver: code and data")
-	if !slices.Equal(got, want) || report.PeakBytes != mib(1710) {
-		t.Errorf("the peak is %s, in %q", units.Bytes(report.PeakBytes), got)
+	if !slices.Equal(got, want) || rep.PeakBytes != mib(1710) {
+		t.Errorf("the peak is %s, in %q", units.Bytes(rep.PeakBytes), got)
 	}
 }

@@ -1,95 +1,73 @@
 package diagnose
 
 import (
-	"cmp"
 	"slices"
 
+	"whymem/internal/analysis/engine"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
+	"whymem/internal/analysis/rules"
 	"whymem/internal/analysis/trend"
 	"whymem/internal/record"
 )
 
-// Drift is what memory did in a stretch of a run.
-type Drift string
-
-// The drifts, from best to worst.
-const (
-	Unseen Drift = "unseen" // too few samples to tell
-	Level  Drift = "level"
-	// Unsettled memory rose late in the stretch, but not as a leak does. A longer stretch would tell more.
-	Unsettled Drift = "unsettled"
-	// Creeping is growth that goes on, and is still too small for a heap census.
-	Creeping Drift = "creeping"
-	Growing  Drift = "growing"
-)
-
 const (
 	// The same work is done again and again in a stretch, so far less than a whole job's least finding stands out.
-	smallestCreep = noise
+	smallestCreep = trend.Noise
 	// Beside the largest finding, one under this share of it is sampling error or its overhead.
 	minorShare = 0.1
 	// Fewer samples cannot show three separate rises.
-	fewestInStretch = 8
+	minStretchSamples = 8
 )
 
-// Stretch is the diagnosis of a part of a run in which the job repeats the same work.
-type Stretch struct {
-	Drift    Drift
-	Bytes    int64
-	Findings []Finding
-}
-
 // Between judges the growth between two times alone. Peaks, and the pages of mapped files, are no part of that.
-func Between(recording *record.Recording, from, to float64) Stretch {
+func Between(recording *record.Recording, from, to float64) report.Stretch {
 	l := ledger.Build(cutTo(*recording, from, to))
 	first, _ := slices.BinarySearch(l.Times, from)
-	if len(l.Times)-first < fewestInStretch {
-		return Stretch{Drift: Unseen}
+	if len(l.Times)-first < minStretchSamples {
+		return report.Stretch{Drift: report.Unseen}
 	}
-	a := newAnalysis(l, death{}, first)
-	a.isStretch, a.threshold, a.last = true, smallestCreep, len(l.Times)-1
-	if !a.canJudge() {
-		return Stretch{Drift: Unseen}
+	window := engine.Window{First: first, Last: len(l.Times) - 1, Clock: stepClock(l, first), Threshold: smallestCreep, IsRepeatedWork: true}
+	p := judge(l, window)
+	if !p.CanJudge() {
+		return report.Stretch{Drift: report.Unseen}
 	}
-	a.countInSteps()
-	a.applyRules()
-	a.concludeGPUs()
-	stretch := Stretch{Drift: Creeping, Findings: growthAmong(a.report.Findings)}
+	engine.Run(p, rules.All, engine.Devices)
+	stretch := report.Stretch{Drift: report.Creeping, Findings: growthAmong(p.Outcome().Findings)}
 	for _, finding := range stretch.Findings {
 		stretch.Bytes += finding.Bytes
 	}
-	total := a.Unreclaimable()
-	early, late := risesByThirds(a.clock[first:], total[first:])
-	switch t := a.trendOf(total); {
-	case stretch.Bytes >= smallestFinding:
-		stretch.Drift = Growing
+	total := l.Unreclaimable()
+	early, late := risesByThirds(p.Clock[first:], total[first:])
+	switch t := p.TrendOf(total); {
+	case stretch.Bytes >= trend.SmallestFinding:
+		stretch.Drift = report.Growing
 	case len(stretch.Findings) > 0:
 	case t.Ongoing && t.Steady && t.Growth >= smallestCreep:
 		stretch.Bytes = int64(t.Growth) // the kernel's count is finer than the heap's samples
-	case min(early, late) >= smallestJudgedSite:
+	case min(early, late) >= trend.SmallestSite:
 		stretch.Bytes = int64(early + late) // too uneven for a trend, and too much for chance
 	case late >= smallestCreep/3:
-		stretch.Drift = Unsettled
+		stretch.Drift = report.Unsettled
 	default:
-		stretch.Drift = Level
+		stretch.Drift = report.Level
 	}
 	return stretch
 }
 
-// countInSteps makes the clock follow the job's steps, where it marks them. Otherwise work that was held up, by its
-// caller's pacing or by a busy machine, would pass for growth that has stopped.
-func (a *analysis) countInSteps() {
+// stepClock follows the job's steps, where it marks them. Otherwise work that was held up, by its caller's pacing or by
+// a busy machine, would pass for growth that has stopped.
+func stepClock(l *ledger.Ledger, first int) []float64 {
 	// Enough of the real time to keep the samples in order.
 	const timeShare = 0.01
-	steps := a.Steps[a.last] - a.Steps[a.first]
-	if steps <= 0 {
-		return
-	}
+	clock, last := l.WithoutPauses(l.Times), len(l.Times)-1
+	steps, seconds := l.Steps[last]-l.Steps[first], l.Times[last]-l.Times[first]
 	var done float64
-	for i := a.first; i <= a.last; i++ {
-		done = max(done, a.Steps[i]-a.Steps[a.first])
-		a.clock[i] = a.Times[a.first] + timeShare*(a.Times[i]-a.Times[a.first]) + (1-timeShare)*a.judgedSeconds()*done/steps
+	for i := first; i <= last && steps > 0; i++ {
+		done = max(done, l.Steps[i]-l.Steps[first])
+		clock[i] = l.Times[first] + timeShare*(l.Times[i]-l.Times[first]) + (1-timeShare)*seconds*done/steps
 	}
+	return clock
 }
 
 // cutTo drops what came after a stretch. The host's samples build on the earlier ones, but the GPUs' do not.
@@ -106,20 +84,20 @@ func timedIn[T any](list []T, from, to float64, timeOf func(T) float64) []T {
 }
 
 // growthAmong keeps the findings that repeated work can be blamed for, largest first.
-func growthAmong(findings []Finding) []Finding {
-	findings = slices.DeleteFunc(findings, func(f Finding) bool {
-		switch f.Cause {
-		case fileCache.Name:
-			return true
-		case gcCycles.Name, allocatorSlack.Name, forkCow.Name:
-			return f.Bytes < smallestFinding // healthy code has some of each
-		default:
-			return f.BytesPerSecond == 0
+func growthAmong(all []engine.Finding) (findings []report.Finding) {
+	for _, finding := range largestFirst(all) {
+		isBlamed := finding.Rate != 0
+		if traits := finding.Cause.Traits; traits.Memory == report.FilePages {
+			isBlamed = false
+		} else if traits.SomeIsNormal {
+			isBlamed = finding.Bytes >= trend.SmallestFinding
 		}
-	})
-	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.Bytes, a.Bytes) })
+		if isBlamed {
+			findings = append(findings, finding.Report())
+		}
+	}
 	for i, finding := range findings {
-		isOutshone := finding.Bytes < smallestFinding && findings[0].Bytes >= smallestFinding
+		isOutshone := finding.Bytes < trend.SmallestFinding && findings[0].Bytes >= trend.SmallestFinding
 		if isOutshone || float64(finding.Bytes) < minorShare*float64(findings[0].Bytes) {
 			return findings[:i]
 		}

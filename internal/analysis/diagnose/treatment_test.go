@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/units"
@@ -12,20 +13,20 @@ import (
 
 func TestAJobThatReliefSavedIsNotHealthy(t *testing.T) {
 	given := limit.Limit{Kind: limit.Given, Bytes: units.GiB, Counts: limit.Unreclaimable}
-	relieved := func(r *record.Recording) *Report {
+	relieved := func(r *record.Recording) *report.Report {
 		r.Add(record.Line{Action: &record.Action{Time: 9.95, Did: record.Relieved, Limit: &given}})
-		return Diagnose(ending(r, 0, 0, 0), Liveness{})
+		return worded(endedWith(r, 0, 0, 0), Liveness{})
 	}
 	trimmed := job(40, level(200), given)
 	for i, sample := range trimmed.Samples {
 		trimmed.Samples[i].Processes[0].Anon += int64(60 * units.MiB * math.Mod(sample.Time+0.01, 10))
 	}
-	if report := relieved(trimmed); !strings.Contains(report.Headline, "only whymem's relief kept it under the 1 GiB limit") || report.Findings[0].Cause != "allocator-slack" {
-		t.Errorf("%s: %+v", report.Headline, report.Findings)
+	if rep := relieved(trimmed); !strings.Contains(rep.Headline, "only whymem's relief kept it under the 1 GiB limit") || rep.Findings[0].Cause != "allocator-slack" {
+		t.Errorf("%s: %+v", rep.Headline, rep.Findings)
 	}
 	loaded := job(40, func(time float64) float64 { return min(80*time, 820) }, given)
-	if report := relieved(loaded); report.Verdict != Healthy {
-		t.Errorf("a load that ends near the limit: %s", report.Headline)
+	if rep := relieved(loaded); rep.Verdict != report.Healthy {
+		t.Errorf("a load that ends near the limit: %s", rep.Headline)
 	}
 }
 
@@ -33,8 +34,8 @@ func TestALeakThatPausesToCheckpointIsStillALeak(t *testing.T) {
 	given := limit.Limit{Kind: limit.Given, Bytes: units.GiB, Counts: limit.Unreclaimable}
 	r := job(35, func(time float64) float64 { return min(100*time, 900) }, given)
 	r.Add(record.Line{Action: &record.Action{Time: 9, Did: record.Signaled, Limit: &given, Used: 900 * units.MiB, Signal: 15}})
-	report := Diagnose(ending(r, 0, 0, 0), Liveness{})
-	if report.Job.End != StoppedAtLimit || len(report.Findings) != 1 || report.Findings[0].Cause != "python-retained" {
-		t.Errorf("%s: %+v", report.Headline, report.Findings)
+	rep := worded(endedWith(r, 0, 0, 0), Liveness{})
+	if rep.Job.End != report.StoppedAtLimit || len(rep.Findings) != 1 || rep.Findings[0].Cause != "python-retained" {
+		t.Errorf("%s: %+v", rep.Headline, rep.Findings)
 	}
 }

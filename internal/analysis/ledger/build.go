@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"whymem/internal/analysis/libraries"
 	"whymem/internal/record"
 )
 
@@ -15,7 +16,7 @@ const (
 	UnsurveyedShared = "shared memory not yet surveyed"
 )
 
-type teamKey struct {
+type groupKey struct {
 	origin  Place
 	command string
 }
@@ -53,7 +54,7 @@ type book struct {
 type builder struct {
 	*Ledger
 	accounts  map[Key]*Account
-	teams     map[teamKey]*Team
+	groups    map[groupKey]*SpawnGroup
 	threads   map[Place]*Threads
 	books     map[int]*book
 	files     map[int]record.FileUsage
@@ -62,13 +63,13 @@ type builder struct {
 	// starts has the line behind each stack that started a process or a thread.
 	starts map[record.StackID]Place
 
-	foldedTeams    map[teamKey]bool
+	foldedGroups   map[groupKey]bool
 	foldedAccounts map[Key]bool
 }
 
 type sourceKey struct {
 	record.Source
-	team *Team
+	group *SpawnGroup
 }
 
 // Build replays a recording.
@@ -79,11 +80,11 @@ func Build(recording *record.Recording) *Ledger {
 	}
 	l.Burst, l.SummedRSS, l.SummedAnon, l.Steps = l.NewSeries(), l.NewSeries(), l.NewSeries(), l.NewSeries()
 	b := &builder{
-		Ledger: l, accounts: map[Key]*Account{}, teams: map[teamKey]*Team{}, threads: map[Place]*Threads{},
+		Ledger: l, accounts: map[Key]*Account{}, groups: map[groupKey]*SpawnGroup{}, threads: map[Place]*Threads{},
 		books: map[int]*book{}, files: map[int]record.FileUsage{}, fileKeys: map[int]*Account{},
 		starts: map[record.StackID]Place{},
 	}
-	b.planTeams()
+	b.planGroups()
 	for at, sample := range recording.Samples {
 		for _, usage := range sample.Processes {
 			book := b.bookOf(usage.ID, at)
@@ -131,8 +132,8 @@ func (b *builder) startOf(stack record.StackID) Place {
 	return b.starts[stack]
 }
 
-func (b *builder) teamKeyOf(process record.Process) teamKey {
-	key := teamKey{b.startOf(process.Origin), process.Program()}
+func (b *builder) groupKeyOf(process record.Process) groupKey {
+	key := groupKey{b.startOf(process.Origin), process.Program()}
 	if process.Forked && key.origin == (Place{}) {
 		key.command += " (forked)"
 	}
@@ -144,18 +145,18 @@ func (b *builder) bookOf(id, at int) *book {
 		return b.books[id]
 	}
 	process := b.Processes[id]
-	key := b.teamKeyOf(process)
-	if b.foldedTeams[key] {
-		if key = (teamKey{command: OtherPrograms}); b.teams[key] == nil {
+	key := b.groupKeyOf(process)
+	if b.foldedGroups[key] {
+		if key = (groupKey{command: OtherPrograms}); b.groups[key] == nil {
 			process.Origin = 0 // it would stand for all of them
 		}
 	}
-	if b.teams[key] == nil {
-		b.teams[key] = &Team{Origin: key.origin, Stack: process.Origin, Command: key.command, Forked: process.Forked, Count: b.NewSeries()}
-		b.Teams = append(b.Teams, b.teams[key])
+	if b.groups[key] == nil {
+		b.groups[key] = &SpawnGroup{Origin: key.origin, Stack: process.Origin, Command: key.command, Forked: process.Forked, Count: b.NewSeries()}
+		b.Groups = append(b.Groups, b.groups[key])
 	}
-	member := &Member{Process: process, Team: b.teams[key], First: at}
-	member.Team.Members, b.Members[id] = append(member.Team.Members, member), member
+	member := &Member{Process: process, Group: b.groups[key], First: at}
+	member.Group.Members, b.Members[id] = append(member.Group.Members, member), member
 	b.books[id] = &book{Member: member}
 	return b.books[id]
 }
@@ -176,10 +177,10 @@ var accountKinds = map[record.Kind]Kind{
 	record.Arena: ArenaSlack, record.ThreadStack: Stacks, record.Static: LibraryData,
 }
 
-func (b *builder) keyOf(team *Team, source record.Source) Key {
+func (b *builder) keyOf(group *SpawnGroup, source record.Source) Key {
 	stack := b.Frames.Stack(source.Stack)
-	origin, inLibraryImport := OriginOf(b.Frames, source.Stack, source.Thread, team.StarterOf(stack))
-	key := Key{Kind: cmp.Or(accountKinds[source.Kind], Live), Origin: origin, Team: team, CUDA: cudaPartOf(b.LibraryOf(source.Stack))}
+	origin, inLibraryImport := OriginOf(b.Frames, source.Stack, source.Thread, group.StarterOf(stack))
+	key := Key{Kind: cmp.Or(accountKinds[source.Kind], Live), Origin: origin, Group: group, CUDA: libraries.CUDAPartOf(b.LibraryOf(source.Stack))}
 	switch {
 	case key.Kind == Live && inLibraryImport:
 		key.Kind = Imported
@@ -194,8 +195,8 @@ func (b *builder) keyOf(team *Team, source record.Source) Key {
 	return key
 }
 
-func (b *builder) accountOf(team *Team, source record.Source) *Account {
-	if account := b.postings[sourceKey{source, team}]; account != nil {
+func (b *builder) accountOf(group *SpawnGroup, source record.Source) *Account {
+	if account := b.postings[sourceKey{source, group}]; account != nil {
 		return account
 	}
 	if source.Thread != 0 {
@@ -203,11 +204,11 @@ func (b *builder) accountOf(team *Team, source record.Source) *Account {
 			threads.Target = targetOf(b.Frames.Stack(source.Stack), "threading.py")
 		}
 	}
-	if team.Target == "" && team.Stack != 0 {
-		team.Target = targetOf(b.Frames.Stack(source.Stack), "multiprocessing/process.py")
+	if group.Target == "" && group.Stack != 0 {
+		group.Target = targetOf(b.Frames.Stack(source.Stack), "multiprocessing/process.py")
 	}
-	account := b.account(b.folded(b.keyOf(team, source)))
-	b.postings[sourceKey{source, team}] = account
+	account := b.account(b.folded(b.keyOf(group, source)))
+	b.postings[sourceKey{source, group}] = account
 	return account
 }
 
@@ -218,7 +219,7 @@ func (b *builder) takeAmounts(book *book, amounts []record.Amount) {
 	for _, amount := range amounts {
 		last := book.amounts[amount.Source]
 		if last == nil {
-			last = &lastAmount{place: book.placeOf(posting{b.accountOf(book.Team, amount.Source), amount.Kind})}
+			last = &lastAmount{place: book.placeOf(posting{b.accountOf(book.Group, amount.Source), amount.Kind})}
 			book.amounts[amount.Source] = last
 		}
 		entry := &book.balances[last.place]
@@ -277,7 +278,7 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 		}
 		entry.account.Bytes[at] += bytes
 	}
-	team := book.Team
+	group := book.Group
 	rest := max(own-tracked, 0)
 	outside := rest
 	if book.Probed {
@@ -295,7 +296,7 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 			continue
 		}
 		if book.remainders[i] == nil {
-			book.remainders[i] = b.account(Key{Kind: remainder.kind, Team: team, Name: remainder.name})
+			book.remainders[i] = b.account(Key{Kind: remainder.kind, Group: group, Name: remainder.name})
 		}
 		book.remainders[i].Bytes[at] += remainder.bytes
 	}
@@ -303,7 +304,7 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 	for len(book.Own) <= at-book.First {
 		book.Own = append(book.Own, own+copied)
 	}
-	team.Count[at]++
+	group.Count[at]++
 	for threads, count := range book.threads {
 		threads.Count[at] += float64(count)
 	}
@@ -356,10 +357,10 @@ func (b *builder) fileKeyOf(id int) Key {
 	origin, _ := OriginOf(b.Frames, file.Stack)
 	key := Key{Kind: cmp.Or(fileKinds[file.Kind], Libraries), Origin: origin, Name: file.Pattern}
 	switch {
-	case key.Kind == Libraries || isNVIDIADevice(file.Path):
-		key.Kind, key.CUDA = Libraries, cudaPartOf(file.Path)
+	case key.Kind == Libraries || libraries.IsNVIDIADevice(file.Path):
+		key.Kind, key.CUDA = Libraries, libraries.CUDAPartOf(file.Path)
 	case key.Kind == Shared:
-		key.CUDA = cudaPartOf(b.LibraryOf(file.Stack))
+		key.CUDA = libraries.CUDAPartOf(b.LibraryOf(file.Stack))
 	}
 	return key
 }

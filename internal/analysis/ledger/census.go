@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"whymem/internal/analysis/libraries"
 	"whymem/internal/record"
 )
 
@@ -28,6 +29,58 @@ type Holding struct {
 	ByThreads *Threads
 }
 
+// FullCensus returns the last census that saw much of the account, or nil. One that came just after a collection
+// or an epoch's end saw only a remnant.
+func (a *Account) FullCensus() *Census {
+	var most float64
+	for _, census := range a.Censuses {
+		most = max(most, census.Bytes)
+	}
+	for i, census := range slices.Backward(a.Censuses) {
+		if census.Bytes >= most/2 {
+			return &a.Censuses[i]
+		}
+	}
+	return nil
+}
+
+// Share is the part of a census's bytes in the holdings that match. It is 0 of no census.
+func (c *Census) Share(matches func(Holding) bool) (share float64) {
+	if c == nil {
+		return 0
+	}
+	for _, holding := range c.Holdings {
+		if matches(holding) {
+			share += float64(holding.Bytes) / c.Bytes
+		}
+	}
+	return share
+}
+
+// LastCensus returns the last census that saw any of the account, or nil.
+func (a *Account) LastCensus() *Census {
+	if len(a.Censuses) == 0 {
+		return nil
+	}
+	return &a.Censuses[len(a.Censuses)-1]
+}
+
+// WithoutPauses returns times less the censuses' pauses, in which a growing job would seem to have stopped.
+func (l *Ledger) WithoutPauses(times []float64) []float64 {
+	clock := slices.Clone(times)
+	for _, census := range l.Censuses {
+		for i, time := range times {
+			// Nearly all of the pause, so that its samples stay in order.
+			clock[i] -= 0.99 * min(max(time-(census.Time-census.Pause), 0), max(census.Pause, 0))
+		}
+	}
+	// The pauses of two processes can overlap.
+	for i := 1; i < len(clock); i++ {
+		clock[i] = max(clock[i], clock[i-1])
+	}
+	return clock
+}
+
 // longestPath is above the 24 links that the probe gives.
 const longestPath = 32
 
@@ -49,14 +102,14 @@ func (l *Ledger) LibraryOf(stack record.StackID) string {
 }
 
 func (b *builder) isArrowPool(held record.Held) bool {
-	return held.Kind == record.Mapped && strings.Contains(b.LibraryOf(held.Stack), "libarrow")
+	return held.Kind == record.Mapped && libraries.ArrowPool.IsMappedBy(b.LibraryOf(held.Stack))
 }
 
 func (b *builder) attachCensuses() {
 	for i := range b.Censuses {
 		census := &b.Censuses[i]
-		team := b.teamOfCensus(census)
-		if team == nil {
+		group := b.groupOfCensus(census)
+		if group == nil {
 			continue
 		}
 		var pools float64
@@ -69,7 +122,7 @@ func (b *builder) attachCensuses() {
 			if held.Bytes <= 0 {
 				continue
 			}
-			account := b.accountOf(team, held.Source)
+			account := b.accountOf(group, held.Source)
 			if n := len(account.Censuses); n == 0 || account.Censuses[n-1].Census != census {
 				account.Censuses = append(account.Censuses, Census{Census: census})
 			}

@@ -7,7 +7,7 @@ import (
 	"whymem/internal/record"
 )
 
-// Every account, team and kind of thread has a value for each sample. Where those would pass the recording's Room, the
+// Every account, group and kind of thread has a value for each sample. Where those would pass the recording's Room, the
 // smallest are folded into one of their kind, so that the accounts still add up.
 
 // The names of what was folded.
@@ -20,8 +20,8 @@ const (
 const (
 	// fewestSeries is far more than a report shows, and is allowed however many samples there are.
 	fewestSeries = 256
-	// A team has its count and about seven accounts without a site, and teams may have a third of all series.
-	seriesPerTeam = 24
+	// A group has its count and about seven accounts without a site, and groups may have a third of all series.
+	seriesPerGroup = 24
 	// Accounts with a site may have half of all series, and kinds of thread a sixteenth.
 	seriesPerSite, seriesPerThreads = 2, 16
 )
@@ -57,9 +57,9 @@ func (b *builder) mostSeries() int {
 	return max(int(b.Room.Bytes())/valueBytes/max(len(b.Times), 1), fewestSeries)
 }
 
-// planTeams ranks them by their memory over all samples.
-func (b *builder) planTeams() {
-	most := b.mostSeries() / seriesPerTeam
+// planGroups ranks them by their memory over all samples.
+func (b *builder) planGroups() {
+	most := b.mostSeries() / seriesPerGroup
 	var processes ranking[int]
 	for _, sample := range b.Samples {
 		for _, usage := range sample.Processes {
@@ -69,11 +69,11 @@ func (b *builder) planTeams() {
 	if len(processes.keys) <= most {
 		return
 	}
-	var teams ranking[teamKey]
+	var groups ranking[groupKey]
 	for _, id := range processes.keys {
-		teams.add(b.teamKeyOf(b.Processes[id]), processes.weights[id])
+		groups.add(b.groupKeyOf(b.Processes[id]), processes.weights[id])
 	}
-	b.foldedTeams = teams.lightest(most)
+	b.foldedGroups = groups.lightest(most)
 }
 
 // planAccounts ranks them by the most that their sources ever held.
@@ -84,7 +84,7 @@ func (b *builder) planAccounts() {
 	for _, sample := range b.Samples {
 		for _, usage := range sample.Processes {
 			for _, amount := range usage.Heap {
-				key := sourceKey{amount.Source, b.Members[usage.ID].Team}
+				key := sourceKey{amount.Source, b.Members[usage.ID].Group}
 				sources.add(key, max(float64(amount.Bytes)-sources.weights[key], 0))
 			}
 		}
@@ -93,9 +93,9 @@ func (b *builder) planAccounts() {
 		}
 	}
 	for _, census := range b.Censuses {
-		if team := b.teamOfCensus(&census); team != nil {
+		if group := b.groupOfCensus(&census); group != nil {
 			for _, held := range census.Held {
-				sources.add(sourceKey{held.Source, team}, 0)
+				sources.add(sourceKey{held.Source, group}, 0)
 			}
 		}
 	}
@@ -104,7 +104,7 @@ func (b *builder) planAccounts() {
 	}
 	var accounts ranking[Key]
 	for _, source := range sources.keys {
-		accounts.add(b.keyOf(source.team, source.Source), sources.weights[source])
+		accounts.add(b.keyOf(source.group, source.Source), sources.weights[source])
 	}
 	for _, id := range files.keys {
 		accounts.add(b.fileKeyOf(id), files.weights[id])
@@ -117,23 +117,23 @@ func (b *builder) folded(key Key) Key {
 	if !b.foldedAccounts[key] {
 		return key
 	}
-	folded := Key{Kind: key.Kind, Team: key.Team, CUDA: key.CUDA}
+	folded := Key{Kind: key.Kind, Group: key.Group, CUDA: key.CUDA}
 	if key.Import != "" {
 		folded.Import = otherModules
 	}
-	if key.Team == nil {
+	if key.Group == nil {
 		folded.Name = OtherFiles
 	}
 	return folded
 }
 
-// teamOfCensus also knows a process whose samples have been thinned away.
-func (b *builder) teamOfCensus(census *record.Census) *Team {
+// groupOfCensus also knows a process whose samples have been thinned away.
+func (b *builder) groupOfCensus(census *record.Census) *SpawnGroup {
 	if member := b.Members[census.Process]; member != nil {
-		return member.Team
+		return member.Group
 	}
 	if process, known := b.Processes[census.Process]; known {
-		return b.teams[b.teamKeyOf(process)]
+		return b.groups[b.groupKeyOf(process)]
 	}
 	return nil
 }

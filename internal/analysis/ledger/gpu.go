@@ -13,8 +13,8 @@ import (
 // GPU is one device, with what the job and others held on it. Device memory is in no Account.
 type GPU struct {
 	record.Device
-	Readings  []Reading
-	Tenancies []*Tenancy
+	Readings []Reading
+	Usages   []*GPUUsage
 	// Ordinals are the Ns of cuda:N by which the job's processes know it. IsGuess is set if they may be wrong.
 	Ordinals []int
 	IsGuess  bool
@@ -58,8 +58,8 @@ func (t Track) Seconds() float64 {
 	return t.Times[len(t.Times)-1] - t.Times[0]
 }
 
-// Tenancy is one of the job's processes on one device.
-type Tenancy struct {
+// GPUUsage is one of the job's processes on one device.
+type GPUUsage struct {
 	Process record.Process
 	GPU     *GPU
 	// Ordinal is the N of cuda:N in this process, or record.Unknown.
@@ -78,15 +78,15 @@ type Tenancy struct {
 	Survivors []Holding
 }
 
-// Split is a tenancy's ledger. A part that is not known is record.Unknown. Without the driver's figure, Total is
+// Split is a usage's ledger. A part that is not known is record.Unknown. Without the driver's figure, Total is
 // only what torch has reserved.
 type Split struct{ Total, Live, Slack, Context float64 }
 
 // Exists reports whether the process had its context at a time.
-func (t *Tenancy) Exists(time float64) bool { return t.From <= time && time < t.until }
+func (t *GPUUsage) Exists(time float64) bool { return t.From <= time && time < t.until }
 
-// At splits the tenancy at a time.
-func (t *Tenancy) At(time float64) Split {
+// At splits the usage at a time.
+func (t *GPUUsage) At(time float64) Split {
 	split := Split{t.Driver.At(time), record.Unknown, record.Unknown, record.Unknown}
 	if reserved := t.Reserved.At(time); reserved >= 0 {
 		// The two sources are read at different moments, so torch may be ahead.
@@ -100,10 +100,10 @@ func (t *Tenancy) At(time float64) Split {
 }
 
 // Peak is the most that the process is known to have held.
-func (t *Tenancy) Peak() float64 { return max(t.Driver.Bytes.Peak(), t.Reserved.Bytes.Peak()) }
+func (t *GPUUsage) Peak() float64 { return max(t.Driver.Bytes.Peak(), t.Reserved.Bytes.Peak()) }
 
 // Outside is what the driver counted beyond torch's allocator, while both were read: the context and other libraries.
-func (t *Tenancy) Outside() (outside Track) {
+func (t *GPUUsage) Outside() (outside Track) {
 	for i, time := range t.Driver.Times {
 		// The larger of torch's readings on either side, so that its own growth in between is not taken for another's.
 		if at := t.Reserved.Index(time); at >= 0 && at+1 < len(t.Reserved.Times) {
@@ -115,9 +115,9 @@ func (t *Tenancy) Outside() (outside Track) {
 
 // Held is what the job is known to have held on the device at a time.
 func (g *GPU) Held(time float64) (bytes float64) {
-	for _, tenancy := range g.Tenancies {
-		if tenancy.Exists(time) {
-			bytes += max(tenancy.At(time).Total, 0)
+	for _, gpuUsage := range g.Usages {
+		if gpuUsage.Exists(time) {
+			bytes += max(gpuUsage.At(time).Total, 0)
 		}
 	}
 	return bytes
@@ -166,22 +166,22 @@ func (g *GPU) Label() string {
 	}
 }
 
-// TenanciesOf returns a process's, on every device.
-func (l *Ledger) TenanciesOf(process int) []*Tenancy { return l.tenancies[process] }
+// GPUUsagesOf returns a process's, on every device.
+func (l *Ledger) GPUUsagesOf(process int) []*GPUUsage { return l.gpuUsages[process] }
 
-// Tenancies returns all of the job's, device by device.
-func (l *Ledger) Tenancies() (all []*Tenancy) {
+// GPUUsages returns all of the job's, device by device.
+func (l *Ledger) GPUUsages() (all []*GPUUsage) {
 	for _, gpu := range l.GPUs {
-		all = append(all, gpu.Tenancies...)
+		all = append(all, gpu.Usages...)
 	}
 	return all
 }
 
 // GPUOf returns the device that a process calls cuda:N, or nil.
 func (l *Ledger) GPUOf(process, ordinal int) *GPU {
-	for _, tenancy := range l.TenanciesOf(process) {
-		if tenancy.Ordinal == ordinal {
-			return tenancy.GPU
+	for _, gpuUsage := range l.GPUUsagesOf(process) {
+		if gpuUsage.Ordinal == ordinal {
+			return gpuUsage.GPU
 		}
 	}
 	if ids := l.NumberingOf(process).Devices; ordinal >= 0 && ordinal < len(ids) {

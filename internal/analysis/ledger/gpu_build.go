@@ -17,7 +17,7 @@ type gpuBuilder struct {
 }
 
 func (b *builder) buildGPUs() {
-	b.tenancies = map[int][]*Tenancy{}
+	b.gpuUsages = map[int][]*GPUUsage{}
 	g := &gpuBuilder{builder: b, devices: map[int]*GPU{}}
 	for _, id := range slices.Sorted(maps.Keys(b.GPU.Devices)) {
 		g.device(id)
@@ -33,12 +33,12 @@ func (b *builder) buildGPUs() {
 	}
 	for _, gpu := range b.GPUs {
 		g.name(gpu)
-		for _, tenancy := range gpu.Tenancies {
+		for _, gpuUsage := range gpu.Usages {
 			// The driver may have stopped answering before the process ended.
-			if member := b.Members[tenancy.Process.ID]; member != nil && member.First+len(member.Own) < len(b.Times) {
-				tenancy.until = min(tenancy.until, b.Times[member.First+len(member.Own)])
+			if member := b.Members[gpuUsage.Process.ID]; member != nil && member.First+len(member.Own) < len(b.Times) {
+				gpuUsage.until = min(gpuUsage.until, b.Times[member.First+len(member.Own)])
 			}
-			tenancy.until = max(tenancy.until, math.Nextafter(tenancy.To, math.Inf(1)))
+			gpuUsage.until = max(gpuUsage.until, math.Nextafter(gpuUsage.To, math.Inf(1)))
 		}
 	}
 	b.trackPinned()
@@ -56,21 +56,21 @@ func (g *gpuBuilder) device(id int) *GPU {
 	return g.devices[id]
 }
 
-func (g *gpuBuilder) newTenancy(process int, time float64) *Tenancy {
-	tenancy := &Tenancy{Process: g.Processes[process], Ordinal: record.Unknown, From: time, To: time, until: math.Inf(1)}
-	tenancy.Process.ID = process
-	return tenancy
+func (g *gpuBuilder) newGPUUsage(process int, time float64) *GPUUsage {
+	gpuUsage := &GPUUsage{Process: g.Processes[process], Ordinal: record.Unknown, From: time, To: time, until: math.Inf(1)}
+	gpuUsage.Process.ID = process
+	return gpuUsage
 }
 
-func (g *gpuBuilder) tenancyOn(gpu *GPU, process int, time float64) *Tenancy {
-	for _, tenancy := range g.tenancies[process] {
-		if tenancy.GPU == gpu {
-			return tenancy
+func (g *gpuBuilder) usageOn(gpu *GPU, process int, time float64) *GPUUsage {
+	for _, gpuUsage := range g.gpuUsages[process] {
+		if gpuUsage.GPU == gpu {
+			return gpuUsage
 		}
 	}
-	tenancy := g.newTenancy(process, time)
-	tenancy.GPU, gpu.Tenancies, g.tenancies[process] = gpu, append(gpu.Tenancies, tenancy), append(g.tenancies[process], tenancy)
-	return tenancy
+	gpuUsage := g.newGPUUsage(process, time)
+	gpuUsage.GPU, gpu.Usages, g.gpuUsages[process] = gpu, append(gpu.Usages, gpuUsage), append(g.gpuUsages[process], gpuUsage)
+	return gpuUsage
 }
 
 func (g *gpuBuilder) postReading(reading Reading) {
@@ -78,7 +78,7 @@ func (g *gpuBuilder) postReading(reading Reading) {
 	if len(gpu.Readings) > 0 {
 		for _, tenant := range gpu.Readings[len(gpu.Readings)-1].Tenants {
 			if tenant.Process != 0 {
-				g.tenancyOn(gpu, tenant.Process, reading.Time).until = reading.Time
+				g.usageOn(gpu, tenant.Process, reading.Time).until = reading.Time
 			}
 		}
 	}
@@ -87,62 +87,62 @@ func (g *gpuBuilder) postReading(reading Reading) {
 		if tenant.Process == 0 {
 			continue
 		}
-		tenancy := g.tenancyOn(gpu, tenant.Process, reading.Time)
-		tenancy.To, tenancy.until = reading.Time, math.Inf(1)
+		gpuUsage := g.usageOn(gpu, tenant.Process, reading.Time)
+		gpuUsage.To, gpuUsage.until = reading.Time, math.Inf(1)
 		// No context is free, and some drivers give 0 in a container.
 		if tenant.Bytes > 0 {
-			tenancy.Driver.Add(reading.Time, float64(tenant.Bytes))
+			gpuUsage.Driver.Add(reading.Time, float64(tenant.Bytes))
 		}
 		switch {
-		case tenant.Busy == nil || reading.Time == tenancy.From: // making the context is no work
+		case tenant.Busy == nil || reading.Time == gpuUsage.From: // making the context is no work
 		case *tenant.Busy:
-			tenancy.Busy++
+			gpuUsage.Busy++
 		default:
-			tenancy.Idle++
+			gpuUsage.Idle++
 		}
 	}
 }
 
 // readInside gathers what was seen from inside each process, which knows its devices only by their ordinals.
-func (g *gpuBuilder) readInside() map[int][]*Tenancy {
-	byProcess, byOrdinal := map[int][]*Tenancy{}, map[ordinalKey]*Tenancy{}
-	seen := func(process, ordinal int, time float64) *Tenancy {
+func (g *gpuBuilder) readInside() map[int][]*GPUUsage {
+	byProcess, byOrdinal := map[int][]*GPUUsage{}, map[ordinalKey]*GPUUsage{}
+	seen := func(process, ordinal int, time float64) *GPUUsage {
 		key := ordinalKey{process, max(ordinal, 0)}
 		if byOrdinal[key] == nil {
-			byOrdinal[key] = g.newTenancy(process, time)
+			byOrdinal[key] = g.newGPUUsage(process, time)
 			byOrdinal[key].Ordinal, byProcess[process] = key.ordinal, append(byProcess[process], byOrdinal[key])
 		}
-		tenancy := byOrdinal[key]
-		tenancy.From, tenancy.To = min(tenancy.From, time), max(tenancy.To, time)
-		return tenancy
+		gpuUsage := byOrdinal[key]
+		gpuUsage.From, gpuUsage.To = min(gpuUsage.From, time), max(gpuUsage.To, time)
+		return gpuUsage
 	}
 	for _, sample := range g.GPU.Torch {
 		for _, usage := range sample.Devices {
-			tenancy := seen(sample.Process, usage.Ordinal, sample.Time)
+			gpuUsage := seen(sample.Process, usage.Ordinal, sample.Time)
 			allocated := float64(max(usage.Allocated, 0))
-			tenancy.Torch = append(tenancy.Torch, usage)
-			tenancy.Allocated.Add(sample.Time, allocated)
-			tenancy.Reserved.Add(sample.Time, max(float64(usage.Reserved), allocated))
-			tenancy.Needed.Add(sample.Time, max(tenancy.Needed.At(sample.Time), float64(usage.PeakAllocated), allocated))
+			gpuUsage.Torch = append(gpuUsage.Torch, usage)
+			gpuUsage.Allocated.Add(sample.Time, allocated)
+			gpuUsage.Reserved.Add(sample.Time, max(float64(usage.Reserved), allocated))
+			gpuUsage.Needed.Add(sample.Time, max(gpuUsage.Needed.At(sample.Time), float64(usage.PeakAllocated), allocated))
 		}
 	}
 	for _, context := range g.GPU.Contexts {
-		tenancy := seen(context.Process, context.Ordinal, context.Time)
-		tenancy.Creation = cmp.Or(tenancy.Creation, context.Stack)
+		gpuUsage := seen(context.Process, context.Ordinal, context.Time)
+		gpuUsage.Creation = cmp.Or(gpuUsage.Creation, context.Stack)
 	}
 	for _, survivors := range g.GPU.Survivors {
-		found := map[*Tenancy][]Holding{}
+		found := map[*GPUUsage][]Holding{}
 		for _, held := range survivors.Held {
-			if tenancy := byOrdinal[ordinalKey{survivors.Process, held.Ordinal}]; tenancy != nil && held.Bytes > 0 {
+			if gpuUsage := byOrdinal[ordinalKey{survivors.Process, held.Ordinal}]; gpuUsage != nil && held.Bytes > 0 {
 				// They are counted to the storage's structure, and the host's to the data that it points to.
 				held.Hops++
-				found[tenancy] = append(found[tenancy], g.holding(&record.Census{Links: survivors.Links}, held.Held))
+				found[gpuUsage] = append(found[gpuUsage], g.holding(&record.Census{Links: survivors.Links}, held.Held))
 			}
 		}
-		for tenancy, holdings := range found {
+		for gpuUsage, holdings := range found {
 			// A later look that had no census does not replace one that had.
-			if slices.ContainsFunc(holdings, hasPath) || !slices.ContainsFunc(tenancy.Survivors, hasPath) {
-				tenancy.Survivors = holdings
+			if slices.ContainsFunc(holdings, hasPath) || !slices.ContainsFunc(gpuUsage.Survivors, hasPath) {
+				gpuUsage.Survivors = holdings
 			}
 		}
 	}
@@ -152,20 +152,20 @@ func (g *gpuBuilder) readInside() map[int][]*Tenancy {
 func hasPath(holding Holding) bool { return len(holding.Path) > 0 }
 
 // place puts what one process saw of its ordinals on the devices.
-func (g *gpuBuilder) place(inside []*Tenancy) {
+func (g *gpuBuilder) place(inside []*GPUUsage) {
 	process := inside[0].Process.ID
-	numbering, listed := g.NumberingOf(process), slices.Clone(g.tenancies[process])
+	numbering, listed := g.NumberingOf(process), slices.Clone(g.gpuUsages[process])
 	gpus, fits := make([]*GPU, len(inside)), true
 	for i, seen := range inside {
 		if seen.Ordinal < len(numbering.Devices) {
 			gpus[i] = g.devices[numbering.Devices[seen.Ordinal]]
 		}
-		holdsIt := func(t *Tenancy) bool { return t.GPU == gpus[i] && t.Peak() >= seen.Reserved.Bytes.Peak()/2 }
+		holdsIt := func(t *GPUUsage) bool { return t.GPU == gpus[i] && t.Peak() >= seen.Reserved.Bytes.Peak()/2 }
 		fits = fits && gpus[i] != nil && (!numbering.IsGuess || slices.ContainsFunc(listed, holdsIt))
 	}
 	// Where the numbering is missing, or is a guess that the driver contradicts, the sizes tell which is which.
 	if !fits && len(listed) == len(inside) {
-		bySize := func(a, b *Tenancy) int { return cmp.Compare(a.Peak(), b.Peak()) }
+		bySize := func(a, b *GPUUsage) int { return cmp.Compare(a.Peak(), b.Peak()) }
 		slices.SortStableFunc(inside, bySize)
 		slices.SortStableFunc(listed, bySize)
 		for i := range inside {
@@ -179,10 +179,10 @@ func (g *gpuBuilder) place(inside []*Tenancy) {
 		} else if gpu == nil {
 			gpu = g.device(-1 - seen.Ordinal) // known by its ordinal alone
 		}
-		tenancy := g.tenancyOn(gpu, process, seen.From)
-		seen.GPU, seen.Driver, seen.Busy, seen.Idle = gpu, tenancy.Driver, tenancy.Busy, tenancy.Idle
-		seen.From, seen.To, seen.until = min(seen.From, tenancy.From), max(seen.To, tenancy.To), tenancy.until
-		*tenancy = *seen
+		gpuUsage := g.usageOn(gpu, process, seen.From)
+		seen.GPU, seen.Driver, seen.Busy, seen.Idle = gpu, gpuUsage.Driver, gpuUsage.Busy, gpuUsage.Idle
+		seen.From, seen.To, seen.until = min(seen.From, gpuUsage.From), max(seen.To, gpuUsage.To), gpuUsage.until
+		*gpuUsage = *seen
 	}
 }
 
@@ -193,14 +193,14 @@ func (g *gpuBuilder) name(gpu *GPU) {
 			gpu.Ordinals, gpu.IsGuess = append(gpu.Ordinals, ordinal), gpu.IsGuess || numbering.IsGuess
 		}
 	}
-	for _, tenancy := range gpu.Tenancies {
-		numbering := g.NumberingOf(tenancy.Process.ID)
-		if tenancy.Ordinal == record.Unknown {
-			tenancy.Ordinal = slices.Index(numbering.Devices, gpu.ID)
+	for _, gpuUsage := range gpu.Usages {
+		numbering := g.NumberingOf(gpuUsage.Process.ID)
+		if gpuUsage.Ordinal == record.Unknown {
+			gpuUsage.Ordinal = slices.Index(numbering.Devices, gpu.ID)
 		}
-		note(tenancy.Ordinal, numbering)
+		note(gpuUsage.Ordinal, numbering)
 	}
-	if len(gpu.Tenancies) == 0 {
+	if len(gpu.Usages) == 0 {
 		for _, process := range slices.Sorted(maps.Keys(g.GPU.Numberings)) {
 			note(slices.Index(g.GPU.Numberings[process].Devices, gpu.ID), g.GPU.Numberings[process])
 		}

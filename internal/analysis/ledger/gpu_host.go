@@ -1,41 +1,10 @@
 package ledger
 
 import (
-	"path"
-	"regexp"
 	"strings"
+
+	"whymem/internal/analysis/libraries"
 )
-
-// CUDAPart says which part of CUDA some host memory is for.
-type CUDAPart int
-
-// The parts of CUDA.
-const (
-	NotCUDA CUDAPart = iota
-	CUDADriver
-	CUDALibrary
-)
-
-var (
-	// A wheel may add a hash to a library's name: libcudart-d0da41ae.so.11.0.
-	cudaDriver  = regexp.MustCompile(`^(libcuda[.-]|libnvidia-)`)
-	cudaLibrary = regexp.MustCompile(
-		`^lib(cu(dart|dnn|blas|fft|rand|solver|sparse|pti|tensor|file)|nv(rtc|JitLink|infer|shmem)|nccl|` +
-			`(torch|c10|onnxruntime_providers)_cuda)`)
-)
-
-func isNVIDIADevice(file string) bool { return strings.HasPrefix(file, "/dev/nvidia") }
-
-func cudaPartOf(file string) CUDAPart {
-	switch name := path.Base(file); {
-	case cudaDriver.MatchString(name) || isNVIDIADevice(file):
-		return CUDADriver
-	case cudaLibrary.MatchString(name):
-		return CUDALibrary
-	default:
-		return NotCUDA
-	}
-}
 
 // MayBePinned reports whether page-locked memory can be in this account: the driver maps it shared and nameless.
 func (a *Account) MayBePinned() bool {
@@ -55,7 +24,7 @@ func (b *builder) trackPinned() {
 	nameless, mappedByCUDA := b.NewSeries(), b.NewSeries()
 	for _, account := range b.Accounts {
 		if account.MayBePinned() {
-			if nameless.Add(account.Bytes); account.CUDA != NotCUDA {
+			if nameless.Add(account.Bytes); account.CUDA != libraries.NotCUDA {
 				mappedByCUDA.Add(account.Bytes)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 
+	"whymem/internal/analysis/libraries"
 	"whymem/internal/record"
 )
 
@@ -56,12 +57,12 @@ func (s Series) Peak() float64 {
 type Key struct {
 	Kind Kind
 	Origin
-	// Team is the processes that hold it, and Thread the line that started the threads that do; both may be zero.
-	Team   *Team
+	// Group is the processes that hold it, and Thread the line that started the threads that do; both may be zero.
+	Group  *SpawnGroup
 	Thread Place
 	// Name is the allocator of slack, or the pattern of files.
 	Name string
-	CUDA CUDAPart
+	CUDA libraries.CUDAPart
 }
 
 // Account is the memory of one kind from one place.
@@ -80,8 +81,8 @@ type Account struct {
 	stackBytes int64
 }
 
-// Team is the processes that one line started, or all that were started from outside.
-type Team struct {
+// SpawnGroup is the processes that one line started, or all that were started from outside.
+type SpawnGroup struct {
 	Origin  Place
 	Stack   record.StackID
 	Command string
@@ -92,19 +93,19 @@ type Team struct {
 	Members []*Member
 }
 
-// StarterOf is the stack that started the team, if that can stand for one of theirs. It cannot for a native
+// StarterOf is the stack that started the group, if that can stand for one of theirs. It cannot for a native
 // program, whose own function says more than the line that ran it.
-func (t *Team) StarterOf(stack []record.Frame) record.StackID {
+func (t *SpawnGroup) StarterOf(stack []record.Frame) record.StackID {
 	if slices.ContainsFunc(stack, record.Frame.IsPython) {
 		return t.Stack
 	}
 	return 0
 }
 
-// Member is one process of a team.
+// Member is one process of a group.
 type Member struct {
 	record.Process
-	Team *Team
+	Group *SpawnGroup
 	// First is its first sample; Own, from there on, is the memory that it added to the job.
 	First int
 	Own   Series
@@ -123,7 +124,7 @@ type Ledger struct {
 	*record.Recording
 	Times    []float64
 	Accounts []*Account
-	Teams    []*Team
+	Groups   []*SpawnGroup
 	Threads  []*Threads
 	Members  map[int]*Member
 	// Total is the sum of the accounts. Burst is how far above it the job was since the sample before.
@@ -134,7 +135,7 @@ type Ledger struct {
 	Pinned Series
 	GPUs   []*GPU
 
-	tenancies map[int][]*Tenancy // by process
+	gpuUsages map[int][]*GPUUsage // by process
 	postings  map[sourceKey]*Account
 }
 

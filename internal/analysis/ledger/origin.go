@@ -145,3 +145,14 @@ func targetOf(stack []record.Frame, starter string) string {
 	}
 	return target
 }
+
+// pythonABI is the part of an extension's name that differs with every interpreter, and says nothing.
+var pythonABI = regexp.MustCompile(`\.cpython-[^.]*`)
+
+// BaseName is the short name of a library's file.
+func BaseName(file string) string {
+	if file == "" {
+		return ""
+	}
+	return pythonABI.ReplaceAllString(path.Base(file), "")
+}

@@ -2,74 +2,47 @@ package ranks
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
-	"whymem/internal/units"
 )
 
-const (
-	// A rank that was killed with less than this share of a limit left was most likely killed for it, and with more than
-	// the second share left, memory is ruled out.
-	nearShare, farShare = 0.05, 0.15
-	// Ends within this many seconds have no sure order: recordings lag, and the clocks of hosts differ.
-	sameMoment = 2.0
-)
+// Ends within this many seconds have no sure order: recordings lag, and the clocks of hosts differ.
+const sameMoment = 2.0
 
-// room is what was left of a limit, which is nil if none is known.
-type room struct {
-	limit *limit.Limit
-	bytes int64
-}
-
-func (r room) share() float64 {
-	if r.limit == nil {
-		return 1
-	}
-	return float64(r.bytes) / float64(r.limit.Bytes)
-}
-
-func (r room) String() string {
-	if r.limit == nil {
-		return "no limit known"
-	}
-	return units.Bytes(r.bytes) + " left of " + r.limit.Phrase()
-}
-
-func roomOf(loads []diagnose.Load) (least room) {
+func headroomOf(loads []report.Load) (least report.Headroom) {
 	for _, load := range loads {
-		if least.limit == nil || load.Headroom < least.bytes {
-			least = room{&load.Limit, load.Headroom}
+		if least.Limit == nil || load.Headroom < least.Bytes {
+			least = report.Headroom{Limit: &load.Limit, Bytes: load.Headroom}
 		}
 	}
 	return least
 }
 
-func hasDied(report *diagnose.Report) bool {
-	job := report.Job
+func hasDied(r *report.Report) bool {
+	job := r.Job
 	succeeded := job.ExitCode != nil && *job.ExitCode == 0
-	return job.OutOfMemory || (!succeeded && !job.CutShort && job.End != diagnose.Running)
+	return job.OutOfMemory || (!succeeded && !job.CutShort && job.End != report.Running)
 }
 
 // wasKilled is true of an end that a limit could have caused.
-func wasKilled(job diagnose.Job) bool {
+func wasKilled(job report.Job) bool {
 	const killedUnderShell = 137
-	return job.End == diagnose.Unknown || job.Signal == "SIGKILL" || (job.ExitCode != nil && *job.ExitCode == killedUnderShell)
+	return job.End == report.Unknown || job.Signal == "SIGKILL" || (job.ExitCode != nil && *job.ExitCode == killedUnderShell)
 }
 
 // death is the end of one task.
 type death struct {
 	*Task
-	room room
+	headroom report.Headroom
 	// ofNode is set if it was the sum of the node's ranks that met the limit.
 	ofNode bool
 }
 
 // at is when the task died. The victim of an OOM kill can outlast the ranks that its death brings down.
 func (d death) at() float64 {
-	if victim := d.Report.Job.Victim; victim != nil {
+	if victim := d.Report.Job.Death.Fatal; victim != nil {
 		return d.start() + victim.KilledAt
 	}
 	return d.end()
@@ -85,18 +58,18 @@ func deathsOf(tasks []*Task, nodes []*node) (deaths []death) {
 		if !hasDied(task.Report) {
 			continue
 		}
-		d := death{Task: task, room: roomOf(task.Report.Loads)}
+		d := death{Task: task, headroom: headroomOf(task.Report.Loads)}
 		for _, n := range nodes {
 			if !n.isPolled() || !slices.Contains(n.tasks, task) {
 				continue
 			}
-			if shared := n.roomAt(task); shared.bytes < d.room.bytes {
-				d.room, d.ofNode = shared, shared.share() <= nearShare && wasKilled(task.Report.Job)
+			if shared := n.headroomAt(task); shared.Bytes < d.headroom.Bytes {
+				d.headroom, d.ofNode = shared, shared.Share() <= limit.NearShare && wasKilled(task.Report.Job)
 			}
 		}
 		deaths = append(deaths, d)
 	}
-	isCertain := func(d death) bool { return d.isOfMemory() || d.Report.Job.End != diagnose.Unknown }
+	isCertain := func(d death) bool { return d.isOfMemory() || d.Report.Job.End != report.Unknown }
 	if len(deaths) < len(tasks) && !slices.ContainsFunc(deaths, isCertain) {
 		return nil
 	}
@@ -115,7 +88,7 @@ func firstOf(deaths []death) death {
 		switch {
 		case d.isOfMemory():
 			return []int64{2, d.Report.GrowthBytes, d.Report.PeakBytes}
-		case d.Report.Job.Signal == "SIGTERM" || d.Report.Job.End == diagnose.Unknown:
+		case d.Report.Job.Signal == "SIGTERM" || d.Report.Job.End == report.Unknown:
 			return []int64{0}
 		default:
 			return []int64{1}
@@ -124,50 +97,17 @@ func firstOf(deaths []death) death {
 	return slices.MaxFunc(together(deaths), func(a, b death) int { return slices.Compare(weight(a), weight(b)) })
 }
 
-func ending(job diagnose.Job) string {
-	switch {
-	case job.ExitCode != nil:
-		return fmt.Sprintf("with exit status %d", *job.ExitCode)
-	case job.Signal != "":
-		return "by " + job.Signal
-	default:
-		return "with its whymem"
+// firstEnd describes the death that the others followed.
+func firstEnd(deaths []death, tasks int) *report.FirstEnd {
+	d := firstOf(deaths)
+	first := &report.FirstEnd{Ranks: numbersOf(d.Report.Ranks), Host: d.Header.Host, Headroom: d.headroom, IsOfNode: d.ofNode}
+	job := d.Report.Job
+	alike := slices.DeleteFunc(together(deaths), func(other death) bool {
+		return other.Report.Job.ExitCode != nil || other.Report.Job.Signal != job.Signal
+	})
+	if len(alike) == tasks && !d.isOfMemory() {
+		fullest := slices.MinFunc(alike, func(a, b death) int { return cmp.Compare(a.headroom.Share(), b.headroom.Share()) })
+		first.IsShared, first.Host, first.Headroom = true, fullest.Header.Host, fullest.headroom
 	}
-}
-
-// acquittal says how far memory can be ruled out for a death that nothing ties to it.
-func acquittal(report *diagnose.Report, left room) string {
-	switch {
-	case left.limit == nil:
-		return "it ended before its memory could be measured"
-	case left.share() < farShare:
-		return fmt.Sprintf("memory cannot be ruled out, with only %s", left)
-	case report.Job.End == diagnose.Unknown:
-		return fmt.Sprintf("most likely not memory: there was %s", left)
-	default:
-		return fmt.Sprintf("not memory: there was %s", left)
-	}
-}
-
-func (d death) headline(deaths []death, count int) string {
-	who := fmt.Sprintf("%s on %s died first", label(numbersOf(d.Report.Ranks)), d.Header.Host)
-	same := slices.DeleteFunc(together(deaths), func(other death) bool { return ending(other.Report.Job) != ending(d.Report.Job) })
-	switch {
-	case d.ofNode && !d.Report.Job.OutOfMemory:
-		told := fmt.Sprintf("%s, with %s, which the node's ranks share", who, d.room)
-		if d.Report.Verdict == diagnose.Problem {
-			told += fmt.Sprintf("; it had grown by %s", units.Bytes(d.Report.GrowthBytes))
-		}
-		return told
-	case d.Report.Job.OutOfMemory:
-		return fmt.Sprintf("%s, with %s: %s", who, d.room, d.Report.Headline)
-	case d.isOfMemory():
-		return who + ": " + d.Report.Headline
-	case len(same) == count && d.Report.Job.ExitCode == nil:
-		tightest := slices.MinFunc(same, func(a, b death) int { return cmp.Compare(a.room.share(), b.room.share()) })
-		return fmt.Sprintf("all ranks ended together, each %s; %s on %s",
-			ending(d.Report.Job), acquittal(tightest.Report, tightest.room), tightest.Header.Host)
-	default:
-		return fmt.Sprintf("%s, %s; %s", who, ending(d.Report.Job), acquittal(d.Report, d.room))
-	}
+	return first
 }

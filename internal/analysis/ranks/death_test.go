@@ -10,6 +10,7 @@ import (
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/units"
+	"whymem/internal/view/wording"
 )
 
 // slowDeath records some of two ranks. Rank 1 is killed at 20 s and takes until 30 s to go; rank 0 fails at 23 s.
@@ -49,11 +50,11 @@ func TestASlowOOMKillComesBeforeTheRanksThatItBringsDown(t *testing.T) {
 		tasks = append(tasks, &Task{Source{fmt.Sprint(rank), r.Header}, Diagnose(r, diagnose.Liveness{})})
 	}
 	job := NewJob(tasks)
-	merged := job.Report(job.Lead.Report).Headline
+	merged := wording.Complete(job.Report(job.Lead.Report)).Headline
 	if !strings.HasPrefix(merged, "rank 1 on n0 died first, with 1 GiB left") || !strings.Contains(merged, "the kernel killed the job") {
 		t.Errorf("a recording for each rank gives %q", merged)
 	}
-	inner := Diagnose(slowDeath(header(0, 0), 0, 1), diagnose.Liveness{}).Headline
+	inner := wording.Complete(Diagnose(slowDeath(header(0, 0), 0, 1), diagnose.Liveness{})).Headline
 	if !strings.HasPrefix(inner, "rank 1 on n0 ended first") || !strings.Contains(inner, "the kernel killed the job") {
 		t.Errorf("one recording of both gives %q", inner)
 	}

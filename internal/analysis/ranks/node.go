@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/internal/units"
 )
@@ -18,9 +18,9 @@ const (
 
 // node is the tasks on one host under one limit.
 type node struct {
-	diagnose.Node
+	report.Node
 	tasks []*Task
-	loads []diagnose.Load
+	loads []report.Load
 }
 
 // nodesOf returns a node for each limit that several tasks share, the fullest first.
@@ -38,7 +38,7 @@ func nodesOf(tasks []*Task) (nodes []*node) {
 				continue
 			}
 			if byKey[k] == nil {
-				byKey[k] = &node{Node: diagnose.Node{Host: k.host, Limit: k.limit}}
+				byKey[k] = &node{Node: report.Node{Host: k.host, Limit: k.limit}}
 				nodes = append(nodes, byKey[k])
 			}
 			n := byKey[k]
@@ -55,7 +55,7 @@ func nodesOf(tasks []*Task) (nodes []*node) {
 			n.UsedBytes = max(n.UsedBytes, n.sumAt(n.tasks[longest].start()+point.Seconds))
 		}
 		for i, task := range n.tasks {
-			peak := slices.MaxFunc(n.loads[i].Used, func(a, b diagnose.Point) int { return cmp.Compare(a.Bytes, b.Bytes) })
+			peak := slices.MaxFunc(n.loads[i].Used, func(a, b report.Point) int { return cmp.Compare(a.Bytes, b.Bytes) })
 			n.UsedBytes = max(n.UsedBytes, peak.Bytes, n.sumAt(task.start()+peak.Seconds), n.sumAt(task.end()))
 		}
 	}
@@ -69,11 +69,11 @@ func (n *node) fullness() float64 { return float64(n.UsedBytes) / float64(n.Limi
 func (n *node) sumAt(time float64) (sum int64) {
 	for i, task := range n.tasks {
 		end := task.end()
-		if hasDied(task.Report) || task.Report.Job.End == diagnose.Running {
+		if hasDied(task.Report) || task.Report.Job.End == report.Running {
 			end += unrecordedSeconds
 		}
 		used := n.loads[i].Used
-		at, isExact := slices.BinarySearchFunc(used, time-task.start(), func(p diagnose.Point, t float64) int {
+		at, isExact := slices.BinarySearchFunc(used, time-task.start(), func(p report.Point, t float64) int {
 			return cmp.Compare(p.Seconds, t)
 		})
 		if !isExact {
@@ -86,18 +86,18 @@ func (n *node) sumAt(time float64) (sum int64) {
 	return sum
 }
 
-// roomAt is what was left of a limit that only the sum of the tasks shows, when one of them ended.
-func (n *node) roomAt(task *Task) room {
+// headroomAt is what was left of a limit that only the sum of the tasks shows, when one of them ended.
+func (n *node) headroomAt(task *Task) report.Headroom {
 	end := task.end()
 	used := n.sumAt(end)
-	if task.Report.Job.End == diagnose.Unknown {
+	if task.Report.Job.End == report.Unknown {
 		used = max(used, n.sumAt(end+unrecordedSeconds/2))
 		used += max(used-n.sumAt(end-unrecordedSeconds/2), 0)
 	}
 	if n.Limit.Counts == limit.SummedRSS {
 		used += int64(len(n.tasks)) * recorderRSS
 	}
-	return room{&n.Limit, max(n.Limit.Bytes-used, 0)}
+	return report.Headroom{Limit: &n.Limit, Bytes: max(n.Limit.Bytes-used, 0)}
 }
 
 // soonestFull returns the node that a task shares and that its ranks' growth fills first, and in how many seconds.
@@ -110,7 +110,7 @@ func soonestFull(nodes []*node, task *Task) (full *node, seconds float64) {
 		var rate float64
 		for _, other := range n.tasks {
 			for _, finding := range other.Report.Findings {
-				if n.isFilledBy(finding) {
+				if finding.CountsAgainst(n.Limit.Counts) {
 					rate += finding.BytesPerSecond
 				}
 			}
@@ -123,26 +123,12 @@ func soonestFull(nodes []*node, task *Task) (full *node, seconds float64) {
 	return full, seconds
 }
 
-// isFilledBy is true of growth that the node's limit counts.
-func (n *node) isFilledBy(finding diagnose.Finding) bool {
-	switch counts := n.Limit.Counts; finding.Cause {
-	case diagnose.CauseFileCache:
-		return counts.CountsFiles() || counts == limit.Charged
-	case diagnose.CauseForkCow:
-		return counts.CountsCopies()
-	case diagnose.CauseSharedMemory:
-		return counts != limit.Anonymous && counts != limit.AnonymousOnce
-	default:
-		return !finding.IsOnGPU()
-	}
-}
-
 // isPolled is true of a limit whose use by the other tasks no single recording shows.
 func (n *node) isPolled() bool { return n.Limit.IsPolled() }
 
 // fullest keeps one node for each host.
-func fullest(nodes []*node) []diagnose.Node {
-	shown, seen := []diagnose.Node{}, map[string]bool{}
+func fullest(nodes []*node) []report.Node {
+	shown, seen := []report.Node{}, map[string]bool{}
 	for _, n := range nodes {
 		if !seen[n.Host] {
 			shown, seen[n.Host] = append(shown, n.Node), true

@@ -4,7 +4,8 @@ import (
 	"slices"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/analysis/rules"
 	"whymem/internal/limit"
 )
 
@@ -17,12 +18,12 @@ func TestANodeFillsOnlyWithWhatItsLimitCounts(t *testing.T) {
 		"shared-memory":   {limit.Unreclaimable, limit.PSS, limit.SummedRSS},
 	} {
 		for _, counts := range all {
-			findings := []diagnose.Finding{{Cause: "gc-cycles", BytesPerSecond: 1}, {Cause: cause, BytesPerSecond: 4}}
-			report := &diagnose.Report{Findings: findings}
+			findings := []report.Finding{{Cause: "gc-cycles", BytesPerSecond: 1}, {Cause: cause, Traits: rules.CauseNamed(cause).Traits, BytesPerSecond: 4}}
+			r := &report.Report{Findings: findings}
 			shared := &node{
-				Node:  diagnose.Node{Limit: limit.Limit{Kind: limit.Slurm, Bytes: 1000, Counts: counts}},
-				tasks: []*Task{{Report: report}, {Report: report}},
-				loads: []diagnose.Load{{Headroom: 1000}, {Headroom: 1000}},
+				Node:  report.Node{Limit: limit.Limit{Kind: limit.Slurm, Bytes: 1000, Counts: counts}},
+				tasks: []*Task{{Report: r}, {Report: r}},
+				loads: []report.Load{{Headroom: 1000}, {Headroom: 1000}},
 			}
 			want := 500.0
 			if slices.Contains(countedBy, counts) {

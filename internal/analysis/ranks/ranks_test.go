@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/units"
+	"whymem/internal/view/wording"
 )
 
 var began = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -64,7 +66,7 @@ type life struct {
 	end                *record.End
 }
 
-func merged(lives ...life) *diagnose.Report {
+func merged(lives ...life) *report.Report {
 	var tasks []*Task
 	for rank, l := range lives {
 		r := &record.Recording{
@@ -82,7 +84,7 @@ func merged(lives ...life) *diagnose.Report {
 		tasks = append(tasks, &Task{Source{fmt.Sprint(rank), r.Header}, Diagnose(r, diagnose.Liveness{})})
 	}
 	job := NewJob(tasks)
-	return job.Report(job.Lead.Report)
+	return wording.Complete(job.Report(job.Lead.Report))
 }
 
 func TestTheVerdictOfManyRanks(t *testing.T) {
@@ -110,19 +112,19 @@ func TestTheVerdictOfManyRanks(t *testing.T) {
 		"too large together":       {[]life{{980, 0, 20, nil}, {980, 0, 20, nil}}, "which the node's ranks share", "over-capacity"},
 		"as large, on a node each": {[]life{{980, 0, 20, nil}, {1, 0, 20, nil}, {980, 0, 20, nil}}, "most likely not memory", ""},
 	} {
-		report := merged(c.lives...)
+		r := merged(c.lives...)
 		var causes string
-		for _, finding := range report.Findings {
+		for _, finding := range r.Findings {
 			causes += finding.Cause
 		}
-		if !strings.Contains(report.Headline, c.says) || causes != c.cause || (report.Verdict == diagnose.Problem) != (c.cause != "") {
-			t.Errorf("%s: %s with %q: %s", name, report.Verdict, causes, report.Headline)
+		if !strings.Contains(r.Headline, c.says) || causes != c.cause || (r.Verdict == report.Problem) != (c.cause != "") {
+			t.Errorf("%s: %s with %q: %s", name, r.Verdict, causes, r.Headline)
 		}
 	}
 }
 
 func TestLabel(t *testing.T) {
-	if got := label([]int{0, 1, 2, 5, 7, 8, 10, 12, 13, 14}); got != "ranks 0-2, 5, 7-8, 10 and 3 more" {
+	if got := wording.Ranks([]int{0, 1, 2, 5, 7, 8, 10, 12, 13, 14}); got != "ranks 0-2, 5, 7-8, 10 and 3 more" {
 		t.Errorf("got %q", got)
 	}
 }

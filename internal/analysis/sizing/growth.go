@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/analysis/trend"
 	"whymem/internal/limit"
 	"whymem/internal/record"
@@ -20,30 +20,30 @@ const (
 	rateSpare = 0.1
 )
 
-// hasRate reports whether a finding with a wanted cause grows. Only what the report calls growth is carried on, so
+// hasRate reports whether a finding of a wanted kind of memory grows. Only what the report calls growth is carried on, so
 // that the two cannot disagree.
-func (o *observer) hasRate(isWanted func(cause string) bool) bool {
-	return slices.ContainsFunc(o.report.Findings, func(finding diagnose.Finding) bool {
-		return finding.BytesPerSecond > 0 && !finding.IsOnGPU() && isWanted(finding.Cause)
+func (o *observer) hasRate(isWanted func(report.Memory) bool) bool {
+	return slices.ContainsFunc(o.report.Findings, func(finding report.Finding) bool {
+		return finding.BytesPerSecond > 0 && !finding.IsOnGPU() && isWanted(finding.Traits.Memory)
 	})
 }
 
 func (o *observer) leaks() bool {
-	return o.hasRate(func(cause string) bool { return cause != diagnose.CauseFileCache && cause != diagnose.CauseForkCow })
+	return o.hasRate(func(memory report.Memory) bool { return memory != report.FilePages && memory != report.CopiedPages })
 }
 
-func (o *observer) has(wanted string) bool {
-	return o.hasRate(func(cause string) bool { return cause == wanted })
+func (o *observer) has(wanted report.Memory) bool {
+	return o.hasRate(func(memory report.Memory) bool { return memory == wanted })
 }
 
 // rise judges a series between start-up and teardown, and returns the last sample that it judged. Workers count only
 // while all of them run: between epochs their memory falls to nothing.
 func (o *observer) rise(series ledger.Series, inWorkers bool) (growth Growth, last int, isRising bool) {
-	course := o.report.Course()
+	timeline := o.report.Timeline()
 	var times, values []float64
 	for at, time := range o.Times {
 		isFull := len(o.pools) > 0 && o.running[at] >= float64(o.pools[0].size*o.pools[0].parents)
-		if time >= course.JudgedFrom && time <= course.JudgedTo && (isFull || !inWorkers) {
+		if time >= timeline.JudgedFrom && time <= timeline.JudgedTo && (isFull || !inWorkers) {
 			times, values = append(times, time), append(values, series[at])
 		}
 	}
@@ -56,7 +56,7 @@ func (o *observer) rise(series ledger.Series, inWorkers bool) (growth Growth, la
 }
 
 func (o *observer) isOfWorkers(account *ledger.Account) bool {
-	return slices.ContainsFunc(o.pools, func(p *pool) bool { return p.Team == account.Team })
+	return slices.ContainsFunc(o.pools, func(p *pool) bool { return p.SpawnGroup == account.Group })
 }
 
 // unbounded is the memory that can rise without end, in the workers or else in the rest of the job.
@@ -97,7 +97,7 @@ func (o *observer) growths(counts limit.Measure) (growths []Growth) {
 func (o *observer) copying() []Growth {
 	copies := o.Sum(o.Select(ledger.Copied))
 	growth, last, isRising := o.rise(copies, len(o.pools) > 0)
-	if !isRising || !o.has(diagnose.CauseForkCow) {
+	if !isRising || !o.has(report.CopiedPages) {
 		return nil
 	}
 	var inherited float64
@@ -112,7 +112,7 @@ func (o *observer) copying() []Growth {
 func (o *observer) stillRead() []*ledger.Account {
 	return slices.DeleteFunc(o.Select(ledger.DataFiles), func(account *ledger.Account) bool {
 		_, _, isRising := o.rise(account.Summed, len(o.pools) > 0)
-		return !isRising || !o.has(diagnose.CauseFileCache)
+		return !isRising || !o.has(report.FilePages)
 	})
 }
 

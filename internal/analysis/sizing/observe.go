@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/units"
@@ -23,7 +23,7 @@ const (
 // observer reads one recording.
 type observer struct {
 	*ledger.Ledger
-	report *diagnose.Report
+	report *report.Report
 	pools  []*pool
 	// isWorker is by process ID, and running counts those at each sample.
 	isWorker map[int]bool
@@ -35,16 +35,16 @@ type observer struct {
 type DataSize func(path, pattern string) int64
 
 // Observe reduces a recording and its report to what sizing needs.
-func Observe(name string, recording *record.Recording, report *diagnose.Report, dataSize DataSize) (Run, error) {
+func Observe(name string, recording *record.Recording, r *report.Report, dataSize DataSize) (Run, error) {
 	if len(recording.Samples) == 0 {
 		return Run{}, fmt.Errorf("%s has no measurement, since the job ended at once; record a longer run", name)
 	}
 	l := ledger.Build(recording)
-	o := &observer{Ledger: l, report: report, isWorker: map[int]bool{}, running: l.NewSeries(), dataSize: dataSize}
+	o := &observer{Ledger: l, report: r, isWorker: map[int]bool{}, running: l.NewSeries(), dataSize: dataSize}
 	run := Run{
-		Name: name, Host: l.Header.Host, Command: report.Job.Command, Seconds: l.Duration(), Ranks: 1,
-		Processes: report.Job.MostProcesses, Limits: l.Header.Limits, Demands: map[limit.Measure]Demand{},
-		Code: l.Sum(l.Select(ledger.Libraries)).Peak(), Remarks: remarksOn(report),
+		Name: name, Host: l.Header.Host, Command: r.Job.Command, Seconds: l.Duration(), Ranks: 1,
+		Processes: r.Job.MostProcesses, Limits: l.Header.Limits, Demands: map[limit.Measure]Demand{},
+		Code: l.Sum(l.Select(ledger.Libraries)).Peak(), Remarks: remarksOn(r),
 	}
 	var others []*pool
 	o.pools, others = findPools(l, o.isLeaked)
@@ -64,13 +64,13 @@ func Observe(name string, recording *record.Recording, report *diagnose.Report, 
 	for _, counts := range measures {
 		run.Demands[counts] = o.demand(counts)
 	}
-	run.Unfinished, run.IsBroken = endOf(report)
+	run.Unfinished, run.IsBroken = endOf(r)
 	// The machine's RAM may have been filled by others.
-	if met := report.Limit; report.Job.OutOfMemory && met != nil && met.Kind != limit.RAM {
+	if met := r.Limit; r.Job.OutOfMemory && met != nil && met.Kind != limit.RAM {
 		run.Met = &met.Limit
 	}
 	run.Doubt, run.Unsized = o.doubt(), o.unsized()
-	for _, gpu := range report.GPUs {
+	for _, gpu := range r.GPUs {
 		run.GPUs = append(run.GPUs, GPU{gpu.Name, gpu.PeakBytes, gpu.TotalBytes, gpu.GrowthBytes, gpu.RanOut})
 	}
 	return run, nil
@@ -84,23 +84,23 @@ func (p *pool) startedAt() string {
 }
 
 // isLeaked is true of processes that pile up, which are growth and not workers.
-func (o *observer) isLeaked(team *ledger.Team) bool {
-	return slices.ContainsFunc(o.report.Findings, func(finding diagnose.Finding) bool {
-		return finding.Cause == diagnose.CauseProcessLeak && (len(finding.Sites) == 0 || finding.Sites[0].Place == team.Origin)
+func (o *observer) isLeaked(group *ledger.SpawnGroup) bool {
+	return slices.ContainsFunc(o.report.Findings, func(finding report.Finding) bool {
+		return finding.Traits.AddsProcesses && (len(finding.Sites) == 0 || finding.Sites[0].Place == group.Origin)
 	})
 }
 
-func endOf(report *diagnose.Report) (unfinished string, isBroken bool) {
-	switch job := report.Job; {
+func endOf(r *report.Report) (unfinished string, isBroken bool) {
+	switch job := r.Job; {
 	case job.OutOfMemory:
 		return "ran out of memory", true
 	case job.CutShort:
 		return "was cut short by --for", false
-	case job.End == diagnose.Running:
+	case job.End == report.Running:
 		return "has not ended", false
 	case job.Attached != nil:
 		return "covers only a part of the job", false
-	case job.End == diagnose.Signaled:
+	case job.End == report.Signaled:
 		return "was ended by " + job.Signal, false
 	case job.ExitCode == nil:
 		return "stops without an end", false
@@ -111,11 +111,11 @@ func endOf(report *diagnose.Report) (unfinished string, isBroken bool) {
 	}
 }
 
-func remarksOn(report *diagnose.Report) (remarks []string) {
-	if report.Verdict == diagnose.Inconclusive {
-		remarks = append(remarks, "whether it grows: "+units.Duration(report.Job.DurationSeconds)+" was too short to judge")
+func remarksOn(r *report.Report) (remarks []string) {
+	if r.Verdict == report.Inconclusive {
+		remarks = append(remarks, "whether it grows: "+units.Duration(r.Job.DurationSeconds)+" was too short to judge")
 	}
-	if remedies := report.Job.Remedies; len(remedies) > 0 {
+	if remedies := r.Job.Remedies; len(remedies) > 0 {
 		remarks = append(remarks, "the job without --remedy "+strings.Join(remedies, ","))
 	}
 	return remarks
@@ -157,7 +157,7 @@ func (o *observer) split(counts limit.Measure) (total, own, shared ledger.Series
 		})
 		shared = o.Sum(o.Select(ledger.Shared))
 	}
-	return diagnose.Usage(o.Ledger, counts), own, shared
+	return o.Ledger.Usage(counts), own, shared
 }
 
 // orphanedAt is the sample from which the workers' parents are gone, and what they inherited has become their own.

@@ -16,9 +16,9 @@ const lastingShare = 0.2
 // helperCommand matches the processes that serve a pool, and whose number does not depend on its size.
 var helperCommand = regexp.MustCompile(`\b(resource_tracker|semaphore_tracker|multiprocessing\.forkserver|torch_shm_manager)\b`)
 
-// pool is a team without its helpers.
+// pool is a group without its helpers.
 type pool struct {
-	*ledger.Team
+	*ledger.SpawnGroup
 	workers []*ledger.Member
 	// running counts the workers at each sample. At full strength each of parents runs size of them.
 	running       ledger.Series
@@ -34,10 +34,10 @@ func isHelper(l *ledger.Ledger, member *ledger.Member) bool {
 	return !isServed && helperCommand.MatchString(strings.Join(member.Command, " "))
 }
 
-func poolOf(l *ledger.Ledger, team *ledger.Team) *pool {
-	p := &pool{Team: team, running: l.NewSeries()}
+func poolOf(l *ledger.Ledger, group *ledger.SpawnGroup) *pool {
+	p := &pool{SpawnGroup: group, running: l.NewSeries()}
 	byParent := map[int]ledger.Series{}
-	for _, member := range team.Members {
+	for _, member := range group.Members {
 		// A fork that is about to exec is seen once at most.
 		if l.Members[member.Parent] == nil || len(member.Own) < 2 || isHelper(l, member) {
 			continue
@@ -87,10 +87,10 @@ func lasting(l *ledger.Ledger, running ledger.Series) int {
 
 // findPools returns the job's workers, the main pool first, and the other pools, which count as fixed. Pools like the
 // main one are taken to be sized with it, as a validation loader is with the training loader.
-func findPools(l *ledger.Ledger, isLeaked func(*ledger.Team) bool) (chosen, others []*pool) {
+func findPools(l *ledger.Ledger, isLeaked func(*ledger.SpawnGroup) bool) (chosen, others []*pool) {
 	var pools []*pool
-	for _, team := range l.Teams {
-		if p := poolOf(l, team); p != nil && !isLeaked(team) {
+	for _, group := range l.Groups {
+		if p := poolOf(l, group); p != nil && !isLeaked(group) {
 			pools = append(pools, p)
 		}
 	}

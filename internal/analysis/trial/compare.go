@@ -3,7 +3,7 @@ package trial
 import (
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -117,7 +117,7 @@ func measuresOf(untreated Trial) []measure {
 }
 
 func hasMappedFiles(t Trial) bool {
-	return slices.ContainsFunc(t.findings(), func(f diagnose.Finding) bool { return f.Cause == diagnose.CauseFileCache })
+	return slices.ContainsFunc(t.findings(), func(f report.Finding) bool { return f.Traits.Memory == report.FilePages })
 }
 
 // problemSize is the host's growth, or its findings if they are more, as spikes and level garbage are.
@@ -129,7 +129,7 @@ func problemSize(untreated Trial) float64 {
 func foundBytes(t Trial, onGPU bool) float64 {
 	return t.figure(func(run Run) (found float64) {
 		for _, finding := range run.Findings {
-			if finding.IsOnGPU() == onGPU && (finding.Cause != diagnose.CauseOverCapacity || len(run.Findings) == 1) {
+			if finding.IsOnGPU() == onGPU && (!finding.Traits.IsCapacity || len(run.Findings) == 1) {
 				found += float64(finding.Bytes)
 			}
 		}
@@ -162,7 +162,7 @@ func isBelow(low, high figure, isConfirmed bool) bool {
 // already done does. A variant may well be that fast, but has then not shown that its growth is gone.
 func wasNotMeasured(untreated, treated Trial) bool {
 	return slices.ContainsFunc(treated.Runs, func(run Run) bool {
-		isBrief := run.Verdict == diagnose.Inconclusive && run.Seconds < untreated.figure(seconds).least()/2
+		isBrief := run.Verdict == report.Inconclusive && run.Seconds < untreated.figure(seconds).least()/2
 		return run.PeakBytes == 0 || isBrief && (treated.Variant == "" || untreated.isSick())
 	})
 }

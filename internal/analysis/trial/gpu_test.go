@@ -4,16 +4,16 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
 // onGPU adds a peak on the devices, and findings there, which are no growth of the host's.
-func (r Run) onGPU(mib int64, findings ...diagnose.Finding) Run {
+func (r Run) onGPU(mib int64, findings ...report.Finding) Run {
 	r.GPUPeakBytes = new(mib * units.MiB)
 	for _, finding := range findings {
 		finding.GPUs = []string{"cuda:0"}
-		r.Verdict, r.Findings = diagnose.Problem, append(r.Findings, finding)
+		r.Verdict, r.Findings = report.Problem, append(r.Findings, finding)
 	}
 	return r
 }
@@ -21,7 +21,7 @@ func (r Run) onGPU(mib int64, findings ...diagnose.Finding) Run {
 func TestJudgementByDeviceMemory(t *testing.T) {
 	const expandable, lazy = "expandable-segments", "cuda-lazy"
 	fragments := finding("gpu-slack", 3000, expandable)
-	eager := func(r *Run) { r.Suggestions = finding("", 0, lazy).Remedies }
+	eager := func(r *Run) { r.Suggestions = finding("gpu-stray-context", 0, lazy).Remedies }
 	exhausted := func(r *Run) { r.End, r.Failure = OutOfMemory, outOfGPU }
 	for name, c := range map[string]struct {
 		world      world

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 const (
@@ -104,7 +104,7 @@ func (p Plan) combination(all []comparison) (Treatment, bool) {
 func (p Plan) combinations(all []comparison) [][]string {
 	usable := only(all, func(c comparison) bool { return len(c.Remedies) > 0 && c.outcome != Fails && c.outcome != Worse })
 	slices.SortStableFunc(usable, func(a, b comparison) int { return cmp.Compare(b.cut, a.cut) })
-	with := func(ids []string, findings []diagnose.Finding) []string {
+	with := func(ids []string, findings []report.Finding) []string {
 		ids = slices.Clone(ids)
 		for _, finding := range findings {
 			if fitting := remedyIDs(finding); !sharesAny(ids, fitting) {

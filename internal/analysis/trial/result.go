@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 // Answer is the result in one word.
@@ -30,8 +30,8 @@ type Result struct {
 	Best        []string `json:"best"`
 	BestVariant *string  `json:"best_variant"`
 	// Remaining is what the best treatment leaves, or the job's findings if there is none.
-	Remaining []diagnose.Finding `json:"remaining"`
-	Notes     []string           `json:"notes"`
+	Remaining []report.Finding `json:"remaining"`
+	Notes     []string         `json:"notes"`
 
 	// The rest is not judged; whoever ran the trials fills it in.
 	Command []string `json:"command"`
@@ -96,8 +96,8 @@ func Fitting(trials []Trial) []string {
 // Judge compares each trial with the first, which is the untreated job. Trials that were interrupted name no winner.
 func Judge(trials []Trial, wasInterrupted bool) Result {
 	result := Result{
-		Schema: diagnose.Schema, Answer: Interrupted, Headline: "interrupted before the first run was over",
-		Trials: []Row{}, Best: []string{}, Remaining: []diagnose.Finding{}, Notes: []string{},
+		Schema: report.Schema, Answer: Interrupted, Headline: "interrupted before the first run was over",
+		Trials: []Row{}, Best: []string{}, Remaining: []report.Finding{}, Notes: []string{},
 		WithoutWhymem: []Equivalent{}, Unavailable: []Unavailable{},
 	}
 	if len(trials) == 0 {
@@ -169,10 +169,10 @@ func (r *Result) conclude(all []comparison) {
 	case untreated.isSick() || untreated.has(OutOfMemory):
 		r.Answer, r.Headline = NothingWorks, defeatHeadline(all)
 		r.Remaining = append(r.Remaining, untreated.sickRun().Findings...)
-	case untreated.Runs[0].Verdict == diagnose.Inconclusive:
+	case untreated.Runs[0].Verdict == report.Inconclusive:
 		r.Answer, r.Headline = Inconclusive, untreated.Runs[0].Headline
 		r.Notes = append(r.Notes, "growth shows only over some seconds after start-up: give the job more work, or --for more time")
-	case untreated.Runs[0].Verdict == diagnose.Problem:
+	case untreated.Runs[0].Verdict == report.Problem:
 		r.Answer, r.Headline = Inconclusive, "the untreated job showed a problem at first, but not in most of its runs"
 	default:
 		r.Answer, r.Headline = Healthy, untreated.Runs[0].Headline+"; there is nothing to fix"
@@ -189,8 +189,8 @@ func (t Trial) sickRun() Run {
 }
 
 // remaining leaves out what a remedy that works still lets pile up between its turns.
-func remaining(winner comparison) []diagnose.Finding {
-	left := []diagnose.Finding{}
+func remaining(winner comparison) []report.Finding {
+	left := []report.Finding{}
 	for _, finding := range winner.sickRun().Findings {
 		if winner.isSick() && (winner.outcome != Works || !sharesAny(winner.Remedies, remedyIDs(finding))) {
 			left = append(left, finding)

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 // End is how a run ended, as far as that matters to a comparison.
@@ -25,21 +25,21 @@ type Run struct {
 	Log       string `json:"log"`
 	End       End    `json:"end"`
 	// Failure says why a run that was out of memory or failed ended, as in "exit status 1".
-	Failure      string           `json:"failure,omitempty"`
-	Verdict      diagnose.Verdict `json:"verdict"`
-	PeakBytes    int64            `json:"peak_bytes"`
-	PeakRSSBytes int64            `json:"peak_summed_rss_bytes"`
-	GrowthBytes  int64            `json:"growth_bytes"`
+	Failure      string         `json:"failure,omitempty"`
+	Verdict      report.Verdict `json:"verdict"`
+	PeakBytes    int64          `json:"peak_bytes"`
+	PeakRSSBytes int64          `json:"peak_summed_rss_bytes"`
+	GrowthBytes  int64          `json:"growth_bytes"`
 	// GPUPeakBytes is on all devices together, and nil where the job used none or the driver did not say.
 	GPUPeakBytes *int64 `json:"gpu_peak_bytes"`
 	// Seconds is the run's time less our own pauses, which only a growing job has.
 	Seconds float64 `json:"seconds"`
 	Steps   int64   `json:"steps,omitempty"`
 
-	Headline string             `json:"-"`
-	Findings []diagnose.Finding `json:"-"`
+	Headline string           `json:"-"`
+	Findings []report.Finding `json:"-"`
 	// Suggestions are remedies that may lower the job's level, with no finding to name them.
-	Suggestions []diagnose.Remedy `json:"-"`
+	Suggestions []report.Remedy `json:"-"`
 	// LatePeakBytes is the peak of the second half, which shows growth that a larger peak at start-up hides.
 	LatePeakBytes int64 `json:"-"`
 	// IsUnguarded is set when it was not --limit that stopped a run that was out of memory.
@@ -59,35 +59,35 @@ const outOfGPU = "out of GPU memory"
 var refusal = regexp.MustCompile(`\b(_Array|Arrow)?MemoryError\b|std::bad_alloc|[Cc]an(not|'t) allocate memory`)
 
 // Measure reduces a report to what trials are compared by.
-func Measure(report *diagnose.Report, output Output) Run {
+func Measure(r *report.Report, output Output) Run {
 	run := Run{
-		Verdict: report.Verdict, Headline: report.Headline, Findings: report.Findings, Output: output,
-		PeakBytes: report.PeakBytes, PeakRSSBytes: report.PeakRSSBytes, GrowthBytes: report.GrowthBytes,
-		GPUPeakBytes: report.GPUPeakBytes, Suggestions: report.Suggestions,
+		Verdict: r.Verdict, Headline: r.Headline, Findings: r.Findings, Output: output,
+		PeakBytes: r.PeakBytes, PeakRSSBytes: r.PeakRSSBytes, GrowthBytes: r.GrowthBytes,
+		GPUPeakBytes: r.GPUPeakBytes, Suggestions: r.Suggestions,
 		// The pauses of several processes can overlap, and so add up to more than the job lost.
-		Seconds: max(report.Job.DurationSeconds-report.Census.PauseSeconds, report.Job.DurationSeconds/2),
+		Seconds: max(r.Job.DurationSeconds-r.Census.PauseSeconds, r.Job.DurationSeconds/2),
 	}
-	if report.Steps != nil {
-		run.Steps = report.Steps.Count
+	if r.Steps != nil {
+		run.Steps = r.Steps.Count
 	}
-	for _, point := range report.Timeline {
-		if point.Seconds >= report.Job.DurationSeconds/2 {
+	for _, point := range r.Totals {
+		if point.Seconds >= r.Job.DurationSeconds/2 {
 			run.LatePeakBytes = max(run.LatePeakBytes, point.Bytes)
 		}
 	}
 	if run.LatePeakBytes == 0 {
 		run.LatePeakBytes = run.PeakBytes
 	}
-	run.End, run.Failure = endOf(report, output)
-	run.IsUnguarded = run.End == OutOfMemory && report.Job.End != diagnose.StoppedAtLimit && run.Failure != outOfGPU
+	run.End, run.Failure = endOf(r, output)
+	run.IsUnguarded = run.End == OutOfMemory && r.Job.End != report.StoppedAtLimit && run.Failure != outOfGPU
 	return run
 }
 
-func endOf(report *diagnose.Report, output Output) (End, string) {
-	switch job := report.Job; {
-	case job.End == diagnose.StoppedAtLimit:
+func endOf(r *report.Report, output Output) (End, string) {
+	switch job := r.Job; {
+	case job.End == report.StoppedAtLimit:
 		return OutOfMemory, "stopped at the limit"
-	case job.End == diagnose.OOMKilled:
+	case job.End == report.OOMKilled:
 		return OutOfMemory, "killed for memory"
 	case job.CutShort:
 		return CutShort, ""
@@ -95,7 +95,7 @@ func endOf(report *diagnose.Report, output Output) (End, string) {
 		return Finished, ""
 	case job.OutOfMemory:
 		return OutOfMemory, "killed for memory"
-	case report.RanOutOfGPU():
+	case r.RanOutOfGPU():
 		return OutOfMemory, outOfGPU
 	case slices.ContainsFunc(output.Tail, refusal.MatchString):
 		return OutOfMemory, "refused memory"

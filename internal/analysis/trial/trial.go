@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 // UntreatedName is the name of the first trial, with which all others are compared.
@@ -67,7 +67,7 @@ func (t Trial) typicalRun() Run {
 // isSick is true if most runs have a problem.
 func (t Trial) isSick() bool {
 	return t.figure(func(run Run) float64 {
-		if run.Verdict == diagnose.Problem {
+		if run.Verdict == report.Problem {
 			return 1
 		}
 		return 0
@@ -75,7 +75,7 @@ func (t Trial) isSick() bool {
 }
 
 // findings are those of all runs, the first run's first. A cause near its threshold shows in only some.
-func (t Trial) findings() (all []diagnose.Finding) {
+func (t Trial) findings() (all []report.Finding) {
 	for _, run := range t.Runs {
 		all = append(all, run.Findings...)
 	}
@@ -84,7 +84,7 @@ func (t Trial) findings() (all []diagnose.Finding) {
 
 // fitting lists the remedies that are worth a run.
 func (t Trial) fitting() []string {
-	return remedyIDs(append(t.findings(), diagnose.Finding{Remedies: t.Runs[0].Suggestions})...)
+	return remedyIDs(append(t.findings(), report.Finding{Remedies: t.Runs[0].Suggestions})...)
 }
 
 // knowsGPU is true if every run has a figure for device memory.
@@ -119,7 +119,7 @@ func steps(run Run) float64     { return float64(run.Steps) }
 func lines(run Run) float64     { return float64(run.OutputLines) }
 
 // remedyIDs lists the remedies that fit some findings, each once.
-func remedyIDs(findings ...diagnose.Finding) (ids []string) {
+func remedyIDs(findings ...report.Finding) (ids []string) {
 	for _, finding := range findings {
 		for _, remedy := range finding.Remedies {
 			if remedy.ID != nil && !slices.Contains(ids, *remedy.ID) {

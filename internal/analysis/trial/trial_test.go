@@ -5,33 +5,34 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/analysis/rules"
 	"whymem/internal/units"
 )
 
 // level is what every job of these tests takes before it grows, in MiB.
 const level = 400
 
-func finding(cause string, mib int64, ids ...string) diagnose.Finding {
-	found := diagnose.Finding{Cause: cause, Bytes: mib * units.MiB}
+func finding(cause string, mib int64, ids ...string) report.Finding {
+	found := report.Finding{Cause: cause, Traits: rules.CauseNamed(cause).Traits, Bytes: mib * units.MiB}
 	for _, id := range ids {
-		found.Remedies = append(found.Remedies, diagnose.Remedy{ID: &id})
+		found.Remedies = append(found.Remedies, report.Remedy{ID: &id})
 	}
 	return found
 }
 
-func slack(mib int64) diagnose.Finding {
+func slack(mib int64) report.Finding {
 	return finding("allocator-slack", mib, "trim", "mmap-threshold")
 }
-func garbage(mib int64) diagnose.Finding { return finding("gc-cycles", mib, "gc") }
-func leak(mib int64) diagnose.Finding    { return finding("python-retained", mib) }
-func mapped(mib int64) diagnose.Finding  { return finding("file-cache", mib, "shed-mapped") }
+func garbage(mib int64) report.Finding { return finding("gc-cycles", mib, "gc") }
+func leak(mib int64) report.Finding    { return finding("python-retained", mib) }
+func mapped(mib int64) report.Finding  { return finding("file-cache", mib, "shed-mapped") }
 
 // grown is a run of 10 s that grows by its findings.
-func grown(findings ...diagnose.Finding) Run {
-	run := Run{End: Finished, Verdict: diagnose.Healthy, Seconds: 10, Findings: findings}
+func grown(findings ...report.Finding) Run {
+	run := Run{End: Finished, Verdict: report.Healthy, Seconds: 10, Findings: findings}
 	for _, finding := range findings {
-		run.Verdict, run.GrowthBytes = diagnose.Problem, run.GrowthBytes+finding.Bytes
+		run.Verdict, run.GrowthBytes = report.Problem, run.GrowthBytes+finding.Bytes
 	}
 	return run.peaking(level + run.GrowthBytes/units.MiB)
 }
@@ -177,7 +178,7 @@ func TestJudgement(t *testing.T) {
 		"a job that finds its work done": {
 			world: world{
 				"untreated": {grown(slack(900))},
-				"trim":      {grown().taking(0.3).with(func(r *Run) { r.Verdict = diagnose.Inconclusive })},
+				"trim":      {grown().taking(0.3).with(func(r *Run) { r.Verdict = report.Inconclusive })},
 			},
 			outcomes: map[string]Outcome{"trim": Unproven}, remaining: "allocator-slack",
 		},
@@ -195,7 +196,7 @@ func TestJudgement(t *testing.T) {
 					t.Errorf("%s is %s, want %s", name, got, want)
 				}
 			}
-			if got := append(result.Remaining, diagnose.Finding{})[0].Cause; got != c.remaining {
+			if got := append(result.Remaining, report.Finding{})[0].Cause; got != c.remaining {
 				t.Errorf("%q remains, want %q", got, c.remaining)
 			}
 		})
@@ -205,7 +206,7 @@ func TestJudgement(t *testing.T) {
 func TestAVariantThatIsOverAtOnceIsNotTheBest(t *testing.T) {
 	result, _ := play(t, Plan{Runs: 2, Variants: []Treatment{{Variant: "empty"}, {Variant: "cured"}}}, world{
 		"untreated": {grown(leak(500))}, "cured": {grown()},
-		"empty": {grown().taking(0.3).with(func(r *Run) { r.Verdict = diagnose.Inconclusive })},
+		"empty": {grown().taking(0.3).with(func(r *Run) { r.Verdict = report.Inconclusive })},
 	})
 	if got := rowNamed(t, result, "empty").Outcome; got != Unproven || !rowNamed(t, result, "cured").IsBest {
 		t.Errorf("the empty variant is %s: %s", got, result.Headline)
@@ -215,7 +216,7 @@ func TestAVariantThatIsOverAtOnceIsNotTheBest(t *testing.T) {
 func TestPlan(t *testing.T) {
 	variants := []Treatment{{Variant: "a", Shell: "a"}, {Variant: "b", Shell: "b"}}
 	killed := grown(garbage(500)).ending(OutOfMemory)
-	tooShort := grown().with(func(r *Run) { r.Verdict = diagnose.Inconclusive })
+	tooShort := grown().with(func(r *Run) { r.Verdict = report.Inconclusive })
 	for name, c := range map[string]struct {
 		plan   Plan
 		world  world
@@ -296,9 +297,9 @@ func TestInterruptedTrialsNameNoWinner(t *testing.T) {
 }
 
 func TestMeasure(t *testing.T) {
-	exited := func(code int) diagnose.Job { return diagnose.Job{End: diagnose.Exited, ExitCode: &code} }
+	exited := func(code int) report.Job { return report.Job{End: report.Exited, ExitCode: &code} }
 	for _, c := range []struct {
-		job  diagnose.Job
+		job  report.Job
 		tail string
 		want End
 	}{
@@ -306,13 +307,13 @@ func TestMeasure(t *testing.T) {
 		{exited(1), "KeyError: 3", Failed},
 		{exited(1), "MemoryError", OutOfMemory},
 		{exited(1), "torch.OutOfMemoryError: CUDA out of memory", Failed},
-		{diagnose.Job{End: diagnose.OOMKilled}, "", OutOfMemory},
-		{diagnose.Job{End: diagnose.StoppedAtLimit}, "", OutOfMemory},
-		{diagnose.Job{End: diagnose.Signaled, Signal: "SIGSEGV"}, "", Failed},
-		{diagnose.Job{End: diagnose.Signaled, Signal: "SIGTERM", CutShort: true}, "", CutShort},
+		{report.Job{End: report.OOMKilled}, "", OutOfMemory},
+		{report.Job{End: report.StoppedAtLimit}, "", OutOfMemory},
+		{report.Job{End: report.Signaled, Signal: "SIGSEGV"}, "", Failed},
+		{report.Job{End: report.Signaled, Signal: "SIGTERM", CutShort: true}, "", CutShort},
 	} {
 		c.job.DurationSeconds = 10
-		run := Measure(&diagnose.Report{Job: c.job, Census: diagnose.Census{PauseSeconds: 2}}, Output{Tail: []string{c.tail}})
+		run := Measure(&report.Report{Job: c.job, Census: report.Census{PauseSeconds: 2}}, Output{Tail: []string{c.tail}})
 		if run.End != c.want || run.Seconds != 8 {
 			t.Errorf("%+v, %q: %s after %v s, want %s after 8 s", c.job, c.tail, run.End, run.Seconds, c.want)
 		}

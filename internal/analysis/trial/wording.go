@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/units"
 )
 
@@ -67,9 +66,9 @@ func defeatHeadline(all []comparison) string {
 		return "no remedy stops it; the code must change"
 	case len(remedyIDs(all[0].findings()...)) > 0:
 		return "no remedy that fits can be used here"
-	case causes[0] == diagnose.CauseUnexplained:
+	case run.Findings[0].Traits.IsUnexplained:
 		return "no remedy was tried, since whymem could not see what kind of memory grows"
-	case causes[0] == diagnose.CauseOverCapacity:
+	case run.Findings[0].Traits.IsCapacity:
 		return "no remedy fits: the job needs more memory than it has, or must be made smaller"
 	default:
 		return "no remedy fits " + strings.Join(causes, " or ") + "; the code must change"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/rules"
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/sys/cgroup"
 	"whymem/internal/sys/limits"
@@ -129,7 +129,7 @@ func describe(proc *procfs.FS, of *probeipc.Table) []Check {
 	return []Check{
 		either(of.Header.Flags&probeipc.HasStacks != 0, "Python lines", version, Missing, version+" has frames that the agent cannot read; a build with the GIL works"),
 		either(of.Header.Flags&probeipc.HasCensus != 0, "heap census", "names holders and finds garbage", Missing,
-			diagnose.WhyNoCensusOn(of.Python(), of.Header.Flags&probeipc.HasStacks != 0)+"; the kind of live memory will be a guess"),
+			rules.WhyNoCensusOn(of.Python(), of.Header.Flags&probeipc.HasStacks != 0)+"; the kind of live memory will be a guess"),
 		either(process.ReadMemory(make([]byte, 1), of.Header.Image), "pymalloc", "its free blocks can be counted", Partly, "kernel.yama.ptrace_scope forbids reading it, so its slack is estimated from samples"),
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/capture/collect"
 	"whymem/internal/fault"
 	"whymem/internal/record"
@@ -32,7 +32,7 @@ type Server struct {
 	Visits chan Visit
 	// Recording is this kernel's, and Previous that of the notebook's kernel before it, or "".
 	Recording, Previous string
-	Diagnose            func(path string) (*diagnose.Report, error)
+	Diagnose            func(path string) (*report.Report, error)
 
 	line *os.File
 }
@@ -128,12 +128,12 @@ func (s *Server) report(full bool, given *answer) error {
 	if err := s.visit((*collect.Collector).WriteOut); err != nil {
 		return err
 	}
-	report, err := s.Diagnose(s.Recording)
+	r, err := s.Diagnose(s.Recording)
 	if err != nil {
 		return err
 	}
-	given.Text = text.Notebook(report, s.Recording, full)
-	given.HTML = notebook.HTML(report, given.Text)
+	given.Text = text.Notebook(r, s.Recording, full)
+	given.HTML = notebook.HTML(r, given.Text)
 	return nil
 }
 
@@ -144,9 +144,9 @@ func (s *Server) lastWords() string {
 		return ""
 	}
 	defer debug.FreeOSMemory()
-	report, err := s.Diagnose(previous)
-	if err != nil || !report.Job.OutOfMemory {
+	r, err := s.Diagnose(previous)
+	if err != nil || !r.Job.OutOfMemory {
 		return ""
 	}
-	return text.LastKernel(report, previous)
+	return text.LastKernel(r, previous)
 }

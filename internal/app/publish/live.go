@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/fault"
 	"whymem/internal/limit"
 	"whymem/internal/record"
@@ -33,7 +35,7 @@ const (
 // State is what is known of the job at a moment.
 type State struct {
 	*record.Recording
-	Report *diagnose.Report
+	Report *report.Report
 	// IsFresh is false if the outlet has been shown this Report before.
 	IsFresh bool
 	// IsUrgent is set if the job may be killed soon.
@@ -133,10 +135,10 @@ func (w *Watch) update() {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	began := threadTime()
-	report := diagnose.Diagnose(r, diagnose.Liveness{Recorder: true, Job: true})
-	w.state.Report = report
+	rep := load.Report(r, diagnose.Liveness{Recorder: true, Job: true})
+	w.state.Report = rep
 	w.show()
-	w.state.Report = report.Bare()
+	w.state.Report = rep.Bare()
 	if threadTime()-began > largeDiagnosis && !r.IsComplete() {
 		debug.FreeOSMemory()
 	}
@@ -155,8 +157,8 @@ func (w *Watch) show() {
 	w.outlets = working
 }
 
-func isUrgent(r *record.Recording, report *diagnose.Report) bool {
-	if report != nil && report.Limit != nil && report.Limit.SecondsLeft != nil && *report.Limit.SecondsLeft < urgentSeconds {
+func isUrgent(r *record.Recording, rep *report.Report) bool {
+	if rep != nil && rep.Limit != nil && rep.Limit.SecondsLeft != nil && *rep.Limit.SecondsLeft < urgentSeconds {
 		return true
 	}
 	nearest, used := fullestLimit(r)

@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 	"whymem/internal/view/text"
@@ -63,7 +65,7 @@ func (m *Message) Show(state State) error {
 	}
 	message := fitted(stamp(state) + "\n" + m.verdict)
 	// Kubernetes can show the end of a failed job's log instead, but only if the file is empty.
-	if code := state.Report.Job.ExitCode; code != nil && *code != 0 && state.Report.Verdict != diagnose.Problem {
+	if code := state.Report.Job.ExitCode; code != nil && *code != 0 && state.Report.Verdict != report.Problem {
 		message = ""
 	}
 	m.covered = state.Duration()
@@ -77,9 +79,9 @@ func (m *Message) Show(state State) error {
 func (m *Message) Abandon() {}
 
 // lastWords is the verdict for someone who reads it after a kill, as whoever reads a running job's message does.
-func lastWords(state State) *diagnose.Report {
+func lastWords(state State) *report.Report {
 	if state.IsUrgent && !state.IsComplete() {
-		if killed := diagnose.Diagnose(state.Recording, diagnose.Liveness{}); killed.Job.OutOfMemory {
+		if killed := load.Report(state.Recording, diagnose.Liveness{}); killed.Job.OutOfMemory {
 			return killed
 		}
 	}

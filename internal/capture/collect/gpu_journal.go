@@ -15,17 +15,17 @@ type gpuJournal struct {
 	lastSample  float64
 	wantedAfter time.Time
 	// peaks has a key for each device and tenant of the last reading, and the most that was written of it.
-	peaks map[tenancy]int64
+	peaks map[gpuUsage]int64
 }
 
-// tenancy names a tenant of a device, or with only the first field the device itself.
-type tenancy struct {
+// gpuUsage names a tenant of a device, or with only the first field the device itself.
+type gpuUsage struct {
 	device, process, pid int
 	isTenant             bool
 }
 
-func tenancyOf(usage record.DeviceUsage, t record.Tenant) tenancy {
-	return tenancy{usage.ID, t.Process, t.PID, true}
+func usageOf(usage record.DeviceUsage, t record.Tenant) gpuUsage {
+	return gpuUsage{usage.ID, t.Process, t.PID, true}
 }
 
 func (c *Collector) noteGPUReading(reading nvml.Reading, usages []record.DeviceUsage) {
@@ -33,11 +33,11 @@ func (c *Collector) noteGPUReading(reading nvml.Reading, usages []record.DeviceU
 	if len(usages) == 0 {
 		return
 	}
-	levels := map[tenancy]int64{}
+	levels := map[gpuUsage]int64{}
 	for _, usage := range usages {
-		levels[tenancy{device: usage.ID}] = usage.Used
+		levels[gpuUsage{device: usage.ID}] = usage.Used
 		for _, t := range usage.Tenants {
-			levels[tenancyOf(usage, t)] = t.Bytes
+			levels[usageOf(usage, t)] = t.Bytes
 		}
 	}
 	now := c.timeOf(reading)
@@ -67,15 +67,15 @@ func (c *Collector) noteGPUReading(reading nvml.Reading, usages []record.DeviceU
 
 // carryBusy keeps the work that a reading saw, when that reading is dropped for a later one.
 func carryBusy(dropped, later []record.DeviceUsage) {
-	busy := map[tenancy]*bool{}
+	busy := map[gpuUsage]*bool{}
 	for _, usage := range dropped {
 		for _, t := range usage.Tenants {
-			busy[tenancyOf(usage, t)] = t.Busy
+			busy[usageOf(usage, t)] = t.Busy
 		}
 	}
 	for _, usage := range later {
 		for i, t := range usage.Tenants {
-			usage.Tenants[i].Busy = eitherBusy(busy[tenancyOf(usage, t)], t.Busy)
+			usage.Tenants[i].Busy = eitherBusy(busy[usageOf(usage, t)], t.Busy)
 		}
 	}
 }

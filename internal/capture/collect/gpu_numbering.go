@@ -8,8 +8,8 @@ import (
 	"whymem/internal/sys/nvml"
 )
 
-// tenancyOutlasts is how long after its end a process may yet turn up in a reading, in seconds.
-const tenancyOutlasts = 10
+// usageOutlasts is how long after its end a process may yet turn up in a reading, in seconds.
+const usageOutlasts = 10
 
 // gpuUser is a process of the job on a machine with GPUs, with what cannot be read once it has ended.
 type gpuUser struct {
@@ -31,7 +31,7 @@ func (c *Collector) followGPUUsers() {
 		}
 	}
 	for p, u := range c.gpu.users {
-		if c.now-u.lastAlive > tenancyOutlasts {
+		if c.now-u.lastAlive > usageOutlasts {
 			delete(c.gpu.users, p)
 		}
 	}

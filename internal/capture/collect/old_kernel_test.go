@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/capture/collect"
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
@@ -70,7 +72,7 @@ func must(t *testing.T, err error) {
 
 // diagnoseOnOldKernel records a script with no cgroup and no memfd, and checks that the fallbacks were reached.
 // The collector takes every child of this process for the job, so its tests cannot run in parallel.
-func diagnoseOnOldKernel(t *testing.T, script string, fallbacks ...string) *diagnose.Report {
+func diagnoseOnOldKernel(t *testing.T, script string, fallbacks ...string) *report.Report {
 	t.Helper()
 	launcher := harness.Compile(t, harness.Testdata("without_memfd.c"))
 	if output, err := exec.Command(launcher, "true").CombinedOutput(); err != nil {
@@ -101,7 +103,7 @@ func diagnoseOnOldKernel(t *testing.T, script string, fallbacks ...string) *diag
 	}
 	recording, err := record.Read(&file)
 	must(t, err)
-	return diagnose.Diagnose(recording, diagnose.Liveness{})
+	return load.Report(recording, diagnose.Liveness{})
 }
 
 func watch(t *testing.T, job *exec.Cmd, options collect.Options) {
@@ -128,13 +130,13 @@ func watch(t *testing.T, job *exec.Cmd, options collect.Options) {
 }
 
 // wantOnly checks a report's one finding: its cause, its line, and its size to within 15%.
-func wantOnly(t *testing.T, report *diagnose.Report, cause, script, source string, mebibytes float64) {
+func wantOnly(t *testing.T, r *report.Report, cause, script, source string, mebibytes float64) {
 	t.Helper()
-	finding := harness.Finding(t, report, cause)
+	finding := harness.Finding(t, r, cause)
 	got := float64(finding.Bytes) / harness.MiB
 	t.Logf("%s: %.1f MiB of %.0f", cause, got, mebibytes)
-	if len(report.Findings) != 1 || got < 0.85*mebibytes || got > 1.15*mebibytes {
-		t.Errorf("want %s of %.0f MiB alone: %+v", cause, mebibytes, report.Findings)
+	if len(r.Findings) != 1 || got < 0.85*mebibytes || got > 1.15*mebibytes {
+		t.Errorf("want %s of %.0f MiB alone: %+v", cause, mebibytes, r.Findings)
 	}
 	if line := harness.LineOf(t, script, source); len(finding.Sites) == 0 || finding.Sites[0].File != script || finding.Sites[0].Line != line {
 		t.Errorf("the sites are %+v, want line %d first", finding.Sites, line)

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/app/load"
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
 	"whymem/internal/sys/procfs"
@@ -182,7 +183,7 @@ func FuzzACorruptTable(f *testing.F) {
 		}
 		need(0, c.End(0, 0))
 		recording := need(record.Read(&out))
-		if _, err := json.Marshal(diagnose.Diagnose(recording, diagnose.Liveness{})); err != nil || recording.Damaged > 0 || recording.End == nil {
+		if _, err := json.Marshal(load.Report(recording, diagnose.Liveness{})); err != nil || recording.Damaged > 0 || recording.End == nil {
 			t.Errorf("%d damaged bytes, the end %v, %v", recording.Damaged, recording.End, err)
 		}
 		if isSound && (len(recording.Censuses) == 0 || len(recording.Censuses[0].Held) == 0 || recording.Refusal == nil) {

@@ -31,7 +31,7 @@ type point struct {
 	bytes int64
 }
 
-// history is the course of one figure.
+// history is the timeline of one figure.
 type history struct {
 	points     []point
 	sliceBegan float64

@@ -19,23 +19,23 @@ var (
 	withGrace = policy{grace: 20, trusted: 20}
 )
 
-// course gives a job's memory, that of others under the same limit, and mapped files, at a time.
-type course func(t float64) (own, others, mapped float64)
+// timeline gives a job's memory, that of others under the same limit, and mapped files, at a time.
+type timeline func(t float64) (own, others, mapped float64)
 
-func alone(bytes func(t float64) float64) course {
+func alone(bytes func(t float64) float64) timeline {
 	return func(t float64) (float64, float64, float64) { return bytes(t), 0, 0 }
 }
 
-func leak(start, rate float64) course {
+func leak(start, rate float64) timeline {
 	return alone(func(t float64) float64 { return start + rate*t })
 }
 
-func load(bytes, seconds float64) course {
+func load(bytes, seconds float64) timeline {
 	return alone(func(t float64) float64 { return bytes * min(t/seconds, 1) })
 }
 
-// follow reads a course as often as the policy asks, and returns when each stage was first reached, or +Inf.
-func follow(p policy, job course, seconds float64) (first [needsKill + 1]float64, readings int) {
+// follow reads a timeline as often as the policy asks, and returns when each stage was first reached, or +Inf.
+func follow(p policy, job timeline, seconds float64) (first [needsKill + 1]float64, readings int) {
 	for stage := range first {
 		first[stage] = math.Inf(1)
 	}
@@ -51,7 +51,7 @@ func follow(p policy, job course, seconds float64) (first [needsKill + 1]float64
 }
 
 func TestJobsThatFitAreNeverSignaled(t *testing.T) {
-	for name, job := range map[string]course{
+	for name, job := range map[string]timeline{
 		"one burst to 90%":        load(0.9*size, 1),
 		"a load of 10 s to 85%":   load(0.85*size, 10),
 		"a load of 3 min to 85%":  load(0.85*size, 180),
@@ -79,7 +79,7 @@ func TestALeakGetsItsGraceAndIsKilledBelowTheLimit(t *testing.T) {
 	underTeeth := alone(func(t float64) float64 { return gib + 5*mib*t + gib*math.Mod(t, 4)/4 })
 	for name, c := range map[string]struct {
 		policy      policy
-		job         course
+		job         timeline
 		least, most float64 // seconds from the signal to the kill
 	}{
 		"slow, by default":       {byDefault, leak(gib, 10*mib), 30, 45},
@@ -103,7 +103,7 @@ func TestALeakGetsItsGraceAndIsKilledBelowTheLimit(t *testing.T) {
 }
 
 func TestWhoeverCannotBeSparedIsStopped(t *testing.T) {
-	for name, job := range map[string]course{
+	for name, job := range map[string]timeline{
 		"one of 64 ranks that all leak":          func(t float64) (float64, float64, float64) { return t * mib, 63 * t * mib, 0 },
 		"the largest, while another leaks":       func(t float64) (float64, float64, float64) { return 6 * gib, t * 50 * mib, 0 },
 		"mapped pages that stay":                 func(t float64) (float64, float64, float64) { return gib, 0, t * 50 * mib },

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"whymem/internal/analysis/compare"
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 )
 
@@ -27,7 +27,7 @@ func Write(out io.Writer, runs []compare.Input) error {
 	var header []string
 	tables := make([][]column, len(runs))
 	for i, run := range runs {
-		tables[i] = slices.Concat(hostColumns(run.Report), gpuColumns(run.Report.Course()))
+		tables[i] = slices.Concat(hostColumns(run.Report), gpuColumns(run.Report.Timeline()))
 		for _, column := range tables[i] {
 			if !slices.Contains(header, column.name) {
 				header = append(header, column.name)
@@ -44,7 +44,7 @@ func Write(out io.Writer, runs []compare.Input) error {
 			places[n] = slices.Index(header, column.name)
 		}
 		row := append(make([]string, len(header)), text(label))
-		for at := range runs[i].Report.Course().Times {
+		for at := range runs[i].Report.Timeline().Times {
 			for n, column := range tables[i] {
 				row[places[n]] = column.cell(at)
 			}
@@ -90,7 +90,7 @@ func bytesName(keys ...string) string {
 }
 
 // layerColumns rounds the edges of the stack, and not the layers, so that the whole numbers add up to the total.
-func layerColumns(layers []diagnose.Layer, total ledger.Series, prefix ...string) (columns []column) {
+func layerColumns(layers []report.Layer, total ledger.Series, prefix ...string) (columns []column) {
 	edge, rounded := make(ledger.Series, len(total)), make(ledger.Series, len(total))
 	for i, layer := range layers {
 		edge.Add(layer.Bytes)
@@ -107,8 +107,8 @@ func layerColumns(layers []diagnose.Layer, total ledger.Series, prefix ...string
 	return columns
 }
 
-func hostColumns(report *diagnose.Report) []column {
-	c := report.Course()
+func hostColumns(r *report.Report) []column {
+	c := r.Timeline()
 	processes := make(ledger.Series, len(c.Times))
 	for _, process := range c.Processes {
 		for i := range process.Own {
@@ -122,8 +122,8 @@ func hostColumns(report *diagnose.Report) []column {
 		}
 	}
 	var limit string
-	if report.Limit != nil {
-		limit = number(float64(report.Limit.Bytes))
+	if r.Limit != nil {
+		limit = number(float64(r.Limit.Bytes))
 	}
 	return slices.Concat([]column{
 		{"seconds", func(at int) string { return strconv.FormatFloat(c.Times[at], 'f', 3, 64) }},
@@ -138,7 +138,7 @@ func hostColumns(report *diagnose.Report) []column {
 	})
 }
 
-func gpuColumns(c *diagnose.Course) []column {
+func gpuColumns(c *report.Timeline) []column {
 	if len(c.GPUs) == 0 {
 		return nil
 	}

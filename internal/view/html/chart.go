@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -68,7 +68,7 @@ var layerSlots = map[string]int{
 	"live-tensors": 0, "slack": 1, "context": 2, "unsplit": 6,
 }
 
-func newChart(times []float64, end float64, total ledger.Series, layers []diagnose.Layer, kept selection) *chart {
+func newChart(times []float64, end float64, total ledger.Series, layers []report.Layer, kept selection) *chart {
 	for _, layer := range layers {
 		kept = kept.with(peakOf(layer.Bytes))
 	}
@@ -83,7 +83,7 @@ func newChart(times []float64, end float64, total ledger.Series, layers []diagno
 }
 
 // stack adds the bands, which are given from the bottom up.
-func (c *chart) stack(layers []diagnose.Layer, slotOf func(i int) int) {
+func (c *chart) stack(layers []report.Layer, slotOf func(i int) int) {
 	for i, layer := range slices.Backward(layers) {
 		if layer.Bytes.Peak() >= units.KiB {
 			values := c.kept.sizes(layer.Bytes)
@@ -92,7 +92,7 @@ func (c *chart) stack(layers []diagnose.Layer, slotOf func(i int) int) {
 	}
 }
 
-func (c *chart) stackByKey(layers []diagnose.Layer) {
+func (c *chart) stackByKey(layers []report.Layer) {
 	c.stack(layers, func(i int) int { return layerSlots[layers[i].Key] })
 }
 
@@ -138,31 +138,31 @@ func bridged(readings ledger.Series) ledger.Series {
 	return readings
 }
 
-func ledgerChart(report *diagnose.Report) *chart {
-	course := report.Course()
-	if len(course.Times) == 0 {
+func ledgerChart(r *report.Report) *chart {
+	timeline := r.Timeline()
+	if len(timeline.Times) == 0 {
 		return nil
 	}
-	kept := thin(ledgerSpans, course.Total, course.WithBursts, course.SummedRSS, course.AgainstLimit, course.Charged)
-	c := newChart(course.Times, report.Job.DurationSeconds, course.Total, course.Layers, kept)
-	c.Title, c.Height, c.Peak = "The job's memory by kind", tallChart, slices.Index(c.kept, peakOf(course.WithBursts))
-	c.Steps, c.Starts, c.Events = c.kept.of(course.Steps, 1), startsOf(course), actionsOf(course)
-	if len(course.Processes) > 1 {
-		c.Processes = c.kept.of(countOf(course.Processes, len(course.Times)), 1)
+	kept := thin(ledgerSpans, timeline.Total, timeline.WithBursts, timeline.SummedRSS, timeline.AgainstLimit, timeline.Charged)
+	c := newChart(timeline.Times, r.Job.DurationSeconds, timeline.Total, timeline.Layers, kept)
+	c.Title, c.Height, c.Peak = "The job's memory by kind", tallChart, slices.Index(c.kept, peakOf(timeline.WithBursts))
+	c.Steps, c.Starts, c.Events = c.kept.of(timeline.Steps, 1), startsOf(timeline), actionsOf(timeline)
+	if len(timeline.Processes) > 1 {
+		c.Processes = c.kept.of(countOf(timeline.Processes, len(timeline.Times)), 1)
 	}
-	c.stackByKey(course.Layers)
+	c.stackByKey(timeline.Layers)
 	// A burst too small to see is still listed if the verdict's peak would otherwise be nowhere in the legend.
-	if isSeen := differs(course.WithBursts, course.Total); isSeen || units.Bytes(report.PeakBytes) != units.Bytes(c.TotalAtPeak()) {
-		c.addLine("peak between samples", "burst", course.WithBursts).IsOff = !isSeen
+	if isSeen := differs(timeline.WithBursts, timeline.Total); isSeen || units.Bytes(r.PeakBytes) != units.Bytes(c.TotalAtPeak()) {
+		c.addLine("peak between samples", "burst", timeline.WithBursts).IsOff = !isSeen
 	}
-	c.addLine("summed RSS", "rss", course.SummedRSS)
-	if course.Charged != nil {
-		c.addLine("the cgroup's charge", "charged", bridged(course.Charged))
+	c.addLine("summed RSS", "rss", timeline.SummedRSS)
+	if timeline.Charged != nil {
+		c.addLine("the cgroup's charge", "charged", bridged(timeline.Charged))
 	}
-	if limit := report.Limit; limit != nil {
-		isMet := report.Job.OutOfMemory
-		if differs(course.AgainstLimit, course.SummedRSS) {
-			c.addLine("what the limit counts", "counted", course.AgainstLimit).IsOff = !isMet && c.isFarAbove(limit.Bytes/units.KiB)
+	if limit := r.Limit; limit != nil {
+		isMet := r.Job.OutOfMemory
+		if differs(timeline.AgainstLimit, timeline.SummedRSS) {
+			c.addLine("what the limit counts", "counted", timeline.AgainstLimit).IsOff = !isMet && c.isFarAbove(limit.Bytes/units.KiB)
 		}
 		c.addLimit(limit.Name(), limit.Bytes, isMet)
 	}
@@ -170,11 +170,11 @@ func ledgerChart(report *diagnose.Report) *chart {
 }
 
 // phaseChart stacks what each phase allocated and the job still holds.
-func phaseChart(report *diagnose.Report) *chart {
-	course := report.Course()
-	layers := slices.Clone(first(course.Phases, greySlot))
-	total, rest := make(ledger.Series, len(course.Times)), make(ledger.Series, len(course.Times))
-	for i, phase := range course.Phases {
+func phaseChart(r *report.Report) *chart {
+	timeline := r.Timeline()
+	layers := slices.Clone(first(timeline.Phases, greySlot))
+	total, rest := make(ledger.Series, len(timeline.Times)), make(ledger.Series, len(timeline.Times))
+	for i, phase := range timeline.Phases {
 		if total.Add(phase.Bytes); i >= greySlot {
 			rest.Add(phase.Bytes)
 		}
@@ -183,13 +183,13 @@ func phaseChart(report *diagnose.Report) *chart {
 		return nil
 	}
 	// The earliest lies lowest, so that a later one does not lift it.
-	begins := func(layer diagnose.Layer) int {
+	begins := func(layer report.Layer) int {
 		return slices.IndexFunc(layer.Bytes, func(b float64) bool { return b > 0 })
 	}
-	slices.SortStableFunc(layers, func(a, b diagnose.Layer) int { return cmp.Compare(begins(a), begins(b)) })
-	layers = append(layers, diagnose.Layer{Name: fmt.Sprint(len(course.Phases)-len(layers), " more"), Bytes: rest})
-	c := newChart(course.Times, report.Job.DurationSeconds, total, layers, thin(phaseSpans, total))
-	c.Title, c.Steps = "The job's memory by phase", c.kept.of(course.Steps, 1)
+	slices.SortStableFunc(layers, func(a, b report.Layer) int { return cmp.Compare(begins(a), begins(b)) })
+	layers = append(layers, report.Layer{Name: fmt.Sprint(len(timeline.Phases)-len(layers), " more"), Bytes: rest})
+	c := newChart(timeline.Times, r.Job.DurationSeconds, total, layers, thin(phaseSpans, total))
+	c.Title, c.Steps = "The job's memory by phase", c.kept.of(timeline.Steps, 1)
 	c.stack(layers, func(i int) int { return i % slots })
 	return c
 }

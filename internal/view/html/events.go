@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )
@@ -15,7 +15,7 @@ import (
 const (
 	// Starts that are closer than one of so many parts of the run share a mark.
 	startMarks = 500
-	// A job that stays near its limit is relieved again and again; the last deeds are those that ended it.
+	// A job that stays near its limit is relieved again and again; the last actionKinds are those that ended it.
 	mostActions = 50
 )
 
@@ -27,9 +27,9 @@ type event struct {
 }
 
 // startsOf marks the starts of every process but the first.
-func startsOf(course *diagnose.Course) (starts []event) {
-	closest := course.Times[len(course.Times)-1] / startMarks
-	for later := course.Processes[min(len(course.Processes), 1):]; len(later) > 0; {
+func startsOf(timeline *report.Timeline) (starts []event) {
+	closest := timeline.Times[len(timeline.Times)-1] / startMarks
+	for later := timeline.Processes[min(len(timeline.Processes), 1):]; len(later) > 0; {
 		process, together := later[0], 1
 		for together < len(later) && later[together].From-process.From <= closest {
 			together++
@@ -46,8 +46,8 @@ func startsOf(course *diagnose.Course) (starts []event) {
 	return starts
 }
 
-func actionsOf(course *diagnose.Course) (events []event) {
-	for _, action := range course.Actions[max(len(course.Actions)-mostActions, 0):] {
+func actionsOf(timeline *report.Timeline) (events []event) {
+	for _, action := range timeline.Actions[max(len(timeline.Actions)-mostActions, 0):] {
 		e := event{Time: milliseconds(action.Time)}
 		switch signal := unix.SignalName(syscall.Signal(action.Signal)); action.Did {
 		case record.Relieved:

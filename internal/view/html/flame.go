@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 // mostFrames bounds a flame graph's size. The smallest frames are left out, and their callers keep the bytes.
@@ -20,48 +20,48 @@ type flame struct {
 }
 
 type frame struct {
-	Name   string             `json:"name"`
-	Place  string             `json:"place,omitempty"`
-	Source string             `json:"source,omitempty"`
-	Kind   diagnose.FrameKind `json:"kind"`
-	Bytes  int64              `json:"bytes"`
-	Parent int                `json:"parent"`
+	Name   string           `json:"name"`
+	Place  string           `json:"place,omitempty"`
+	Source string           `json:"source,omitempty"`
+	Kind   report.FrameKind `json:"kind"`
+	Bytes  int64            `json:"bytes"`
+	Parent int              `json:"parent"`
 
 	parent   *frame
-	children map[diagnose.Frame]*frame
+	children map[report.Frame]*frame
 	index    int
 }
 
-func label(text string) diagnose.Frame {
-	frame := diagnose.Frame{Kind: diagnose.LabelFrame}
+func label(text string) report.Frame {
+	frame := report.Frame{Kind: report.LabelFrame}
 	frame.Function = text
 	return frame
 }
 
-func causeOf(share diagnose.Share) string { return share.Key }
+func causeOf(share report.Share) string { return share.Key }
 
-func layerNames(course *diagnose.Course) func(diagnose.Share) string {
+func layerNames(timeline *report.Timeline) func(report.Share) string {
 	names := map[string]string{}
-	for _, layer := range course.Layers {
+	for _, layer := range timeline.Layers {
 		names[layer.Key] = layer.Name
 	}
-	return func(share diagnose.Share) string { return names[share.Key] }
+	return func(share report.Share) string { return names[share.Key] }
 }
 
-func newFrame(from diagnose.Frame, parent *frame) *frame {
+func newFrame(from report.Frame, parent *frame) *frame {
 	title, place := titleOf(from)
 	return &frame{
 		Name: name(title), Place: name(place), Source: name(from.Source), Kind: from.Kind,
-		parent: parent, children: map[diagnose.Frame]*frame{},
+		parent: parent, children: map[report.Frame]*frame{},
 	}
 }
 
 // titleOf puts first what tells a frame from its neighbours, since a narrow one shows no more.
-func titleOf(f diagnose.Frame) (title, place string) {
-	switch isNative := f.Kind == diagnose.NativeFrame; {
-	case f.Kind == diagnose.LabelFrame && path.IsAbs(f.Function):
+func titleOf(f report.Frame) (title, place string) {
+	switch isNative := f.Kind == report.NativeFrame; {
+	case f.Kind == report.LabelFrame && path.IsAbs(f.Function):
 		return path.Base(f.Function), path.Dir(f.Function)
-	case f.Kind == diagnose.LabelFrame:
+	case f.Kind == report.LabelFrame:
 		return f.Function, ""
 	case isNative && (f.Function == "" || strings.HasPrefix(f.Function, "+0x")):
 		return path.Base(f.File), f.Function
@@ -75,11 +75,11 @@ func titleOf(f diagnose.Frame) (title, place string) {
 }
 
 // flameOf merges stacks under their headings, and under their phases where they have any. It is nil without bytes.
-func flameOf(title string, shares []diagnose.Share, headingOf func(diagnose.Share) string) *flame {
+func flameOf(title string, shares []report.Share, headingOf func(report.Share) string) *flame {
 	root := newFrame(label(title), nil)
 	frames := []*frame{root}
 	for _, share := range shares {
-		stack := []diagnose.Frame{label(headingOf(share))}
+		stack := []report.Frame{label(headingOf(share))}
 		if share.Phase != "" {
 			stack = append(stack, label("phase "+share.Phase))
 		}

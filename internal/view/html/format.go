@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
+	"whymem/internal/analysis/rules"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 )
@@ -36,7 +37,7 @@ var functions = template.FuncMap{
 	"percent":  percent,
 	"amount":   amountOf,
 	"perStep":  func(bytes float64) string { return units.Signed(int64(bytes)) },
-	"cause":    causeNamed,
+	"cause":    rules.CauseNamed,
 	"stack":    innermostFirst,
 	"parts":    partsOf,
 	"flag":     flagOf,
@@ -85,13 +86,13 @@ func percent(part, whole int64) string {
 	return fmt.Sprintf("%.1f%%", min(100*float64(max(part, 0))/float64(max(whole, 1)), 100))
 }
 
-func amountOf(finding diagnose.Finding) string {
+func amountOf(finding report.Finding) string {
 	switch {
 	case finding.IsSizeUnknown:
 		return "size unknown"
 	case finding.Bytes == 0:
 		return ""
-	case finding.BytesPerSecond > 0 || finding.Cause == "spike":
+	case finding.IsRise():
 		return units.Signed(finding.Bytes)
 	default:
 		return units.Bytes(finding.Bytes)
@@ -99,21 +100,14 @@ func amountOf(finding diagnose.Finding) string {
 }
 
 // flagOf is the flag that applies a remedy, unless its text gives that already.
-func flagOf(remedy diagnose.Remedy) string {
+func flagOf(remedy report.Remedy) string {
 	if remedy.ID == nil || strings.Contains(remedy.Text, "--remedy") {
 		return ""
 	}
 	return "--remedy " + *remedy.ID
 }
 
-func causeNamed(name string) *diagnose.Cause {
-	if at := slices.IndexFunc(diagnose.Causes, func(cause diagnose.Cause) bool { return cause.Name == name }); at >= 0 {
-		return &diagnose.Causes[at]
-	}
-	return nil
-}
-
-func innermostFirst(site diagnose.Site) []ledger.Place {
+func innermostFirst(site report.Site) []ledger.Place {
 	stack := slices.Clone(site.Stack)
 	slices.Reverse(stack)
 	return first(stack, mostParts)
@@ -128,16 +122,16 @@ func fold[T any](list []T, shown int) folded[T] {
 	return folded[T]{first(list, shown), list[min(len(list), shown):]}
 }
 
-func foldSites(sites []diagnose.Site) folded[diagnose.Site] {
+func foldSites(sites []report.Site) folded[report.Site] {
 	return fold(first(sites, mostParts), shownSites)
 }
 
 type bar struct {
-	diagnose.Part
+	report.Part
 	Largest int64
 }
 
-func partsOf(all []diagnose.Part) folded[bar] {
+func partsOf(all []report.Part) folded[bar] {
 	var bars []bar
 	for i, part := range all {
 		if i < mostParts {

@@ -3,7 +3,7 @@ package html
 import (
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -12,41 +12,41 @@ const mostTenants = 20
 
 // device is a GPU with its chart, which is nil if the job is not known to have held anything on it.
 type device struct {
-	diagnose.GPU
+	report.GPU
 	Chart *chart
 	// Unlisted counts the processes that were cut from its lists. IsSplit is set if torch told what any holds.
 	Unlisted int
 	IsSplit  bool
 }
 
-func deviceOf(report *diagnose.Report, gpu diagnose.GPU) device {
-	d := device{GPU: gpu, Chart: gpuChart(report, gpu)}
+func deviceOf(r *report.Report, gpu report.GPU) device {
+	d := device{GPU: gpu, Chart: gpuChart(r, gpu)}
 	d.Processes, d.Others = first(gpu.Processes, mostTenants), first(gpu.Others, mostTenants)
 	d.Unlisted = len(gpu.Processes) + len(gpu.Others) - len(d.Processes) - len(d.Others)
-	d.IsSplit = slices.ContainsFunc(d.Processes, func(p diagnose.GPUProcess) bool { return p.LiveBytes != nil })
+	d.IsSplit = slices.ContainsFunc(d.Processes, func(p report.GPUProcess) bool { return p.LiveBytes != nil })
 	return d
 }
 
-func gpuChart(report *diagnose.Report, gpu diagnose.GPU) *chart {
-	courses := report.Course().GPUs
-	at := slices.IndexFunc(courses, func(course diagnose.GPUCourse) bool { return course.Name == gpu.Name })
-	if at < 0 || courses[at].Held.Peak() < units.KiB {
+func gpuChart(r *report.Report, gpu report.GPU) *chart {
+	timelines := r.Timeline().GPUs
+	at := slices.IndexFunc(timelines, func(timeline report.GPUTimeline) bool { return timeline.Name == gpu.Name })
+	if at < 0 || timelines[at].Held.Peak() < units.KiB {
 		return nil
 	}
-	course := courses[at]
+	timeline := timelines[at]
 	// The legend and the table under it speak of the same moment, where that is a peak.
-	peak := slices.Index(course.Times, gpu.AtSeconds)
-	if peak < 0 || course.Held[peak] < course.Held.Peak() {
-		peak = peakOf(course.Held)
+	peak := slices.Index(timeline.Times, gpu.AtSeconds)
+	if peak < 0 || timeline.Held[peak] < timeline.Held.Peak() {
+		peak = peakOf(timeline.Held)
 	}
-	kept := thin(max(gpuSpans/len(courses), 1), course.Held, course.Used).with(peak)
-	c := newChart(course.Times, report.Job.DurationSeconds, course.Held, course.Layers, kept)
+	kept := thin(max(gpuSpans/len(timelines), 1), timeline.Held, timeline.Used).with(peak)
+	c := newChart(timeline.Times, r.Job.DurationSeconds, timeline.Held, timeline.Layers, kept)
 	c.Title, c.Peak = "The job's memory on "+name(gpu.Name), slices.Index(c.kept, peak)
-	c.stackByKey(course.Layers)
-	if used := bridged(course.Used); used.Peak() > 0 && differs(used, course.Held) {
+	c.stackByKey(timeline.Layers)
+	if used := bridged(timeline.Used); used.Peak() > 0 && differs(used, timeline.Held) {
 		c.addLine("in use by anyone", "rss", used).IsOff = false
 	}
-	c.addLimit("the device's size", course.TotalBytes, gpu.RanOut)
+	c.addLimit("the device's size", timeline.TotalBytes, gpu.RanOut)
 	if gpu.RanOut {
 		c.Events = []event{{Time: milliseconds(gpu.AtSeconds), Name: "out of memory", Detail: "the device ran out of memory"}}
 	}

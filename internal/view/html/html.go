@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 // Signature begins every page, and tells an earlier report from a file that must not be overwritten.
@@ -28,11 +28,11 @@ var templates = sync.OnceValue(func() *template.Template {
 
 // page is what the templates see.
 type page struct {
-	*diagnose.Report
-	Course *diagnose.Course
-	Policy string
-	Style  template.CSS
-	Script template.JS
+	*report.Report
+	Timeline *report.Timeline
+	Policy   string
+	Style    template.CSS
+	Script   template.JS
 
 	Figures        []figure
 	Tasks          *ranks
@@ -51,23 +51,23 @@ type drawings struct {
 }
 
 // Write writes the page. The same report gives the same bytes.
-func Write(out io.Writer, report *diagnose.Report) error {
+func Write(out io.Writer, r *report.Report) error {
 	style := joined("uplot/uPlot.min.css", "assets/page.css", "assets/figures.css")
 	script := "/*\n" + joined("uplot/LICENSE") + "*/\n" +
 		joined("uplot/uPlot.iife.min.js", "assets/page.js", "assets/paint.js", "assets/chart.js", "assets/flame.js")
-	course := report.Course()
+	timeline := r.Timeline()
 	p := page{
-		Report: report, Course: course, Policy: policy(style, script), Style: template.CSS(style), Script: template.JS(script),
-		Figures: figuresOf(report), Processes: processesOf(course), Facts: factsOf(report), Tasks: ranksOf(report),
+		Report: r, Timeline: timeline, Policy: policy(style, script), Style: template.CSS(style), Script: template.JS(script),
+		Figures: figuresOf(r), Processes: processesOf(timeline), Facts: factsOf(r), Tasks: ranksOf(r),
 	}
-	p.Ledger, p.Phased = p.Data.addChart(ledgerChart(report)), p.Data.addChart(phaseChart(report))
-	for _, gpu := range report.GPUs {
-		d := deviceOf(report, gpu)
+	p.Ledger, p.Phased = p.Data.addChart(ledgerChart(r)), p.Data.addChart(phaseChart(r))
+	for _, gpu := range r.GPUs {
+		d := deviceOf(r, gpu)
 		p.Data.addChart(d.Chart)
 		p.Devices = append(p.Devices, d)
 	}
-	p.Growth = p.Data.addFlame(flameOf("all findings", course.Growth(), causeOf))
-	p.AtPeak = p.Data.addFlame(flameOf("the whole job", course.AtPeak(), layerNames(course)))
+	p.Growth = p.Data.addFlame(flameOf("all findings", timeline.Growth(), causeOf))
+	p.AtPeak = p.Data.addFlame(flameOf("the whole job", timeline.AtPeak(), layerNames(timeline)))
 	return templates().ExecuteTemplate(out, "page.html", p)
 }
 

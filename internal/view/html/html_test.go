@@ -12,14 +12,16 @@ import (
 
 	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )
 
-func render(t *testing.T, report *diagnose.Report) string {
+func render(t *testing.T, r *report.Report) string {
 	t.Helper()
 	var page bytes.Buffer
-	if err := Write(&page, report); err != nil {
+	if err := Write(&page, r); err != nil {
 		t.Fatal(err)
 	}
 	return page.String()
@@ -35,15 +37,15 @@ func TestEveryRecordedCaseGivesOnePageThatAddsUp(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		report := diagnose.Diagnose(recording, diagnose.Liveness{})
-		page := render(t, report)
+		r := load.Report(recording, diagnose.Liveness{})
+		page := render(t, r)
 		if !strings.HasPrefix(page, Signature) || !strings.Contains(page, "Permission is hereby granted") {
 			t.Errorf("%s: the page lacks its signature or uPlot's notice", path)
 		}
-		if page != render(t, diagnose.Diagnose(recording, diagnose.Liveness{})) {
+		if page != render(t, load.Report(recording, diagnose.Liveness{})) {
 			t.Errorf("%s: a second page differs from the first", path)
 		}
-		c := ledgerChart(report)
+		c := ledgerChart(r)
 		for i, total := range c.Total {
 			for _, band := range c.Series {
 				if band.Line == "" {
@@ -90,10 +92,10 @@ func fill(v reflect.Value, text string) {
 }
 
 func TestEveryFieldStaysShortText(t *testing.T) {
-	var report diagnose.Report
+	var r report.Report
 	const long = 2 * longestText
-	fill(reflect.ValueOf(&report).Elem(), "<evil a=\"'>\x1b\u202e\xff"+strings.Repeat("y", long))
-	page := render(t, &report)
+	fill(reflect.ValueOf(&r).Elem(), "<evil a=\"'>\x1b\u202e\xff"+strings.Repeat("y", long))
+	page := render(t, &r)
 	if strings.Contains(page, "<evil") || strings.ContainsAny(page, "\x1b\u202e") || !utf8.ValidString(page) {
 		t.Error("the page has markup, an escape, a bidirectional override or invalid UTF-8 from the job")
 	}
@@ -103,7 +105,7 @@ func TestEveryFieldStaysShortText(t *testing.T) {
 }
 
 func TestAnEmptyReportHasAPage(t *testing.T) {
-	if page := render(t, &diagnose.Report{}); !strings.Contains(page, "its end was not recorded") || strings.Contains(page, "<figure") {
+	if page := render(t, &report.Report{}); !strings.Contains(page, "its end was not recorded") || strings.Contains(page, "<figure") {
 		t.Errorf("the page lacks the ending, or has a figure of nothing")
 	}
 }
@@ -129,11 +131,11 @@ func TestThinningKeepsPeaksAndFloors(t *testing.T) {
 }
 
 func TestALargeFlameGraphLosesOnlyItsSmallestFrames(t *testing.T) {
-	var shares []diagnose.Share
+	var shares []report.Share
 	var sum int64
 	for i := range 2 * mostFrames {
-		stack := []diagnose.Frame{label(units.Count(int64(i % 7))), label(units.Count(int64(i)))}
-		shares, sum = append(shares, diagnose.Share{Key: "spike", Stack: stack, Bytes: int64(i + 1)}), sum+int64(i+1)
+		stack := []report.Frame{label(units.Count(int64(i % 7))), label(units.Count(int64(i)))}
+		shares, sum = append(shares, report.Share{Key: "spike", Stack: stack, Bytes: int64(i + 1)}), sum+int64(i+1)
 	}
 	frames := flameOf("all", shares, causeOf).Frames
 	if len(frames) != mostFrames || frames[0].Bytes != sum || frames[mostFrames-1].Bytes < mostFrames {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 )
 
 const (
@@ -26,7 +26,7 @@ type processes struct {
 }
 
 type process struct {
-	diagnose.Process
+	report.Process
 	Outline string
 }
 
@@ -37,7 +37,7 @@ type group struct {
 	PeakBytes     int64
 	Outline       string
 
-	members []diagnose.Process
+	members []report.Process
 }
 
 type kin struct {
@@ -45,30 +45,30 @@ type kin struct {
 	Origin       ledger.Place
 }
 
-func processesOf(course *diagnose.Course) processes {
-	all := slices.Clone(course.Processes)
-	slices.SortStableFunc(all, func(a, b diagnose.Process) int { return cmp.Compare(b.PeakBytes, a.PeakBytes) })
+func processesOf(timeline *report.Timeline) processes {
+	all := slices.Clone(timeline.Processes)
+	slices.SortStableFunc(all, func(a, b report.Process) int { return cmp.Compare(b.PeakBytes, a.PeakBytes) })
 	list := processes{Count: len(all), MoreOfAll: max(len(all)-mostProcesses, 0)}
 	for _, p := range first(all, mostProcesses) {
-		list.Each = append(list.Each, process{p, outline(course.Times, p.First, p.Own, all[0].PeakBytes)})
+		list.Each = append(list.Each, process{p, outline(timeline.Times, p.First, p.Own, all[0].PeakBytes)})
 	}
-	groups := groupsOf(course)
+	groups := groupsOf(timeline)
 	if len(groups) == len(all) && len(all) <= mostGroups {
 		return list
 	}
 	list.Groups, list.MoreGroups = first(groups, mostGroups), max(len(groups)-mostGroups, 0)
 	for i := range list.Groups {
 		g := &list.Groups[i]
-		g.AtOnce = int(countOf(g.members, len(course.Times)).Peak())
+		g.AtOnce = int(countOf(g.members, len(timeline.Times)).Peak())
 		from, own := sumOf(g.members)
-		g.Outline = outline(course.Times, from, own, groups[0].PeakBytes)
+		g.Outline = outline(timeline.Times, from, own, groups[0].PeakBytes)
 	}
 	return list
 }
 
-func groupsOf(course *diagnose.Course) (groups []group) {
+func groupsOf(timeline *report.Timeline) (groups []group) {
 	places := map[kin]int{}
-	for _, p := range course.Processes {
+	for _, p := range timeline.Processes {
 		key := kin{p.Name, p.Target, p.Origin}
 		if _, found := places[key]; !found {
 			places[key], groups = len(groups), append(groups, group{kin: key})
@@ -85,7 +85,7 @@ func groupsOf(course *diagnose.Course) (groups []group) {
 }
 
 // sumOf adds up processes that are in the order of their starts, from the first one's first sample on.
-func sumOf(members []diagnose.Process) (from int, sum ledger.Series) {
+func sumOf(members []report.Process) (from int, sum ledger.Series) {
 	from = members[0].First
 	for _, p := range members {
 		sum = append(sum, make(ledger.Series, max(p.First-from+len(p.Own)-len(sum), 0))...)
@@ -94,7 +94,7 @@ func sumOf(members []diagnose.Process) (from int, sum ledger.Series) {
 	return from, sum
 }
 
-func countOf(members []diagnose.Process, samples int) ledger.Series {
+func countOf(members []report.Process, samples int) ledger.Series {
 	count := make(ledger.Series, samples)
 	for _, p := range members {
 		for i := range p.Own {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 // A job can have thousands of ranks. Those that are listed are the worst.
@@ -15,23 +15,23 @@ const mostRanks, mostNamedRanks = 100, 8
 
 // ranks is the tasks of a merged report, with the number that each list leaves out.
 type ranks struct {
-	Groups                          []diagnose.RankGroup
-	Nodes                           []diagnose.Node
-	Each                            []diagnose.Rank
+	Groups                          []report.RankGroup
+	Nodes                           []report.Node
+	Each                            []report.Rank
 	MoreGroups, MoreNodes, MoreEach int
 }
 
 // ranksOf is nil for a job of one rank.
-func ranksOf(report *diagnose.Report) *ranks {
-	if len(report.LeadRanks) == 0 {
+func ranksOf(rep *report.Report) *ranks {
+	if len(rep.LeadRanks) == 0 {
 		return nil
 	}
-	all := slices.Clone(report.Ranks)
-	slices.SortStableFunc(all, func(a, b diagnose.Rank) int {
+	all := slices.Clone(rep.Ranks)
+	slices.SortStableFunc(all, func(a, b report.Rank) int {
 		return cmp.Or(cmp.Compare(len(b.Causes), len(a.Causes)), cmp.Compare(b.GrowthBytes, a.GrowthBytes))
 	})
-	r := &ranks{Groups: first(report.RankGroups, shownParts), Nodes: first(report.Nodes, shownParts), Each: first(all, mostRanks)}
-	r.MoreGroups, r.MoreNodes, r.MoreEach = len(report.RankGroups)-len(r.Groups), len(report.Nodes)-len(r.Nodes), len(all)-len(r.Each)
+	r := &ranks{Groups: first(rep.RankGroups, shownParts), Nodes: first(rep.Nodes, shownParts), Each: first(all, mostRanks)}
+	r.MoreGroups, r.MoreNodes, r.MoreEach = len(rep.RankGroups)-len(r.Groups), len(rep.Nodes)-len(r.Nodes), len(all)-len(r.Each)
 	return r
 }
 

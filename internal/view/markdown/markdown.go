@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 	"whymem/internal/view/text"
@@ -23,11 +23,11 @@ type detail struct{ sections, items, rows, lineLength int }
 var details = []detail{{12, 8, 40, 600}, {6, 4, 20, 300}, {3, 2, 8, 160}, {1, 1, 4, 100}}
 
 // Report uses the most detail that fits in an issue.
-func Report(report *diagnose.Report) string {
+func Report(r *report.Report) string {
 	var rendered string
 	for _, shown := range details {
 		p := page{detail: shown}
-		p.report(report)
+		p.report(r)
 		if rendered = strings.TrimSuffix(p.String(), "\n"); len(rendered) <= longest {
 			break
 		}
@@ -45,29 +45,29 @@ func some(lines []string, count int) []string {
 	return append(lines[:count:count], fmt.Sprintf("(and %d more)", len(lines)-count))
 }
 
-func (p *page) report(report *diagnose.Report) {
-	p.block("### whymem: " + p.prose(report.Headline))
-	if len(report.Job.Command) > 0 {
-		p.fenced("sh", []string{scrub.ShellLine(report.Job.Command)})
+func (p *page) report(r *report.Report) {
+	p.block("### whymem: " + p.prose(r.Headline))
+	if len(r.Job.Command) > 0 {
+		p.fenced("sh", []string{scrub.ShellLine(r.Job.Command)})
 	}
-	if charts := text.Charts(report); charts != "" {
+	if charts := text.Charts(r); charts != "" {
 		p.fenced("text", strings.Split(charts, "\n"))
 	}
-	for i, finding := range first(report.Findings, p.sections) {
+	for i, finding := range first(r.Findings, p.sections) {
 		p.finding(i+1, finding)
 	}
-	if hidden := len(report.Findings) - p.sections; hidden > 0 {
+	if hidden := len(r.Findings) - p.sections; hidden > 0 {
 		p.block(fmt.Sprintf("`whymem report --full` has %s.", units.Plural(hidden, "more finding", "more findings")))
 	}
-	p.remarks(report)
-	p.gpus(report.GPUs)
+	p.remarks(r)
+	p.gpus(r.GPUs)
 	p.folded("Footprint: the job at its largest", slices.Concat(
-		p.parts("by import and by call:", report.Footprint), p.parts("by native library:", report.Libraries),
-		p.parts("by kind of memory:", report.Accounts)))
-	p.folded("Versions and environment", p.setting(report))
+		p.parts("by import and by call:", r.Footprint), p.parts("by native library:", r.Libraries),
+		p.parts("by kind of memory:", r.Accounts)))
+	p.folded("Versions and environment", p.setting(r))
 }
 
-func (p *page) finding(number int, finding diagnose.Finding) {
+func (p *page) finding(number int, finding report.Finding) {
 	p.block("#### " + fmt.Sprint(number, ". ") + p.prose(strings.TrimPrefix(text.Heading(number, finding), fmt.Sprint(number, ". "))))
 	var items []string
 	add := func(label string, lines []string, render func(string) string) {
@@ -94,14 +94,14 @@ func (p *page) finding(number int, finding diagnose.Finding) {
 	}
 }
 
-func nativeCaller(site diagnose.Site) string {
+func nativeCaller(site report.Site) string {
 	if site.Library == "" {
 		return ""
 	}
 	return strings.TrimPrefix(site.Symbol+" in "+site.Library, " in ")
 }
 
-func (p *page) site(site diagnose.Site, isOneOfMany bool) []string {
+func (p *page) site(site report.Site, isOneOfMany bool) []string {
 	at := "- **At** " + p.code(site.String())
 	if site.Line > 0 && site.Function != "" {
 		at += " in " + p.code(site.Function)
@@ -122,7 +122,7 @@ func (p *page) site(site diagnose.Site, isOneOfMany bool) []string {
 	return lines
 }
 
-func (p *page) stack(site diagnose.Site) (lines []string) {
+func (p *page) stack(site report.Site) (lines []string) {
 	if caller := nativeCaller(site); caller != "" {
 		lines = append(lines, caller)
 	}
@@ -132,29 +132,29 @@ func (p *page) stack(site diagnose.Site) (lines []string) {
 	return some(lines, p.rows)
 }
 
-func (p *page) remarks(report *diagnose.Report) {
+func (p *page) remarks(r *report.Report) {
 	var items []string
 	add := func(label string, lines []string) {
 		for _, line := range some(lines, p.items) {
 			items = append(items, "- "+label+p.prose(line))
 		}
 	}
-	add("", text.RankLines(report, p.items/2+1, p.items/2))
-	add("**Warning:** ", report.Warnings)
-	if len(report.Findings) > 0 && report.UnexplainedBytes >= units.MiB {
-		add("", []string{fmt.Sprintf("%s of the growth of %s is unexplained", units.Bytes(report.UnexplainedBytes), units.Bytes(report.GrowthBytes))})
+	add("", text.RankLines(r, p.items/2+1, p.items/2))
+	add("**Warning:** ", r.Warnings)
+	if len(r.Findings) > 0 && r.UnexplainedBytes >= units.MiB {
+		add("", []string{fmt.Sprintf("%s of the growth of %s is unexplained", units.Bytes(r.UnexplainedBytes), units.Bytes(r.GrowthBytes))})
 	}
-	if marks := text.Marks(report); marks != "" {
+	if marks := text.Marks(r); marks != "" {
 		add("", []string{marks})
 	}
-	add("", report.Notes)
+	add("", r.Notes)
 	if len(items) > 0 {
 		p.block("#### Notes")
 		p.block(items...)
 	}
 }
 
-func (p *page) gpus(gpus []diagnose.GPU) {
+func (p *page) gpus(gpus []report.GPU) {
 	var lines []string
 	for _, gpu := range first(gpus, p.sections) {
 		lines = append(append(lines, some(strings.Split(text.Device(gpu), "\n"), p.rows)...), "")
@@ -165,7 +165,7 @@ func (p *page) gpus(gpus []diagnose.GPU) {
 	p.folded(units.Plural(len(gpus), "GPU", "GPUs"), first(lines, max(len(lines)-1, 0)))
 }
 
-func (p *page) parts(title string, parts []diagnose.Part) (lines []string) {
+func (p *page) parts(title string, parts []report.Part) (lines []string) {
 	// As many as report --full has: the rest are small.
 	const mostParts = 15
 	for _, part := range parts {
@@ -182,16 +182,16 @@ func titled(title string, lines []string) []string {
 }
 
 // setting leaves out the host's name, which a public issue does not need.
-func (p *page) setting(report *diagnose.Report) (lines []string) {
-	course := report.Course()
+func (p *page) setting(r *report.Report) (lines []string) {
+	timeline := r.Timeline()
 	for _, version := range [][2]string{
-		{"whymem", course.Whymem}, {"Linux", course.Kernel}, {"NVIDIA driver", course.Driver}, {"Python", report.Job.Versions["python"]},
+		{"whymem", timeline.Whymem}, {"Linux", timeline.Kernel}, {"NVIDIA driver", timeline.Driver}, {"Python", r.Job.Versions["python"]},
 	} {
 		if version[1] != "" {
 			lines = append(lines, version[0]+" "+version[1])
 		}
 	}
-	packages := maps.Clone(report.Job.Versions)
+	packages := maps.Clone(r.Job.Versions)
 	delete(packages, "python")
 	pairs := func(values map[string]string, between string) (lines []string) {
 		for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -200,5 +200,5 @@ func (p *page) setting(report *diagnose.Report) (lines []string) {
 		return some(lines, 2*p.rows)
 	}
 	return slices.Concat(lines, titled("packages that allocated memory:", pairs(packages, "==")),
-		titled("variables that bear on memory:", pairs(report.Job.Environment, "=")))
+		titled("variables that bear on memory:", pairs(r.Job.Environment, "=")))
 }

@@ -6,13 +6,13 @@ import (
 	"math"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 )
 
 // BeforeStart is the page of a job of which nothing has been read yet.
-func BeforeStart() string { return Verdict(&diagnose.Report{Verdict: diagnose.Inconclusive}) }
+func BeforeStart() string { return Verdict(&report.Report{Verdict: report.Inconclusive}) }
 
 // Pulse is what a recording tells every second, without a diagnosis.
 func Pulse(r *record.Recording) string {
@@ -36,57 +36,57 @@ func Pulse(r *record.Recording) string {
 }
 
 // Verdict is the ledger, the limit, the findings and the GPUs, as at the last sample.
-func Verdict(report *diagnose.Report) string {
+func Verdict(r *report.Report) string {
 	var p page
-	for _, verdict := range []diagnose.Verdict{diagnose.Healthy, diagnose.Problem, diagnose.Inconclusive} {
+	for _, verdict := range []report.Verdict{report.Healthy, report.Problem, report.Inconclusive} {
 		var value float64
-		if verdict == report.Verdict {
+		if verdict == r.Verdict {
 			value = 1
 		}
 		p.gauge("verdict", "1 for the verdict that holds.", value, "verdict", string(verdict))
 	}
-	if course := report.Course(); len(course.Times) > 0 {
-		p.ledger(report, course)
-		p.limit(report.Limit, course)
-		p.gpus(report, course)
+	if timeline := r.Timeline(); len(timeline.Times) > 0 {
+		p.ledger(r, timeline)
+		p.limit(r.Limit, timeline)
+		p.gpus(r, timeline)
 	}
-	p.findings(report.Findings)
+	p.findings(r.Findings)
 	return p.String()
 }
 
 func latest(series ledger.Series) float64 { return math.Round(series[len(series)-1]) }
 
-func (p *page) ledger(report *diagnose.Report, course *diagnose.Course) {
+func (p *page) ledger(r *report.Report, timeline *report.Timeline) {
 	p.gauge("sample_time_seconds", "When the sample behind the ledger and the verdict was taken, in Unix time.",
-		float64(course.Started.Unix())+latest(course.Times))
-	p.gauge("memory_bytes", "The job's memory, with each page counted once.", latest(course.Total))
-	for _, layer := range course.Layers {
+		float64(timeline.Started.Unix())+latest(timeline.Times))
+	p.gauge("memory_bytes", "The job's memory, with each page counted once.", latest(timeline.Total))
+	for _, layer := range timeline.Layers {
 		p.gauge("account_bytes", "The job's memory by kind. They add up to whymem_memory_bytes.", latest(layer.Bytes), "account", layer.Key)
 	}
-	p.gauge("peak_bytes", "The most memory that the job has held.", float64(report.PeakBytes))
-	if course.IsJudged {
-		p.gauge("growth_bytes", "The job's lasting growth since start-up.", float64(report.GrowthBytes))
+	p.gauge("peak_bytes", "The most memory that the job has held.", float64(r.PeakBytes))
+	if timeline.IsJudged {
+		p.gauge("growth_bytes", "The job's lasting growth since start-up.", float64(r.GrowthBytes))
 	}
-	if course.Charged != nil && latest(course.Charged) > 0 {
-		p.gauge("cgroup_bytes", "The cgroup's charge, with the page cache and whymem itself.", latest(course.Charged))
+	if timeline.Charged != nil && latest(timeline.Charged) > 0 {
+		p.gauge("cgroup_bytes", "The cgroup's charge, with the page cache and whymem itself.", latest(timeline.Charged))
 	}
 }
 
-func (p *page) limit(nearest *diagnose.Limit, course *diagnose.Course) {
+func (p *page) limit(nearest *report.Limit, timeline *report.Timeline) {
 	if nearest == nil {
 		return
 	}
 	kind := string(nearest.Kind)
 	p.gauge("limit_bytes", "The limit that the job would meet first.", float64(nearest.Bytes), "limit", kind)
-	p.gauge("limit_used_bytes", "The job's memory as that limit counts it.", latest(course.AgainstLimit), "limit", kind)
+	p.gauge("limit_used_bytes", "The job's memory as that limit counts it.", latest(timeline.AgainstLimit), "limit", kind)
 	if nearest.SecondsLeft != nil {
 		p.gauge("limit_left_seconds", "The time until a growing job meets that limit.", *nearest.SecondsLeft, "limit", kind)
 	}
 }
 
 // findings has a series for each cause, so that an alert lasts when the largest site changes.
-func (p *page) findings(findings []diagnose.Finding) {
-	bytes, rates, largest := map[string]float64{}, map[string]float64{}, map[string]diagnose.Finding{}
+func (p *page) findings(findings []report.Finding) {
+	bytes, rates, largest := map[string]float64{}, map[string]float64{}, map[string]report.Finding{}
 	for _, finding := range slices.Backward(findings) {
 		bytes[finding.Cause] += float64(finding.Bytes)
 		rates[finding.Cause] += finding.BytesPerSecond
@@ -113,32 +113,32 @@ func (p *page) findings(findings []diagnose.Finding) {
 	}
 }
 
-func (p *page) gpus(report *diagnose.Report, course *diagnose.Course) {
-	gpus := slices.DeleteFunc(slices.Clone(course.GPUs), func(gpu diagnose.GPUCourse) bool { return len(gpu.Times) == 0 })
-	each := func(name, help string, value func(diagnose.GPUCourse) (float64, bool)) {
+func (p *page) gpus(r *report.Report, timeline *report.Timeline) {
+	gpus := slices.DeleteFunc(slices.Clone(timeline.GPUs), func(gpu report.GPUTimeline) bool { return len(gpu.Times) == 0 })
+	each := func(name, help string, value func(report.GPUTimeline) (float64, bool)) {
 		for _, gpu := range gpus {
 			if bytes, isKnown := value(gpu); isKnown {
 				p.gauge(name, help, bytes, "gpu", gpu.Key)
 			}
 		}
 	}
-	each("gpu_memory_bytes", "What the job is known to hold on a GPU.", func(gpu diagnose.GPUCourse) (float64, bool) {
+	each("gpu_memory_bytes", "What the job is known to hold on a GPU.", func(gpu report.GPUTimeline) (float64, bool) {
 		return latest(gpu.Held), !gpu.IsUnknown
 	})
-	each("gpu_used_bytes", "What everyone holds on it.", func(gpu diagnose.GPUCourse) (float64, bool) {
+	each("gpu_used_bytes", "What everyone holds on it.", func(gpu report.GPUTimeline) (float64, bool) {
 		return latest(gpu.Used), latest(gpu.Used) != record.Unknown
 	})
-	each("gpu_capacity_bytes", "Its size.", func(gpu diagnose.GPUCourse) (float64, bool) {
+	each("gpu_capacity_bytes", "Its size.", func(gpu report.GPUTimeline) (float64, bool) {
 		return float64(gpu.TotalBytes), gpu.TotalBytes > 0
 	})
-	each("gpu_left_seconds", "The time until a growing job fills it.", func(gpu diagnose.GPUCourse) (float64, bool) {
-		at := slices.IndexFunc(report.GPUs, func(device diagnose.GPU) bool { return device.Name == gpu.Name })
-		if at < 0 || report.GPUs[at].SecondsLeft == nil {
+	each("gpu_left_seconds", "The time until a growing job fills it.", func(gpu report.GPUTimeline) (float64, bool) {
+		at := slices.IndexFunc(r.GPUs, func(device report.GPU) bool { return device.Name == gpu.Name })
+		if at < 0 || r.GPUs[at].SecondsLeft == nil {
 			return 0, false
 		}
-		return *report.GPUs[at].SecondsLeft, true
+		return *r.GPUs[at].SecondsLeft, true
 	})
-	for _, gpu := range slices.DeleteFunc(gpus, func(gpu diagnose.GPUCourse) bool { return gpu.IsUnknown }) {
+	for _, gpu := range slices.DeleteFunc(gpus, func(gpu report.GPUTimeline) bool { return gpu.IsUnknown }) {
 		for _, layer := range gpu.Layers {
 			p.gauge("gpu_account_bytes", "The job's memory on a GPU by kind.", latest(layer.Bytes), "gpu", gpu.Key, "account", layer.Key)
 		}

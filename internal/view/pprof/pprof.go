@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 )
@@ -27,32 +27,32 @@ type builder struct {
 	*profile.Profile
 	types     []string
 	functions map[profile.Function]*profile.Function
-	locations map[diagnose.Frame]*profile.Location
+	locations map[report.Frame]*profile.Location
 }
 
 // Write writes the profile, compressed. It opens on the findings, or on the peak if there are none.
-func Write(out io.Writer, report *diagnose.Report) error {
-	course := report.Course()
+func Write(out io.Writer, r *report.Report) error {
+	timeline := r.Timeline()
 	b := builder{
 		Profile: &profile.Profile{
-			DurationNanos: int64(report.Job.DurationSeconds * float64(time.Second)),
+			DurationNanos: int64(r.Job.DurationSeconds * float64(time.Second)),
 			PeriodType:    &profile.ValueType{Type: "space", Unit: "bytes"},
-			Comments:      []string{scrub.Text(report.Headline), scrub.ShellLine(report.Job.Command)},
+			Comments:      []string{scrub.Text(r.Headline), scrub.ShellLine(r.Job.Command)},
 			// The names are all there, so a reader has no binary to look for.
 			Mapping:           []*profile.Mapping{{ID: 1, File: "whymem job", HasFunctions: true, HasFilenames: true, HasLineNumbers: true}},
 			DefaultSampleType: peak,
 		},
 		// Every profile has the same types, or pprof could not subtract one from another.
 		types:     []string{growth, gpuGrowth, peak},
-		functions: map[profile.Function]*profile.Function{}, locations: map[diagnose.Frame]*profile.Location{},
+		functions: map[profile.Function]*profile.Function{}, locations: map[report.Frame]*profile.Location{},
 	}
-	if !course.Started.IsZero() {
-		b.TimeNanos = course.Started.UnixNano()
+	if !timeline.Started.IsZero() {
+		b.TimeNanos = timeline.Started.UnixNano()
 	}
 	for _, name := range b.types {
 		b.SampleType = append(b.SampleType, &profile.ValueType{Type: name, Unit: "bytes"})
 	}
-	for i, share := range course.Growth() {
+	for i, share := range timeline.Growth() {
 		sampleType := growth
 		if share.OnGPU {
 			sampleType = gpuGrowth
@@ -61,13 +61,13 @@ func Write(out io.Writer, report *diagnose.Report) error {
 			b.DefaultSampleType = sampleType
 		}
 	}
-	for _, share := range course.AtPeak() {
+	for _, share := range timeline.AtPeak() {
 		b.add(peak, "account", share)
 	}
 	return b.Compact().Write(out)
 }
 
-func (b *builder) add(sampleType, label string, share diagnose.Share) {
+func (b *builder) add(sampleType, label string, share report.Share) {
 	sample := &profile.Sample{Value: make([]int64, len(b.types)), Label: map[string][]string{label: {share.Key}}}
 	sample.Value[slices.Index(b.types, sampleType)] = share.Bytes
 	if share.Phase != "" {
@@ -79,7 +79,7 @@ func (b *builder) add(sampleType, label string, share diagnose.Share) {
 	b.Sample = append(b.Sample, sample)
 }
 
-func (b *builder) location(frame diagnose.Frame) *profile.Location {
+func (b *builder) location(frame report.Frame) *profile.Location {
 	if b.locations[frame] == nil {
 		b.locations[frame] = &profile.Location{
 			ID: uint64(len(b.Location) + 1), Mapping: b.Mapping[0],
@@ -92,12 +92,12 @@ func (b *builder) location(frame diagnose.Frame) *profile.Location {
 
 // function names the file too, since pprof merges functions by name and Python has many a forward and <module>.
 // With no SystemName, pprof does not take the name for C++ and strip its brackets.
-func (b *builder) function(frame diagnose.Frame) *profile.Function {
+func (b *builder) function(frame report.Frame) *profile.Function {
 	name := frame.Name()
 	switch {
-	case frame.Kind == diagnose.NativeFrame && strings.HasPrefix(frame.Function, "+0x"):
+	case frame.Kind == report.NativeFrame && strings.HasPrefix(frame.Function, "+0x"):
 		name = "code in " + path.Base(frame.File) // a stripped library's offsets would be a box each, and say nothing
-	case frame.Kind == diagnose.UserFrame || frame.Kind == diagnose.LibraryFrame:
+	case frame.Kind == report.UserFrame || frame.Kind == report.LibraryFrame:
 		name = cmp.Or(frame.Function, "?") + " (" + cmp.Or(record.Frame{File: frame.File}.Module(), path.Base(frame.File)) + ")"
 	}
 	key := profile.Function{Name: scrub.Text(name), Filename: scrub.Text(frame.File)}

@@ -3,14 +3,14 @@ package svg
 import (
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
-func (c *canvas) gpus(report *diagnose.Report, height float64) {
-	var known []diagnose.GPUCourse
-	for _, gpu := range report.Course().GPUs {
+func (c *canvas) gpus(r *report.Report, height float64) {
+	var known []report.GPUTimeline
+	for _, gpu := range r.Timeline().GPUs {
 		if gpu.IsUnknown || len(gpu.Times) == 0 {
 			c.remark(gpu.Name + ": how much of it the job held is not known")
 		} else {
@@ -18,18 +18,18 @@ func (c *canvas) gpus(report *diagnose.Report, height float64) {
 		}
 	}
 	if len(known) > mostStackedGPUs {
-		c.gpuLines(known, height, report.Job.DurationSeconds)
+		c.gpuLines(known, height, r.Job.DurationSeconds)
 		return
 	}
 	if len(known) > 1 {
 		height = low
 	}
 	for _, gpu := range known {
-		c.gpuStack(gpu, height, report.Job.DurationSeconds)
+		c.gpuStack(gpu, height, r.Job.DurationSeconds)
 	}
 }
 
-func gpuName(gpu diagnose.GPUCourse) string {
+func gpuName(gpu report.GPUTimeline) string {
 	if gpu.IsPartial {
 		return gpu.Name + ", at least"
 	}
@@ -38,12 +38,12 @@ func gpuName(gpu diagnose.GPUCourse) string {
 
 func deviceSize(bytes int64) string { return "the device's " + units.Bytes(bytes) }
 
-func (c *canvas) gpuStack(gpu diagnose.GPUCourse, height, seconds float64) {
+func (c *canvas) gpuStack(gpu report.GPUTimeline, height, seconds float64) {
 	p := c.panel(gpuName(gpu), plotRight, height, seconds, scaleFor(max(gpu.Held.Peak(), gpu.Used.Peak()), float64(gpu.TotalBytes)))
 	peak := gpu.Times[max(slices.Index(gpu.Held, gpu.Held.Peak()), 0)]
 	layers := slices.Clone(gpu.Layers)
 	for i := range layers {
-		if layers[i].Name == diagnose.UnsplitPart {
+		if layers[i].Name == report.UnsplitPart {
 			layers[i].Name = "the job's, not split"
 		}
 	}
@@ -56,7 +56,7 @@ func (c *canvas) gpuStack(gpu diagnose.GPUCourse, height, seconds float64) {
 	}
 }
 
-func (c *canvas) gpuLines(gpus []diagnose.GPUCourse, height, seconds float64) {
+func (c *canvas) gpuLines(gpus []report.GPUTimeline, height, seconds float64) {
 	var peak float64
 	total := gpus[0].TotalBytes
 	for _, gpu := range gpus {

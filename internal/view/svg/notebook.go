@@ -5,45 +5,45 @@ import (
 	"math"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 )
 
 const notebookHeight = 220.0
 
 // Notebook plots a kernel's ledger with its cells marked, and without the waits between them.
-func Notebook(report *diagnose.Report) string {
-	n, course := report.Notebook, report.Course()
+func Notebook(r *report.Report) string {
+	n, timeline := r.Notebook, r.Timeline()
 	if n == nil {
-		return plotRun(report)
+		return plotRun(r)
 	}
 	c := &canvas{y: margin}
-	top := course.WithBursts.Peak()
-	if report.Limit != nil {
-		top = scaleFor(top, float64(report.Limit.Bytes))
+	top := timeline.WithBursts.Peak()
+	if r.Limit != nil {
+		top = scaleFor(top, float64(r.Limit.Bytes))
 	}
 	track := func(series ledger.Series) ledger.Track { return ledger.Track{Times: n.Clock, Bytes: series} }
 	p := c.panel("", plotRight, notebookHeight, n.Clock[len(n.Clock)-1], top)
-	l := p.titledStack("held now", track(course.Total), course.Layers, n.Last)
-	l.title("at the most", size(course.WithBursts.Peak()))
-	if differs(course.WithBursts, course.Total) {
-		l.line(p, track(course.WithBursts), burstPen, "with peaks between samples")
+	l := p.titledStack("held now", track(timeline.Total), timeline.Layers, n.Last)
+	l.title("at the most", size(timeline.WithBursts.Peak()))
+	if differs(timeline.WithBursts, timeline.Total) {
+		l.line(p, track(timeline.WithBursts), burstPen, "with peaks between samples")
 	}
-	if applied := report.Limit; applied != nil && !p.limit(float64(applied.Bytes), applied.Phrase()) {
+	if applied := r.Limit; applied != nil && !p.limit(float64(applied.Bytes), applied.Phrase()) {
 		l.offScale(applied.Phrase())
-	} else if applied != nil && differs(course.AgainstLimit, course.WithBursts) {
-		l.line(p, track(course.AgainstLimit), countsPen, "what the limit counts")
+	} else if applied != nil && differs(timeline.AgainstLimit, timeline.WithBursts) {
+		l.line(p, track(timeline.AgainstLimit), countsPen, "what the limit counts")
 	}
-	p.cells(n, course.Total.Peak())
+	p.cells(n, timeline.Total.Peak())
 	c.remark("The time in which cells ran; the waits between them are cut short.")
 	c.y -= margin / 2
-	return c.document("whymem: "+report.Headline, "the kernel's memory, cell by cell")
+	return c.document("whymem: "+r.Headline, "the kernel's memory, cell by cell")
 }
 
 // cells marks where each cell began, of those that moved memory most and whose names have room.
-func (p *panel) cells(n *diagnose.Notebook, peak float64) {
-	weight := func(cell diagnose.Cell) int64 { return max(cell.PeakBytes, -cell.AddedBytes) }
-	cells := slices.SortedStableFunc(slices.Values(n.Cells), func(a, b diagnose.Cell) int { return cmp.Compare(weight(b), weight(a)) })
+func (p *panel) cells(n *report.Notebook, peak float64) {
+	weight := func(cell report.Cell) int64 { return max(cell.PeakBytes, -cell.AddedBytes) }
+	cells := slices.SortedStableFunc(slices.Values(n.Cells), func(a, b report.Cell) int { return cmp.Compare(weight(b), weight(a)) })
 	var taken [2][]float64 // two rows of names
 	for _, cell := range cells {
 		if float64(weight(cell)) < visibleShare*peak {

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"whymem/internal/analysis/compare"
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
@@ -24,15 +24,15 @@ func plotOverlay(runs []compare.Input) string {
 	var limits []limit.Limit
 	subtitle := scrub.ShellLine(runs[0].Report.Job.Command)
 	for _, run := range runs {
-		report, course := run.Report, run.Report.Course()
-		host, gpus = append(host, ledger.Track{Times: course.Times, Bytes: course.WithBursts}), append(gpus, course.OnGPUs())
-		seconds, peak = max(seconds, report.Job.DurationSeconds), max(peak, course.WithBursts.Peak())
+		r, timeline := run.Report, run.Report.Timeline()
+		host, gpus = append(host, ledger.Track{Times: timeline.Times, Bytes: timeline.WithBursts}), append(gpus, timeline.OnGPUs())
+		seconds, peak = max(seconds, r.Job.DurationSeconds), max(peak, timeline.WithBursts.Peak())
 		gpuPeak = max(gpuPeak, gpus[len(gpus)-1].Bytes.Peak())
 		// The lines are each job's total, which says nothing of how near it was to a limit that counts otherwise.
-		if l := report.Limit; l != nil && (l.Counts == limit.Unreclaimable || l.Counts == limit.PSS) && !slices.Contains(limits, l.Limit) {
+		if l := r.Limit; l != nil && (l.Counts == limit.Unreclaimable || l.Counts == limit.PSS) && !slices.Contains(limits, l.Limit) {
 			limits = append(limits, l.Limit)
 		}
-		if !slices.Equal(report.Job.Command, runs[0].Report.Job.Command) {
+		if !slices.Equal(r.Job.Command, runs[0].Report.Job.Command) {
 			subtitle = "the whole job, with each page counted once"
 		}
 	}
@@ -126,7 +126,7 @@ func (c *canvas) runTable(runs []compare.Input, labels []string) {
 		c.rule(margin, c.y-4, margin+44, c.y-4, seriesPen(i))
 		c.badge(margin+56, c.y-4, i)
 		figures := []string{units.Bytes(run.Report.PeakBytes), units.Bytes(run.Report.GrowthBytes)}
-		if run.Report.Verdict == diagnose.Inconclusive {
+		if run.Report.Verdict == report.Inconclusive {
 			figures[1] = "unknown"
 		}
 		if hasGPU {
@@ -141,25 +141,25 @@ func (c *canvas) runTable(runs []compare.Input, labels []string) {
 	}
 }
 
-func gpuPeak(report *diagnose.Report) string {
+func gpuPeak(r *report.Report) string {
 	switch {
-	case len(report.GPUs) == 0:
+	case len(r.GPUs) == 0:
 		return "none"
-	case report.GPUPeakBytes == nil:
+	case r.GPUPeakBytes == nil:
 		return "unknown"
-	case slices.ContainsFunc(report.GPUs, func(gpu diagnose.GPU) bool { return gpu.IsPartial }):
-		return "≥ " + units.Bytes(*report.GPUPeakBytes)
+	case slices.ContainsFunc(r.GPUs, func(gpu report.GPU) bool { return gpu.IsPartial }):
+		return "≥ " + units.Bytes(*r.GPUPeakBytes)
 	default:
-		return units.Bytes(*report.GPUPeakBytes)
+		return units.Bytes(*r.GPUPeakBytes)
 	}
 }
 
-func verdictOf(report *diagnose.Report) string {
+func verdictOf(r *report.Report) string {
 	var words []string
-	if report.Job.OutOfMemory {
+	if r.Job.OutOfMemory {
 		words = append(words, "out of memory")
 	}
-	for _, finding := range report.Findings {
+	for _, finding := range r.Findings {
 		if !slices.Contains(words, finding.Cause) {
 			words = append(words, finding.Cause)
 		}
@@ -168,5 +168,5 @@ func verdictOf(report *diagnose.Report) string {
 	if len(words) > shown {
 		words = []string{words[0], fmt.Sprintf("and %d more", len(words)-1)}
 	}
-	return cmp.Or(strings.Join(words, ", "), string(report.Verdict))
+	return cmp.Or(strings.Join(words, ", "), string(r.Verdict))
 }

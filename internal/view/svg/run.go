@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"whymem/internal/analysis/compare"
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
@@ -44,34 +44,34 @@ func Write(out io.Writer, runs []compare.Input) error {
 
 func size(bytes float64) string { return units.Bytes(int64(bytes)) }
 
-func plotRun(report *diagnose.Report) string {
-	c, course := &canvas{}, report.Course()
-	command := scrub.ShellLine(report.Job.Command)
-	if remedies := report.Job.Remedies; len(remedies) > 0 {
+func plotRun(r *report.Report) string {
+	c, timeline := &canvas{}, r.Timeline()
+	command := scrub.ShellLine(r.Job.Command)
+	if remedies := r.Job.Remedies; len(remedies) > 0 {
 		command += ", with --remedy " + strings.Join(remedies, ",")
 	}
-	c.heading(report.Headline, command)
-	if len(course.Times) > 0 {
+	c.heading(r.Headline, command)
+	if len(timeline.Times) > 0 {
 		hostHeight, gpuHeight := tall, low
-		if len(report.Findings) > 0 && report.Findings[0].IsOnGPU() {
+		if len(r.Findings) > 0 && r.Findings[0].IsOnGPU() {
 			hostHeight, gpuHeight = low, tall
 		}
-		c.host(report, hostHeight)
-		c.gpus(report, gpuHeight)
+		c.host(r, hostHeight)
+		c.gpus(r, gpuHeight)
 		c.y += 4
 	}
 	const shownFindings = 3
-	for i, finding := range report.Findings[:min(len(report.Findings), shownFindings)] {
+	for i, finding := range r.Findings[:min(len(r.Findings), shownFindings)] {
 		c.y += lineHeight
 		c.text(margin, c.y, plain, fitted(findingLine(i+1, finding), width-2*margin))
 	}
-	for _, warning := range report.Warnings {
+	for _, warning := range r.Warnings {
 		c.remark("warning: " + warning)
 	}
-	return c.document("whymem: "+report.Headline, command)
+	return c.document("whymem: "+r.Headline, command)
 }
 
-func findingLine(number int, finding diagnose.Finding) string {
+func findingLine(number int, finding report.Finding) string {
 	line := text.Heading(number, finding)
 	if len(finding.Sites) > 0 {
 		line += ", at " + finding.Sites[0].String()
@@ -84,55 +84,55 @@ func differs(a, b ledger.Series) bool {
 	return !slices.EqualFunc(a, b, func(x, y float64) bool { return math.Abs(x-y) <= visible })
 }
 
-func (c *canvas) host(report *diagnose.Report, height float64) {
-	course, title := report.Course(), ""
-	if len(course.GPUs) > 0 {
+func (c *canvas) host(r *report.Report, height float64) {
+	timeline, title := r.Timeline(), ""
+	if len(timeline.GPUs) > 0 {
 		title = "host"
 	}
-	top := max(course.WithBursts.Peak(), course.SummedRSS.Peak(), course.Charged.Peak(), course.AgainstLimit.Peak())
-	if report.Limit != nil {
-		top = scaleFor(top, float64(report.Limit.Bytes))
+	top := max(timeline.WithBursts.Peak(), timeline.SummedRSS.Peak(), timeline.Charged.Peak(), timeline.AgainstLimit.Peak())
+	if r.Limit != nil {
+		top = scaleFor(top, float64(r.Limit.Bytes))
 	}
-	track := func(series ledger.Series) ledger.Track { return ledger.Track{Times: course.Times, Bytes: series} }
-	p := c.panel(title, plotRight, height, report.Job.DurationSeconds, top)
-	l := p.stack(track(course.Total), course.Layers, course.PeakSeconds)
+	track := func(series ledger.Series) ledger.Track { return ledger.Track{Times: timeline.Times, Bytes: series} }
+	p := c.panel(title, plotRight, height, r.Job.DurationSeconds, top)
+	l := p.stack(track(timeline.Total), timeline.Layers, timeline.PeakSeconds)
 	l.title("at the most", "")
-	if differs(course.WithBursts, course.Total) {
-		l.line(p, track(course.WithBursts), burstPen, "with peaks between samples")
+	if differs(timeline.WithBursts, timeline.Total) {
+		l.line(p, track(timeline.WithBursts), burstPen, "with peaks between samples")
 	}
-	l.line(p, track(course.SummedRSS), rssPen, "summed RSS, as in top")
-	if course.Charged != nil {
-		l.line(p, track(course.Charged), chargePen, "the cgroup's charge")
+	l.line(p, track(timeline.SummedRSS), rssPen, "summed RSS, as in top")
+	if timeline.Charged != nil {
+		l.line(p, track(timeline.Charged), chargePen, "the cgroup's charge")
 	}
-	if applied := report.Limit; applied != nil {
+	if applied := r.Limit; applied != nil {
 		if !p.limit(float64(applied.Bytes), applied.Phrase()) {
 			l.offScale(applied.Phrase())
-		} else if applied.Counts != limit.SummedRSS && differs(course.AgainstLimit, course.WithBursts) {
-			l.line(p, track(course.AgainstLimit), countsPen, "what the limit counts")
+		} else if applied.Counts != limit.SummedRSS && differs(timeline.AgainstLimit, timeline.WithBursts) {
+			l.line(p, track(timeline.AgainstLimit), countsPen, "what the limit counts")
 		}
 	}
-	p.actions(course.Actions, l)
+	p.actions(timeline.Actions, l)
 }
 
-var deeds = []struct {
-	did  record.Deed
+var actionKinds = []struct {
+	did  record.ActionKind
 	name string
 }{
 	{record.Relieved, "asked to collect and trim"}, {record.Interrupted, "interrupted"},
 	{record.Signaled, "told to stop"}, {record.Killed, "killed by whymem"},
 }
 
-// actions marks the first of each deed with a letter, since they can be too close together for words.
+// actions marks the first of each kind with a letter, since they can be too close together for words.
 func (p *panel) actions(actions []record.Action, l *legend) {
 	letter, free := 'a', 0.0
-	for _, deed := range deeds {
-		if at := slices.IndexFunc(actions, func(action record.Action) bool { return action.Did == deed.did }); at >= 0 {
+	for _, kind := range actionKinds {
+		if at := slices.IndexFunc(actions, func(action record.Action) bool { return action.Did == kind.did }); at >= 0 {
 			x := p.xOf(actions[at].Time)
 			p.rule(x, p.top, x, p.bottom, actionPen)
 			free = max(x, free+10)
 			p.text(free, p.top-4, strong+centered, string(letter))
 			l.text(legendLeft+11, l.y, strong+centered, string(letter))
-			l.row(deed.name, units.Duration(actions[at].Time))
+			l.row(kind.name, units.Duration(actions[at].Time))
 			letter++
 		}
 	}

@@ -3,8 +3,8 @@ package svg
 import (
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -47,8 +47,8 @@ func (l *legend) line(p *panel, track ledger.Track, pen pen, name string) {
 }
 
 // visibleLayers joins those that are too thin to see into one, at the bottom.
-func visibleLayers(layers []diagnose.Layer, total ledger.Series) (visible []diagnose.Layer) {
-	rest := diagnose.Layer{Key: smallerLayers, Name: "smaller accounts", Bytes: make(ledger.Series, len(total))}
+func visibleLayers(layers []report.Layer, total ledger.Series) (visible []report.Layer) {
+	rest := report.Layer{Key: smallerLayers, Name: "smaller accounts", Bytes: make(ledger.Series, len(total))}
 	for _, layer := range layers {
 		if peak := layer.Bytes.Peak(); peak > 0 && peak >= visibleShare*total.Peak() {
 			visible = append(visible, layer)
@@ -64,12 +64,12 @@ func visibleLayers(layers []diagnose.Layer, total ledger.Series) (visible []diag
 
 // stack paints the layers from the top down, each over the one before, which leaves no seams. Its legend is in the
 // same order, with the sizes at one moment.
-func (p *panel) stack(total ledger.Track, layers []diagnose.Layer, seconds float64) *legend {
+func (p *panel) stack(total ledger.Track, layers []report.Layer, seconds float64) *legend {
 	at := max(total.Index(seconds), 0)
 	return p.titledStack("held at "+units.Duration(total.Times[at]), total, layers, at)
 }
 
-func (p *panel) titledStack(title string, total ledger.Track, layers []diagnose.Layer, at int) *legend {
+func (p *panel) titledStack(title string, total ledger.Track, layers []report.Layer, at int) *legend {
 	l := &legend{p.canvas, p.top + 10}
 	l.title(title, size(total.Bytes[at]))
 	edge, kept := slices.Clone(total.Bytes), p.thinned(total.Times, total.Bytes)

@@ -1,12 +1,12 @@
 package text
 
 import (
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
 // Calls is the verdict on a stretch of repeated calls. It gives no rate in time, since their caller paces them.
-func Calls(stretch diagnose.Stretch, calls int64) string {
+func Calls(stretch report.Stretch, calls int64) string {
 	var p page
 	if stretch.Bytes == 0 {
 		p.line("no lasting growth in %s calls", units.Count(calls))

@@ -3,7 +3,7 @@ package text
 import (
 	"math"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -15,7 +15,7 @@ const (
 var bars = []rune(" ▁▂▃▄▅▆▇█")
 
 // chart draws the job's total from zero, so that a level job looks level, with a caption beside each row.
-func (p *page) chart(timeline []diagnose.Point, captions [chartRows]string) {
+func (p *page) chart(timeline []report.Point, captions [chartRows]string) {
 	var columns [chartColumns]float64
 	var top float64
 	end := timeline[len(timeline)-1].Seconds

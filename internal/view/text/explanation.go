@@ -3,16 +3,16 @@ package text
 import (
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 const proseWidth = 78
 
 // Causes lists the causes, a line each.
-func Causes(causes []diagnose.Cause, style Style) string {
+func Causes(causes []report.Cause, style Style) string {
 	var rows [][]string
 	for _, cause := range causes {
-		rows = append(rows, []string{cause.Name, cause.Brief})
+		rows = append(rows, []string{cause.ID, cause.Brief})
 	}
 	p := page{Style: style}
 	p.WriteString(Table(rows))
@@ -22,9 +22,9 @@ func Causes(causes []diagnose.Cause, style Style) string {
 }
 
 // Explanation says what a cause means.
-func Explanation(cause diagnose.Cause, style Style) string {
+func Explanation(cause report.Cause, style Style) string {
 	p := page{Style: style}
-	p.styled(bold, "%s: %s", cause.Name, cause.Brief)
+	p.styled(bold, "%s: %s", cause.ID, cause.Brief)
 	p.blank()
 	var line string
 	for _, word := range strings.Fields(cause.Means) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 )
@@ -15,32 +15,32 @@ const (
 )
 
 // Full is the verdict with every site, holder and note, and the footprint.
-func Full(report *diagnose.Report, style Style) string {
+func Full(r *report.Report, style Style) string {
 	p := page{Style: style}
-	p.overview(report)
-	p.ranks(report, len(report.RankGroups), len(report.Nodes))
-	for i, finding := range report.Findings {
+	p.overview(r)
+	p.ranks(r, len(r.RankGroups), len(r.Nodes))
+	for i, finding := range r.Findings {
 		p.fullFinding(i+1, finding)
 		p.blank()
 	}
-	for _, gpu := range report.GPUs {
+	for _, gpu := range r.GPUs {
 		p.fullGPU(gpu)
 	}
-	p.parts("at its largest, by import and by call:", first(report.Footprint, fullParts))
-	p.parts("by native library, pages and allocations:", first(report.Libraries, fullParts))
-	p.parts("by kind of memory:", report.Accounts)
+	p.parts("at its largest, by import and by call:", first(r.Footprint, fullParts))
+	p.parts("by native library, pages and allocations:", first(r.Libraries, fullParts))
+	p.parts("by kind of memory:", r.Accounts)
 	p.blank()
-	p.line("command: %s", scrub.ShellLine(report.Job.Command))
-	p.line("growth: %s, of which %s is unexplained", units.Bytes(report.GrowthBytes), units.Bytes(report.UnexplainedBytes))
-	if census := report.Census; census.Count > 0 {
+	p.line("command: %s", scrub.ShellLine(r.Job.Command))
+	p.line("growth: %s, of which %s is unexplained", units.Bytes(r.GrowthBytes), units.Bytes(r.UnexplainedBytes))
+	if census := r.Census; census.Count > 0 {
 		p.line("heap census: %s, %s in all", units.Plural(census.Count, "pause", "pauses"), units.Duration(census.PauseSeconds))
 	}
-	p.marks(report)
-	p.remarks(report.Notes, report.Warnings)
+	p.marks(r)
+	p.remarks(r.Notes, r.Warnings)
 	return p.String()
 }
 
-func (p *page) fullFinding(number int, finding diagnose.Finding) {
+func (p *page) fullFinding(number int, finding report.Finding) {
 	p.heading(number, finding)
 	if finding.BytesPerSecond > 0 {
 		p.item("rate", units.Rate(finding.BytesPerSecond))

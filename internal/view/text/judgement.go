@@ -2,7 +2,7 @@ package text
 
 import (
 	"whymem/internal/analysis/check"
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 var results = map[check.Result]struct{ word, mark, color string }{
@@ -10,7 +10,7 @@ var results = map[check.Result]struct{ word, mark, color string }{
 }
 
 // Judgement says which budgets held and which broke, and then why.
-func Judgement(judgement check.Judgement, report *diagnose.Report, recording string, style Style) string {
+func Judgement(judgement check.Judgement, r *report.Report, recording string, style Style) string {
 	p := page{Style: style}
 	p.styled(results[judgement.Result].color, "whymem check: %s", results[judgement.Result].word)
 	for _, check := range judgement.Checks {
@@ -22,12 +22,12 @@ func Judgement(judgement check.Judgement, report *diagnose.Report, recording str
 	}
 	if judgement.Result == check.Fails {
 		p.blank()
-		p.WriteString(Verdict(report, recording, style))
+		p.WriteString(Verdict(r, recording, style))
 		return p.String()
 	}
-	for _, finding := range report.Findings {
+	for _, finding := range r.Findings {
 		p.line("note: %s: %s", finding.Cause, finding.Summary)
 	}
-	p.remarks(nil, report.Warnings)
+	p.remarks(nil, r.Warnings)
 	return p.String()
 }

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 )
 
 func TestTheNextCommandIsFixWhereARemedyFits(t *testing.T) {
@@ -18,8 +18,8 @@ func TestTheNextCommandIsFixWhereARemedyFits(t *testing.T) {
 		{new("gc"), []string{"python", "-c", strings.Repeat("x", longestCommand)}, "next: whymem fix -- COMMAND  "},
 		{nil, []string{"python", "job.py"}, "next: whymem explain gc-cycles    whymem report --html report.html job.wm\n"},
 	} {
-		finding := diagnose.Finding{Cause: "gc-cycles", Remedies: []diagnose.Remedy{{ID: c.id, Text: "collect"}}}
-		verdict := Verdict(&diagnose.Report{Job: diagnose.Job{Command: c.command}, Findings: []diagnose.Finding{finding}}, "job.wm", Style{})
+		finding := report.Finding{Cause: "gc-cycles", Remedies: []report.Remedy{{ID: c.id, Text: "collect"}}}
+		verdict := Verdict(&report.Report{Job: report.Job{Command: c.command}, Findings: []report.Finding{finding}}, "job.wm", Style{})
 		if !strings.Contains(verdict, c.want) || strings.Contains(verdict, "--remedy gc") != (c.id != nil) {
 			t.Errorf("want %q in:\n%s", c.want, verdict)
 		}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
@@ -19,14 +19,14 @@ const (
 )
 
 // Notebook is what %whymem shows: the verdict, what holds the memory now, and the cells that it came from.
-func Notebook(report *diagnose.Report, recording string, full bool) string {
-	n := report.Notebook
+func Notebook(r *report.Report, recording string, full bool) string {
+	n := r.Notebook
 	if n == nil {
-		return Verdict(report, recording, Style{})
+		return Verdict(r, recording, Style{})
 	}
 	var p page
-	p.line("whymem: %s", report.Headline)
-	for i, finding := range report.Findings {
+	p.line("whymem: %s", r.Headline)
+	for i, finding := range r.Findings {
 		if p.blank(); full {
 			p.fullFinding(i+1, finding)
 		} else {
@@ -43,27 +43,27 @@ func Notebook(report *diagnose.Report, recording string, full bool) string {
 	}
 	p.cells(n.Cells, cells)
 	p.blank()
-	if limit := report.Limit; limit != nil {
-		p.line("limit: %s counts against %s", units.Bytes(int64(report.Course().AgainstLimit[n.Last])), limit.Phrase())
+	if limit := r.Limit; limit != nil {
+		p.line("limit: %s counts against %s", units.Bytes(int64(r.Timeline().AgainstLimit[n.Last])), limit.Phrase())
 	}
-	p.gpuLine(report)
-	p.remarks(report.Notes, report.Warnings)
+	p.gpuLine(r)
+	p.remarks(r.Notes, r.Warnings)
 	p.line("recording: %s", recording)
 	return p.String()
 }
 
 // cells lists those that moved memory most, in the order in which they ran.
-func (p *page) cells(cells []diagnose.Cell, most int) {
-	weight := func(cell diagnose.Cell) int64 { return max(cell.HeldBytes, cell.PeakBytes, -cell.AddedBytes) }
-	cells = slices.DeleteFunc(slices.Clone(cells), func(cell diagnose.Cell) bool { return weight(cell) < smallestCell })
+func (p *page) cells(cells []report.Cell, most int) {
+	weight := func(cell report.Cell) int64 { return max(cell.HeldBytes, cell.PeakBytes, -cell.AddedBytes) }
+	cells = slices.DeleteFunc(slices.Clone(cells), func(cell report.Cell) bool { return weight(cell) < smallestCell })
 	// What is long gone must not crowd out what is still there.
-	slices.SortStableFunc(cells, func(a, b diagnose.Cell) int {
+	slices.SortStableFunc(cells, func(a, b report.Cell) int {
 		return cmp.Or(cmp.Compare(b.HeldBytes/smallestCell, a.HeldBytes/smallestCell), cmp.Compare(weight(b), weight(a)))
 	})
 	if cells = first(cells, most); len(cells) == 0 {
 		return
 	}
-	slices.SortFunc(cells, func(a, b diagnose.Cell) int { return cmp.Compare(a.FromSeconds, b.FromSeconds) })
+	slices.SortFunc(cells, func(a, b report.Cell) int { return cmp.Compare(a.FromSeconds, b.FromSeconds) })
 	const columns = "%-8s %10s %10s %11s %8s  %s"
 	p.blank()
 	p.line(columns, "cell", "added", "at most", "still held", "ran", "")
@@ -95,10 +95,10 @@ func Interruptions(actions []record.Action, inCell bool) string {
 }
 
 // LastKernel tells a new kernel's user why the one before it died.
-func LastKernel(report *diagnose.Report, recording string) string {
+func LastKernel(r *report.Report, recording string) string {
 	var p page
-	p.line("whymem: this notebook's last kernel ran out of memory: %s", report.Headline)
-	for i, finding := range first(report.Findings, 1) {
+	p.line("whymem: this notebook's last kernel ran out of memory: %s", r.Headline)
+	for i, finding := range first(r.Findings, 1) {
 		p.finding(i+1, finding, detail{remedies: 1})
 	}
 	p.line("for more: !whymem report %s", scrub.ShellLine([]string{recording}))

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
@@ -17,7 +17,7 @@ const staleAfter = 5.0
 // Live is one moment of a job, as top shows it.
 type Live struct {
 	// Report may be older than Recording.
-	Report    *diagnose.Report
+	Report    *report.Report
 	Recording *record.Recording
 	// IsOver is set when nothing more will be recorded. Footer is the last line.
 	IsOver bool
@@ -27,7 +27,7 @@ type Live struct {
 // topFrame is what the panels of one frame share.
 type topFrame struct {
 	Live
-	*diagnose.Course
+	*report.Timeline
 	width int
 	// shown is the sample in the tables, or -1: the latest, or for a job that has ended its peak, since its last moments
 	// are teardown. Changes are counted from the sample since, which is span seconds older.
@@ -38,8 +38,8 @@ type topFrame struct {
 
 // Top returns the lines of one frame, which fit a screen of the given size.
 func Top(live Live, width, height int, style Style) []string {
-	f := topFrame{Live: live, Course: live.Report.Course(), width: width}
-	f.shown, f.hasEnded = len(f.Times)-1, live.IsOver && live.Report.Job.End != diagnose.Running
+	f := topFrame{Live: live, Timeline: live.Report.Timeline(), width: width}
+	f.shown, f.hasEnded = len(f.Times)-1, live.IsOver && live.Report.Job.End != report.Running
 	if f.hasEnded {
 		f.shown = slices.Index(f.Times, f.PeakSeconds)
 	}
@@ -92,11 +92,11 @@ func (f topFrame) state() string {
 		return "running; watched for " + units.Duration(f.Recording.Duration())
 	case !f.IsOver:
 		return "running for " + lasted
-	case job.End == diagnose.Running:
+	case job.End == report.Running:
 		return "the recording ended after " + units.Duration(f.Recording.Duration())
-	case job.End == diagnose.OOMKilled:
+	case job.End == report.OOMKilled:
 		return "ended: killed for memory after " + lasted
-	case job.End == diagnose.StoppedAtLimit:
+	case job.End == report.StoppedAtLimit:
 		return "ended: stopped at its limit after " + lasted
 	case job.Signal != "":
 		return "ended by " + job.Signal + " after " + lasted

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -117,17 +117,17 @@ func (f topFrame) gpus() *panel {
 	}}
 }
 
-func (f topFrame) gpu(gpu diagnose.GPUCourse) row {
+func (f topFrame) gpu(gpu report.GPUTimeline) row {
 	last := len(gpu.Times) - 1
 	if f.hasEnded {
 		last = slices.Index(gpu.Held, gpu.Held.Peak())
 	}
 	held, says := gpu.Held[last], ""
-	report := f.Report.GPUs[slices.IndexFunc(f.Report.GPUs, func(g diagnose.GPU) bool { return g.Name == gpu.Name })]
+	r := f.Report.GPUs[slices.IndexFunc(f.Report.GPUs, func(g report.GPU) bool { return g.Name == gpu.Name })]
 	switch {
-	case report.PeakBytes == nil:
+	case r.PeakBytes == nil:
 		says = "an unknown amount"
-	case report.IsPartial:
+	case r.IsPartial:
 		says = "at least " + bytesOf(held)
 	default:
 		says = bytesOf(held)
@@ -135,8 +135,8 @@ func (f topFrame) gpu(gpu diagnose.GPUCourse) row {
 	if gpu.TotalBytes > 0 {
 		says += " of " + units.Bytes(gpu.TotalBytes)
 	}
-	if report.SecondsLeft != nil && !f.IsOver {
-		says += "; " + units.Duration(*report.SecondsLeft) + " left"
+	if r.SecondsLeft != nil && !f.IsOver {
+		says += "; " + units.Duration(*r.SecondsLeft) + " left"
 	}
 	var parts []string
 	for _, layer := range gpu.Layers {

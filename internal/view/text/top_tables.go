@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -46,11 +46,11 @@ func (f topFrame) ledger() *panel {
 	if f.shown < 0 {
 		return &panel{}
 	}
-	moved := func(l diagnose.Layer) float64 { return l.Bytes[f.shown] - l.Bytes[f.since] }
-	layers := slices.DeleteFunc(slices.Clone(f.Layers), func(l diagnose.Layer) bool {
+	moved := func(l report.Layer) float64 { return l.Bytes[f.shown] - l.Bytes[f.since] }
+	layers := slices.DeleteFunc(slices.Clone(f.Layers), func(l report.Layer) bool {
 		return max(l.Bytes[f.shown], l.Bytes[f.since]) < smallestShown
 	})
-	slices.SortStableFunc(layers, func(a, b diagnose.Layer) int {
+	slices.SortStableFunc(layers, func(a, b report.Layer) int {
 		return cmp.Compare(f.weight(b.Bytes[f.shown], moved(b)), f.weight(a.Bytes[f.shown], moved(a)))
 	})
 	var entries []row
@@ -74,7 +74,7 @@ func (f topFrame) ledger() *panel {
 	})
 }
 
-func ownAt(p diagnose.Process, sample int) float64 {
+func ownAt(p report.Process, sample int) float64 {
 	if at := sample - p.First; at >= 0 && at < len(p.Own) {
 		return p.Own[at]
 	}
@@ -90,13 +90,13 @@ func (f topFrame) processes() *panel {
 	for _, usage := range f.Recording.Samples[f.shown].Processes {
 		resident[usage.ID] = usage.Anon + usage.File + usage.Shmem
 	}
-	own := func(p diagnose.Process) float64 { return ownAt(p, f.shown) }
-	moved := func(p diagnose.Process) float64 { return own(p) - ownAt(p, f.since) }
-	processes := slices.DeleteFunc(slices.Clone(f.Processes), func(p diagnose.Process) bool {
+	own := func(p report.Process) float64 { return ownAt(p, f.shown) }
+	moved := func(p report.Process) float64 { return own(p) - ownAt(p, f.since) }
+	processes := slices.DeleteFunc(slices.Clone(f.Processes), func(p report.Process) bool {
 		_, isThere := resident[p.ID]
 		return !isThere
 	})
-	slices.SortStableFunc(processes, func(a, b diagnose.Process) int {
+	slices.SortStableFunc(processes, func(a, b report.Process) int {
 		return cmp.Compare(f.weight(own(b), moved(b)), f.weight(own(a), moved(a)))
 	})
 	var entries []row

@@ -5,11 +5,12 @@ import (
 	"testing"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 )
 
 func liveOf(recording *record.Recording) Live {
-	report := diagnose.Diagnose(recording, diagnose.Liveness{Recorder: true})
+	report := load.Report(recording, diagnose.Liveness{Recorder: true})
 	return Live{Report: report, Recording: recording, IsOver: recording.IsComplete(), Footer: "q quits"}
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/analysis/trial"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
@@ -140,7 +140,7 @@ func (p *page) remaining(result trial.Result) {
 	if result.Answer != trial.NothingWorks {
 		p.line("this is left:")
 	}
-	wasTried := func(remedy diagnose.Remedy) bool {
+	wasTried := func(remedy report.Remedy) bool {
 		return remedy.ID != nil && slices.ContainsFunc(result.Trials, func(row trial.Row) bool { return slices.Contains(row.Remedies, *remedy.ID) })
 	}
 	for i, finding := range first(result.Remaining, shownRemaining) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 )
@@ -39,14 +39,14 @@ var details = []detail{
 	{findings: 1, remedies: 1, notes: 1, omitsParts: true, omitsCharts: true},
 }
 
-var verdictColors = map[diagnose.Verdict]string{diagnose.Problem: red, diagnose.Healthy: green, diagnose.Inconclusive: yellow}
+var verdictColors = map[report.Verdict]string{report.Problem: red, report.Healthy: green, report.Inconclusive: yellow}
 
 // Verdict is the claim, the evidence, the remedy and the next command.
-func Verdict(report *diagnose.Report, recording string, style Style) string {
+func Verdict(r *report.Report, recording string, style Style) string {
 	var text string
 	for _, shown := range details {
 		p := page{Style: style}
-		p.verdict(report, recording, shown)
+		p.verdict(r, recording, shown)
 		if text = p.String(); strings.Count(text, "\n") < longestVerdict {
 			break
 		}
@@ -56,18 +56,18 @@ func Verdict(report *diagnose.Report, recording string, style Style) string {
 
 func first[T any](list []T, count int) []T { return list[:min(len(list), count)] }
 
-func (p *page) verdict(report *diagnose.Report, recording string, shown detail) {
+func (p *page) verdict(r *report.Report, recording string, shown detail) {
 	if shown.omitsCharts {
-		p.headline(report)
+		p.headline(r)
 		p.blank()
 	} else {
-		p.overview(report)
+		p.overview(r)
 	}
-	p.ranks(report, shown.findings+1, 1)
-	for i, finding := range first(report.Findings, shown.findings) {
+	p.ranks(r, shown.findings+1, 1)
+	for i, finding := range first(r.Findings, shown.findings) {
 		p.finding(i+1, finding, shown)
 	}
-	if hidden := report.Findings[min(len(report.Findings), shown.findings):]; len(hidden) > 0 {
+	if hidden := r.Findings[min(len(r.Findings), shown.findings):]; len(hidden) > 0 {
 		var names []string
 		for _, finding := range hidden {
 			name := finding.Cause
@@ -78,37 +78,37 @@ func (p *page) verdict(report *diagnose.Report, recording string, shown detail) 
 		}
 		p.line("also: %s", strings.Join(names, ", "))
 	}
-	host := slices.DeleteFunc(slices.Clone(report.Findings), diagnose.Finding.IsOnGPU)
-	if len(host) > 0 && report.UnexplainedBytes >= units.MiB && host[0].Cause != diagnose.CauseUnexplained {
-		p.line("   unexplained: %s", units.Signed(report.UnexplainedBytes))
+	host := slices.DeleteFunc(slices.Clone(r.Findings), report.Finding.IsOnGPU)
+	if len(host) > 0 && r.UnexplainedBytes >= units.MiB && !host[0].Traits.IsUnexplained {
+		p.line("   unexplained: %s", units.Signed(r.UnexplainedBytes))
 	}
-	if !shown.omitsParts && (len(report.Findings) == 0 || len(host) > 0 && host[0].Cause == diagnose.CauseOverCapacity) {
-		p.parts("its largest parts:", first(report.Footprint, shownParts))
+	if !shown.omitsParts && (len(r.Findings) == 0 || len(host) > 0 && host[0].Traits.IsCapacity) {
+		p.parts("its largest parts:", first(r.Footprint, shownParts))
 	}
-	if shown.omitsCharts || !hasChart(troubledGPU(report)) {
-		p.gpuLine(report)
+	if shown.omitsCharts || !hasChart(troubledGPU(r)) {
+		p.gpuLine(r)
 	}
-	p.marks(report)
-	p.remarks(first(report.Notes, shown.notes), first(report.Warnings, shown.notes))
+	p.marks(r)
+	p.remarks(first(r.Notes, shown.notes), first(r.Warnings, shown.notes))
 	p.blank()
-	p.styled(dim, "next: %s", strings.Join(nextCommands(report, recording), "    "))
+	p.styled(dim, "next: %s", strings.Join(nextCommands(r, recording), "    "))
 }
 
-func nextCommands(report *diagnose.Report, recording string) []string {
+func nextCommands(r *report.Report, recording string) []string {
 	recording = scrub.ShellLine([]string{recording})
 	page := "whymem report --html report.html " + recording
 	switch {
-	case slices.ContainsFunc(report.Findings, hasRemedy):
-		return []string{"whymem fix -- " + pasteable(report.Job.Command), page}
-	case len(report.Findings) > 0:
-		return []string{"whymem explain " + report.Findings[0].Cause, page}
+	case slices.ContainsFunc(r.Findings, hasRemedy):
+		return []string{"whymem fix -- " + pasteable(r.Job.Command), page}
+	case len(r.Findings) > 0:
+		return []string{"whymem explain " + r.Findings[0].Cause, page}
 	default:
 		return []string{"whymem report --full " + recording}
 	}
 }
 
-func hasRemedy(finding diagnose.Finding) bool {
-	return slices.ContainsFunc(finding.Remedies, func(remedy diagnose.Remedy) bool { return remedy.ID != nil })
+func hasRemedy(finding report.Finding) bool {
+	return slices.ContainsFunc(finding.Remedies, func(remedy report.Remedy) bool { return remedy.ID != nil })
 }
 
 // pasteable gives a placeholder for a command that is long, or that would run with a mask in place of a secret.
@@ -120,41 +120,41 @@ func pasteable(command []string) string {
 	return line
 }
 
-func (p *page) headline(report *diagnose.Report) {
-	p.styled(verdictColors[report.Verdict], "whymem: %s", report.Headline)
+func (p *page) headline(r *report.Report) {
+	p.styled(verdictColors[r.Verdict], "whymem: %s", r.Headline)
 }
 
-func (p *page) overview(report *diagnose.Report) {
-	p.headline(report)
-	if len(report.Timeline) == 0 {
+func (p *page) overview(r *report.Report) {
+	p.headline(r)
+	if len(r.Totals) == 0 {
 		return
 	}
-	job := units.Plural(report.Job.MostProcesses, "process", "processes") + ", " + units.Duration(report.Job.DurationSeconds)
-	if len(report.LeadRanks) == 1 {
-		job = fmt.Sprintf("rank %d: %s", report.LeadRanks[0], job)
-	} else if len(report.LeadRanks) > 1 {
-		job = report.Job.Host + ": " + job
+	job := units.Plural(r.Job.MostProcesses, "process", "processes") + ", " + units.Duration(r.Job.DurationSeconds)
+	if len(r.LeadRanks) == 1 {
+		job = fmt.Sprintf("rank %d: %s", r.LeadRanks[0], job)
+	} else if len(r.LeadRanks) > 1 {
+		job = r.Job.Host + ": " + job
 	}
-	switch code := report.Job.ExitCode; {
-	case report.Job.End == diagnose.Running:
+	switch code := r.Job.ExitCode; {
+	case r.Job.End == report.Running:
 		job += " so far"
 	case code != nil && *code != 0:
 		job += fmt.Sprintf(", exit status %d", *code)
 	}
-	use := fmt.Sprintf("real use %s; summed RSS %s", units.Bytes(report.PeakBytes), units.Bytes(report.PeakRSSBytes))
-	if report.PeakChargedBytes != nil {
-		use += "; cgroup " + units.Bytes(*report.PeakChargedBytes)
+	use := fmt.Sprintf("real use %s; summed RSS %s", units.Bytes(r.PeakBytes), units.Bytes(r.PeakRSSBytes))
+	if r.PeakChargedBytes != nil {
+		use += "; cgroup " + units.Bytes(*r.PeakChargedBytes)
 	}
 	var limit string
-	if report.Limit != nil {
-		limit = fmt.Sprintf("%s counts against %s", units.Bytes(report.Limit.UsedBytes), report.Limit.Phrase())
+	if r.Limit != nil {
+		limit = fmt.Sprintf("%s counts against %s", units.Bytes(r.Limit.UsedBytes), r.Limit.Phrase())
 	}
 	p.blank()
-	gpu := troubledGPU(report)
-	if gpu == nil || slices.ContainsFunc(report.Findings, isOnHost) {
-		p.chart(report.Timeline, [chartRows]string{job, use, limit})
+	gpu := troubledGPU(r)
+	if gpu == nil || slices.ContainsFunc(r.Findings, isOnHost) {
+		p.chart(r.Totals, [chartRows]string{job, use, limit})
 	} else {
-		p.line("%9s  on the host: %s", units.Bytes(report.PeakBytes), job)
+		p.line("%9s  on the host: %s", units.Bytes(r.PeakBytes), job)
 	}
 	if hasChart(gpu) {
 		p.gpuChart(*gpu)
@@ -162,9 +162,9 @@ func (p *page) overview(report *diagnose.Report) {
 	p.blank()
 }
 
-func (p *page) heading(number int, finding diagnose.Finding) {
+func (p *page) heading(number int, finding report.Finding) {
 	amount := units.Bytes(finding.Bytes)
-	if finding.BytesPerSecond > 0 || finding.Cause == "spike" {
+	if finding.IsRise() {
 		amount = units.Signed(finding.Bytes)
 	}
 	cause := finding.Cause
@@ -180,7 +180,7 @@ func (p *page) heading(number int, finding diagnose.Finding) {
 	p.styled(bold, "%d. %s: %s", number, cause, finding.Summary)
 }
 
-func siteLine(site diagnose.Site) string {
+func siteLine(site report.Site) string {
 	source := []rune(site.Source)
 	if len(source) > longestSource {
 		source = append(source[:longestSource-3], []rune("...")...)
@@ -192,7 +192,7 @@ func siteLine(site diagnose.Site) string {
 }
 
 // viaLine names the library's code that the user's line led to, which is what its maintainer needs.
-func viaLine(site diagnose.Site) string {
+func viaLine(site report.Site) string {
 	if site.Via == nil {
 		return ""
 	}
@@ -206,7 +206,7 @@ func (p *page) labelled(label string, lines []string) {
 	}
 }
 
-func remedyLines(remedies []diagnose.Remedy) (lines []string) {
+func remedyLines(remedies []report.Remedy) (lines []string) {
 	for _, remedy := range remedies {
 		line := remedy.Text
 		if remedy.ID != nil && !strings.Contains(line, "--remedy") {
@@ -217,7 +217,7 @@ func remedyLines(remedies []diagnose.Remedy) (lines []string) {
 	return lines
 }
 
-func (p *page) finding(number int, finding diagnose.Finding, shown detail) {
+func (p *page) finding(number int, finding report.Finding, shown detail) {
 	p.heading(number, finding)
 	if sites := finding.Sites; len(sites) > 0 {
 		p.item("at", siteLine(sites[0]))
@@ -237,7 +237,7 @@ func (p *page) finding(number int, finding diagnose.Finding, shown detail) {
 	p.labelled("fix", remedyLines(first(finding.Remedies, shown.remedies)))
 }
 
-func (p *page) parts(title string, parts []diagnose.Part) {
+func (p *page) parts(title string, parts []report.Part) {
 	if len(parts) > 0 {
 		p.styled(bold, "%s", title)
 	}
@@ -246,12 +246,12 @@ func (p *page) parts(title string, parts []diagnose.Part) {
 	}
 }
 
-func (p *page) marks(report *diagnose.Report) {
+func (p *page) marks(r *report.Report) {
 	var said []string
-	if steps := report.Steps; steps != nil && steps.BytesPerStep > 0 {
+	if steps := r.Steps; steps != nil && steps.BytesPerStep > 0 {
 		said = append(said, fmt.Sprintf("%s in each of %s steps", units.Signed(int64(steps.BytesPerStep)), units.Count(steps.Count)))
 	}
-	for _, phase := range first(report.Phases, shownParts) {
+	for _, phase := range first(r.Phases, shownParts) {
 		said = append(said, units.Signed(phase.Bytes)+" in "+phase.Name)
 	}
 	if len(said) > 0 {

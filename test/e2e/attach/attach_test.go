@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/test/harness"
@@ -24,10 +24,10 @@ func TestALevelJobIsLeftAloneAndPassesCheck(t *testing.T) {
 	v := startVisit(t, harness.Command(t.TempDir(), "attach", "-o", "job.wm", "--for", "3s", j.PIDs[0]))
 	status, _ := os.ReadFile("/proc/" + j.PIDs[0] + "/status")
 	harness.WantText(t, string(status), "TracerPid:\t0\n")
-	result, report := v.finish()
+	result, r := v.finish()
 	harness.WantText(t, result.Stdout, "s watched", "left it running", "no start-up is left out", "`whymem run` would")
-	if report.Verdict != diagnose.Healthy || report.Job.End != diagnose.Running || report.Job.ExitCode != nil || report.PeakBytes < 60*mib {
-		t.Errorf("want a healthy job of over 60 MiB that still runs: %s: %+v", report.Headline, report.Job)
+	if r.Verdict != report.Healthy || r.Job.End != report.Running || r.Job.ExitCode != nil || r.PeakBytes < 60*mib {
+		t.Errorf("want a healthy job of over 60 MiB that still runs: %s: %+v", r.Headline, r.Job)
 	}
 	if check := harness.Whymem(t, "", "check", v.path); check.Code != 0 {
 		t.Errorf("check does not pass: %+v", check)
@@ -47,10 +47,10 @@ func TestALeakIsFoundWithTheTargetsOwnSettings(t *testing.T) {
 	header := v.await("growth", func(r *record.Recording) bool {
 		return r.Duration() > 3 && r.Samples[len(r.Samples)-1].Processes[0].Anon > r.Samples[0].Processes[0].Anon+70*mib
 	}).Header
-	result, report := v.interrupt()
+	result, rep := v.interrupt()
 	harness.WantText(t, result.Stdout, "memory grows by", "900 MiB Slurm limit", "cannot be split", "whymem run")
-	if finding := harness.Finding(t, report, "unexplained"); len(finding.Sites) > 0 || finding.Bytes < 50*mib || report.Limit.Kind != limit.Slurm {
-		t.Errorf("want growth without a site, against Slurm's limit: %+v, %+v", finding, report.Limit)
+	if finding := harness.Finding(t, rep, "unexplained"); len(finding.Sites) > 0 || finding.Bytes < 50*mib || rep.Limit.Kind != limit.Slurm {
+		t.Errorf("want growth without a site, against Slurm's limit: %+v, %+v", finding, rep.Limit)
 	}
 	environment := fmt.Sprint(header.Environment)
 	if header.Folder != j.Dir || !slices.Equal(header.Command, j.Args) || !strings.Contains(environment, "MALLOC_ARENA_MAX:2") ||
@@ -75,8 +75,8 @@ func TestEarlierForksAgreeWithPSSFromTheFirstSample(t *testing.T) {
 			t.Errorf("at %g s, want all %d processes, and the two within 2%%", l.Times[at], len(j.PIDs))
 		}
 	}
-	if _, report := v.interrupt(); report.Verdict != diagnose.Healthy {
-		t.Errorf("a still tree is %s: %s", report.Verdict, report.Headline)
+	if _, r := v.interrupt(); r.Verdict != report.Healthy {
+		t.Errorf("a still tree is %s: %s", r.Verdict, r.Headline)
 	}
 }
 
@@ -86,8 +86,8 @@ func TestAnEarlierForksCopiesAreFound(t *testing.T) {
 	v := attach(t, j.PIDs[0])
 	proceed(j)
 	j.Await("done")
-	_, report := v.interrupt()
-	if finding := harness.Finding(t, report, "fork-cow"); finding.Bytes < 110*mib || finding.Bytes > 180*mib {
+	_, r := v.interrupt()
+	if finding := harness.Finding(t, r, "fork-cow"); finding.Bytes < 110*mib || finding.Bytes > 180*mib {
 		t.Errorf("want most of the 160 MiB that were copied: %+v", finding)
 	}
 }
@@ -105,11 +105,11 @@ func TestAnOrphanIsFollowedToItsEnd(t *testing.T) {
 		return len(last) == 1 && strconv.Itoa(r.Processes[last[0].ID].PID) == child && last[0].Anon > 40*mib
 	})
 	j.Input.Close()
-	result, report := v.finish()
+	result, rep := v.finish()
 	harness.WantText(t, result.Stderr, "following the 1 process that it left")
 	harness.WantText(t, result.Stdout, "only its parent learns its status")
-	if report.Job.End != diagnose.Unknown || report.Job.ExitCode != nil || report.Job.OutOfMemory {
-		t.Errorf("want an end of unknown status: %+v", report.Job)
+	if rep.Job.End != report.Unknown || rep.Job.ExitCode != nil || rep.Job.OutOfMemory {
+		t.Errorf("want an end of unknown status: %+v", rep.Job)
 	}
 }
 
@@ -118,8 +118,8 @@ func TestWhymemIsLeftOutOfTheTreeThatItIsIn(t *testing.T) {
 	command := exec.Command("sh", "-c", `"$0" attach -o job.wm --for 0.5 $$; true`, harness.Binary)
 	command.Dir = t.TempDir()
 	result := harness.Start(t, command).Wait()
-	if report := harness.Report(t, filepath.Join(command.Dir, "job.wm")); report.Job.MostProcesses != 1 || report.Job.Command[0] != "sh" {
-		t.Errorf("want the shell alone: %+v\n%+v", report.Job, result)
+	if r := harness.Report(t, filepath.Join(command.Dir, "job.wm")); r.Job.MostProcesses != 1 || r.Job.Command[0] != "sh" {
+		t.Errorf("want the shell alone: %+v\n%+v", r.Job, result)
 	}
 }
 
@@ -128,10 +128,10 @@ func TestAJobUnderRunNamesItsRecording(t *testing.T) {
 	folder := t.TempDir()
 	j := harness.StartHeld(t, harness.Command(folder, append([]string{"run", "-o", "first.wm", "--"}, jobCommand(t, "level").Args...)...))
 	for _, pid := range []string{j.PIDs[0], strconv.Itoa(j.Cmd.Process.Pid)} {
-		result, report := attach(t, pid).interrupt()
+		result, r := attach(t, pid).interrupt()
 		harness.WantText(t, result.Stderr, "whymem report "+filepath.Join(folder, "first.wm"))
-		if report.Job.MostProcesses != 1 || !slices.Contains(report.Job.Command, "level") {
-			t.Errorf("want the job without its recorder: %+v", report.Job)
+		if r.Job.MostProcesses != 1 || !slices.Contains(r.Job.Command, "level") {
+			t.Errorf("want the job without its recorder: %+v", r.Job)
 		}
 	}
 }
@@ -144,8 +144,8 @@ func TestGPUsAreNumberedAsTheTargetSeesThem(t *testing.T) {
 	command.Env = append(command.Env, "CUDA_VISIBLE_DEVICES=0")
 	v := startVisit(t, command)
 	v.await("a reading", func(r *record.Recording) bool { return len(r.GPU.Samples) > 0 })
-	_, report := v.interrupt()
-	if len(report.GPUs) != 1 || report.GPUs[0].UUID != harness.UUID(2, false) || *report.GPUs[0].PeakBytes != 3*harness.GiB {
-		t.Errorf("want 3 GiB on the third GPU alone: %+v", report.GPUs)
+	_, rep := v.interrupt()
+	if len(rep.GPUs) != 1 || rep.GPUs[0].UUID != harness.UUID(2, false) || *rep.GPUs[0].PeakBytes != 3*harness.GiB {
+		t.Errorf("want 3 GiB on the third GPU alone: %+v", rep.GPUs)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/test/harness"
 )
@@ -60,13 +60,13 @@ func (v *visit) watchFor(seconds float64) *record.Recording {
 	return v.await("time to pass", func(r *record.Recording) bool { return r.Samples[len(r.Samples)-1].Time >= seconds })
 }
 
-func (v *visit) interrupt() (harness.Result, *diagnose.Report) {
+func (v *visit) interrupt() (harness.Result, *report.Report) {
 	v.t.Helper()
 	_ = v.Cmd.Process.Signal(syscall.SIGINT)
 	return v.finish()
 }
 
-func (v *visit) finish() (harness.Result, *diagnose.Report) {
+func (v *visit) finish() (harness.Result, *report.Report) {
 	v.t.Helper()
 	result := v.Wait()
 	if result.Code != 0 {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -23,7 +23,7 @@ func TestHTMLReplacesOnlyItsOwnPages(t *testing.T) {
 	earlier := harness.Write(t, folder, "earlier.html", page[:1000])
 	for _, path := range []string{filepath.Join(folder, "new.html"), earlier, harness.Write(t, folder, "empty", "")} {
 		result := harness.Whymem(t, folder, "report", "--json", "--html", path, recording)
-		harness.Decode(t, result, &diagnose.Report{})
+		harness.Decode(t, result, &report.Report{})
 		if harness.WantText(t, result.Stderr, "wrote "+path); content(path) != page {
 			t.Errorf("%s is not the page that stdout got", path)
 		}

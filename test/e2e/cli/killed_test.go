@@ -6,27 +6,27 @@ import (
 	"testing"
 	"time"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/test/harness"
 )
 
 // wantAllButTwoSeconds checks that the report of grow.py reaches nearly to the kill, and still has its cause.
-func wantAllButTwoSeconds(t *testing.T, j *job, killed time.Time, end diagnose.Ending, says string) *diagnose.Report {
+func wantAllButTwoSeconds(t *testing.T, j *job, killed time.Time, end report.Ending, says string) *report.Report {
 	t.Helper()
 	recording, err := record.Open(j.recording)
 	harness.Must(t, err)
-	report := j.report()
-	if lost := killed.Sub(recording.Header.Started).Seconds() - report.Job.DurationSeconds; lost > 2 {
+	r := j.report()
+	if lost := killed.Sub(recording.Header.Started).Seconds() - r.Job.DurationSeconds; lost > 2 {
 		t.Errorf("the last %.1f s are lost", lost)
 	}
-	if report.Job.End != end || report.Job.ExitCode != nil || len(report.Warnings) > 0 {
-		t.Errorf("reported %+v with warnings %q, want %s", report.Job, report.Warnings, end)
+	if r.Job.End != end || r.Job.ExitCode != nil || len(r.Warnings) > 0 {
+		t.Errorf("reported %+v with warnings %q, want %s", r.Job, r.Warnings, end)
 	}
 	harness.WantText(t, harness.Whymem(t, "", "report", j.recording).Stdout, says)
-	wantSite(t, harness.Finding(t, report, "python-retained"), harness.Testdata("grow.py"), "kept.append")
+	wantSite(t, harness.Finding(t, r, "python-retained"), harness.Testdata("grow.py"), "kept.append")
 	wantContract(t, j.recording)
-	return report
+	return r
 }
 
 func TestKillOfTheJob(t *testing.T) {
@@ -37,8 +37,8 @@ func TestKillOfTheJob(t *testing.T) {
 	if result := j.Wait(); result.Code != 137 {
 		t.Errorf("got %+v, want status 137", result)
 	}
-	if report := wantAllButTwoSeconds(t, j, killed, diagnose.Signaled, "ended by SIGKILL"); report.Job.Signal != "SIGKILL" {
-		t.Errorf("the signal is %q", report.Job.Signal)
+	if r := wantAllButTwoSeconds(t, j, killed, report.Signaled, "ended by SIGKILL"); r.Job.Signal != "SIGKILL" {
+		t.Errorf("the signal is %q", r.Job.Signal)
 	}
 }
 
@@ -50,7 +50,7 @@ func TestKillOfWhymem(t *testing.T) {
 	harness.Must(t, j.Process.Process.Kill())
 	killed := time.Now()
 	j.Wait()
-	wantAllButTwoSeconds(t, j, killed, diagnose.Running, "whymem was killed, and the job runs on")
+	wantAllButTwoSeconds(t, j, killed, report.Running, "whymem was killed, and the job runs on")
 	// The second script starts with the probe preloaded and nobody listening.
 	harness.Must(t, j.stdin.Close())
 	j.Await("status 0")
@@ -62,7 +62,7 @@ func TestKillOfBoth(t *testing.T) {
 	pid := j.ready()
 	killed := time.Now()
 	j.killAll(pid)
-	wantAllButTwoSeconds(t, j, killed, diagnose.Unknown, "the recording stops without an end")
+	wantAllButTwoSeconds(t, j, killed, report.Unknown, "the recording stops without an end")
 }
 
 func TestReportOfARunningJob(t *testing.T) {
@@ -70,8 +70,8 @@ func TestReportOfARunningJob(t *testing.T) {
 	j := start(t, script(t, "hold.py", "60"))
 	j.ready()
 	j.awaitSampleAfter(0)
-	if report := j.report(); report.Job.End != diagnose.Running || report.Job.ExitCode != nil || len(report.Warnings) > 0 {
-		t.Errorf("reported %+v with warnings %q", report.Job, report.Warnings)
+	if r := j.report(); r.Job.End != report.Running || r.Job.ExitCode != nil || len(r.Warnings) > 0 {
+		t.Errorf("reported %+v with warnings %q", r.Job, r.Warnings)
 	}
 	if text := harness.Whymem(t, j.Dir, "report").Stdout; !strings.Contains(text, "so far") || strings.Contains(text, "killed") {
 		t.Errorf("want a running job's verdict:\n%s", text)

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/test/harness"
 )
@@ -88,7 +88,7 @@ func (j *job) awaitSampleAfter(delay time.Duration) *record.Recording {
 	})
 }
 
-func (j *job) report() *diagnose.Report {
+func (j *job) report() *report.Report {
 	j.t.Helper()
 	return harness.Report(j.t, j.recording)
 }
@@ -118,7 +118,7 @@ func wantMiB(t *testing.T, what string, bytes, least, most int64) {
 	}
 }
 
-func wantSite(t *testing.T, finding diagnose.Finding, path, source string) {
+func wantSite(t *testing.T, finding report.Finding, path, source string) {
 	t.Helper()
 	if line := harness.LineOf(t, path, source); len(finding.Sites) == 0 || finding.Sites[0].File != path || finding.Sites[0].Line != line {
 		t.Errorf("the sites of %s are %+v, want %s:%d first", finding.Cause, finding.Sites, path, line)

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -56,12 +56,12 @@ func TestRunAsPID1(t *testing.T) {
 	if result := j.Wait(); result.Code != 128+int(syscall.SIGTERM) {
 		t.Errorf("got %+v, want status 143", result)
 	}
-	report := j.report()
-	if report.Job.Signal != "SIGTERM" || report.Job.MostProcesses != 1 {
-		t.Errorf("reported %+v", report.Job)
+	r := j.report()
+	if r.Job.Signal != "SIGTERM" || r.Job.MostProcesses != 1 {
+		t.Errorf("reported %+v", r.Job)
 	}
-	wantMiB(t, "the peak", report.PeakBytes, 57, 65)
-	harness.WantText(t, report.Footprint[0].Name, `model = b"m"`)
+	wantMiB(t, "the peak", r.PeakBytes, 57, 65)
+	harness.WantText(t, r.Footprint[0].Name, `model = b"m"`)
 }
 
 // With the /proc of another namespace, our PIDs would name other people's processes.
@@ -93,10 +93,10 @@ func TestRunWithoutPrivileges(t *testing.T) {
 	if result := j.finish(); result.Code != 7 {
 		t.Errorf("got %+v, want the job's status 7", result)
 	}
-	report := j.report()
-	if len(report.Warnings) > 0 || !slices.ContainsFunc(report.Accounts, func(p diagnose.Part) bool { return p.Name == "live" }) {
-		t.Errorf("a thinner report than root's: %q, %q, %+v", report.Warnings, report.Notes, report.Accounts)
+	r := j.report()
+	if len(r.Warnings) > 0 || !slices.ContainsFunc(r.Accounts, func(p report.Part) bool { return p.Name == "live" }) {
+		t.Errorf("a thinner report than root's: %q, %q, %+v", r.Warnings, r.Notes, r.Accounts)
 	}
-	harness.WantText(t, report.Footprint[0].Name, "hold.c:")
-	wantMiB(t, "the job's one block", report.Footprint[0].Bytes, 39, 41)
+	harness.WantText(t, r.Footprint[0].Name, "hold.c:")
+	wantMiB(t, "the job's one block", r.Footprint[0].Bytes, 39, 41)
 }

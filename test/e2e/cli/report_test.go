@@ -11,7 +11,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -62,9 +62,9 @@ func TestReportTakesTheNewestRecording(t *testing.T) {
 	}
 	harness.Write(t, folder, "job.log", "newer, and no recording")
 	for _, result := range []harness.Result{harness.Whymem(t, folder, "report", "--json"), harness.Whymem(t, "/", "report", "--json", folder)} {
-		var report diagnose.Report
-		if harness.Decode(t, result, &report); !slices.Equal(report.Job.Command, []string{"true", "b-new"}) {
-			t.Errorf("reported %q", report.Job.Command)
+		var r report.Report
+		if harness.Decode(t, result, &r); !slices.Equal(r.Job.Command, []string{"true", "b-new"}) {
+			t.Errorf("reported %q", r.Job.Command)
 		}
 	}
 }
@@ -79,24 +79,24 @@ func TestReportReadsWhatIsLeftOfADamagedRecording(t *testing.T) {
 	for name, c := range map[string]struct {
 		content []byte
 		warning string
-		end     diagnose.Ending
+		end     report.Ending
 	}{
-		"in the middle":    {overwritten(bytes.LastIndex(sound[:lastFrame], sound[:4]) + 20), "is damaged", diagnose.Exited},
-		"in the header":    {overwritten(40), "is damaged", diagnose.Exited},
-		"at its start":     {overwritten(0), "is damaged", diagnose.Exited},
-		"cut off":          {sound[:len(sound)-5], "cut off", diagnose.Unknown},
-		"zero-filled tail": {slices.Concat(sound[:lastFrame+20], make([]byte, 4096)), "cut off", diagnose.Unknown},
+		"in the middle":    {overwritten(bytes.LastIndex(sound[:lastFrame], sound[:4]) + 20), "is damaged", report.Exited},
+		"in the header":    {overwritten(40), "is damaged", report.Exited},
+		"at its start":     {overwritten(0), "is damaged", report.Exited},
+		"cut off":          {sound[:len(sound)-5], "cut off", report.Unknown},
+		"zero-filled tail": {slices.Concat(sound[:lastFrame+20], make([]byte, 4096)), "cut off", report.Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := harness.Write(t, t.TempDir(), "damaged.wm", string(c.content))
 			harness.WantText(t, harness.Whymem(t, "", "report", path).Stdout, "warning: ", c.warning, "kept.append")
 			harness.WantText(t, harness.Whymem(t, "", "report", "--json", path).Stderr, "whymem: warning: ", c.warning)
 			harness.WantText(t, harness.Whymem(t, "", "diff", recording, path).Stderr, "damaged.wm", c.warning)
-			report := harness.Report(t, path)
-			if report.Job.End != c.end {
-				t.Errorf("the end is %s, want %s", report.Job.End, c.end)
+			r := harness.Report(t, path)
+			if r.Job.End != c.end {
+				t.Errorf("the end is %s, want %s", r.Job.End, c.end)
 			}
-			wantMiB(t, "the peak", report.PeakBytes, 100, 185)
+			wantMiB(t, "the peak", r.PeakBytes, 100, 185)
 			wantContract(t, path)
 		})
 	}

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/test/harness"
 )
@@ -52,8 +52,8 @@ func TestRunMirrorsTheEnd(t *testing.T) {
 				t.Errorf("got %+v, want status %d and signal %d", result, c.code, c.signal)
 			}
 			got := j.report().Job
-			exited := got.End == diagnose.Exited && got.ExitCode != nil && *got.ExitCode == c.code
-			signaled := got.End == diagnose.Signaled && got.ExitCode == nil
+			exited := got.End == report.Exited && got.ExitCode != nil && *got.ExitCode == c.code
+			signaled := got.End == report.Signaled && got.ExitCode == nil
 			if got.Signal != c.recordedSignal || exited != (c.recordedSignal == "") || signaled == exited {
 				t.Errorf("reported %+v", got)
 			}
@@ -102,7 +102,7 @@ func TestRecordingGoesOnAfterTERM(t *testing.T) {
 	if result := j.finish(); result.Code != 3 {
 		t.Errorf("got %+v, want the job's status 3", result)
 	}
-	if got := j.report().Job; got.End != diagnose.Exited || *got.ExitCode != 3 {
+	if got := j.report().Job; got.End != report.Exited || *got.ExitCode != 3 {
 		t.Errorf("reported %+v", got)
 	}
 }
@@ -117,7 +117,7 @@ func TestEveryKindOfChildIsRecorded(t *testing.T) {
 	j.awaitSampleAfter(0)
 	footprint := j.report().Footprint
 	for child, source := range map[string]string{"spawned": `b"s"`, "execed": `b"e"`, "forked": `b"f"`, "orphaned": `b"o"`} {
-		at := slices.IndexFunc(footprint, func(part diagnose.Part) bool { return strings.Contains(part.Name, source) })
+		at := slices.IndexFunc(footprint, func(part report.Part) bool { return strings.Contains(part.Name, source) })
 		if at < 0 {
 			t.Fatalf("the %s child's line is not in %+v", child, footprint)
 		}
@@ -139,11 +139,11 @@ func TestExampleGivesItsVerdict(t *testing.T) {
 	}
 	harness.WantText(t, harness.Whymem(t, "", "report", "--full", recording).Stdout, "python-retained", "download", "main")
 
-	report := harness.Report(t, recording)
-	if report.Verdict != diagnose.Problem || len(report.Findings) != 1 {
-		t.Errorf("got %s with %+v, want a problem with one finding", report.Verdict, report.Findings)
+	r := harness.Report(t, recording)
+	if r.Verdict != report.Problem || len(r.Findings) != 1 {
+		t.Errorf("got %s with %+v, want a problem with one finding", r.Verdict, r.Findings)
 	}
-	finding := harness.Finding(t, report, "python-retained")
+	finding := harness.Finding(t, r, "python-retained")
 	wantSite(t, finding, example, "* PHOTO_BYTES")
 	wantMiB(t, "the growth of 286 MiB", finding.Bytes, 230, 300)
 	wantContract(t, recording, findingFields...)
@@ -157,18 +157,18 @@ func TestWithoutTheProbeGrowthIsUnexplained(t *testing.T) {
 		t.Errorf("the job's environment names the probe (%v)", err)
 	}
 	harness.WantText(t, j.finish().Stderr, "1. unexplained", "--no-probe")
-	report := j.report()
-	finding := harness.Finding(t, report, "unexplained")
-	if len(report.Findings) != 1 || len(finding.Sites) != 0 || report.UnexplainedBytes != finding.Bytes {
-		t.Errorf("claims more than it saw: %d unexplained, %+v", report.UnexplainedBytes, report.Findings)
+	r := j.report()
+	finding := harness.Finding(t, r, "unexplained")
+	if len(r.Findings) != 1 || len(finding.Sites) != 0 || r.UnexplainedBytes != finding.Bytes {
+		t.Errorf("claims more than it saw: %d unexplained, %+v", r.UnexplainedBytes, r.Findings)
 	}
 	wantMiB(t, "the growth of 140 MiB", finding.Bytes, 110, 145)
 }
 
 func TestShortJobIsInconclusive(t *testing.T) {
 	recording, result := harness.Record(t, "--", "true")
-	if report := harness.Report(t, recording); report.Verdict != diagnose.Inconclusive || len(report.Findings) != 0 {
-		t.Errorf("got %s with %+v\n%s", report.Verdict, report.Findings, result.Stderr)
+	if r := harness.Report(t, recording); r.Verdict != report.Inconclusive || len(r.Findings) != 0 {
+		t.Errorf("got %s with %+v\n%s", r.Verdict, r.Findings, result.Stderr)
 	}
 	wantContract(t, recording)
 
@@ -176,8 +176,8 @@ func TestShortJobIsInconclusive(t *testing.T) {
 	j.ready()
 	j.awaitSampleAfter(0)
 	verdict := j.finish().Stderr
-	if report := j.report(); report.Job.DurationSeconds >= 2 {
-		t.Skipf("this machine is so busy that the short job took %.1f s", report.Job.DurationSeconds)
+	if r := j.report(); r.Job.DurationSeconds >= 2 {
+		t.Skipf("this machine is so busy that the short job took %.1f s", r.Job.DurationSeconds)
 	}
 	harness.WantText(t, verdict, "too short to judge", "its largest parts", `model = b"m"`)
 	wantContract(t, j.recording, "footprint.name:string", "footprint.bytes:integer")

@@ -70,13 +70,13 @@ func TestCSVIsTheLedgerOverTime(t *testing.T) {
 	for _, row := range rows {
 		wantSum(t, row, "total_bytes", `imported library_data page_tables thread_stacks live heap_slack pymalloc_slack
 			fork_copies shared unexplained libraries data_files`)
-		elapsed := must(time.Parse(time.RFC3339, row["time"])).Sub(report.Course().Started)
+		elapsed := must(time.Parse(time.RFC3339, row["time"])).Sub(report.Timeline().Started)
 		if off := elapsed - must(time.ParseDuration(row["seconds"]+"s")); off.Abs() > 2*time.Millisecond || row["cgroup_bytes"] != "" {
 			t.Fatalf("a wrong time, or a figure for what is not known: %v", row)
 		}
 	}
 	got := []int64{int64(len(rows)), rows.peak("peak_bytes") / 1024, rows.peak("processes"), rows.peak("limit_bytes")}
-	want := []int64{int64(len(report.Course().Times)), report.PeakBytes / 1024, int64(report.Job.MostProcesses), report.Limit.Bytes}
+	want := []int64{int64(len(report.Timeline().Times)), report.PeakBytes / 1024, int64(report.Job.MostProcesses), report.Limit.Bytes}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

@@ -10,6 +10,8 @@ import (
 
 	"whymem/internal/analysis/compare"
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 	"whymem/internal/units"
 	"whymem/test/harness"
@@ -28,8 +30,8 @@ func recorded(name string) string {
 	return filepath.Join(harness.Root(), "test/replay/testdata", name+".wm")
 }
 
-func diagnosed(path string) *diagnose.Report {
-	return diagnose.Diagnose(must(record.Open(path)), diagnose.Liveness{})
+func diagnosed(path string) *report.Report {
+	return load.Report(must(record.Open(path)), diagnose.Liveness{})
 }
 
 // eachRun tries a view on every committed recording, on jobs with GPUs, and on the shortest jobs.

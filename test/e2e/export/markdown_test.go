@@ -12,8 +12,8 @@ import (
 	"github.com/yuin/goldmark/renderer/html"
 
 	"whymem/internal/analysis/compare"
-	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 	"whymem/internal/view/markdown"
 	"whymem/test/harness"
 )
@@ -74,22 +74,22 @@ var markup = []string{
 }
 
 // filled has some text in every field, so many times over.
-func filled(text string, count int) *diagnose.Report {
+func filled(text string, count int) *report.Report {
 	texts, place := slices.Repeat([]string{text}, count), ledger.Place{File: text, Line: 1, Function: text, Source: text}
-	parts := slices.Repeat([]diagnose.Part{{Name: text, Bytes: 1}}, count)
-	site := diagnose.Site{Place: place, Via: &place, Library: text, Symbol: text, Stack: slices.Repeat([]ledger.Place{place}, count)}
+	parts := slices.Repeat([]report.Part{{Name: text, Bytes: 1}}, count)
+	site := report.Site{Place: place, Via: &place, Library: text, Symbol: text, Stack: slices.Repeat([]ledger.Place{place}, count)}
 	names := map[string]string{}
 	for i := range count {
 		names[strings.Repeat("x", i)+text] = text
 	}
-	return &diagnose.Report{
+	return &report.Report{
 		Headline: text, Notes: texts, Warnings: texts, Footprint: parts, Libraries: parts, Accounts: parts, Phases: parts,
-		Job:      diagnose.Job{Command: texts, Versions: names, Environment: names},
-		Timeline: []diagnose.Point{{Seconds: 1, Bytes: 1}},
-		GPUs:     slices.Repeat([]diagnose.GPU{{Name: text, Model: text, Processes: slices.Repeat([]diagnose.GPUProcess{{Command: text}}, count)}}, count),
-		Findings: slices.Repeat([]diagnose.Finding{{
-			Cause: "spike", Summary: text, Evidence: texts, Holders: texts, Sites: slices.Repeat([]diagnose.Site{site}, count),
-			Remedies: slices.Repeat([]diagnose.Remedy{{Text: text}}, count),
+		Job:    report.Job{Command: texts, Versions: names, Environment: names},
+		Totals: []report.Point{{Seconds: 1, Bytes: 1}},
+		GPUs:   slices.Repeat([]report.GPU{{Name: text, Model: text, Processes: slices.Repeat([]report.GPUProcess{{Command: text}}, count)}}, count),
+		Findings: slices.Repeat([]report.Finding{{
+			Cause: "spike", Summary: text, Evidence: texts, Holders: texts, Sites: slices.Repeat([]report.Site{site}, count),
+			Remedies: slices.Repeat([]report.Remedy{{Text: text}}, count),
 		}}, count),
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"whymem/internal/analysis/compare"
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/app/load"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/units"
@@ -145,7 +146,7 @@ func TestPlotOfAWeekIsSmallAndKeepsItsSpike(t *testing.T) {
 		r.Samples = append(r.Samples, record.Sample{Time: float64(10 * i), Processes: []record.Usage{{ID: 1, Anon: (1000 + i%7) * units.MiB}}})
 	}
 	r.Samples[31_234].Processes[0].Anon *= 3
-	picture := plotted(t, compare.Input{Report: diagnose.Diagnose(r, diagnose.Liveness{})})
+	picture := plotted(t, compare.Input{Report: load.Report(r, diagnose.Liveness{})})
 	elements, text := parseSVG(t, picture)
 	harness.WantText(t, text, "6 days\n")
 	if len(picture) > 100_000 {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/test/harness"
 )
@@ -20,7 +20,7 @@ import (
 type torchJob struct {
 	harness.Result
 	gpu    record.GPU
-	report *diagnose.Report
+	report *report.Report
 }
 
 func runTorch(t *testing.T, name string, driver *harness.NVML) torchJob {
@@ -56,7 +56,7 @@ func runTorch(t *testing.T, name string, driver *harness.NVML) torchJob {
 
 func threeGPUs(t *testing.T) *harness.NVML { return harness.FakeNVML(t, harness.GPUs(3)) }
 
-func wantTorchSite(t *testing.T, finding diagnose.Finding, code, via string) {
+func wantTorchSite(t *testing.T, finding report.Finding, code, via string) {
 	t.Helper()
 	line := harness.LineOf(t, harness.Testdata("jobs.py"), code)
 	if len(finding.Sites) == 0 || finding.Sites[0].Line != line || filepath.Base(finding.Sites[0].File) != "jobs.py" {
@@ -105,7 +105,7 @@ func TestCaseAnErrorThatComputesItsArgumentsIsReadSafely(t *testing.T) {
 
 func TestCaseWorkOnTwoGPUsIsHealthy(t *testing.T) {
 	job := runTorch(t, "two_gpus", threeGPUs(t))
-	if job.Code != 0 || job.report.Verdict != diagnose.Healthy || len(job.gpu.Contexts) != 2 || len(job.gpu.Survivors) > 0 {
+	if job.Code != 0 || job.report.Verdict != report.Healthy || len(job.gpu.Contexts) != 2 || len(job.gpu.Survivors) > 0 {
 		t.Errorf("got %s with %+v and %+v", job.report.Verdict, job.gpu.Contexts, job.gpu.Survivors)
 	}
 	if !slices.ContainsFunc(job.gpu.Torch, func(s record.TorchSample) bool {

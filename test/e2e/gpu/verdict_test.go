@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"whymem/internal/analysis/compare"
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -43,11 +43,11 @@ ranks = [context.Process(target=work, args=(rank,)) for rank in range(3)]
 for rank in ranks: rank.start()
 for rank in ranks: rank.join()`)...)
 
-	report := harness.Report(t, recording)
-	finding := harness.Finding(t, report, "gpu-stray-context")
+	r := harness.Report(t, recording)
+	finding := harness.Finding(t, r, "gpu-stray-context")
 	wantEqual(t, "bytes", finding.Bytes, 800*harness.MiB)
 	wantEqual(t, "holders", finding.Holders, []string{"gpu:1, that is cuda:0 (nvidia-smi 1)"})
-	wantEqual(t, "findings and GPUs", []int{len(report.Findings), len(report.GPUs)}, []int{1, 3})
+	wantEqual(t, "findings and GPUs", []int{len(r.Findings), len(r.GPUs)}, []int{1, 3})
 	wantVerdict(t, result.Stderr, "gpu-stray-context, 800 MiB: 2 processes", "works on cuda:", "6.6 GiB of 16 GiB", "set_device")
 	full := harness.Whymem(t, "", "report", "--full", recording).Stdout
 	wantEqual(t, "strays in\n"+full, strings.Count(full, "as cuda:0: a stray context"), 2)
@@ -80,10 +80,10 @@ while (age := time.monotonic() - start) < 4:
     hold(0, int((500 + 250*age) * MiB), busy=True)
     time.sleep(0.02)`)...)
 
-	report := harness.Report(t, recording)
-	finding := harness.Finding(t, report, "gpu-retained")
-	if !finding.IsGuess || finding.Bytes < 700*harness.MiB || finding.Bytes != *report.GPUGrowthBytes || report.GrowthBytes > 32*harness.MiB {
-		t.Errorf("got %+v, with %d on the host", finding, report.GrowthBytes)
+	r := harness.Report(t, recording)
+	finding := harness.Finding(t, r, "gpu-retained")
+	if !finding.IsGuess || finding.Bytes < 700*harness.MiB || finding.Bytes != *r.GPUGrowthBytes || r.GrowthBytes > 32*harness.MiB {
+		t.Errorf("got %+v, with %d on the host", finding, r.GrowthBytes)
 	}
 	wantVerdict(t, result.Stderr, "it fills the 16 GiB of cuda:0 (nvidia-smi 0) in", "gpu-retained (a guess)")
 }
@@ -96,8 +96,8 @@ func TestVerdictOnAFailureWithTheDeviceFull(t *testing.T) {
 	job := nvmlJob(t, "hold(0, 4000*MiB, busy=True); await_readings(3); sys.exit(1)")
 	result := harness.Start(t, double.Command(folder, append([]string{"run", "-o", recording}, job...)...)).Wait()
 
-	if report := harness.Report(t, recording); report.Verdict != diagnose.Problem || !report.GPUs[0].RanOut {
-		t.Errorf("got %s with %+v", report.Verdict, report.GPUs)
+	if r := harness.Report(t, recording); r.Verdict != report.Problem || !r.GPUs[0].RanOut {
+		t.Errorf("got %s with %+v", r.Verdict, r.GPUs)
 	}
 	wantVerdict(t, result.Stderr, "over-capacity (a guess)", "other processes hold 12 GiB", "the job held 3.9 GiB", "process 4900000")
 }
@@ -106,8 +106,8 @@ func TestVerdictWarnsOfPIDsThatItCannotMatch(t *testing.T) {
 	t.Parallel()
 	double := harness.FakeNVML(t, harness.Driver{GPUs: make([]harness.GPU, 2), PIDs: "host"})
 	recording, result := double.Record(nil, nvmlJob(t, "await_readings(2); hold(0, 400*MiB); hold(1, 6000*MiB); await_readings(2)")...)
-	if report := harness.Report(t, recording); len(report.Findings) > 0 || report.GPUPeakBytes != nil {
-		t.Errorf("claims more than it saw: %+v", report)
+	if r := harness.Report(t, recording); len(r.Findings) > 0 || r.GPUPeakBytes != nil {
+		t.Errorf("claims more than it saw: %+v", r)
 	}
 	wantVerdict(t, result.Stderr, "warning: processes on", "are unattributed")
 }

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 	"whymem/test/harness"
 )
@@ -45,7 +45,7 @@ var countGPUs = sync.OnceValues(func() (int, error) {
 type job struct {
 	harness.Result
 	gpu    record.GPU
-	report *diagnose.Report
+	report *report.Report
 }
 
 func run(t *testing.T, gpus int, name string, flags ...string) job {
@@ -63,7 +63,7 @@ func run(t *testing.T, gpus int, name string, flags ...string) job {
 	return job{result, recording.GPU, harness.Report(t, path)}
 }
 
-func (j job) want(t *testing.T, cause, code, holder string) diagnose.Finding {
+func (j job) want(t *testing.T, cause, code, holder string) report.Finding {
 	t.Helper()
 	finding := harness.Finding(t, j.report, cause)
 	if code != "" && (len(finding.Sites) == 0 || finding.Sites[0].Line != harness.LineOf(t, harness.Testdata("cuda_jobs.py"), code)) {
@@ -77,7 +77,7 @@ func (j job) want(t *testing.T, cause, code, holder string) diagnose.Finding {
 
 func (j job) wantHealthy(t *testing.T) {
 	t.Helper()
-	if j.report.Verdict != diagnose.Healthy {
+	if j.report.Verdict != report.Healthy {
 		t.Errorf("%s: %s", j.report.Verdict, j.report.Headline)
 	}
 }
@@ -114,7 +114,7 @@ func TestEverLargerBatches(t *testing.T) {
 
 func TestPinnedMemoryIsInTheFootprint(t *testing.T) {
 	j := run(t, 1, "pinned")
-	if !slices.ContainsFunc(j.report.Footprint, func(part diagnose.Part) bool {
+	if !slices.ContainsFunc(j.report.Footprint, func(part report.Part) bool {
 		return strings.Contains(part.Name, "pin") && part.Bytes >= 500*harness.MiB
 	}) {
 		t.Errorf("the footprint is %+v", j.report.Footprint)

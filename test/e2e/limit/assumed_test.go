@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/test/harness"
 )
@@ -20,7 +20,7 @@ func TestALimitThatIsOnlyAssumedStopsNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := sharedTable(t, slurmConf)
-			if r.Code != 0 || r.Stdout != "finished\n" || r.report.Verdict == diagnose.Problem || strings.Count(r.Stderr, "warning: cannot see") != 1 {
+			if r.Code != 0 || r.Stdout != "finished\n" || r.report.Verdict == report.Problem || strings.Count(r.Stderr, "warning: cannot see") != 1 {
 				t.Fatalf("want the job to finish, with one warning; got %s and %+v", r.report.Verdict, r.Result)
 			}
 			harness.WantText(t, r.Stderr, "--limit 1024M", "the assumed 1 GiB Slurm limit")

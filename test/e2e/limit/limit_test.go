@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 	"whymem/test/harness"
 )
@@ -29,7 +29,7 @@ type run struct {
 	harness.Result
 	t      *testing.T
 	folder string
-	report *diagnose.Report
+	report *report.Report
 }
 
 func python(t *testing.T, script string, arguments ...string) []string {
@@ -47,7 +47,7 @@ func guarded(t *testing.T, flags string, job []string, environment ...string) ru
 
 func (r run) wantStopped() {
 	r.t.Helper()
-	if job := r.report.Job; r.Code != stoppedAtLimit || job.End != diagnose.StoppedAtLimit || job.ExitCode != nil || r.report.Verdict != diagnose.Problem {
+	if job := r.report.Job; r.Code != stoppedAtLimit || job.End != report.StoppedAtLimit || job.ExitCode != nil || r.report.Verdict != report.Problem {
 		r.t.Fatalf("want a stop at the limit, got %s and %+v", job.End, r.Result)
 	}
 }
@@ -139,7 +139,7 @@ func TestNoJobIsStoppedForWhatCanBeReclaimedOrIsShared(t *testing.T) {
 	for _, kind := range []string{"forks", "shared", "mapped", "reserved", "garbage"} {
 		t.Run(kind, func(t *testing.T) {
 			r := guarded(t, "--limit 320M", python(t, "fits.py", kind, data))
-			if r.Code != 0 || r.Stdout != "done\n" || r.report.Job.End != diagnose.Exited || r.report.Limit.UsedBytes >= 320*mib {
+			if r.Code != 0 || r.Stdout != "done\n" || r.report.Job.End != report.Exited || r.report.Limit.UsedBytes >= 320*mib {
 				t.Errorf("got %+v at %+v", r.Result, r.report.Limit)
 			}
 			if relieved := strings.Contains(strings.Join(r.report.Notes, "\n"), "came near the 320 MiB limit"); relieved != (kind == "garbage") {
@@ -196,7 +196,7 @@ func TestSlurmsSumCountsLastingForksAndNotTheStartOfAProgram(t *testing.T) {
 func TestForEndsTheWholeTree(t *testing.T) {
 	r := guarded(t, "--for 3s", python(t, "leak.py", "1", "die", "2"))
 	r.wantGone(3)
-	if job := r.report.Job; r.Code != outOfTime || !job.CutShort || job.DurationSeconds < 3 || r.report.Verdict == diagnose.Problem {
+	if job := r.report.Job; r.Code != outOfTime || !job.CutShort || job.DurationSeconds < 3 || r.report.Verdict == report.Problem {
 		t.Errorf("got %+v and %+v", job, r.Result)
 	}
 	harness.WantText(t, r.Stderr, "as --for asked")

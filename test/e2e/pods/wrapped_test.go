@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -77,7 +77,7 @@ func TestAJobOutOfSightIsNeverHealthy(t *testing.T) {
 			}
 			harness.WantText(t, result.Stderr, "the job was not seen: "+name)
 			gate := harness.Whymem(t, "", "check", "--max-peak", "1G", recording)
-			if verdict := harness.Report(t, recording).Verdict; verdict != diagnose.Inconclusive || gate.Code != 2 {
+			if verdict := harness.Report(t, recording).Verdict; verdict != report.Inconclusive || gate.Code != 2 {
 				t.Errorf("the verdict is %s, and check gives %+v", verdict, gate)
 			}
 		})

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -33,18 +33,18 @@ func launch(t *testing.T, folder string, size int, fates string, environment ...
 }
 
 // wantLeakIn checks a report of ranks of which one leaks.
-func wantLeakIn(t *testing.T, report *diagnose.Report, leaking, size int) {
+func wantLeakIn(t *testing.T, r *report.Report, leaking, size int) {
 	t.Helper()
-	if len(report.Ranks) != size {
-		t.Fatalf("the ranks are %+v", report.Ranks)
+	if len(r.Ranks) != size {
+		t.Fatalf("the ranks are %+v", r.Ranks)
 	}
-	for number, rank := range report.Ranks {
-		if leaks := rank.Verdict == diagnose.Problem && rank.GrowthBytes > 50*harness.MiB; rank.Rank != number || leaks != (number == leaking) || (!leaks && rank.Verdict != diagnose.Healthy) {
+	for number, rank := range r.Ranks {
+		if leaks := rank.Verdict == report.Problem && rank.GrowthBytes > 50*harness.MiB; rank.Rank != number || leaks != (number == leaking) || (!leaks && rank.Verdict != report.Healthy) {
 			t.Errorf("got %+v", rank)
 		}
 	}
-	harness.WantText(t, report.Headline, fmt.Sprintf("rank %d on ", leaking), "differs")
-	if site := harness.Finding(t, report, "python-retained").Sites[0]; site.Line != harness.LineOf(t, harness.Testdata("rank.py"), "# the batch") {
+	harness.WantText(t, r.Headline, fmt.Sprintf("rank %d on ", leaking), "differs")
+	if site := harness.Finding(t, r, "python-retained").Sites[0]; site.Line != harness.LineOf(t, harness.Testdata("rank.py"), "# the batch") {
 		t.Errorf("the site is %+v", site)
 	}
 }
@@ -59,10 +59,10 @@ func wantOneVerdict(t *testing.T, log string) {
 func TestTheRankThatDiffersIsNamedOnce(t *testing.T) {
 	folder := t.TempDir()
 	wantOneVerdict(t, launch(t, folder, 4, "2=leak 0=large"))
-	report := harness.Report(t, folder)
-	wantLeakIn(t, report, 2, 4)
-	if !slices.Equal(report.Findings[0].Ranks, []int{2}) || len(report.Nodes) != 1 || report.Nodes[0].UsedBytes < 330*harness.MiB {
-		t.Errorf("the finding is in %v, and the nodes are %+v", report.Findings[0].Ranks, report.Nodes)
+	r := harness.Report(t, folder)
+	wantLeakIn(t, r, 2, 4)
+	if !slices.Equal(r.Findings[0].Ranks, []int{2}) || len(r.Nodes) != 1 || r.Nodes[0].UsedBytes < 330*harness.MiB {
+		t.Errorf("the finding is in %v, and the nodes are %+v", r.Findings[0].Ranks, r.Nodes)
 	}
 	verdict := harness.Whymem(t, folder, "report").Stdout
 	harness.WantText(t, verdict, "python-retained at rank.py:", "ranks 1, 3: healthy", "rank 0 on ", "its 4 ranks took")
@@ -87,21 +87,21 @@ func TestARequeuedJobThatDiedOfSomethingElse(t *testing.T) {
 	folder := t.TempDir()
 	launch(t, folder, 2, "0=leak", "SLURM_JOB_ID=9")
 	launch(t, folder, 2, "1=crash", "SLURM_JOB_ID=9", "SLURM_RESTART_COUNT=1")
-	report := harness.Report(t, folder)
-	harness.WantText(t, report.Headline, "rank 1 on ", "died first, with exit status 3", "not memory: there was", "left of")
-	harness.WantText(t, strings.Join(report.Notes, "\n"), "the latest of 2 attempts")
-	if len(report.Ranks) != 2 || len(report.Findings) > 0 {
-		t.Errorf("the first attempt shows in %+v", report.Ranks)
+	r := harness.Report(t, folder)
+	harness.WantText(t, r.Headline, "rank 1 on ", "died first, with exit status 3", "not memory: there was", "left of")
+	harness.WantText(t, strings.Join(r.Notes, "\n"), "the latest of 2 attempts")
+	if len(r.Ranks) != 2 || len(r.Findings) > 0 {
+		t.Errorf("the first attempt shows in %+v", r.Ranks)
 	}
 }
 
 func TestARankThatWasRefusedMemoryIsNotAcquitted(t *testing.T) {
 	folder := t.TempDir()
 	harness.WantText(t, launch(t, folder, 2, "1=refused"), "whymem: rank 1: the job failed when a request for 64 TiB was refused")
-	report := harness.Report(t, folder)
-	site := harness.Finding(t, report, "over-capacity").Sites[0]
-	if strings.Contains(report.Headline, "not memory") || site.Line != harness.LineOf(t, harness.Testdata("rank.py"), "table = ") {
-		t.Errorf("%s, at %+v", report.Headline, site)
+	r := harness.Report(t, folder)
+	site := harness.Finding(t, r, "over-capacity").Sites[0]
+	if strings.Contains(r.Headline, "not memory") || site.Line != harness.LineOf(t, harness.Testdata("rank.py"), "table = ") {
+		t.Errorf("%s, at %+v", r.Headline, site)
 	}
 }
 

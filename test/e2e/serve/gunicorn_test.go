@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -16,7 +16,7 @@ import (
 const pageBytes = 256 << 10
 
 // serve sends so many requests to two workers, and then ends gunicorn as Kubernetes would: by a TERM to whymem.
-func serve(t *testing.T, route string, requests int, flags ...string) *diagnose.Report {
+func serve(t *testing.T, route string, requests int, flags ...string) *report.Report {
 	t.Helper()
 	folder, address := t.TempDir(), freeAddress(t)
 	arguments := []string{
@@ -62,17 +62,17 @@ func TestGunicornWithALeakingHandler(t *testing.T) {
 
 func TestGunicornWhoseRecycledWorkersHideALeak(t *testing.T) {
 	t.Parallel()
-	report := serve(t, "leak", 1900, "--max-requests", "220", "--max-requests-jitter", "40")
-	if report.Verdict != diagnose.Healthy {
-		t.Errorf("the verdict is %s", report.Verdict)
+	r := serve(t, "leak", 1900, "--max-requests", "220", "--max-requests-jitter", "40")
+	if r.Verdict != report.Healthy {
+		t.Errorf("the verdict is %s", r.Verdict)
 	}
-	harness.WantText(t, strings.Join(report.Notes, "\n"), "only their being replaced keeps the job level", renderingLine(t))
+	harness.WantText(t, strings.Join(r.Notes, "\n"), "only their being replaced keeps the job level", renderingLine(t))
 }
 
 func TestGunicornThatRecyclesHealthyWorkers(t *testing.T) {
 	t.Parallel()
-	report := serve(t, "page", 700, "--max-requests", "100")
-	if report.Verdict != diagnose.Healthy || strings.Contains(strings.Join(report.Notes, "\n"), "replaced") {
-		t.Errorf("the verdict is %s, with the notes %q", report.Verdict, report.Notes)
+	r := serve(t, "page", 700, "--max-requests", "100")
+	if r.Verdict != report.Healthy || strings.Contains(strings.Join(r.Notes, "\n"), "replaced") {
+		t.Errorf("the verdict is %s, with the notes %q", r.Verdict, r.Notes)
 	}
 }

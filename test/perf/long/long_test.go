@@ -13,6 +13,8 @@ import (
 
 	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 	"whymem/internal/units"
 	"whymem/test/harness"
@@ -58,22 +60,22 @@ func open(t testing.TB, path string, room record.Room) *record.Recording {
 }
 
 // checkBoth checks the verdict of `whymem report`, and the one that the recorder itself would give.
-func checkBoth(t *testing.T, job long.Job, check func(*testing.T, *diagnose.Report)) long.Truth {
+func checkBoth(t *testing.T, job long.Job, check func(*testing.T, *report.Report)) long.Truth {
 	t.Helper()
 	path, truth := write(t, job)
 	lean := open(t, path, record.Lean)
 	if lean.Thinned.Samples == 0 {
 		t.Fatal("the recorder's reading was not thinned")
 	}
-	reports := map[string]*diagnose.Report{"report": harness.Report(t, path), "recorder": diagnose.Diagnose(lean, diagnose.Liveness{})}
-	for name, report := range reports {
+	reports := map[string]*report.Report{"report": harness.Report(t, path), "recorder": load.Report(lean, diagnose.Liveness{})}
+	for name, r := range reports {
 		t.Run(name, func(t *testing.T) {
-			if report.PeakRSSBytes != truth.PeakRSS || report.Job.DurationSeconds != truth.Seconds || len(report.Warnings) > 0 {
-				t.Errorf("a peak of %d in %v s, with the warnings %q; want %+v", report.PeakRSSBytes, report.Job.DurationSeconds, report.Warnings, truth)
+			if r.PeakRSSBytes != truth.PeakRSS || r.Job.DurationSeconds != truth.Seconds || len(r.Warnings) > 0 {
+				t.Errorf("a peak of %d in %v s, with the warnings %q; want %+v", r.PeakRSSBytes, r.Job.DurationSeconds, r.Warnings, truth)
 			}
-			near(t, "the peak", float64(report.PeakBytes), float64(reports["report"].PeakBytes), 0.01)
-			if check(t, report); t.Failed() {
-				t.Logf("%s\n%+v\n%q", report.Headline, report.Findings, report.Notes)
+			near(t, "the peak", float64(r.PeakBytes), float64(reports["report"].PeakBytes), 0.01)
+			if check(t, r); t.Failed() {
+				t.Logf("%s\n%+v\n%q", r.Headline, r.Findings, r.Notes)
 			}
 		})
 	}
@@ -87,24 +89,24 @@ func near(t *testing.T, what string, got, want, share float64) {
 	}
 }
 
-func isHealthy(t *testing.T, report *diagnose.Report) {
-	if report.Verdict != diagnose.Healthy {
-		t.Errorf("the verdict is %s", report.Verdict)
+func isHealthy(t *testing.T, r *report.Report) {
+	if r.Verdict != report.Healthy {
+		t.Errorf("the verdict is %s", r.Verdict)
 	}
 }
 
-func onlyFinding(t *testing.T, report *diagnose.Report, cause string, line int) diagnose.Finding {
+func onlyFinding(t *testing.T, r *report.Report, cause string, line int) report.Finding {
 	t.Helper()
-	finding := harness.Finding(t, report, cause)
-	if len(report.Findings) != 1 || finding.IsGuess || line > 0 && finding.Sites[0].Line != line {
+	finding := harness.Finding(t, r, cause)
+	if len(r.Findings) != 1 || finding.IsGuess || line > 0 && finding.Sites[0].Line != line {
 		t.Errorf("want only %s, at line %d", cause, line)
 	}
 	return finding
 }
 
-func leaks(t *testing.T, report *diagnose.Report) {
-	finding := onlyFinding(t, report, "python-retained", long.LeakLine)
-	near(t, "the leak", float64(finding.Bytes), leak*report.Job.DurationSeconds, 0.05)
+func leaks(t *testing.T, r *report.Report) {
+	finding := onlyFinding(t, r, "python-retained", long.LeakLine)
+	near(t, "the leak", float64(finding.Bytes), leak*r.Job.DurationSeconds, 0.05)
 	near(t, "its rate", finding.BytesPerSecond, leak, 0.05)
 	if !strings.Contains(strings.Join(finding.Holders, " "), long.LeakHolder) {
 		t.Errorf("it is held by %q", finding.Holders)
@@ -119,21 +121,21 @@ func checkTrainings(t *testing.T, seconds float64, seed uint64) {
 	t.Run("healthy", func(t *testing.T) { checkBoth(t, healthy, isHealthy) })
 	t.Run("leak", func(t *testing.T) { checkBoth(t, leaking, leaks) })
 	t.Run("spike", func(t *testing.T) {
-		checkBoth(t, spiking, func(t *testing.T, report *diagnose.Report) {
-			near(t, "the spike", float64(onlyFinding(t, report, "spike", long.SpikeLine).Bytes), long.SpikeBytes, 0.05)
+		checkBoth(t, spiking, func(t *testing.T, r *report.Report) {
+			near(t, "the spike", float64(onlyFinding(t, r, "spike", long.SpikeLine).Bytes), long.SpikeBytes, 0.05)
 		})
 	})
 	t.Run("recycled workers", func(t *testing.T) {
-		checkBoth(t, recycled, func(t *testing.T, report *diagnose.Report) {
-			isHealthy(t, report)
-			if !slices.ContainsFunc(report.Notes, func(note string) bool { return strings.Contains(note, "being replaced") }) {
+		checkBoth(t, recycled, func(t *testing.T, r *report.Report) {
+			isHealthy(t, r)
+			if !slices.ContainsFunc(r.Notes, func(note string) bool { return strings.Contains(note, "being replaced") }) {
 				t.Error("no note of the workers' growth")
 			}
 		})
 	})
 	t.Run("GPU", func(t *testing.T) {
-		checkBoth(t, onGPU, func(t *testing.T, report *diagnose.Report) {
-			near(t, "the leak", float64(onlyFinding(t, report, "gpu-retained", 0).Bytes), leak*seconds, 0.05)
+		checkBoth(t, onGPU, func(t *testing.T, r *report.Report) {
+			near(t, "the leak", float64(onlyFinding(t, r, "gpu-retained", 0).Bytes), leak*seconds, 0.05)
 		})
 	})
 }

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/perf/long"
 )
 
 func TestABuildOfManyProcesses(t *testing.T) {
-	truth := checkBoth(t, largeBuild, func(t *testing.T, report *diagnose.Report) {
-		if isHealthy(t, report); report.Job.MostProcesses != largeBuild.AtOnce+1 {
-			t.Errorf("%d processes at once", report.Job.MostProcesses)
+	truth := checkBoth(t, largeBuild, func(t *testing.T, r *report.Report) {
+		if isHealthy(t, r); r.Job.MostProcesses != largeBuild.AtOnce+1 {
+			t.Errorf("%d processes at once", r.Job.MostProcesses)
 		}
 	})
 	if truth.Processes < 100_000 {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 	"whymem/test/harness"
 )
@@ -45,7 +46,7 @@ func TestARealRecordingCutAtAnyByteGivesAReport(t *testing.T) {
 			t.Fatalf("%d bytes: %d samples after %d, %d damaged bytes, the end %v", length, len(recording.Samples), samples, recording.Damaged, recording.End)
 		}
 		samples = len(recording.Samples)
-		report := diagnose.Diagnose(recording, diagnose.Liveness{})
+		report := load.Report(recording, diagnose.Liveness{})
 		checkVerdict(t, report)
 		if warns := strings.Contains(strings.Join(report.Warnings, " "), "cut off"); warns != recording.Truncated {
 			t.Fatalf("%d bytes: the warnings are %q", length, report.Warnings)

@@ -13,6 +13,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 	"whymem/internal/units"
 	"whymem/test/harness"
@@ -113,10 +115,10 @@ func FuzzRecordingLines(f *testing.F) {
 
 // The fuzzers reach only the rules that their seeds do.
 func TestSeedsAreSoundAndHaveManyCauses(t *testing.T) {
-	var all diagnose.Report
+	var all report.Report
 	for i, lines := range seeds() {
 		recording := must(record.Read(bytes.NewReader(encoder.EncodeAll(slices.Concat(lines...), nil))))
-		if all.Findings = append(all.Findings, diagnose.Diagnose(recording, diagnose.Liveness{}).Findings...); recording.Damaged > 0 {
+		if all.Findings = append(all.Findings, load.Report(recording, diagnose.Liveness{}).Findings...); recording.Damaged > 0 {
 			t.Errorf("seed %d has %d damaged bytes", i, recording.Damaged)
 		}
 	}

@@ -16,7 +16,9 @@ import (
 	"whymem/internal/analysis/compare"
 	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/ranks"
+	"whymem/internal/analysis/report"
 	"whymem/internal/analysis/sizing"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 	"whymem/internal/units"
 	"whymem/internal/view/csv"
@@ -40,10 +42,10 @@ const (
 func render(t *testing.T, file []byte, room record.Room, liveness diagnose.Liveness) {
 	before := allocated()
 	if recording, err := record.ReadWithin(bytes.NewReader(file), room); err == nil {
-		report := ranks.Diagnose(recording, liveness)
-		checkVerdict(t, report)
-		checkViews(t, recording, report)
-		checkQuestions(t, recording, report)
+		r := load.Report(recording, liveness)
+		checkVerdict(t, r)
+		checkViews(t, recording, r)
+		checkQuestions(t, recording, r)
 	}
 	if took := allocated() - before; took > mostAllocated {
 		t.Errorf("%d bytes took %s", len(file), units.Bytes(took))
@@ -56,11 +58,11 @@ func allocated() int64 {
 	return int64(stats.TotalAlloc)
 }
 
-func checkVerdict(t *testing.T, report *diagnose.Report) {
-	if verdict := text.Verdict(report, "job.wm", text.Style{}); strings.Count(verdict, "\n") >= 25 {
+func checkVerdict(t *testing.T, r *report.Report) {
+	if verdict := text.Verdict(r, "job.wm", text.Style{}); strings.Count(verdict, "\n") >= 25 {
 		t.Errorf("the verdict is too long:\n%s", verdict)
 	}
-	checkJSON(t, report)
+	checkJSON(t, r)
 }
 
 // checkJSON fails on a NaN, which has no JSON.
@@ -87,33 +89,33 @@ func checkText(t *testing.T, recording *record.Recording, texts ...string) {
 	}
 }
 
-func checkViews(t *testing.T, recording *record.Recording, report *diagnose.Report) {
-	runs := []compare.Input{{Recording: "a.wm", Report: report}, {Recording: "b.wm", Report: report}}
+func checkViews(t *testing.T, recording *record.Recording, r *report.Report) {
+	runs := []compare.Input{{Recording: "a.wm", Report: r}, {Recording: "b.wm", Report: r}}
 	var shown strings.Builder
-	if err := errors.Join(html.Write(io.Discard, report), svg.Write(&shown, runs[:1]), svg.Write(&shown, runs), csv.Write(&shown, runs)); err != nil {
+	if err := errors.Join(html.Write(io.Discard, r), svg.Write(&shown, runs[:1]), svg.Write(&shown, runs), csv.Write(&shown, runs)); err != nil {
 		t.Error(err)
 	}
-	_ = pprof.Write(io.Discard, report) // it refuses a run that has no stacks
-	live := text.Live{Report: report, Recording: recording}
-	checkText(t, recording, shown.String(), text.Full(report, text.Style{}), markdown.Report(report), metrics.Pulse(recording), metrics.Verdict(report),
-		text.Comparison(compare.Runs(runs), text.Style{}), text.Unfinished(report, time.Time{}, "job.wm", 1), text.LastKernel(report, "job.wm"),
-		strings.Join(text.Top(live, 120, 50, text.Style{}), "\n"), notebook.HTML(report, text.Notebook(report, "job.wm", true)))
+	_ = pprof.Write(io.Discard, r) // it refuses a run that has no stacks
+	live := text.Live{Report: r, Recording: recording}
+	checkText(t, recording, shown.String(), text.Full(r, text.Style{}), markdown.Report(r), metrics.Pulse(recording), metrics.Verdict(r),
+		text.Comparison(compare.Runs(runs), text.Style{}), text.Unfinished(r, time.Time{}, "job.wm", 1), text.LastKernel(r, "job.wm"),
+		strings.Join(text.Top(live, 120, 50, text.Style{}), "\n"), notebook.HTML(r, text.Notebook(r, "job.wm", true)))
 	checkJSON(t, compare.Runs(runs))
 }
 
 // checkQuestions asks what check, size, the pytest plugin and a job of many ranks do.
-func checkQuestions(t *testing.T, recording *record.Recording, report *diagnose.Report) {
+func checkQuestions(t *testing.T, recording *record.Recording, r *report.Report) {
 	most := int64(units.GiB)
-	judgement := check.Judge(report, check.Budget{MaxPeak: &most, MaxGrowth: &most, Baseline: report})
+	judgement := check.Judge(r, check.Budget{MaxPeak: &most, MaxGrowth: &most, Baseline: r})
 	stretch := diagnose.Between(recording, recording.Duration()/4, recording.Duration())
-	checkText(t, recording, text.Judgement(judgement, report, "job.wm", text.Style{}), text.Calls(stretch, 100))
-	if run, err := sizing.Observe("job.wm", recording, report, func(_, _ string) int64 { return most }); err == nil {
+	checkText(t, recording, text.Judgement(judgement, r, "job.wm", text.Style{}), text.Calls(stretch, 100))
+	if run, err := sizing.Observe("job.wm", recording, r, func(_, _ string) int64 { return most }); err == nil {
 		answer := sizing.Size(sizing.Nodes([]sizing.Run{run}), sizing.Question{Workers: new(16), Hours: new(12.0)})
 		checkJSON(t, answer)
 		checkText(t, recording, text.Sizing(answer, text.Style{}))
 	}
 	task := func(path string) *ranks.Task {
-		return &ranks.Task{Source: ranks.Source{Path: path, Header: recording.Header}, Report: report.Brief()}
+		return &ranks.Task{Source: ranks.Source{Path: path, Header: recording.Header}, Report: r.Brief()}
 	}
-	checkVerdict(t, ranks.NewJob([]*ranks.Task{task("a.wm"), task("b.wm")}).Report(report))
+	checkVerdict(t, ranks.NewJob([]*ranks.Task{task("a.wm"), task("b.wm")}).Report(r))
 }

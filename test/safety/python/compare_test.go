@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -86,11 +86,11 @@ func sameUnderCensuses(t *testing.T, command ...string) {
 }
 
 // wantLines checks that a finding has a site at each line of a script that holds one of the marks.
-func wantLines(t *testing.T, finding diagnose.Finding, script string, marks ...string) {
+func wantLines(t *testing.T, finding report.Finding, script string, marks ...string) {
 	t.Helper()
 	for _, mark := range marks {
 		line := harness.LineOf(t, script, mark)
-		if !slices.ContainsFunc(finding.Sites, func(site diagnose.Site) bool { return site.File == script && site.Line == line }) {
+		if !slices.ContainsFunc(finding.Sites, func(site report.Site) bool { return site.File == script && site.Line == line }) {
 			t.Errorf("no site at line %d (%s): %+v", line, mark, finding.Sites)
 		}
 	}

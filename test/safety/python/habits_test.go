@@ -12,16 +12,16 @@ import (
 	"testing"
 	"time"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
 func TestJobThatStripsItselfKeepsItsLines(t *testing.T) {
 	t.Parallel()
 	script := harness.Testdata("strips_itself.py")
-	report := harness.Report(t, sameWithWhymem(t, harness.Python(t), script))
-	var retained diagnose.Finding
-	for _, finding := range report.Findings {
+	r := harness.Report(t, sameWithWhymem(t, harness.Python(t), script))
+	var retained report.Finding
+	for _, finding := range r.Findings {
 		if finding.Cause != "python-retained" || finding.IsGuess {
 			t.Errorf("a finding that no census backs: %+v", finding)
 		}

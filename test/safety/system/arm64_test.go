@@ -9,15 +9,15 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 	"whymem/test/system/rig"
 )
 
 // wantLeak checks that a cause has about so many MiB, and that its first sites are these lines of a file, in order.
-func wantLeak(t *testing.T, report *diagnose.Report, cause string, mib int64, file string, lines ...string) diagnose.Finding {
+func wantLeak(t *testing.T, r *report.Report, cause string, mib int64, file string, lines ...string) report.Finding {
 	t.Helper()
-	finding := harness.Finding(t, report, cause)
+	finding := harness.Finding(t, r, cause)
 	// Growth is counted from the end of the start-up.
 	if finding.Bytes < mib*harness.MiB*2/3 || finding.Bytes > mib*harness.MiB*5/4 {
 		t.Errorf("%s has %d MiB, want about %d", cause, finding.Bytes/harness.MiB, mib)
@@ -31,9 +31,9 @@ func wantLeak(t *testing.T, report *diagnose.Report, cause string, mib int64, fi
 	return finding
 }
 
-func wantPythonLeak(t *testing.T, report *diagnose.Report) {
+func wantPythonLeak(t *testing.T, r *report.Report) {
 	t.Helper()
-	finding := wantLeak(t, report, "python-retained", 265, "leak.py", "store.blocks.append", "store.rows.extend")
+	finding := wantLeak(t, r, "python-retained", 265, "leak.py", "store.blocks.append", "store.rows.extend")
 	if !slices.ContainsFunc(finding.Holders, func(path string) bool { return strings.Contains(path, "Store.blocks") }) {
 		t.Errorf("the holders are %q", finding.Holders)
 	}
@@ -53,14 +53,14 @@ func TestArm64WithLargerPages(t *testing.T) {
 	t.Parallel()
 	guest := rig.BootArm64(t, harness.Testdata("leak.py"), harness.Testdata("readers.py"),
 		compileForArm64(t, "hold.c"), compileForArm64(t, "churn.c"), compileForArm64(t, "inherited.c"))
-	record := func(t *testing.T, input, arguments string) (report *diagnose.Report) {
+	record := func(t *testing.T, input, arguments string) (r *report.Report) {
 		t.Helper()
 		result := guest.Run(t, "rm -f job.wm; "+input+" | whymem run -q -o job.wm "+arguments)
 		if wantFinished(t, result); result.Stderr != "" {
 			t.Errorf("stderr: %s", result.Stderr)
 		}
-		harness.Decode(t, guest.Run(t, "whymem report --json job.wm"), &report)
-		return report
+		harness.Decode(t, guest.Run(t, "whymem report --json job.wm"), &r)
+		return r
 	}
 	if got := guest.Run(t, `python3 -c 'import mmap, os; print(os.uname().machine, mmap.PAGESIZE)'`).Stdout; got != "aarch64 16384\n" {
 		t.Fatalf("the guest is %q", got)

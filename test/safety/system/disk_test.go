@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/test/harness"
 )
 
@@ -71,9 +71,9 @@ func TestDiskThatHangs(t *testing.T) {
 		awaitPart(t, forAWhile.recording, holdsLine, 2*held)
 		harness.Must(t, forAWhile.stdin.Close())
 		wantFinished(t, forAWhile.Wait())
-		report := harness.Report(t, forAWhile.recording)
-		if report.Job.End != diagnose.Exited || len(report.Warnings) > 0 {
-			t.Errorf("the recording is not whole: %+v, %q", report.Job, report.Warnings)
+		r := harness.Report(t, forAWhile.recording)
+		if r.Job.End != report.Exited || len(r.Warnings) > 0 {
+			t.Errorf("the recording is not whole: %+v, %q", r.Job, r.Warnings)
 		}
 	})
 	t.Run("for good", func(t *testing.T) {

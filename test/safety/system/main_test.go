@@ -14,6 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
 	"whymem/internal/record"
 	"whymem/test/harness"
 )
@@ -84,7 +86,7 @@ const held = 40 * harness.MiB
 // awaitPart waits until a recording gives about so many bytes to a part of the job whose name holds a text.
 func awaitPart(t *testing.T, path, name string, bytes int64) {
 	t.Helper()
-	var parts []diagnose.Part
+	var parts []report.Part
 	defer func() {
 		if t.Failed() {
 			t.Logf("the parts are %+v", parts)
@@ -92,9 +94,9 @@ func awaitPart(t *testing.T, path, name string, bytes int64) {
 	}()
 	harness.WaitFor(t, fmt.Sprintf("%d MiB for %q", bytes/harness.MiB, name), func() bool {
 		if recording, err := record.Open(path); err == nil {
-			parts = diagnose.Diagnose(recording, diagnose.Liveness{Recorder: true, Job: true}).Footprint
+			parts = load.Report(recording, diagnose.Liveness{Recorder: true, Job: true}).Footprint
 		}
-		return slices.ContainsFunc(parts, func(part diagnose.Part) bool {
+		return slices.ContainsFunc(parts, func(part report.Part) bool {
 			return strings.Contains(part.Name, name) && part.Bytes > bytes*3/4 && part.Bytes < bytes*3/2
 		})
 	})

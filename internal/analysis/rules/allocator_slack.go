@@ -1,0 +1,122 @@
+package rules
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"whymem/internal/analysis/engine"
+	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/libraries"
+	"whymem/internal/analysis/report"
+	"whymem/internal/analysis/trend"
+	"whymem/internal/record"
+	"whymem/internal/units"
+)
+
+var allocatorSlack = &report.Cause{
+	ID:    "allocator-slack",
+	Brief: "freed memory that the allocator keeps",
+	Means: `The job has freed this memory, but the kernel has not got it back. glibc returns only the top of a heap, so one
+small block that stays can pin all that was freed below it, and each thread's arena keeps its own free blocks.
+pymalloc returns an arena only when every object in it is dead. Nothing leaks, so leak finders see nothing.`,
+	Bad: `for i, path in enumerate(paths):
+    field = load(path)              # large, freed soon
+    peaks[i] = field.max(axis=0)    # small, kept, and placed above it`,
+	Fixed: `peaks = np.empty((len(paths), width))   # allocated once
+for i, path in enumerate(paths):
+    peaks[i] = load(path).max(axis=0)`,
+	Traits: report.Traits{IsRelievable: true, SomeIsNormal: true},
+}
+
+var allocatorSlackRule = register(engine.Rule{Cause: allocatorSlack, After: []*engine.Rule{nativeRetainedRule}, Run: findSlack})
+
+func findSlack(p *engine.Pass) engine.Result {
+	result := engine.Result{Findings: slices.Clone(liveGrowth.Of(p).pool)}
+	for _, heap := range ledger.Grouped(p.Unclaimed(ledger.HeapSlack), func(account *ledger.Account) string { return account.Name }) {
+		if t, found := judgeSlack(p, &result, heap, heap[0].Name); found {
+			result.Add(heapSlackFinding(p, heap, t))
+		}
+	}
+	arenas := p.Unclaimed(ledger.ArenaSlack)
+	if t, found := judgeSlack(p, &result, arenas, "pymalloc"); found {
+		result.Add(arenaSlackFinding(p, arenas, t))
+	}
+	return result
+}
+
+func judgeSlack(p *engine.Pass, result *engine.Result, accounts []*ledger.Account, allocator string) (trend.Trend, bool) {
+	t := p.TrendOf(p.Sum(accounts))
+	// A job that works through its data and frees it turns live memory into slack, and grows no larger.
+	if paid := min(p.Released()+result.Released, t.Growth); t.Ongoing && paid > 0 {
+		t.Rate *= 1 - paid/t.Growth
+		result.Released, t.Growth = result.Released-paid, t.Growth-paid
+	}
+	result.Growth += t.Growth
+	if t.Growth <= samplingError(p) {
+		return t, false
+	}
+	noteStopped(p, result, "freed memory that "+allocator+" keeps", t)
+	return t, p.IsGrowing(t)
+}
+
+// samplingError is three standard errors of the live heap's growth. Slack is the kernel's total less the samples, so
+// whatever they miss looks like slack.
+func samplingError(p *engine.Pass) float64 {
+	return 3 * math.Sqrt(p.TrendOf(p.Sum(p.Select(ledger.Live))).Rise*float64(p.CoarsestInterval()))
+}
+
+func heapSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend) engine.Finding {
+	allocator, sites := accounts[0].Name, engine.NewSiteTally()
+	blames := sites.AddBlame(p.Ledger, record.FreedBlocks, func(blame record.Blame) bool { return blame.Time <= p.Times[t.Last] })
+	finding := engine.Finding{
+		Bytes: t.Growth, Rate: t.Rate, Claims: engine.Whole(accounts), Sites: p.Sites(sites, t.Growth),
+		Summary: "freed, but " + allocator + " keeps it", Holders: []string{allocator + ", main arena"},
+		Evidence: []string{fmt.Sprintf("%s of the heap is resident with no live block in it", size(t.To))},
+		Remedies: []report.Remedy{
+			remedy("trim", `call ctypes.CDLL("libc.so.6").malloc_trim(0) every few steps`),
+			remedy("mmap-threshold", "or set MALLOC_MMAP_THRESHOLD_=131072, which costs some CPU"),
+			advice("small results that are kept between large temporaries pin them: allocate those once, up front"),
+			remedy("jemalloc", "or preload jemalloc, which returns freed pages wherever they lie"),
+			remedy("tcmalloc", "or preload tcmalloc, which keeps small blocks apart from large ones"),
+		},
+	}
+	switch {
+	case allocator != "glibc":
+		finding.Holders, finding.IsGuess = []string{allocator}, true
+		finding.Evidence = append(finding.Evidence, allocator+" serves C++'s new unseen, so this may be live C++ objects")
+		finding.Remedies = []report.Remedy{advice("run once without " + allocator + " preloaded, to tell freed memory from a C++ leak")}
+	case len(blames) > 0 && blames[0].InThreadArenas > 0.5:
+		finding.Holders = []string{"glibc, " + units.Plural(blames[0].ThreadArenas, "thread arena", "thread arenas")}
+		finding.Remedies = []report.Remedy{
+			remedy("arena-max", "set MALLOC_ARENA_MAX=2, so that threads reuse each other's freed memory"), finding.Remedies[1],
+			remedy("trim", `or call ctypes.CDLL("libc.so.6").malloc_trim(0) every few steps`),
+			finding.Remedies[3], finding.Remedies[4],
+		}
+	}
+	return finding
+}
+
+func arenaSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend) engine.Finding {
+	sites := engine.NewSiteTally()
+	for _, part := range p.Apportion(accounts, t) {
+		sites.Add(part.Site, part.Stack, part.Growth)
+	}
+	return engine.Finding{
+		Bytes: t.Growth, Rate: t.Rate, Claims: engine.Whole(accounts), Sites: p.Sites(sites, t.Growth),
+		Summary: "freed, but pymalloc keeps it for the few objects that survive", Holders: []string{"pymalloc arenas"},
+		Evidence: []string{fmt.Sprintf("%s of pymalloc's arenas is free blocks", size(t.To))},
+		Remedies: []report.Remedy{
+			advice("pack the survivors into one string or array, so that their arenas can empty"),
+			remedy("system-malloc", "or set PYTHONMALLOC=malloc, which costs some CPU"),
+		},
+	}
+}
+
+func poolFinding() engine.Finding {
+	pool := libraries.ArrowPool
+	return engine.Finding{
+		Cause: allocatorSlack, Summary: pool.Summary, Evidence: []string{pool.Evidence},
+		Remedies: []report.Remedy{remedy(pool.RemedyID, pool.Remedy), advice(pool.Advice)},
+	}
+}

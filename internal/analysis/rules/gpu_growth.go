@@ -1,0 +1,101 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	"whymem/internal/analysis/engine"
+	"whymem/internal/analysis/holders"
+	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/libraries"
+	"whymem/internal/analysis/trend"
+)
+
+const (
+	// A process that uses a device for less than this share of the run, and less than this many seconds, may do no
+	// more than load something.
+	briefShare, briefSeconds = 0.25, 60
+	// Loading a model raises memory in at least this share of the readings; a leak of whole models rests between them.
+	rampShare = 2.0 / 3
+)
+
+// deviceGrowth judges one track of a usage, and reports whether its growth is enough for a finding.
+func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smallest float64) (trend.Trend, bool) {
+	seconds, failed := track.Seconds(), g.RanOutOn(t.GPU)
+	if seconds < trend.ShortestJudged || !failed && seconds < min(briefShare*g.Duration(), briefSeconds) {
+		return trend.Trend{}, false
+	}
+	if failed && libraries.LoadsModel(g.Frames.Stack(g.Failure.Stack)) && isRamp(track) {
+		return trend.Trend{}, false
+	}
+	clock := g.WithoutPauses(track.Times)
+	threshold := max(smallest, trend.FindingShare*max(trend.Median(t.Driver.Bytes), trend.Median(t.Reserved.Bytes)))
+	whole := deviceTrend(clock, track.Bytes, 0)
+	// Any growth may be what fills a device, however small its share.
+	if whole.Ongoing && whole.Growth >= smallest && (whole.Growth >= threshold || failed || whole.Steady && seconds >= trend.LongRun) {
+		return whole, true
+	}
+	for span := seconds / trend.Zoom; failed && span >= trend.ShortestJudged; span /= trend.Zoom {
+		first := track.Index(track.Times[len(track.Times)-1] - span)
+		if closer := deviceTrend(clock, track.Bytes, first); len(clock)-first >= trend.MinZoomedSamples && closer.Ongoing && closer.Growth >= threshold {
+			return closer, true
+		}
+	}
+	return whole, false
+}
+
+// deviceTrend allows for readings that each catch a step at another point. Few of them catch its trough, so the floor
+// can rise by luck; a leak lifts the high readings as well.
+func deviceTrend(clock []float64, bytes ledger.Series, first int) trend.Trend {
+	t := trend.Of(clock, bytes, first, trend.Noise)
+	if t.Teeth < t.Growth/4 || t.Growth == 0 {
+		return t
+	}
+	upperQuartile := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)*3/4] }
+	third := (t.Last - first + 3) / 3
+	// An even leak lifts them by two thirds of its growth.
+	if upperQuartile(bytes[t.Last+1-third:t.Last+1])-upperQuartile(bytes[first:first+third]) < t.Growth/3 {
+		return trend.Trend{}
+	}
+	return t
+}
+
+func isRamp(track ledger.Track) bool {
+	var rises, since int
+	for i := 1; i < len(track.Bytes); i++ {
+		if track.Bytes[i] > track.Bytes[i-1] {
+			rises++
+		}
+		if rises > 0 {
+			since++
+		}
+	}
+	return float64(rises) >= rampShare*float64(since)
+}
+
+// deviceRetention collects the growth of the usages that share a finding.
+type deviceRetention struct {
+	*retention
+	byDevice map[*ledger.GPU]engine.DeviceShare
+	evidence []string
+}
+
+func newDeviceRetention() *deviceRetention {
+	return &deviceRetention{retention: newRetention(), byDevice: map[*ledger.GPU]engine.DeviceShare{}}
+}
+
+// collect counts the growth of a track, and adds it to a finding if it is one.
+func (g deviceRule) collect(r *deviceRetention, t *ledger.GPUUsage, what string, found trend.Trend, isFinding bool) (growth float64) {
+	g.result.DeviceGrowth[t.GPU] += found.Growth
+	if !isFinding {
+		return 0
+	}
+	share := r.byDevice[t.GPU]
+	r.bytes += found.Growth
+	r.byDevice[t.GPU] = engine.DeviceShare{Bytes: share.Bytes + found.Growth, Rate: share.Rate + found.Rate}
+	if len(r.evidence) < holders.MaxNamed {
+		r.evidence = append(r.evidence, fmt.Sprintf("on %s, %s of process %d rose from %s to %s",
+			t.GPU.Label(), what, t.Process.PID, size(found.From), size(found.To)))
+	}
+	return found.Growth
+}
