@@ -11,34 +11,6 @@ import (
 	"whymem/internal/units"
 )
 
-var (
-	ram       = limit.Limit{Kind: limit.RAM, Bytes: 64 * units.GiB, Counts: limit.Unreclaimable}
-	container = limit.Limit{Kind: limit.Cgroup, Bytes: units.GiB, Counts: limit.Unreclaimable}
-)
-
-// job makes a recording of one process whose line 7 holds some MiB at each time.
-func job(seconds float64, mib func(time float64) float64, limits ...limit.Limit) *record.Recording {
-	r := &record.Recording{
-		Header:    record.Header{Format: record.Format, Limits: append(limits, ram)},
-		Frames:    record.Frames{1: {ID: 1, File: "/src/job.py", Line: 7, Function: "main"}},
-		Processes: map[int]record.Process{1: {ID: 1, PID: 100, Command: []string{"python"}, Probed: true, Python: "3.12.0", HasStacks: true}},
-		Packages:  map[string]string{},
-	}
-	for time := 0.1; time <= seconds; time += max(0.1, time/300) {
-		bytes := int64(mib(time) * units.MiB)
-		live := record.Amount{Source: record.Source{Kind: record.Malloc, Stack: 1}, Bytes: bytes}
-		r.Add(record.Line{Sample: &record.Sample{Time: time, Processes: []record.Usage{{ID: 1, Anon: bytes, Heap: []record.Amount{live}}}}})
-	}
-	return r
-}
-
-func endedWith(r *record.Recording, code int, signal syscall.Signal, oomKills int64) *record.Recording {
-	r.End = &record.End{Time: r.Duration() + 0.05, Code: code, Signal: int(signal), Machine: record.Machine{OOMKills: oomKills}}
-	return r
-}
-
-func level(mib float64) func(float64) float64 { return func(float64) float64 { return mib } }
-
 func TestEndings(t *testing.T) {
 	leak := func(time float64) float64 { return 100 * time }
 	lateBlowUp := func(time float64) float64 { return 200 + 4*max(time-9800, 0) }

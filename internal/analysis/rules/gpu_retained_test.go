@@ -1,4 +1,4 @@
-package diagnose
+package rules_test
 
 import (
 	"math"
@@ -87,7 +87,7 @@ func TestReadingsAtRandomPointsOfAStepAreNoGrowth(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		step := func(float64) float64 { return 1000 + 6000*math.Pow(random.Float64(), 0.3+float64(seed%4)/2) }
 		n := node{seconds: 3 + float64(seed%30), users: []user{{process: 1, allocated: step}}}
-		if r := worded(n.record(), Liveness{}); len(r.Findings) > 0 {
+		if r := worded(n.record()); len(r.Findings) > 0 {
 			t.Errorf("seed %d: %s", seed, r.Headline)
 		}
 	}

@@ -1,4 +1,4 @@
-package diagnose
+package rules_test
 
 import (
 	"encoding/json"
@@ -28,7 +28,7 @@ func checkGPUCases(t *testing.T, cases map[string]gpuCase) {
 	t.Helper()
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			r := worded(c.record(), Liveness{})
+			r := worded(c.record())
 			var encoded strings.Builder
 			encoder := json.NewEncoder(&encoded)
 			encoder.SetEscapeHTML(false)
@@ -166,7 +166,7 @@ func TestGPULinesThatMakeNoSenseDoNoHarm(t *testing.T) {
 				{Failure: &record.GPUFailure{Time: time, Process: id(), Stack: stack, Message: fmt.Sprint("Tried to allocate 1.2.3 GiB. GPU ", id())}},
 			}[random.IntN(6+int(seed%4)/3)]})
 		}
-		rep := worded(r, Liveness{})
+		rep := worded(r)
 		if _, err := json.Marshal(rep); err != nil || len(r.GPU.Failures) > 0 && rep.Verdict != report.Problem {
 			t.Errorf("seed %d: %s, %v", seed, rep.Verdict, err)
 		}
@@ -175,9 +175,9 @@ func TestGPULinesThatMakeNoSenseDoNoHarm(t *testing.T) {
 
 func TestTheHostsLeakAndTheDevicesAreKeptApart(t *testing.T) {
 	host := endedWith(job(30, ramp(100, 10), container), 0, 0, 0)
-	alone := worded(host, Liveness{})
+	alone := worded(host)
 	host.GPU = node{users: []user{{process: 1, allocated: ramp(2000, 100)}}}.record().GPU
-	both := worded(host, Liveness{})
+	both := worded(host)
 	if both.GrowthBytes != alone.GrowthBytes || *both.Limit.SecondsLeft != *alone.Limit.SecondsLeft || len(both.Findings) != 2 ||
 		!strings.HasPrefix(both.Headline, alone.Headline+"; and GPU memory grows") {
 		t.Errorf("alone: %s, %d\nboth: %s, %d", alone.Headline, alone.GrowthBytes, both.Headline, both.GrowthBytes)
@@ -200,7 +200,7 @@ func TestTheHostCostOfCUDAIsNamedOnce(t *testing.T) {
 		}
 		r.Samples[i].Files = []record.FileUsage{{ID: 1, Bytes: mib(20)}, {ID: 2, Bytes: mib(100)}, {ID: 3, Bytes: mib(10)}}
 	}
-	rep := worded(r, Liveness{})
+	rep := worded(r)
 	var got []string
 	for _, part := range rep.Footprint {
 		got = append(got, fmt.Sprint(part.Bytes/units.MiB, " ", part.Name))

@@ -1,11 +1,15 @@
-package diagnose
+package rules_test
 
 import (
 	"math"
 	"strings"
 
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/analysis/report"
 	"whymem/internal/record"
+	"whymem/internal/record/recordtest"
 	"whymem/internal/units"
+	"whymem/internal/view/wording"
 )
 
 const (
@@ -14,7 +18,16 @@ const (
 	absent    = -2
 )
 
-type curve = func(time float64) float64
+type curve = recordtest.Curve
+
+var job, endedWith, container = recordtest.OneLine, recordtest.Ended, recordtest.Container
+
+// worded is the report as users get it.
+func worded(recording *record.Recording) *report.Report {
+	return wording.Complete(diagnose.Diagnose(recording, diagnose.Liveness{}))
+}
+
+var level, ramp = recordtest.Level, recordtest.Ramp
 
 // user is a process on a device. Sizes are MiB.
 type user struct {
@@ -73,10 +86,6 @@ func from(start float64, c curve) curve {
 		}
 		return c(time)
 	}
-}
-
-func ramp(start, perSecond float64) curve {
-	return func(time float64) float64 { return start + perSecond*time }
 }
 
 // steps is a training loop, caught at a different point of its step in each reading.

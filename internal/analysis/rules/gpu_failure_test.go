@@ -1,4 +1,4 @@
-package diagnose
+package rules_test
 
 import (
 	"fmt"
