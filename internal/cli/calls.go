@@ -8,16 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"whymem/internal/analysis/diagnose"
-	"whymem/internal/capture/collect"
-	"whymem/internal/record"
-	"whymem/internal/sys/procfs"
+	"whymem/internal/app/load"
 	"whymem/internal/view/text"
-)
-
-const (
-	// A recording gains a line every second, so one that is silent for this long has failed.
-	longestSilence = 30 * time.Second
-	rereadEvery    = 100 * time.Millisecond
 )
 
 // callsCommand is the pytest plugin's way to the diagnosis. python/whymem/_pytest_parent.py is its only caller.
@@ -33,7 +25,7 @@ func callsCommand() *cobra.Command {
 			if count < 1 || to <= from {
 				return errors.New("--count must be 1 or more, and --to after --from")
 			}
-			recording, err := awaitRecording(paths[0], time.Unix(0, to))
+			recording, err := load.Await(paths[0], time.Unix(0, to))
 			if err != nil {
 				return failed(err)
 			}
@@ -51,19 +43,4 @@ func callsCommand() *cobra.Command {
 	command.Flags().Int64Var(&to, "to", 0, "when the last call ended")
 	command.Flags().Int64Var(&count, "count", 0, "how many calls there were")
 	return command
-}
-
-// awaitRecording returns a recording once it has been written up to a time.
-func awaitRecording(path string, until time.Time) (*record.Recording, error) {
-	proc := procfs.New("/proc")
-	defer proc.Close()
-	for deadline := time.Now().Add(longestSilence); ; time.Sleep(rereadEvery) {
-		recording, err := record.Open(path)
-		if err != nil || recording.Duration() >= until.Sub(recording.Header.Started).Seconds() {
-			return recording, err
-		}
-		if isWritten, _ := collect.StillRuns(proc, recording.Header); !isWritten || time.Now().After(deadline) {
-			return nil, errors.New("the recording stops before the calls do")
-		}
-	}
 }

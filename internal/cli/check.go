@@ -10,12 +10,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"whymem/internal/analysis/check"
+	"whymem/internal/app/load"
+	"whymem/internal/app/session"
 	"whymem/internal/capture/launch"
 	"whymem/internal/view/text"
 )
 
 type checkOptions struct {
-	jobOptions
+	jobFlags
 	maxPeak, maxGrowth sizeFlag
 	baseline           string
 	tolerance          toleranceFlag
@@ -23,8 +25,8 @@ type checkOptions struct {
 
 func checkCommand() *cobra.Command {
 	options := checkOptions{tolerance: toleranceFlag(check.DefaultTolerance)}
-	jobFlags := pflag.NewFlagSet("job", pflag.ContinueOnError)
-	options.declare(jobFlags)
+	runFlags := pflag.NewFlagSet("job", pflag.ContinueOnError)
+	options.declare(runFlags)
 	command := &cobra.Command{
 		Use:   "check [flags] (RECORDING | -- COMMAND...)",
 		Short: "Fail if a job's memory grows or breaks its budget, for CI",
@@ -38,7 +40,7 @@ It exits with 0 if the job passes, 1 if it fails, and 2 if that cannot be judged
 		DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, arguments []string) error {
 			var forJob []string
-			jobFlags.VisitAll(func(flag *pflag.Flag) {
+			runFlags.VisitAll(func(flag *pflag.Flag) {
 				if flag.Changed {
 					forJob = append(forJob, flag.Name)
 				}
@@ -61,12 +63,12 @@ It exits with 0 if the job passes, 1 if it fails, and 2 if that cannot be judged
 		},
 	}
 	flags := command.Flags()
-	flags.SortFlags, jobFlags.SortFlags = false, false
+	flags.SortFlags, runFlags.SortFlags = false, false
 	flags.Var(&options.maxPeak, "max-peak", "the most that the job may use, with each page counted once")
 	flags.Var(&options.maxGrowth, "max-growth", "the most that it may grow by after start-up")
 	flags.StringVar(&options.baseline, "baseline", "", "a `recording` of the same work, whose peak and growth it may not exceed")
 	flags.Var(&options.tolerance, "tolerance", "how far above the baseline is still fine: a share such as 5%, or a size")
-	flags.AddFlagSet(jobFlags)
+	flags.AddFlagSet(runFlags)
 	return command
 }
 
@@ -76,7 +78,7 @@ func unjudged(err error) error { return exitError{int(check.CannotJudge), err} }
 func (o *checkOptions) budget() (budget check.Budget, err error) {
 	budget = check.Budget{MaxPeak: o.maxPeak.bytes, MaxGrowth: o.maxGrowth.bytes, Tolerance: check.Tolerance(o.tolerance)}
 	if o.baseline != "" {
-		if _, budget.Baseline, err = readReport(o.baseline); err != nil {
+		if _, budget.Baseline, err = load.Paths(o.baseline); err != nil {
 			return budget, unjudged(fmt.Errorf("the baseline: %w", err))
 		}
 	}
@@ -84,7 +86,7 @@ func (o *checkOptions) budget() (budget check.Budget, err error) {
 }
 
 func (o *checkOptions) checkJob(job []string, flags *pflag.FlagSet) error {
-	remedies, err := o.check(flags)
+	options, err := o.options(job, flags)
 	if err != nil {
 		return err
 	}
@@ -93,22 +95,22 @@ func (o *checkOptions) checkJob(job []string, flags *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
-	o.isJudged = true
-	ran, err := runJob(job, o.jobOptions, remedies)
+	options.StallCode = int(check.CannotJudge)
+	ran, err := session.Run(job, options)
 	switch {
 	case err != nil:
 		return unjudged(err)
-	case ran.stop == nil && ran.exit.Signal == syscall.SIGINT:
-		launch.Mirror(ran.exit)
-	case ran.recording == "":
+	case ran.Stop == nil && ran.Exit.Signal == syscall.SIGINT:
+		launch.Mirror(ran.Exit)
+	case ran.Recording == "":
 		return unjudged(errors.New("cannot judge a job that was not recorded"))
 	}
 	fmt.Fprintln(os.Stderr)
-	return judge(ran.recording, budget, os.Stderr)
+	return judge(ran.Recording, budget, os.Stderr)
 }
 
 func judge(recording string, budget check.Budget, out *os.File) error {
-	path, report, err := readReport(recording)
+	path, report, err := load.Paths(recording)
 	if err != nil {
 		return unjudged(err)
 	}

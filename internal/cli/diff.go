@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"whymem/internal/analysis/compare"
+	"whymem/internal/app/load"
 	"whymem/internal/view/text"
 )
 
@@ -22,7 +23,7 @@ func diffCommand() *cobra.Command {
 			if len(paths) < 2 {
 				return errors.New("diff needs at least two recordings")
 			}
-			inputs, err := readRuns(paths)
+			inputs, err := load.Runs(paths, say)
 			if err != nil {
 				return failed(err)
 			}
@@ -36,19 +37,4 @@ func diffCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print the comparison as JSON")
 	return command
-}
-
-// readRuns takes each path for a run of its own, and prints its warnings.
-func readRuns(paths []string) (runs []compare.Input, err error) {
-	for _, given := range paths {
-		path, report, err := readReport(given)
-		if err != nil {
-			return nil, err
-		}
-		for _, warning := range report.Warnings {
-			say("warning: %s: %s", path, warning)
-		}
-		runs = append(runs, compare.Input{Recording: path, Report: report})
-	}
-	return runs, nil
 }

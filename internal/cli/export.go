@@ -14,6 +14,8 @@ import (
 	"golang.org/x/term"
 
 	"whymem/internal/analysis/compare"
+	"whymem/internal/app/load"
+	"whymem/internal/app/output"
 	"whymem/internal/view/csv"
 	"whymem/internal/view/pprof"
 	"whymem/internal/view/svg"
@@ -92,8 +94,8 @@ func isTerminal(output string) bool {
 	return (output == "" || output == "-" || output == "/dev/stdout") && term.IsTerminal(int(os.Stdout.Fd()))
 }
 
-func export(format exportFormat, output string, paths []string) error {
-	runs, err := readRuns(paths)
+func export(format exportFormat, path string, paths []string) error {
+	runs, err := load.Runs(paths, say)
 	if err != nil {
 		return err
 	}
@@ -102,5 +104,5 @@ func export(format exportFormat, output string, paths []string) error {
 			say("warning: %s has no samples: %s", run.Recording, run.Report.Headline)
 		}
 	}
-	return writeOutput(output, func(out io.Writer) error { return format.write(out, runs) })
+	return output.Write(path, os.Stdout, func(out io.Writer) error { return format.write(out, runs) })
 }

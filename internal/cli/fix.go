@@ -10,10 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"whymem/internal/analysis/trial"
+	"whymem/internal/app/fix"
 	"whymem/internal/capture/launch"
 	"whymem/internal/capture/remedy"
-	"whymem/internal/scrub"
-	"whymem/internal/units"
 	"whymem/internal/view/text"
 )
 
@@ -38,13 +37,6 @@ type typedLimit struct {
 func (f *typedLimit) Set(text string) error {
 	f.typed = text
 	return f.limitFlag.Set(text)
-}
-
-func (f *typedLimit) arguments() []string {
-	if !f.isSet() {
-		return nil
-	}
-	return []string{"--limit", f.typed}
 }
 
 func fixCommand() *cobra.Command {
@@ -88,7 +80,7 @@ untreated job fails. 126 means that the command is not executable, and 127 that 
 
 // plan checks the command line, so that a mistake shows before the first run and not after it.
 func (o fixOptions) plan(job []string) (trial.Plan, error) {
-	plan := trial.Plan{Runs: o.runs, CanApply: func(ids []string) bool { return whyNot(ids) == nil }}
+	plan := trial.Plan{Runs: o.runs, CanApply: func(ids []string) bool { return fix.CheckRemedies(ids) == nil }}
 	switch {
 	case len(job) == 0:
 		return plan, errors.New("fix needs a command, as in: whymem fix -- python train.py")
@@ -112,66 +104,27 @@ func (o fixOptions) plan(job []string) (trial.Plan, error) {
 	return plan, nil
 }
 
-// whyNot says why some remedies cannot be used here, or together.
-func whyNot(ids []string) error {
-	set, err := remedy.Parse(ids)
-	if err == nil {
-		_, err = set.Environment(os.Environ())
-	}
-	return err
-}
-
-func runFix(job []string, plan trial.Plan, options fixOptions) error {
-	session, err := newFixSession(job, plan, options)
-	if err != nil {
-		return err
-	}
-	// What was measured is printed even if the trials cannot go on.
-	trials, stopped := session.runAll()
-	interrupt := session.runner.Interrupt
-	if stopped != nil && len(trials) == 0 {
+func runFix(job []string, plan trial.Plan, options fixOptions) (err error) {
+	result, stopped := fix.Run(job, fix.Options{
+		Plan: plan, For: options.duration.orZero(), Limit: options.limit.typed, Output: options.output,
+		Say: say, Stderr: os.Stderr, IsTerminal: isScreen(os.Stderr),
+	})
+	// What was measured is printed even if the trials could not go on.
+	switch {
+	case result == nil:
 		return stopped
-	}
-	result := trial.Judge(trials, interrupt != 0 || stopped != nil)
-	result.Command, result.Folder = scrub.Command(job), session.folder
-	prescribe(&result, trials, options)
-	if options.asJSON {
-		err = writeJSON(os.Stdout, result)
-	} else {
+	case options.asJSON:
+		err = writeJSON(os.Stdout, result.Result)
+	default:
 		fmt.Fprintln(os.Stderr)
-		_, err = fmt.Print(text.Trials(result, styleFor(os.Stdout)))
+		_, err = fmt.Print(text.Trials(result.Result, styleFor(os.Stdout)))
 	}
 	switch {
-	case interrupt != 0:
-		launch.Mirror(launch.Exit{Signal: interrupt})
+	case result.Interrupt != 0:
+		launch.Mirror(launch.Exit{Signal: result.Interrupt})
 	case result.Answer == trial.JobFailed:
 		run, _ := result.Trials[0].Failure()
 		return fmt.Errorf("the untreated job failed (%s); its output is in %s", run.Failure, run.Log)
 	}
 	return errors.Join(stopped, err)
-}
-
-// prescribe adds the line to paste, and what this machine lacks.
-func prescribe(result *trial.Result, trials []trial.Trial, options fixOptions) {
-	for _, id := range trial.Fitting(trials) {
-		if err := whyNot([]string{id}); err != nil {
-			result.Unavailable = append(result.Unavailable, trial.Unavailable{ID: id, Reason: err.Error()})
-		}
-	}
-	switch result.Answer {
-	case trial.UseVariant:
-		at := slices.IndexFunc(trials, func(t trial.Trial) bool { return t.Variant == *result.BestVariant })
-		result.Line = scrub.Command([]string{trials[at].Shell})[0]
-	case trial.UseRemedy:
-		line := []string{"whymem", "run", "--remedy", strings.Join(result.Best, ",")}
-		result.Line = scrub.ShellLine(slices.Concat(line, options.limit.arguments(), []string{"--"}, result.Command))
-		for _, id := range result.Best {
-			known, _ := remedy.Lookup(id)
-			result.WithoutWhymem = append(result.WithoutWhymem, trial.Equivalent{ID: id, Lines: known.Without})
-		}
-		if slices.Contains(result.Best, remedy.ShedMapped) {
-			result.Notes = append(result.Notes, fmt.Sprintf("%s lets up to %s of mapped pages stay; %[1]s=SIZE sets another bound",
-				remedy.ShedMapped, units.Bytes(remedy.DefaultMapped)))
-		}
-	}
 }

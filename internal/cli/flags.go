@@ -1,17 +1,22 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
 	"whymem/internal/analysis/check"
+	"whymem/internal/app/publish"
+	"whymem/internal/app/session"
 	"whymem/internal/units"
 )
 
@@ -77,19 +82,16 @@ func (f *signalFlag) Set(text string) error {
 const smallestLimit = 16 * units.MiB
 
 // limitFlag is a size, or auto.
-type limitFlag struct {
-	isAuto bool
-	bytes  int64
-}
+type limitFlag struct{ session.Limit }
 
 func (f *limitFlag) Type() string { return "size" }
 
 func (f *limitFlag) String() string {
 	switch {
-	case f.isAuto:
+	case f.IsAuto:
 		return "auto"
-	case f.bytes > 0:
-		return strconv.FormatInt(f.bytes, 10)
+	case f.Bytes > 0:
+		return strconv.FormatInt(f.Bytes, 10)
 	default:
 		return ""
 	}
@@ -97,7 +99,7 @@ func (f *limitFlag) String() string {
 
 func (f *limitFlag) Set(text string) error {
 	if strings.EqualFold(strings.TrimSpace(text), "auto") {
-		*f = limitFlag{isAuto: true}
+		f.Limit = session.Limit{IsAuto: true}
 		return nil
 	}
 	bytes, err := units.ParseSize(text)
@@ -107,11 +109,9 @@ func (f *limitFlag) Set(text string) error {
 	if bytes < smallestLimit {
 		return fmt.Errorf("no job fits in %s; give %s or more", units.Bytes(bytes), units.Bytes(smallestLimit))
 	}
-	*f = limitFlag{bytes: bytes}
+	f.Limit = session.Limit{Bytes: bytes}
 	return nil
 }
-
-func (f *limitFlag) isSet() bool { return f.isAuto || f.bytes > 0 }
 
 // sizeFlag is a size, which may be 0.
 type sizeFlag struct {
@@ -150,4 +150,28 @@ func (f *toleranceFlag) Set(text string) (err error) {
 		return errors.New("write it like 5%, 2.5% or 100M")
 	}
 	return nil
+}
+
+// addressFlag is PORT, :PORT or HOST:PORT.
+type addressFlag struct{ publish.Address }
+
+func (f *addressFlag) Type() string { return "address" }
+
+func (f *addressFlag) String() string { return "" }
+
+func (f *addressFlag) Set(text string) error {
+	if !strings.Contains(text, ":") {
+		text = ":" + text
+	}
+	host, digits, _ := net.SplitHostPort(text)
+	port, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return errors.New("write a port up to 65535, as in 9100, or a host and a port, as in 0.0.0.0:9100 or [::1]:9100")
+	}
+	f.Host, f.Port = cmp.Or(host, "127.0.0.1"), int(port)
+	return nil
+}
+
+func (f *addressFlag) declare(flags *pflag.FlagSet) {
+	flags.Var(f, "metrics", "serve the ledger and the findings to Prometheus at PORT on loopback, or at HOST:PORT")
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"whymem/internal/app/jupyter"
+	"whymem/internal/app/session"
+	"whymem/internal/capture/launch"
 	"whymem/internal/capture/remedy"
 	"whymem/internal/scrub"
 )
@@ -183,5 +185,37 @@ func kernelRemoveCommand() *cobra.Command {
 		},
 	}
 	place.declare(command.Flags())
+	return command
+}
+
+// kernelStartCommand is what the kernelspec runs: run, with a socket to the extension and a place for the recording.
+func kernelStartCommand() *cobra.Command {
+	var options kernelOptions
+	var folder string
+	command := &cobra.Command{
+		Use:     "start --folder KERNELSPEC --python INTERPRETER [flags] -- ARGUMENT...",
+		Short:   "Run ipykernel under whymem, for Jupyter",
+		Example: "  whymem kernel start --folder ~/.local/share/jupyter/kernels/whymem --python python3 -- -f kernel.json",
+		Hidden:  true,
+		RunE: func(_ *cobra.Command, arguments []string) error {
+			limit, remedies, err := options.check()
+			if err != nil {
+				return err
+			}
+			kernel := jupyter.Kernel{Python: options.python, SpecFolder: folder, Arguments: arguments, Recordings: options.output, Keep: options.keep}
+			ran, err := kernel.Run(session.Options{
+				Limit: limit.Limit, Interrupts: limit.IsSet(), MaxPause: session.DefaultMaxPause, Remedies: remedies, Say: say, Stderr: os.Stderr,
+			})
+			if err != nil {
+				return failed(fmt.Errorf("the kernel did not start: %w", err))
+			}
+			launch.Mirror(ran.Status())
+			return nil
+		},
+	}
+	options.declare(command.Flags())
+	command.Flags().StringVar(&folder, "folder", "", "the kernelspec's `folder`")
+	_ = command.MarkFlagRequired("folder")
+	_ = command.MarkFlagRequired("python")
 	return command
 }

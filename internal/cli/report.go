@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"whymem/internal/app/load"
 	"whymem/internal/view/markdown"
 	"whymem/internal/view/text"
 )
@@ -32,7 +33,7 @@ func reportCommand() *cobra.Command {
 					return err
 				}
 			}
-			path, report, err := readReport(paths...)
+			path, report, err := load.Paths(paths...)
 			if err == nil && page != "" {
 				err = writePage(page, report)
 			}

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"whymem/internal/analysis/report"
+	"whymem/internal/app/output"
 	"whymem/internal/view/html"
 )
 
@@ -21,22 +22,20 @@ func checkPage(path string, isStdoutTaken bool) error {
 	case path == "-":
 		return nil
 	}
-	if err := checkOutput(path); err != nil {
+	if err := output.Check(path); err != nil {
 		return failed(fmt.Errorf("%w, as in: whymem report --html report.html job.wm", err))
 	}
-	// An empty file, as mktemp makes, has nothing to lose.
-	info, err := os.Stat(path)
-	if err == nil && info.Mode().IsRegular() && info.Size() > 0 && !isDescriptor(path) && !beginsWith(path, []byte(html.Signature)) {
+	if output.WouldLoseData(path, html.Signature) {
 		return failed(fmt.Errorf("%s exists and is not a report of whymem's; remove it, or name another file", path))
 	}
 	return nil
 }
 
 func writePage(path string, r *report.Report) error {
-	if err := writeOutput(path, func(out io.Writer) error { return html.Write(out, r) }); err != nil {
+	if err := output.Write(path, os.Stdout, func(out io.Writer) error { return html.Write(out, r) }); err != nil {
 		return err
 	}
-	if path != "-" && !isDescriptor(path) {
+	if path != "-" && !output.IsDescriptor(path) {
 		say("wrote %s", path)
 	}
 	return nil

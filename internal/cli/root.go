@@ -1,4 +1,4 @@
-// Package cli is whymem's commands: their flags, and the wiring of the other packages.
+// Package cli is whymem's commands and their flags. The work is done in internal/app.
 package cli
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"whymem/internal/capture/launch"
 	"whymem/internal/scrub"
 	"whymem/internal/view/text"
 	"whymem/python"
@@ -44,7 +45,7 @@ func Main(arguments []string) int {
 		Example: `  whymem run -- python train.py
   whymem report
   whymem explain allocator-slack`,
-		Version:       version(),
+		Version:       python.Version(),
 		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
 	}
 	root.AddCommand(
@@ -65,12 +66,10 @@ func Main(arguments []string) int {
 	}
 	say("%v; see: %s --help", err, command.CommandPath())
 	if command.Name() == "run" {
-		return exitRunFailed
+		return launch.ExitFailed
 	}
 	return exitUsage
 }
-
-func version() string { return python.Version() }
 
 // say writes one line of whymem's own to stderr.
 func say(format string, arguments ...any) {

@@ -3,18 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"whymem/internal/analysis/ranks"
 	"whymem/internal/analysis/sizing"
 	"whymem/internal/app/load"
-	"whymem/internal/record"
-	"whymem/internal/sys/procfs"
 	"whymem/internal/view/text"
 )
 
@@ -40,7 +35,7 @@ Runs with two different counts of workers give the narrowest range. Ranks that s
 					return errors.New("no job fits in a --limit of 0")
 				}
 			}
-			runs, err := observeRuns(paths)
+			runs, err := load.SizingRuns(paths, say)
 			if err != nil {
 				return failed(err)
 			}
@@ -89,64 +84,4 @@ func parseHours(typed string) (*float64, error) {
 		return &hours, nil
 	}
 	return nil, errors.New("give a number of hours above 0 and under ten years, such as 12 or 0.5")
-}
-
-// observeRuns gives a run for each node of each attempt. It fails on any recording that it cannot read, since a rank
-// that is left out makes the request too small.
-func observeRuns(given []string) (runs []sizing.Run, err error) {
-	sources, unread, err := listSources(given)
-	if err != nil {
-		return nil, err
-	}
-	if len(unread) > 0 {
-		return nil, unread[0]
-	}
-	proc := procfs.New("/proc")
-	defer proc.Close()
-	warned := map[string]bool{}
-	for _, attempt := range ranks.Attempts(sources) {
-		tasks := make([]sizing.Run, len(attempt))
-		for i, source := range attempt {
-			if tasks[i], err = observeRun(proc, source.Path, warned); err != nil {
-				return nil, err
-			}
-		}
-		if task, _ := record.TaskOf(attempt[0].Header.Environment); task.Size > len(attempt) {
-			tasks[0].Remarks = append(tasks[0].Remarks, fmt.Sprintf("%d of the job's %d ranks; add any that share the node", task.Size-len(attempt), task.Size))
-		}
-		runs = append(runs, sizing.Nodes(tasks)...)
-	}
-	return runs, nil
-}
-
-// observeRun gives each warning once, however many ranks have it.
-func observeRun(proc *procfs.FS, path string, warned map[string]bool) (sizing.Run, error) {
-	recording, err := record.Open(path)
-	if errors.Is(err, fs.ErrPermission) {
-		err = errPrivate(path)
-	}
-	if err != nil {
-		return sizing.Run{}, err
-	}
-	report := load.Report(recording, livenessOf(proc, recording))
-	for _, warning := range report.Warnings {
-		if !warned[warning] {
-			say("warning: %s: %s", path, warning)
-		}
-		warned[warning] = true
-	}
-	return sizing.Observe(path, recording, report, dataSize)
-}
-
-// dataSize adds up the files beside one that are named like it, since a recording holds only what was resident.
-func dataSize(path, pattern string) (bytes int64) {
-	entries, _ := os.ReadDir(filepath.Dir(path))
-	for _, entry := range entries {
-		if matches, _ := filepath.Match(filepath.Base(pattern), entry.Name()); matches || entry.Name() == filepath.Base(path) {
-			if info, err := os.Stat(filepath.Join(filepath.Dir(path), entry.Name())); err == nil && info.Mode().IsRegular() {
-				bytes += info.Size()
-			}
-		}
-	}
-	return bytes
 }

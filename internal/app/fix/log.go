@@ -15,9 +15,9 @@ const (
 	longestLine          = 200
 )
 
-// ReadLog counts a log's lines and keeps its last ones, with their secrets masked. A progress bar's redrawing counts
+// readLog counts a log's lines and keeps its last ones, with their secrets masked. A progress bar's redrawing counts
 // as a line. A log that cannot be read is an empty one.
-func ReadLog(path string) (output trial.Output) {
+func readLog(path string) (output trial.Output) {
 	file, err := os.Open(path)
 	if err != nil {
 		return output

@@ -1,4 +1,3 @@
-// Package fix runs one trial at a time as a child process, and leaves nothing of it behind for the next.
 package fix
 
 import (
@@ -20,23 +19,24 @@ const (
 	signalLag = 100 * time.Millisecond
 )
 
-// Runner runs commands in our own process group, so that Ctrl-Z and a kill of the group reach them.
-type Runner struct {
+// runner runs one command at a time, and leaves no process of it behind for the next. The commands stay in our
+// process group, so that Ctrl-Z and a kill of the group reach them.
+type runner struct {
 	tree    *tree
 	signals chan os.Signal
-	// Interrupt is the signal that stopped the trials, or 0.
-	Interrupt syscall.Signal
+	// interrupt is the signal that stopped the trials, or 0.
+	interrupt syscall.Signal
 	// inputStart is where stdin stood at first, or -1 if it is not a file and so cannot be read again.
 	inputStart int64
 }
 
-// New starts to catch the signals that would end us, and to adopt orphans.
-func New() (*Runner, error) {
+// newRunner starts to catch the signals that would end us, and to adopt orphans.
+func newRunner() (*runner, error) {
 	tree, err := newTree()
 	if err != nil {
 		return nil, err
 	}
-	r := &Runner{tree: tree, signals: make(chan os.Signal, 2), inputStart: -1}
+	r := &runner{tree: tree, signals: make(chan os.Signal, 2), inputStart: -1}
 	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		if !signal.Ignored(sig) {
 			signal.Notify(r.signals, sig)
@@ -50,15 +50,15 @@ func New() (*Runner, error) {
 	return r, nil
 }
 
-// DropsInput is true if stdin is a pipe, whose data the runs do not get.
-func DropsInput() bool {
+// dropsInput is true if stdin is a pipe, whose data the runs do not get.
+func dropsInput() bool {
 	info, err := os.Stdin.Stat()
 	return err == nil && info.Mode()&os.ModeNamedPipe != 0
 }
 
 // Run runs a command with its output in log, and calls waiting each second. It returns the command's exit status
-// once its whole tree is gone. If Interrupt is set by then, the run is void.
-func (r *Runner) Run(command *exec.Cmd, log *os.File, waiting func(elapsed time.Duration)) (int, error) {
+// once its whole tree is gone. If interrupt is set by then, the run is void.
+func (r *runner) Run(command *exec.Cmd, log *os.File, waiting func(elapsed time.Duration)) (int, error) {
 	if r.isInterrupted() {
 		return 0, nil
 	}
@@ -81,7 +81,7 @@ func (r *Runner) Run(command *exec.Cmd, log *os.File, waiting func(elapsed time.
 		case <-ticker.C:
 			waiting(time.Since(started))
 		case sig := <-r.signals:
-			r.Interrupt = sig.(syscall.Signal)
+			r.interrupt = sig.(syscall.Signal)
 			return 0, r.tree.end(command.Process.Pid, r.signals)
 		case exit := <-exits:
 			err := r.tree.end(0, nil)
@@ -94,11 +94,11 @@ func (r *Runner) Run(command *exec.Cmd, log *os.File, waiting func(elapsed time.
 	}
 }
 
-func (r *Runner) isInterrupted() bool {
+func (r *runner) isInterrupted() bool {
 	select {
 	case sig := <-r.signals:
-		r.Interrupt = sig.(syscall.Signal)
+		r.interrupt = sig.(syscall.Signal)
 	default:
 	}
-	return r.Interrupt != 0
+	return r.interrupt != 0
 }

@@ -1,4 +1,4 @@
-// Package folder looks after the recordings that earlier runs left in an output folder: it finds those that were cut
+// Package folder manages the recordings in an output folder: it creates and locks a new one, finds those that were cut
 // off, and deletes the oldest when asked. Other ranks and replicas may be writing there, on this machine or another.
 package folder
 
@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/capture/collect"
 	"whymem/internal/record"
 	"whymem/internal/sys/procfs"
 )
@@ -91,7 +90,7 @@ func (f *Folder) inspect(name string) *Entry {
 		return nil
 	}
 	entry.written, entry.isFinished = info.ModTime(), record.HasEnd(file, info.Size())
-	recorder, job := collect.StillRuns(f.Proc, entry.Header)
+	recorder, job := StillRuns(f.Proc, entry.Header)
 	entry.isAlive = held || recorder || job && !entry.isFinished
 	// Locks may not reach from one machine to another.
 	entry.isLetGo = !held && lockErr == nil && entry.Header.Locked && entry.Header.Boot != "" && entry.Header.Boot == f.Proc.BootID()

@@ -10,7 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/analysis/report"
+	"whymem/internal/app/load"
+	"whymem/internal/app/session"
 	"whymem/internal/capture/collect"
 	"whymem/internal/fault"
 	"whymem/internal/record"
@@ -21,18 +22,11 @@ import (
 // descriptorVariable tells python/whymem/_recorder.py where its end of the line is.
 const descriptorVariable = "WHYMEM_KERNEL_FD"
 
-// Visit is work for the collector's goroutine, which closes Done whether or not it still has a collector.
-type Visit struct {
-	Do   func(*collect.Collector) error
-	Done chan struct{}
-}
-
-// Server answers the extension.
-type Server struct {
-	Visits chan Visit
+// server answers the extension.
+type server struct {
+	Requests chan session.Request
 	// Recording is this kernel's, and Previous that of the notebook's kernel before it, or "".
 	Recording, Previous string
-	Diagnose            func(path string) (*report.Report, error)
 
 	line *os.File
 }
@@ -57,18 +51,18 @@ type answer struct {
 }
 
 // Start serves a pair of sockets, of which the next child inherits one. No other process can reach them.
-func (s *Server) Start() error {
+func (s *server) Start() error {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err != nil {
 		return os.NewSyscallError("socketpair", err)
 	}
 	unix.CloseOnExec(ends[0])
-	s.line, s.Visits = os.NewFile(uintptr(ends[0]), "kernel"), make(chan Visit)
+	s.line, s.Requests = os.NewFile(uintptr(ends[0]), "kernel"), make(chan session.Request)
 	go s.serve()
 	return os.Setenv(descriptorVariable, strconv.Itoa(ends[1]))
 }
 
-func (s *Server) serve() {
+func (s *server) serve() {
 	asks, answers := bufio.NewReader(s.line), json.NewEncoder(s.line)
 	for {
 		line, err := asks.ReadBytes('\n')
@@ -88,15 +82,15 @@ func (s *Server) serve() {
 	}
 }
 
-func (s *Server) answer(asked ask, given *answer) (err error) {
+func (s *server) answer(asked ask, given *answer) (err error) {
 	defer fault.Handle(func(cause error) { err = cause })
 	if asked.Ask == "report" {
 		return s.report(asked.Full, given)
 	}
 	if asked.Ask == "begin" {
-		given.Text = s.lastWords()
+		given.Text = s.previousOOM()
 	}
-	return s.visit(func(c *collect.Collector) error {
+	return s.withCollector(func(c *collect.Collector) error {
 		switch asked.Ask {
 		case "begin":
 			given.Text += text.Interruptions(c.Interruptions(), false)
@@ -115,20 +109,20 @@ func (s *Server) answer(asked ask, given *answer) (err error) {
 	})
 }
 
-func (s *Server) visit(work func(*collect.Collector) error) error {
+func (s *server) withCollector(work func(*collect.Collector) error) error {
 	err := errors.New("the recording has failed; see the Jupyter server's log")
-	visit := Visit{Done: make(chan struct{}), Do: func(c *collect.Collector) error { err = work(c); return err }}
-	s.Visits <- visit
-	<-visit.Done
+	request := session.Request{Done: make(chan struct{}), Do: func(c *collect.Collector) error { err = work(c); return err }}
+	s.Requests <- request
+	<-request.Done
 	return err
 }
 
-func (s *Server) report(full bool, given *answer) error {
+func (s *server) report(full bool, given *answer) error {
 	defer debug.FreeOSMemory() // ours counts against the kernel's limit
-	if err := s.visit((*collect.Collector).WriteOut); err != nil {
+	if err := s.withCollector((*collect.Collector).WriteOut); err != nil {
 		return err
 	}
-	r, err := s.Diagnose(s.Recording)
+	r, err := load.FileLean(s.Recording)
 	if err != nil {
 		return err
 	}
@@ -137,14 +131,14 @@ func (s *Server) report(full bool, given *answer) error {
 	return nil
 }
 
-// lastWords says, once, that the kernel before this one was ended for its memory.
-func (s *Server) lastWords() string {
+// previousOOM says, once, that the kernel before this one was ended for its memory.
+func (s *server) previousOOM() string {
 	previous := s.Previous
 	if s.Previous = ""; previous == "" {
 		return ""
 	}
 	defer debug.FreeOSMemory()
-	r, err := s.Diagnose(previous)
+	r, err := load.FileLean(previous)
 	if err != nil || !r.Job.OutOfMemory {
 		return ""
 	}

@@ -45,9 +45,9 @@ func OpenShelf(folder string) (Shelf, error) {
 	return Shelf(folder), errors.Join(trial.Close(), os.Remove(trial.Name()))
 }
 
-// NotebookKey is the same for the kernels of one notebook. Where Jupyter does not name the notebook, it is the same
+// notebookKey is the same for the kernels of one notebook. Where Jupyter does not name the notebook, it is the same
 // over restarts, which keep the connection file that the arguments name.
-func NotebookKey(arguments []string) string {
+func notebookKey(arguments []string) string {
 	here, _ := os.Getwd()
 	sum := sha256.Sum256([]byte(here + "\x00" + cmp.Or(os.Getenv("JPY_SESSION_NAME"), strings.Join(arguments, " "))))
 	return fmt.Sprintf("%x", sum[:4])

@@ -61,8 +61,8 @@ func Folder(prefix, name string) (string, error) {
 	return filepath.Abs(filepath.Join(data, "kernels", name))
 }
 
-// Command runs the ipykernel of a Python, with the extension from a kernelspec's folder.
-func Command(interpreter, folder string, arguments []string) []string {
+// kernelCommand runs the ipykernel of a Python, with the extension from a kernelspec's folder.
+func kernelCommand(interpreter, folder string, arguments []string) []string {
 	// ipykernel's own kernelspec has the same option, without which its debugger warns.
 	return append([]string{interpreter, "-Xfrozen_modules=off", "-c", bootstrap, filepath.Join(folder, packages)}, arguments...)
 }

@@ -94,7 +94,7 @@ func (w *Watch) run(path string) (err error) {
 		return err
 	}
 	defer file.Close()
-	defer CollectOften()()
+	defer load.CollectOften()()
 	// The verdict at the job's end reads the recording anew, and should not find this reading in its way.
 	defer func() { w.follower, w.state = nil, State{}; debug.FreeOSMemory() }()
 	w.follower = record.Follow(file)

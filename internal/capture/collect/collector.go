@@ -133,14 +133,6 @@ func identify(proc *procfs.FS, pid int) record.Identity {
 	return record.Identity{PID: pid, Started: stat.Started}
 }
 
-// StillRuns reports whether a recording's recorder and its job are alive on this machine.
-func StillRuns(proc *procfs.FS, header record.Header) (recorder, job bool) {
-	alive := func(who record.Identity) bool {
-		return who.PID != 0 && header.Boot == proc.BootID() && identify(proc, who.PID) == who
-	}
-	return alive(header.Recorder), alive(header.Job)
-}
-
 // Tick reads the job once, and returns how long to wait for the next. An error means that the recording cannot be
 // written.
 func (c *Collector) Tick() (time.Duration, error) {

@@ -1,17 +1,13 @@
-package cli
+package session
 
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"whymem/internal/app/jupyter"
 	"whymem/internal/capture/collect"
 	"whymem/internal/capture/guard"
 	"whymem/internal/capture/launch"
 	"whymem/internal/fault"
 	"whymem/internal/record"
-	"whymem/internal/units"
 )
 
 // firstTick comes soon, so that even a brief command is measured once.
@@ -22,16 +18,16 @@ type supervisor struct {
 	job       *launch.Job
 	collector *collect.Collector
 	guard     *guard.Guard
-	visits    <-chan jupyter.Visit
+	requests  <-chan Request
 	// isTreating keeps the collector at work when it cannot write, since remedies and relief go through it.
 	isTreating bool
 	failure    error
-	// statusAfterStall is how whymem ends if it cannot finish its work.
-	statusAfterStall func(outcome) launch.Exit
+	stallCode  int
+	say        func(string, ...any)
 }
 
 // await returns when the command has ended, and after a stop when the whole tree has.
-func (s *supervisor) await() (result outcome) {
+func (s *supervisor) await() (result Result) {
 	var guarding chan struct{}
 	if s.guard != nil {
 		guarding = s.guard.Done
@@ -42,13 +38,13 @@ func (s *supervisor) await() (result outcome) {
 			if exit.PID != s.job.PID {
 				continue // an orphan's
 			}
-			if running, result.exit = false, exit; s.guard != nil {
+			if running, result.Exit = false, exit; s.guard != nil {
 				s.guard.Release()
 			}
 		case <-guarding:
 			var failure error
-			if result.stop, failure = s.guard.Outcome(); failure != nil {
-				say("the job is no longer guarded: %v", failure)
+			if result.Stop, failure = s.guard.Outcome(); failure != nil {
+				s.say("the job is no longer guarded: %v", failure)
 			}
 			guarding = nil
 		}
@@ -57,19 +53,23 @@ func (s *supervisor) await() (result outcome) {
 }
 
 // supervise records the job to its end. That is awaited beside the collector, which any file that it reads may hold up.
-func (s *supervisor) supervise(header record.Header) (result outcome) {
+func (s *supervisor) supervise(header record.Header) (result Result) {
 	var calls chan func(guard.Recorder)
 	if s.guard != nil {
 		s.guard.Start()
 		calls = s.guard.Calls
 	}
-	ended := make(chan outcome, 1)
+	ended := make(chan Result, 1)
 	go func() {
 		end := s.await()
 		ended <- end
 		awaitStall()
-		sayLast("nothing has moved since the job ended, as when a disk hangs; there is no verdict, and the recording may be incomplete")
-		launch.Mirror(s.statusAfterStall(end))
+		sayWithTimeout(s.say, "nothing has moved since the job ended, as when a disk hangs; there is no verdict, and the recording may be incomplete")
+		status := end.Status()
+		if s.stallCode != 0 {
+			status = launch.Exit{Code: s.stallCode}
+		}
+		launch.Mirror(status)
 	}()
 	s.record(func() error { return s.collector.Begin(header, s.job.PID) })
 	timer := time.NewTimer(firstTick)
@@ -78,14 +78,14 @@ func (s *supervisor) supervise(header record.Header) (result outcome) {
 		case result = <-ended:
 			running = false
 		case call := <-calls:
-			s.record(func() error { call(announcer{s.collector}); return nil })
-		case visit := <-s.visits:
+			s.record(func() error { call(announcer{s.collector, s.say}); return nil })
+		case request := <-s.requests:
 			for len(calls) > 0 { // a cell that was interrupted asks why
 				call := <-calls
-				s.record(func() error { call(announcer{s.collector}); return nil })
+				s.record(func() error { call(announcer{s.collector, s.say}); return nil })
 			}
-			s.record(func() error { return visit.Do(s.collector) })
-			close(visit.Done)
+			s.record(func() error { return request.Do(s.collector) })
+			close(request.Done)
 			timer.Reset(firstTick)
 		case <-timer.C:
 			s.record(func() error {
@@ -95,7 +95,7 @@ func (s *supervisor) supervise(header record.Header) (result outcome) {
 			})
 		}
 	}
-	s.record(func() error { return s.collector.End(result.exit.Code, int(result.exit.Signal)) })
+	s.record(func() error { return s.collector.End(result.Exit.Code, int(result.Exit.Signal)) })
 	return result
 }
 
@@ -125,34 +125,10 @@ func (s *supervisor) record(work func() error) {
 func (s *supervisor) fail(err error) {
 	if s.failure == nil {
 		s.failure = err
-		say("the recording is incomplete, and the job is unaffected: %v", err)
+		s.say("the recording is incomplete, and the job is unaffected: %v", err)
 	}
 	if !s.isTreating {
 		s.collector.StopListening()
 		s.collector = nil
-	}
-}
-
-// announcer tells the user of a stop as it happens, whether or not the verdict is wanted.
-type announcer struct{ *collect.Collector }
-
-func (a announcer) Note(action record.Action) {
-	a.Collector.Note(action)
-	signal := unix.SignalName(unix.Signal(action.Signal))
-	switch {
-	case action.Did == record.Interrupted:
-		say("the job is at %s of %s; interrupted it", units.Bytes(action.Used), action.Limit.Phrase())
-	case action.Did == record.Signaled && action.Limit == nil:
-		say("the time is up; sent the job %s", signal)
-	case action.Did == record.Signaled && action.Rate > 0:
-		say("the job is at %s of %s, and grows by %s; sent it %s", units.Bytes(action.Used), action.Limit.Phrase(), units.Rate(action.Rate), signal)
-	case action.Did == record.Signaled:
-		say("the job is at %s of %s; sent it %s", units.Bytes(action.Used), action.Limit.Phrase(), signal)
-	case action.Did == record.Killed && action.Limit == nil:
-		say("the grace time is over; killed the job")
-	case action.Did == record.Killed && action.Used >= action.Limit.Bytes:
-		say("killed the job at %s, past %s", units.Bytes(action.Used), action.Limit.Phrase())
-	case action.Did == record.Killed:
-		say("killed the job with %s left of %s", units.Bytes(action.Limit.Bytes-action.Used), action.Limit.Phrase())
 	}
 }

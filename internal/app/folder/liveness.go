@@ -4,6 +4,9 @@ import (
 	"os"
 	"time"
 
+	"whymem/internal/record"
+	"whymem/internal/sys/procfs"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -30,4 +33,18 @@ func isHeld(file *os.File) (bool, error) {
 	lock := lockedByte(unix.F_RDLCK)
 	err := unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, lock)
 	return err == nil && lock.Type != unix.F_UNLCK, err
+}
+
+// StillRuns reports whether a recording's recorder and its job are alive on this machine.
+func StillRuns(proc *procfs.FS, header record.Header) (recorder, job bool) {
+	isAlive := func(who record.Identity) bool {
+		if who.PID == 0 || header.Boot != proc.BootID() {
+			return false
+		}
+		process := proc.Process(who.PID)
+		defer process.Close()
+		stat, err := process.Stat()
+		return err == nil && !stat.Ended && stat.Started == who.Started
+	}
+	return isAlive(header.Recorder), isAlive(header.Job)
 }

@@ -1,17 +1,16 @@
-package cli
+package top
 
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"sync"
 	"time"
 
 	"whymem/internal/analysis/report"
 	"whymem/internal/app/load"
+	"whymem/internal/app/session"
 	"whymem/internal/fault"
 	"whymem/internal/record"
 	"whymem/internal/sys/procfs"
@@ -46,31 +45,29 @@ type feed struct {
 
 // openFeed takes a number for a PID, unless a file or folder has that name.
 func openFeed(given string) (*feed, error) {
-	pid, isPID := parsePID(given)
+	pid, isPID := session.ParsePID(given)
 	if _, err := os.Stat(given); err == nil || !isPID {
-		path, err := findRecording(given)
+		path, err := load.Newest(given)
 		if err != nil {
 			return nil, err
 		}
 		return followFile(path)
 	}
-	job, err := findTarget(pid)
+	job, err := session.FindTarget(pid)
 	switch {
 	case err != nil:
 		return nil, err
-	case job.recording != "":
-		return followFile(job.recording)
+	case job.Recording != "":
+		return followFile(job.Recording)
 	default:
 		return followTarget(job)
 	}
 }
 
 func followFile(path string) (*feed, error) {
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrPermission) {
-		return nil, errPrivate(path)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", path, cause(err))
+	file, err := load.Open(path)
+	if err != nil {
+		return nil, err
 	}
 	f := &feed{Follower: record.Follow(file), path: path, proc: procfs.New("/proc"), close: func() { file.Close() }}
 	if err := f.await(f.HasBegun, recorderSilence); err != nil {
@@ -79,7 +76,7 @@ func followFile(path string) (*feed, error) {
 	if !f.HasBegun() {
 		return nil, fmt.Errorf("%s is empty or cut off, and nothing is writing to it", path)
 	}
-	if covered := f.Duration(); !f.IsComplete() && !livenessOf(f.proc, f.Recording).Recorder && isFresh(f.Recording, time.Now()) {
+	if covered := f.Duration(); !f.IsComplete() && !load.Liveness(f.proc, f.Recording).Recorder && load.IsFresh(f.Recording, time.Now()) {
 		hasGrown := func() bool { return f.Duration() > covered }
 		err = f.await(hasGrown, recorderSilence)
 		f.isElsewhere = hasGrown()
@@ -87,7 +84,7 @@ func followFile(path string) (*feed, error) {
 	return f, err
 }
 
-func followTarget(job *target) (*feed, error) {
+func followTarget(job *session.Target) (*feed, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	lines, done := &spool{}, make(chan struct{})
 	f := &feed{Follower: record.Follow(lines), proc: procfs.New("/proc"), failure: make(chan error, 1)}
@@ -95,11 +92,11 @@ func followTarget(job *target) (*feed, error) {
 	go func() {
 		defer close(done)
 		defer fault.Handle(func(cause error) { f.failure <- cause }) // a panic here would leave the terminal raw
-		if err := job.watch(ctx, lines, func(string, ...any) {}); err != nil {
+		if err := job.Watch(ctx, lines, func(string, ...any) {}); err != nil {
 			f.failure <- err
 		}
 	}()
-	return f, f.await(func() bool { return len(f.Samples) > 0 || f.IsComplete() }, glance)
+	return f, f.await(func() bool { return len(f.Samples) > 0 || f.IsComplete() }, firstFrameWait)
 }
 
 func (f *feed) catchUp() error {
@@ -126,8 +123,8 @@ func (f *feed) await(holds func() bool, patience time.Duration) error {
 // update reads what is new, and diagnoses the run again if that is more than heartbeats.
 func (f *feed) update() error {
 	err := f.catchUp()
-	liveness := livenessOf(f.proc, f.Recording)
-	liveness.Recorder = liveness.Recorder || f.path == "" || f.isElsewhere && isFresh(f.Recording, time.Now())
+	liveness := load.Liveness(f.proc, f.Recording)
+	liveness.Recorder = liveness.Recorder || f.path == "" || f.isElsewhere && load.IsFresh(f.Recording, time.Now())
 	if err == nil && !liveness.Recorder {
 		err = f.catchUp() // it may have written its last line and gone since we read
 	}

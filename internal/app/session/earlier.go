@@ -1,4 +1,4 @@
-package cli
+package session
 
 import (
 	"cmp"
@@ -22,16 +22,16 @@ import (
 // tidyWait bounds what earlier recordings add to the end of a job that was over before they had been read.
 const tidyWait = 2 * time.Second
 
-// tendFolder tells of a recording that an earlier run left unfinished, and deletes the oldest if keep is set. It works
+// checkEarlierRuns tells of a recording that an earlier run left unfinished, and deletes the oldest if keep is set. It works
 // beside the job, and the result waits for it.
-func tendFolder(options jobOptions, recording string, header record.Header) (wait func()) {
-	path := filepath.Clean(cmp.Or(options.output, "."))
+func checkEarlierRuns(options Options, recording string, header record.Header) (wait func()) {
+	path := filepath.Clean(cmp.Or(options.Output, "."))
 	if filepath.Dir(recording) != path { // -o named a file, or the folder cannot be written
 		return func() {}
 	}
 	done := make(chan struct{})
 	pass := func() (isInDoubt bool) {
-		defer fault.Handle(func(cause error) { say("cannot read the earlier recordings: %v", cause) })
+		defer fault.Handle(func(cause error) { options.Say("cannot read the earlier recordings: %v", cause) })
 		here := &folder.Folder{Path: path, Own: filepath.Base(recording), Header: header, Proc: procfs.New("/proc")}
 		defer here.Proc.Close()
 		return tend(here, options)
@@ -51,11 +51,11 @@ func tendFolder(options jobOptions, recording string, header record.Header) (wai
 	}
 }
 
-func tend(here *folder.Folder, options jobOptions) (isInDoubt bool) {
+func tend(here *folder.Folder, options Options) (isInDoubt bool) {
 	dead, isInDoubt := here.CutOff()
 	// A working folder has the recordings of all sorts of jobs, and only the same one is a restart.
 	dead = slices.DeleteFunc(dead, func(e *folder.Entry) bool {
-		return options.output == "" && !slices.Equal(e.Header.Command, here.Header.Command)
+		return options.Output == "" && !slices.Equal(e.Header.Command, here.Header.Command)
 	})
 	var r *report.Report
 	if len(dead) > 0 {
@@ -69,9 +69,9 @@ func tend(here *folder.Folder, options jobOptions) (isInDoubt bool) {
 	for _, entry := range dead {
 		entry.Claim()
 	}
-	if options.keep > 0 {
-		if err := here.Prune(options.keep); err != nil {
-			say("--keep: %v; the job is unaffected", err)
+	if options.Keep > 0 {
+		if err := here.Prune(options.Keep); err != nil {
+			options.Say("--keep: %v; the job is unaffected", err)
 		}
 	}
 	if isTelling {
@@ -79,7 +79,7 @@ func tend(here *folder.Folder, options jobOptions) (isInDoubt bool) {
 		if _, err := os.Lstat(path); err != nil {
 			path = ""
 		}
-		fmt.Fprint(os.Stderr, text.Unfinished(r, dead[0].Header.Started, path, len(dead)-1))
+		fmt.Fprint(options.Stderr, text.Unfinished(r, dead[0].Header.Started, path, len(dead)-1))
 	}
 	return isInDoubt
 }

@@ -1,4 +1,4 @@
-package cli
+package session
 
 import (
 	"fmt"
@@ -19,29 +19,30 @@ import (
 	"whymem/internal/sys/procfs"
 )
 
-// target is a running process that can be watched from outside.
-type target struct {
+// Target is a running process that can be watched from outside.
+type Target struct {
 	*procfs.Process
 	proc        *procfs.FS
 	stat        procfs.Stat
 	owner       procfs.Owner
 	environment []string
-	// recording is that of the whymem run which the process is under, or "".
-	recording string
+	// Recording is that of the whymem run which the process is under, or "".
+	Recording string
 }
 
-func parsePID(text string) (int, bool) {
+// ParsePID reports whether some text is a PID.
+func ParsePID(text string) (int, bool) {
 	pid, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
 	return int(pid), err == nil && pid > 0
 }
 
-// findTarget says why a PID cannot be watched. For a whymem run it gives the job.
-func findTarget(pid int) (*target, error) {
+// FindTarget opens a process, or says why it cannot be watched. For a whymem run it gives the job.
+func FindTarget(pid int) (*Target, error) {
 	proc := procfs.New("/proc")
 	if err := proc.CheckOwn(); err != nil {
 		return nil, err
 	}
-	t := &target{Process: proc.Process(pid), proc: proc}
+	t := &Target{Process: proc.Process(pid), proc: proc}
 	var err error
 	if t.stat, err = t.Stat(); err == nil {
 		t.owner, err = t.Owner()
@@ -63,9 +64,9 @@ func findTarget(pid int) (*target, error) {
 	path, header := recordingAbove(proc, pid)
 	if header.Recorder.PID == pid && header.Job.PID != 0 && header.Job.PID != pid {
 		t.Close()
-		return findTarget(header.Job.PID)
+		return FindTarget(header.Job.PID)
 	}
-	t.recording, t.environment = path, t.Environment()
+	t.Recording, t.environment = path, t.Environment()
 	return t, nil
 }
 
@@ -75,9 +76,9 @@ func exists(pid int) bool {
 	return err == nil
 }
 
-func (t *target) String() string { return fmt.Sprintf("process %d (%s)", t.PID, t.owner.Program) }
+func (t *Target) String() string { return fmt.Sprintf("process %d (%s)", t.PID, t.owner.Program) }
 
-func (t *target) whyHidden() string {
+func (t *Target) whyHidden() string {
 	if t.owner.UID == os.Geteuid() {
 		return "the process is setuid, privileged or not dumpable"
 	}
@@ -88,7 +89,7 @@ func (t *target) whyHidden() string {
 	return "the process is another user's (" + name + ")"
 }
 
-func (t *target) getenv(name string) string {
+func (t *Target) getenv(name string) string {
 	for _, entry := range t.environment {
 		if value, found := strings.CutPrefix(entry, name+"="); found {
 			return value
@@ -97,7 +98,7 @@ func (t *target) getenv(name string) string {
 	return ""
 }
 
-func (t *target) header(group *cgroup.Group) record.Header {
+func (t *Target) header(group *cgroup.Group) record.Header {
 	command := t.Command()
 	if len(command) == 0 {
 		command = []string{t.owner.Program}
@@ -118,7 +119,7 @@ func (t *target) header(group *cgroup.Group) record.Header {
 }
 
 // gpuEnvironment has the target's choice of GPUs, and the rest of ours: the target must not pick a library that we load.
-func (t *target) gpuEnvironment() []string {
+func (t *Target) gpuEnvironment() []string {
 	choosesGPUs := func(entry string) bool {
 		return strings.HasPrefix(entry, "CUDA_VISIBLE_DEVICES=") || strings.HasPrefix(entry, "CUDA_DEVICE_ORDER=")
 	}

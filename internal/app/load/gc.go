@@ -1,4 +1,4 @@
-package publish
+package load
 
 import (
 	"runtime/debug"

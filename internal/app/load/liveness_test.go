@@ -1,4 +1,4 @@
-package cli
+package load
 
 import (
 	"testing"
@@ -11,7 +11,7 @@ func TestARecordingFromAnotherMachineRunsWhileItIsFresh(t *testing.T) {
 	started := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	recording := &record.Recording{Header: record.Header{Started: started}, LastTick: record.Tick{Time: 3600}}
 	for behind, want := range map[time.Duration]bool{2 * time.Second: true, 5 * time.Minute: false} {
-		if got := isFresh(recording, started.Add(time.Hour+behind)); got != want {
+		if got := IsFresh(recording, started.Add(time.Hour+behind)); got != want {
 			t.Errorf("%v behind: fresh is %v, want %v", behind, got, want)
 		}
 	}

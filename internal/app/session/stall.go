@@ -1,4 +1,4 @@
-package cli
+package session
 
 import (
 	"time"
@@ -39,8 +39,8 @@ func awaitsReader() bool {
 	return err == nil && ready == 0
 }
 
-// sayLast is say for when stderr may be on the disk that hangs.
-func sayLast(message string) {
+// sayWithTimeout is for when stderr may be on the disk that hangs.
+func sayWithTimeout(say func(string, ...any), message string) {
 	said := make(chan struct{})
 	go func() {
 		say("%s", message)

@@ -1,4 +1,5 @@
-package cli
+// Package output writes a view to the file that the user named, and never over a recording.
+package output
 
 import (
 	"bufio"
@@ -11,21 +12,24 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"whymem/internal/app/folder"
+	"whymem/internal/fault"
 )
 
 // zstdMagic begins every recording, and nothing else that whymem writes.
 var zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 
-// writeOutput writes a view to a file, whole or not at all, or to stdout for "" and "-". It replaces an earlier
+// Write writes a view to a file, whole or not at all, or to stdout for "" and "-". It replaces an earlier
 // file, but never a recording.
-func writeOutput(path string, write func(io.Writer) error) error {
+func Write(path string, stdout io.Writer, write func(io.Writer) error) error {
 	if path == "" || path == "-" {
-		if err := writeBuffered(os.Stdout, write); err != nil {
-			return fmt.Errorf("cannot write the output: %w", cause(err))
+		if err := writeBuffered(stdout, write); err != nil {
+			return fmt.Errorf("cannot write the output: %w", fault.WithoutPath(err))
 		}
 		return nil
 	}
-	if err := checkOutput(path); err != nil {
+	if err := Check(path); err != nil {
 		return err
 	}
 	err := replaceFile(path, write)
@@ -35,23 +39,30 @@ func writeOutput(path string, write func(io.Writer) error) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("cannot write %s: the folder %s does not exist; create it first", path, filepath.Dir(path))
 	default:
-		return fmt.Errorf("cannot write %s: %w", path, cause(err))
+		return fmt.Errorf("cannot write %s: %w", path, fault.WithoutPath(err))
 	}
 }
 
-// checkOutput refuses a path that is a folder or a recording, or is named like one.
-func checkOutput(path string) error {
+// Check refuses a path that is a folder or a recording, or is named like one.
+func Check(path string) error {
 	info, err := os.Stat(path)
 	switch {
 	case err == nil && info.IsDir(), strings.HasSuffix(path, "/"):
 		return fmt.Errorf("cannot write %s: it is a folder; name a file", path)
 	case err == nil && info.Mode().IsRegular() && beginsWith(path, zstdMagic):
 		return fmt.Errorf("%s looks like a recording, and whymem never overwrites one; name another file", path)
-	case filepath.Ext(path) == extension:
+	case filepath.Ext(path) == folder.Extension:
 		return fmt.Errorf("%s is a recording's name, and whymem never overwrites one; name another file", path)
 	default:
 		return nil
 	}
+}
+
+// WouldLoseData reports whether Write would replace a file that does not begin with signature. An empty file, as
+// mktemp makes, has nothing to lose.
+func WouldLoseData(path, signature string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0 && !IsDescriptor(path) && !beginsWith(path, []byte(signature))
 }
 
 func beginsWith(path string, prefix []byte) bool {
@@ -68,7 +79,7 @@ func beginsWith(path string, prefix []byte) bool {
 func replaceFile(path string, write func(io.Writer) error) error {
 	old, err := os.Stat(path)
 	// A rename would replace a device or a pipe itself, or take /dev/stdout's file away from the shell.
-	if err == nil && (!old.Mode().IsRegular() || isDescriptor(path)) {
+	if err == nil && (!old.Mode().IsRegular() || IsDescriptor(path)) {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 		if err != nil {
 			return err
@@ -93,7 +104,8 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	return os.Rename(draft, path)
 }
 
-func isDescriptor(path string) bool {
+// IsDescriptor reports whether a path names an open file descriptor, such as /dev/stdout.
+func IsDescriptor(path string) bool {
 	return path == "/dev/stdout" || path == "/dev/stderr" || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/")
 }
 

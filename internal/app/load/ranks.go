@@ -1,0 +1,63 @@
+package load
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync"
+
+	"whymem/internal/analysis/ranks"
+	"whymem/internal/analysis/report"
+	"whymem/internal/fault"
+	"whymem/internal/units"
+	"whymem/internal/view/wording"
+)
+
+// maxReaders bounds the recordings that are in memory at once, and is polite on a login node.
+const maxReaders = 4
+
+// readTasks diagnoses some recordings side by side. Each has either a task or a failure, at its own index.
+func readTasks(sources []ranks.Source, diagnosed func(path string) (*report.Report, error)) ([]*ranks.Task, []error) {
+	tasks, failures := make([]*ranks.Task, len(sources)), make([]error, len(sources))
+	read := func(i int) {
+		// No caller can recover a panic of another goroutine, and under run it would replace the job's exit status.
+		defer fault.Handle(func(cause error) { failures[i] = fmt.Errorf("%s: %w", sources[i].Path, cause) })
+		var r *report.Report
+		if r, failures[i] = diagnosed(sources[i].Path); failures[i] == nil {
+			tasks[i] = &ranks.Task{Source: sources[i], Report: r.Brief()}
+		}
+	}
+	var readers sync.WaitGroup
+	count := min(runtime.GOMAXPROCS(0), maxReaders)
+	for reader := range count {
+		readers.Go(func() {
+			for i := reader; i < len(sources); i += count {
+				read(i)
+			}
+		})
+	}
+	readers.Wait()
+	return tasks, failures
+}
+
+// Ranks diagnoses the recordings of one attempt as one job, and leaves out those that cannot be read.
+func Ranks(sources []ranks.Source) (*report.Report, error) { return mergeRanks(sources, new([]error)) }
+
+func mergeRanks(sources []ranks.Source, unread *[]error) (*report.Report, error) {
+	// Nearly all that is allocated is soon garbage, and the collector would otherwise take a third of the time.
+	const gcPercent, maxHeap = 800, 256 * units.MiB
+	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(maxHeap))
+	tasks, failures := readTasks(sources, File)
+	*unread = append(*unread, slices.DeleteFunc(failures, func(err error) bool { return err == nil })...)
+	if tasks = slices.DeleteFunc(tasks, func(task *ranks.Task) bool { return task == nil }); len(tasks) == 0 {
+		return nil, (*unread)[len(*unread)-1]
+	}
+	job := ranks.NewJob(tasks)
+	lead, err := File(job.Lead.Path)
+	if err != nil {
+		return nil, err
+	}
+	return wording.Complete(job.Report(lead)), nil
+}
