@@ -44,6 +44,8 @@ type Run struct {
 	GPUPeakBytes   *int64       `json:"gpu_peak_bytes,omitempty"`
 	GPUGrowthBytes *int64       `json:"gpu_growth_bytes,omitempty"`
 	GPUDifferences []Difference `json:"gpu_differences"`
+	// PeakDifference is its peak less the first run's.
+	PeakDifference int64 `json:"-"`
 }
 
 // Difference is how much more a part of the footprint takes than in the first run.
@@ -74,7 +76,7 @@ func Runs(inputs []Input) Comparison {
 			Versions:    slices.DeleteFunc(changes(first.Job.Versions, r.Job.Versions), isOneSided),
 		}
 		run.UsesGPU, run.GPUPeakBytes, run.GPUGrowthBytes = len(r.GPUs) > 0, r.GPUPeakBytes, r.GPUGrowthBytes
-		run.GPUDifferences = gpuDifferences(first.GPUs, r.GPUs)
+		run.GPUDifferences, run.PeakDifference = gpuDifferences(first.GPUs, r.GPUs), r.PeakBytes-first.PeakBytes
 		for _, finding := range r.Findings {
 			run.Causes = append(run.Causes, finding.Cause)
 		}

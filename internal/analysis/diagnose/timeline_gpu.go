@@ -38,7 +38,7 @@ func keyOf(gpu *ledger.GPU) string {
 func timelineOf(gpu *ledger.GPU, times []float64) report.GPUTimeline {
 	series := func() ledger.Series { return make(ledger.Series, len(times)) }
 	context, live, slack, unsplit := series(), series(), series(), series()
-	c := report.GPUTimeline{Name: gpu.Label(), TotalBytes: max(gpu.Total, 0), Times: times, Held: series(), Used: series()}
+	c := report.GPUTimeline{Name: gpu.Label(), ShortName: gpu.ShortLabel(), TotalBytes: max(gpu.Total, 0), Times: times, Held: series(), Used: series()}
 	for i, time := range times {
 		c.Held[i], c.Used[i] = gpu.Held(time), float64(max(gpu.ReadingAt(time).Used, record.Unknown))
 		for _, gpuUsage := range gpu.Usages {

@@ -141,6 +141,20 @@ func (g *GPU) Free(time float64) float64 {
 
 // Label names the device as the job's code and as nvidia-smi do: "cuda:1 (nvidia-smi 3)".
 func (g *GPU) Label() string {
+	name, listed := g.names()
+	if listed == "" {
+		return name
+	}
+	return name + " (" + listed + ")"
+}
+
+// ShortLabel is Label without its brackets.
+func (g *GPU) ShortLabel() string {
+	name, _ := g.names()
+	return name
+}
+
+func (g *GPU) names() (name, listed string) {
 	var names []string
 	for _, ordinal := range g.Ordinals {
 		names = append(names, fmt.Sprint("cuda:", ordinal))
@@ -150,19 +164,19 @@ func (g *GPU) Label() string {
 		own += ", by process"
 	}
 	if g.Index == record.Unknown {
-		return cmp.Or(own, g.UUID, "a GPU")
+		return cmp.Or(own, g.UUID, "a GPU"), ""
 	}
-	listed := fmt.Sprint("nvidia-smi ", g.Index)
+	listed = fmt.Sprint("nvidia-smi ", g.Index)
 	if g.Instance != record.Unknown {
 		listed += fmt.Sprint(", MIG device ", g.Instance)
 	}
 	switch {
 	case own == "":
-		return strings.Replace(listed, "nvidia-smi", "nvidia-smi's GPU", 1)
+		return strings.Replace(listed, "nvidia-smi", "nvidia-smi's GPU", 1), ""
 	case g.IsGuess:
-		return own + "? (" + listed + ")"
+		return own + "?", listed
 	default:
-		return own + " (" + listed + ")"
+		return own, listed
 	}
 }
 

@@ -4,6 +4,7 @@ package ledger
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"whymem/internal/analysis/libraries"
@@ -37,6 +38,15 @@ type Series []float64
 
 // Add adds other to s.
 func (s Series) Add(other Series) { s.AddScaled(other, 1) }
+
+// PeakIndex is the first sample at the peak, or 0 if there is none.
+func (s Series) PeakIndex() int { return max(slices.Index(s, s.Peak()), 0) }
+
+// DiffersFrom reports whether any sample is further from the other's than a share of the other's peak.
+func (s Series) DiffersFrom(other Series, share float64) bool {
+	tolerance := share * other.Peak()
+	return !slices.EqualFunc(s, other, func(a, b float64) bool { return math.Abs(a-b) <= tolerance })
+}
 
 // AddScaled adds a multiple of other to s.
 func (s Series) AddScaled(other Series, factor float64) {

@@ -1,6 +1,10 @@
 package report
 
-import "whymem/internal/analysis/ledger"
+import (
+	"strings"
+
+	"whymem/internal/analysis/ledger"
+)
 
 // Share is the memory of one full stack.
 type Share struct {
@@ -42,6 +46,9 @@ func (f Frame) Name() string {
 		return f.Function + " (" + ledger.Place{File: f.File, Line: f.Line}.String() + ")"
 	}
 }
+
+// IsOffset reports whether the frame is native code that has only an offset for a name, as in a stripped library.
+func (f Frame) IsOffset() bool { return f.Kind == NativeFrame && strings.HasPrefix(f.Function, "+0x") }
 
 // Growth splits the findings by stack, in their order. The shares of each add up to its Bytes exactly.
 func (t *Timeline) Growth() []Share {

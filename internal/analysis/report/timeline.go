@@ -77,8 +77,9 @@ func (r *Report) Timeline() *Timeline {
 
 // GPUTimeline is one of the report's GPUs over time. All of them have the same Times, which are not the host's.
 type GPUTimeline struct {
-	// Key is "gpu3" or "gpu3-mig1" by nvidia-smi's numbers, or else "cuda0". Name is as in the report.
-	Key, Name string
+	// Key is "gpu3" or "gpu3-mig1" by nvidia-smi's numbers, or else "cuda0". Name is as in the report, and
+	// ShortName is "cuda:0".
+	Key, Name, ShortName string
 	// IsUnknown is set if nothing is known of what the job held, and IsPartial if Held lacks some of it.
 	IsUnknown, IsPartial bool
 	// TotalBytes is the device's size, or 0 if that is not known.
@@ -103,4 +104,20 @@ func (t *Timeline) OnGPUs() (held ledger.Track) {
 		held.Bytes.Add(gpu.Held)
 	}
 	return held
+}
+
+// GPUReadings picks an index into the GPUs' Times for each sample of the host: the largest reading since the sample
+// before, so that no peak is lost, or else the latest. Before the first it gives -1. The job must have a GPU.
+func (t *Timeline) GPUReadings() []int {
+	samples, readings, held := t.Times, t.GPUs[0].Times, t.OnGPUs().Bytes
+	picked, next := make([]int, len(samples)), 0
+	for at, time := range samples {
+		picked[at] = next - 1
+		for first := next; next < len(readings) && (readings[next] <= time || at == len(samples)-1); next++ {
+			if next == first || held == nil || held[next] >= held[picked[at]] {
+				picked[at] = next
+			}
+		}
+	}
+	return picked
 }

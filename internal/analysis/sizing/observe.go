@@ -149,7 +149,7 @@ func (o *observer) split(counts limit.Measure) (total, own, shared ledger.Series
 	case limit.Anonymous:
 		own, shared = o.sumOver(true, func(_ int, u record.Usage) float64 { return float64(u.Anon) }), o.NewSeries()
 	case limit.SummedRSS:
-		own = o.sumOver(true, func(_ int, u record.Usage) float64 { return float64(u.Anon + u.File + u.Shmem) })
+		own = o.sumOver(true, func(_ int, u record.Usage) float64 { return float64(u.RSS()) })
 		shared = o.NewSeries()
 	default:
 		own = o.sumOver(true, func(at int, u record.Usage) float64 {

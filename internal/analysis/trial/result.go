@@ -68,6 +68,8 @@ type Row struct {
 	Seconds      float64  `json:"seconds"`
 	TimeRatio    *float64 `json:"time_ratio"`
 	Runs         []Run    `json:"runs"`
+	// These are the lowest and the highest peak of its runs.
+	MinPeakBytes, MaxPeakBytes int64 `json:"-"`
 }
 
 // Failure returns the first of the row's runs that failed, or else that ran out of memory.
@@ -130,6 +132,7 @@ func rowOf(c comparison) Row {
 		Name: c.Name(), Remedies: append([]string{}, c.Remedies...), Outcome: c.outcome, Runs: c.Runs,
 		PeakBytes: int64(c.figure(peak).median()), PeakRSSBytes: int64(c.figure(summedRSS).median()),
 		GrowthBytes: int64(c.figure(growth).median()), Seconds: hundredths(c.figure(seconds).median()),
+		MinPeakBytes: int64(c.figure(peak).least()), MaxPeakBytes: int64(c.figure(peak).most()),
 	}
 	if c.outcome == Untreated {
 		row.Seconds = hundredths(warm(c.Trial).figure(seconds).median())

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
 
@@ -51,12 +52,7 @@ func winnerHeadline(untreated Trial, winner comparison) string {
 
 func defeatHeadline(all []comparison) string {
 	run := all[0].sickRun()
-	var causes []string
-	for _, finding := range run.Findings {
-		if !slices.Contains(causes, finding.Cause) {
-			causes = append(causes, finding.Cause)
-		}
-	}
+	causes := report.Causes(run.Findings)
 	switch {
 	case len(causes) == 0:
 		return "the job ran out of memory, and whymem could not see why; nothing that was tried helps"

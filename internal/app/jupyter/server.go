@@ -126,8 +126,8 @@ func (s *server) report(full bool, given *answer) error {
 	if err != nil {
 		return err
 	}
-	given.Text = text.Notebook(r, s.Recording, full)
-	given.HTML = notebook.HTML(r, given.Text)
+	whole, body := text.Notebook(r, s.Recording, full)
+	given.Text, given.HTML = whole, notebook.HTML(r, body)
 	return nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/report"
 	"whymem/internal/record"
+	"whymem/internal/view/wording"
 )
 
 // column has a cell for each sample of one run. A value that is not known is "".
@@ -38,7 +39,7 @@ func Write(out io.Writer, runs []compare.Input) error {
 	if err := writer.Write(append(header, "run")); err != nil {
 		return err
 	}
-	for i, label := range compare.Labels(runs) {
+	for i, label := range wording.RunLabels(runs) {
 		places := make([]int, len(tables[i]))
 		for n, column := range tables[i] {
 			places[n] = slices.Index(header, column.name)
@@ -109,12 +110,6 @@ func layerColumns(layers []report.Layer, total ledger.Series, prefix ...string) 
 
 func hostColumns(r *report.Report) []column {
 	c := r.Timeline()
-	processes := make(ledger.Series, len(c.Times))
-	for _, process := range c.Processes {
-		for i := range process.Own {
-			processes[process.First+i]++
-		}
-	}
 	charged := slices.Clone(c.Charged)
 	for at := range charged {
 		if charged[at] == 0 {
@@ -134,7 +129,7 @@ func hostColumns(r *report.Report) []column {
 	}, layerColumns(c.Layers, c.Total), []column{
 		series("peak_bytes", c.WithBursts), series("summed_rss_bytes", c.SummedRSS), series("cgroup_bytes", charged),
 		series("against_limit_bytes", c.AgainstLimit), {"limit_bytes", func(int) string { return limit }},
-		series("processes", processes), series("steps", c.Steps),
+		series("processes", c.ProcessCounts()), series("steps", c.Steps),
 	})
 }
 
@@ -142,8 +137,7 @@ func gpuColumns(c *report.Timeline) []column {
 	if len(c.GPUs) == 0 {
 		return nil
 	}
-	held := c.OnGPUs()
-	columns := []column{series("gpu_bytes", held.Bytes)}
+	columns := []column{series("gpu_bytes", c.OnGPUs().Bytes)}
 	for _, gpu := range c.GPUs {
 		own := append([]column{series(bytesName(gpu.Key), gpu.Held)}, layerColumns(gpu.Layers, gpu.Held, gpu.Key)...)
 		if gpu.IsUnknown {
@@ -153,24 +147,9 @@ func gpuColumns(c *report.Timeline) []column {
 		}
 		columns = append(append(columns, own...), series(bytesName(gpu.Key, "device_used"), gpu.Used))
 	}
-	readings := readingsAt(c.Times, c.GPUs[0].Times, held.Bytes)
+	readings := c.GPUReadings()
 	for i, byReading := range columns {
 		columns[i].cell = func(at int) string { return byReading.cell(readings[at]) }
 	}
 	return columns
-}
-
-// readingsAt picks a reading of the GPUs for each sample of the host: the largest since the sample before, so that no
-// peak is lost, or else the latest. Before the first it gives -1.
-func readingsAt(samples, readings []float64, held ledger.Series) []int {
-	picked, next := make([]int, len(samples)), 0
-	for at, time := range samples {
-		picked[at] = next - 1
-		for first := next; next < len(readings) && (readings[next] <= time || at == len(samples)-1); next++ {
-			if next == first || held == nil || held[next] >= held[picked[at]] {
-				picked[at] = next
-			}
-		}
-	}
-	return picked
 }

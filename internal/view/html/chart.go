@@ -70,11 +70,11 @@ var layerSlots = map[string]int{
 
 func newChart(times []float64, end float64, total ledger.Series, layers []report.Layer, kept selection) *chart {
 	for _, layer := range layers {
-		kept = kept.with(peakOf(layer.Bytes))
+		kept = kept.with(layer.Bytes.PeakIndex())
 	}
 	c := &chart{
 		Height: shortChart, End: milliseconds(max(end, times[len(times)-1])), kept: kept,
-		Total: kept.sizes(total), Peak: slices.Index(kept, peakOf(total)),
+		Total: kept.sizes(total), Peak: slices.Index(kept, total.PeakIndex()),
 	}
 	for _, at := range kept {
 		c.Times = append(c.Times, milliseconds(times[at]))
@@ -114,17 +114,6 @@ func (c *chart) addLimit(name string, bytes int64, isMet bool) {
 	}
 }
 
-// differs reports whether a line would be seen beside another.
-func differs(line, other ledger.Series) bool {
-	least := visibleShare * other.Peak()
-	for i := range line {
-		if line[i] > other[i]+least || line[i] < other[i]-least {
-			return true
-		}
-	}
-	return false
-}
-
 // bridged carries the last reading over the samples that have none.
 func bridged(readings ledger.Series) ledger.Series {
 	readings = slices.Clone(readings)
@@ -145,14 +134,14 @@ func ledgerChart(r *report.Report) *chart {
 	}
 	kept := thin(ledgerSpans, timeline.Total, timeline.WithBursts, timeline.SummedRSS, timeline.AgainstLimit, timeline.Charged)
 	c := newChart(timeline.Times, r.Job.DurationSeconds, timeline.Total, timeline.Layers, kept)
-	c.Title, c.Height, c.Peak = "The job's memory by kind", tallChart, slices.Index(c.kept, peakOf(timeline.WithBursts))
+	c.Title, c.Height, c.Peak = "The job's memory by kind", tallChart, slices.Index(c.kept, timeline.WithBursts.PeakIndex())
 	c.Steps, c.Starts, c.Events = c.kept.of(timeline.Steps, 1), startsOf(timeline), actionsOf(timeline)
 	if len(timeline.Processes) > 1 {
-		c.Processes = c.kept.of(countOf(timeline.Processes, len(timeline.Times)), 1)
+		c.Processes = c.kept.of(timeline.ProcessCounts(), 1)
 	}
 	c.stackByKey(timeline.Layers)
 	// A burst too small to see is still listed if the verdict's peak would otherwise be nowhere in the legend.
-	if isSeen := differs(timeline.WithBursts, timeline.Total); isSeen || units.Bytes(r.PeakBytes) != units.Bytes(c.TotalAtPeak()) {
+	if isSeen := timeline.WithBursts.DiffersFrom(timeline.Total, visibleShare); isSeen || units.Bytes(r.PeakBytes) != units.Bytes(c.TotalAtPeak()) {
 		c.addLine("peak between samples", "burst", timeline.WithBursts).IsOff = !isSeen
 	}
 	c.addLine("summed RSS", "rss", timeline.SummedRSS)
@@ -161,7 +150,7 @@ func ledgerChart(r *report.Report) *chart {
 	}
 	if limit := r.Limit; limit != nil {
 		isMet := r.Job.OutOfMemory
-		if differs(timeline.AgainstLimit, timeline.SummedRSS) {
+		if timeline.AgainstLimit.DiffersFrom(timeline.SummedRSS, visibleShare) {
 			c.addLine("what the limit counts", "counted", timeline.AgainstLimit).IsOff = !isMet && c.isFarAbove(limit.Bytes/units.KiB)
 		}
 		c.addLimit(limit.Name(), limit.Bytes, isMet)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path"
 	"slices"
-	"strings"
 
 	"whymem/internal/analysis/report"
 )
@@ -63,7 +62,7 @@ func titleOf(f report.Frame) (title, place string) {
 		return path.Base(f.Function), path.Dir(f.Function)
 	case f.Kind == report.LabelFrame:
 		return f.Function, ""
-	case isNative && (f.Function == "" || strings.HasPrefix(f.Function, "+0x")):
+	case isNative && f.Function == "" || f.IsOffset():
 		return path.Base(f.File), f.Function
 	case isNative:
 		return f.Function, path.Base(f.File)

@@ -12,6 +12,7 @@ import (
 	"whymem/internal/analysis/rules"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
+	"whymem/internal/view/wording"
 )
 
 // A job's text can be of any length, and a page has to stay small enough to attach.
@@ -29,7 +30,7 @@ var functions = template.FuncMap{
 	"command":  scrub.ShellLine,
 	"bytes":    units.Bytes,
 	"signed":   units.Signed,
-	"known":    knownSize,
+	"known":    wording.Size,
 	"rate":     units.Rate,
 	"duration": units.Duration,
 	"count":    func(n int) string { return units.Count(int64(n)) },
@@ -40,10 +41,11 @@ var functions = template.FuncMap{
 	"cause":    rules.CauseNamed,
 	"stack":    innermostFirst,
 	"parts":    partsOf,
-	"flag":     flagOf,
+	"flag":     wording.RemedyFlag,
 	"program":  shortCommand,
 	"sites":    foldSites,
 	"ranks":    rankNames,
+	"nodeUse":  wording.NodeUse,
 	"number":   func(index int) int { return index + 1 },
 }
 
@@ -75,13 +77,6 @@ func shortCommand(command []string) string {
 	return scrub.ShellLine(append([]string{path.Base(command[0])}, command[1:]...))
 }
 
-func knownSize(bytes *int64) string {
-	if bytes == nil {
-		return "unknown"
-	}
-	return units.Bytes(*bytes)
-}
-
 func percent(part, whole int64) string {
 	return fmt.Sprintf("%.1f%%", min(100*float64(max(part, 0))/float64(max(whole, 1)), 100))
 }
@@ -92,19 +87,9 @@ func amountOf(finding report.Finding) string {
 		return "size unknown"
 	case finding.Bytes == 0:
 		return ""
-	case finding.IsRise():
-		return units.Signed(finding.Bytes)
 	default:
-		return units.Bytes(finding.Bytes)
+		return wording.Amount(finding)
 	}
-}
-
-// flagOf is the flag that applies a remedy, unless its text gives that already.
-func flagOf(remedy report.Remedy) string {
-	if remedy.ID == nil || strings.Contains(remedy.Text, "--remedy") {
-		return ""
-	}
-	return "--remedy " + *remedy.ID
 }
 
 func innermostFirst(site report.Site) []ledger.Place {

@@ -37,13 +37,13 @@ func gpuChart(r *report.Report, gpu report.GPU) *chart {
 	// The legend and the table under it speak of the same moment, where that is a peak.
 	peak := slices.Index(timeline.Times, gpu.AtSeconds)
 	if peak < 0 || timeline.Held[peak] < timeline.Held.Peak() {
-		peak = peakOf(timeline.Held)
+		peak = timeline.Held.PeakIndex()
 	}
 	kept := thin(max(gpuSpans/len(timelines), 1), timeline.Held, timeline.Used).with(peak)
 	c := newChart(timeline.Times, r.Job.DurationSeconds, timeline.Held, timeline.Layers, kept)
 	c.Title, c.Peak = "The job's memory on "+name(gpu.Name), slices.Index(c.kept, peak)
 	c.stackByKey(timeline.Layers)
-	if used := bridged(timeline.Used); used.Peak() > 0 && differs(used, timeline.Held) {
+	if used := bridged(timeline.Used); used.Peak() > 0 && used.DiffersFrom(timeline.Held, visibleShare) {
 		c.addLine("in use by anyone", "rss", used).IsOff = false
 	}
 	c.addLimit("the device's size", timeline.TotalBytes, gpu.RanOut)

@@ -119,7 +119,7 @@ func TestThinningKeepsPeaksAndFloors(t *testing.T) {
 			total[i], other[i] = random.Float64(), random.Float64()
 		}
 		kept := thin(spans, total, other, nil)
-		for _, wanted := range []int{0, samples - 1, peakOf(total), peakOf(other), slices.Index(total, slices.Min(total))} {
+		for _, wanted := range []int{0, samples - 1, total.PeakIndex(), other.PeakIndex(), slices.Index(total, slices.Min(total))} {
 			if !slices.Contains(kept, wanted) {
 				t.Errorf("of %d samples, number %d is lost", samples, wanted)
 			}

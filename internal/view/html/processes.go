@@ -30,19 +30,9 @@ type process struct {
 	Outline string
 }
 
-// group is the processes that run one program and that one line started.
 type group struct {
-	kin
-	Count, AtOnce int
-	PeakBytes     int64
-	Outline       string
-
-	members []report.Process
-}
-
-type kin struct {
-	Name, Target string
-	Origin       ledger.Place
+	report.ProcessGroup
+	Outline string
 }
 
 func processesOf(timeline *report.Timeline) processes {
@@ -52,56 +42,15 @@ func processesOf(timeline *report.Timeline) processes {
 	for _, p := range first(all, mostProcesses) {
 		list.Each = append(list.Each, process{p, outline(timeline.Times, p.First, p.Own, all[0].PeakBytes)})
 	}
-	groups := groupsOf(timeline)
+	groups := timeline.ProcessGroups()
 	if len(groups) == len(all) && len(all) <= mostGroups {
 		return list
 	}
-	list.Groups, list.MoreGroups = first(groups, mostGroups), max(len(groups)-mostGroups, 0)
-	for i := range list.Groups {
-		g := &list.Groups[i]
-		g.AtOnce = int(countOf(g.members, len(timeline.Times)).Peak())
-		from, own := sumOf(g.members)
-		g.Outline = outline(timeline.Times, from, own, groups[0].PeakBytes)
+	list.MoreGroups = max(len(groups)-mostGroups, 0)
+	for _, g := range first(groups, mostGroups) {
+		list.Groups = append(list.Groups, group{g, outline(timeline.Times, g.First, g.Own, groups[0].PeakBytes)})
 	}
 	return list
-}
-
-func groupsOf(timeline *report.Timeline) (groups []group) {
-	places := map[kin]int{}
-	for _, p := range timeline.Processes {
-		key := kin{p.Name, p.Target, p.Origin}
-		if _, found := places[key]; !found {
-			places[key], groups = len(groups), append(groups, group{kin: key})
-		}
-		g := &groups[places[key]]
-		g.members, g.Count = append(g.members, p), g.Count+1
-	}
-	for i := range groups {
-		_, own := sumOf(groups[i].members)
-		groups[i].PeakBytes = int64(own.Peak())
-	}
-	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(b.PeakBytes, a.PeakBytes) })
-	return groups
-}
-
-// sumOf adds up processes that are in the order of their starts, from the first one's first sample on.
-func sumOf(members []report.Process) (from int, sum ledger.Series) {
-	from = members[0].First
-	for _, p := range members {
-		sum = append(sum, make(ledger.Series, max(p.First-from+len(p.Own)-len(sum), 0))...)
-		sum[p.First-from:].Add(p.Own)
-	}
-	return from, sum
-}
-
-func countOf(members []report.Process, samples int) ledger.Series {
-	count := make(ledger.Series, samples)
-	for _, p := range members {
-		for i := range p.Own {
-			count[p.First+i]++
-		}
-	}
-	return count
 }
 
 // outline is an SVG path of some memory's place in the whole run, with the most that it was in each column.

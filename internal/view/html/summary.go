@@ -24,11 +24,7 @@ func figuresOf(r *report.Report) []figure {
 	if len(r.Totals) == 0 {
 		return []figure{ran}
 	}
-	rss := "summed RSS " + units.Bytes(r.PeakRSSBytes)
-	if r.PeakChargedBytes != nil {
-		rss += "; cgroup " + units.Bytes(*r.PeakChargedBytes)
-	}
-	figures := []figure{{"Peak", units.Bytes(r.PeakBytes), rss}, growthOf(r)}
+	figures := []figure{{"Peak", units.Bytes(r.PeakBytes), wording.OtherPeaks(r)}, growthOf(r)}
 	if len(r.GPUs) > 0 {
 		figures[0].Label, figures[1].Label = "Peak on the host", "Growth on the host"
 	}
@@ -36,7 +32,7 @@ func figuresOf(r *report.Report) []figure {
 		figures = append(figures, figure{sentence(limit.Name()), units.Bytes(limit.Bytes), units.Bytes(limit.UsedBytes) + " counts against it"})
 	}
 	if len(r.GPUs) > 0 {
-		figures = append(figures, figure{"GPU peak", knownSize(r.GPUPeakBytes), "on " + units.Plural(len(r.GPUs), "GPU", "GPUs")})
+		figures = append(figures, figure{"GPU peak", wording.Size(r.GPUPeakBytes), "on " + units.Plural(len(r.GPUs), "GPU", "GPUs")})
 	}
 	return append(figures, ran)
 }
@@ -52,7 +48,7 @@ func growthOf(r *report.Report) figure {
 	case r.GrowthBytes == 0:
 		growth.Value = "none"
 	case steps != nil && steps.BytesPerStep > 0:
-		growth.Note = fmt.Sprintf("%s in each of %s steps", units.Signed(int64(steps.BytesPerStep)), units.Count(steps.Count))
+		growth.Note = wording.StepGrowth(*steps)
 	case r.UnexplainedBytes >= units.MiB:
 		growth.Note = units.Bytes(r.UnexplainedBytes) + " of it is unexplained"
 	}
@@ -106,8 +102,8 @@ func factsOf(r *report.Report) (facts []fact) {
 	if r.Steps != nil {
 		add("Steps", units.Count(r.Steps.Count))
 	}
-	if census := r.Census; census.Count > 0 {
-		add("Heap census", units.Plural(census.Count, "pause", "pauses")+", "+units.Duration(census.PauseSeconds)+" in all")
+	if r.Census.Count > 0 {
+		add("Heap census", wording.CensusCost(r.Census))
 	}
 	return facts
 }

@@ -20,17 +20,15 @@ func thin(spans int, total ledger.Series, peaked ...ledger.Series) selection {
 		if from == to {
 			continue
 		}
-		kept = append(kept, from+slices.Index(total[from:to], slices.Min(total[from:to])), from+peakOf(total[from:to]))
+		kept = append(kept, from+slices.Index(total[from:to], slices.Min(total[from:to])), from+total[from:to].PeakIndex())
 		for _, series := range peaked {
 			if series != nil {
-				kept = append(kept, from+peakOf(series[from:to]))
+				kept = append(kept, from+series[from:to].PeakIndex())
 			}
 		}
 	}
 	return kept.with()
 }
-
-func peakOf(series ledger.Series) int { return slices.Index(series, series.Peak()) }
 
 func (s selection) with(samples ...int) selection {
 	s = append(s, samples...)

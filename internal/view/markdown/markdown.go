@@ -10,7 +10,8 @@ import (
 	"whymem/internal/analysis/report"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
-	"whymem/internal/view/text"
+	"whymem/internal/view/textchart"
+	"whymem/internal/view/wording"
 )
 
 // GitHub takes 65,536 characters in an issue. This many bytes leave room for the reporter's own words.
@@ -50,8 +51,8 @@ func (p *page) report(r *report.Report) {
 	if len(r.Job.Command) > 0 {
 		p.fenced("sh", []string{scrub.ShellLine(r.Job.Command)})
 	}
-	if charts := text.Charts(r); charts != "" {
-		p.fenced("text", strings.Split(charts, "\n"))
+	if charts := textchart.Overview(r); len(charts) > 0 {
+		p.fenced("text", charts)
 	}
 	for i, finding := range first(r.Findings, p.sections) {
 		p.finding(i+1, finding)
@@ -68,7 +69,7 @@ func (p *page) report(r *report.Report) {
 }
 
 func (p *page) finding(number int, finding report.Finding) {
-	p.block("#### " + fmt.Sprint(number, ". ") + p.prose(strings.TrimPrefix(text.Heading(number, finding), fmt.Sprint(number, ". "))))
+	p.block("#### " + fmt.Sprint(number, ". ") + p.prose(wording.Finding(finding)))
 	var items []string
 	add := func(label string, lines []string, render func(string) string) {
 		for _, line := range first(lines, p.items) {
@@ -87,18 +88,11 @@ func (p *page) finding(number int, finding report.Finding) {
 		items = append(items, "- **Rate:** "+rate)
 	}
 	add("Seen:", finding.Evidence, p.prose)
-	add("Fix:", text.Advice(finding), p.prose)
+	add("Fix:", wording.Remedies(finding.Remedies), p.prose)
 	p.block(items...)
 	if len(finding.Sites) > 0 && len(finding.Sites[0].Stack) > 1 {
 		p.folded("Stack, innermost call first", p.stack(finding.Sites[0]))
 	}
-}
-
-func nativeCaller(site report.Site) string {
-	if site.Library == "" {
-		return ""
-	}
-	return strings.TrimPrefix(site.Symbol+" in "+site.Library, " in ")
 }
 
 func (p *page) site(site report.Site, isOneOfMany bool) []string {
@@ -116,14 +110,14 @@ func (p *page) site(site report.Site, isOneOfMany bool) []string {
 	if site.Via != nil {
 		lines = append(lines, "  - via "+p.code(site.Via.String())+" in "+p.code(site.Via.Function))
 	}
-	if caller := nativeCaller(site); caller != "" && site.Line > 0 {
+	if caller := wording.NativeCaller(site); caller != "" && site.Line > 0 {
 		lines = append(lines, "  - allocated by "+p.code(caller))
 	}
 	return lines
 }
 
 func (p *page) stack(site report.Site) (lines []string) {
-	if caller := nativeCaller(site); caller != "" {
+	if caller := wording.NativeCaller(site); caller != "" {
 		lines = append(lines, caller)
 	}
 	for _, frame := range slices.Backward(site.Stack) {
@@ -139,12 +133,12 @@ func (p *page) remarks(r *report.Report) {
 			items = append(items, "- "+label+p.prose(line))
 		}
 	}
-	add("", text.RankLines(r, p.items/2+1, p.items/2))
+	add("", wording.RankLines(r, p.items/2+1, p.items/2))
 	add("**Warning:** ", r.Warnings)
 	if len(r.Findings) > 0 && r.UnexplainedBytes >= units.MiB {
 		add("", []string{fmt.Sprintf("%s of the growth of %s is unexplained", units.Bytes(r.UnexplainedBytes), units.Bytes(r.GrowthBytes))})
 	}
-	if marks := text.Marks(r); marks != "" {
+	if marks := wording.Marks(r); marks != "" {
 		add("", []string{marks})
 	}
 	add("", r.Notes)
@@ -157,7 +151,8 @@ func (p *page) remarks(r *report.Report) {
 func (p *page) gpus(gpus []report.GPU) {
 	var lines []string
 	for _, gpu := range first(gpus, p.sections) {
-		lines = append(append(lines, some(strings.Split(text.Device(gpu), "\n"), p.rows)...), "")
+		title, device := textchart.Device(gpu)
+		lines = append(append(lines, some(titled(title, device), p.rows)...), "")
 	}
 	if hidden := len(gpus) - p.sections; hidden > 0 {
 		lines = append(lines, fmt.Sprintf("(and %d more)", hidden), "")

@@ -2,7 +2,6 @@
 package metrics
 
 import (
-	"maps"
 	"math"
 	"slices"
 
@@ -23,15 +22,8 @@ func Pulse(r *record.Recording) string {
 	if len(r.Samples) == 0 {
 		return p.String()
 	}
-	last, resident := r.Samples[len(r.Samples)-1], r.LastTick.RSS
-	if last.Time >= r.LastTick.Time {
-		resident = 0
-		for _, usage := range last.Processes {
-			resident += usage.Anon + usage.File + usage.Shmem
-		}
-	}
-	p.gauge("summed_rss_bytes", "The RSS of every process added up, as top and Slurm's polling do.", float64(resident))
-	p.gauge("processes", "The job's processes.", float64(len(last.Processes)))
+	p.gauge("summed_rss_bytes", "The RSS of every process added up, as top and Slurm's polling do.", float64(r.LatestRSS()))
+	p.gauge("processes", "The job's processes.", float64(len(r.Samples[len(r.Samples)-1].Processes)))
 	return p.String()
 }
 
@@ -50,7 +42,7 @@ func Verdict(r *report.Report) string {
 		p.limit(r.Limit, timeline)
 		p.gpus(r, timeline)
 	}
-	p.findings(r.Findings)
+	p.findings(r.SumByCause())
 	return p.String()
 }
 
@@ -85,31 +77,24 @@ func (p *page) limit(nearest *report.Limit, timeline *report.Timeline) {
 }
 
 // findings has a series for each cause, so that an alert lasts when the largest site changes.
-func (p *page) findings(findings []report.Finding) {
-	bytes, rates, largest := map[string]float64{}, map[string]float64{}, map[string]report.Finding{}
-	for _, finding := range slices.Backward(findings) {
-		bytes[finding.Cause] += float64(finding.Bytes)
-		rates[finding.Cause] += finding.BytesPerSecond
-		largest[finding.Cause] = finding
-	}
-	causes := slices.Sorted(maps.Keys(largest))
-	for _, cause := range causes {
-		if bytes[cause] > 0 || !largest[cause].IsSizeUnknown {
-			p.gauge("finding_bytes", "The growth or the size of what was found.", bytes[cause], "cause", cause)
+func (p *page) findings(sums []report.Finding) {
+	for _, sum := range sums {
+		if sum.Bytes > 0 || !sum.IsSizeUnknown {
+			p.gauge("finding_bytes", "The growth or the size of what was found.", float64(sum.Bytes), "cause", sum.Cause)
 		}
 	}
-	for _, cause := range causes {
-		p.gauge("finding_bytes_per_second", "How fast it grows.", math.Round(rates[cause]), "cause", cause)
+	for _, sum := range sums {
+		p.gauge("finding_bytes_per_second", "How fast it grows.", math.Round(sum.BytesPerSecond), "cause", sum.Cause)
 	}
-	for _, cause := range causes {
+	for _, sum := range sums {
 		var site, holder string
-		if sites := largest[cause].Sites; len(sites) > 0 {
-			site = sites[0].String()
+		if len(sum.Sites) > 0 {
+			site = sum.Sites[0].String()
 		}
-		if holders := largest[cause].Holders; len(holders) > 0 {
-			holder = holders[0]
+		if len(sum.Holders) > 0 {
+			holder = sum.Holders[0]
 		}
-		p.gauge("finding_info", "The largest site and holder of what was found.", 1, "cause", cause, "site", site, "holder", holder)
+		p.gauge("finding_info", "The largest site and holder of what was found.", 1, "cause", sum.Cause, "site", site, "holder", holder)
 	}
 }
 
@@ -132,11 +117,11 @@ func (p *page) gpus(r *report.Report, timeline *report.Timeline) {
 		return float64(gpu.TotalBytes), gpu.TotalBytes > 0
 	})
 	each("gpu_left_seconds", "The time until a growing job fills it.", func(gpu report.GPUTimeline) (float64, bool) {
-		at := slices.IndexFunc(r.GPUs, func(device report.GPU) bool { return device.Name == gpu.Name })
-		if at < 0 || r.GPUs[at].SecondsLeft == nil {
+		device := r.GPUNamed(gpu.Name)
+		if device == nil || device.SecondsLeft == nil {
 			return 0, false
 		}
-		return *r.GPUs[at].SecondsLeft, true
+		return *device.SecondsLeft, true
 	})
 	for _, gpu := range slices.DeleteFunc(gpus, func(gpu report.GPUTimeline) bool { return gpu.IsUnknown }) {
 		for _, layer := range gpu.Layers {

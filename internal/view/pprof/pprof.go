@@ -6,7 +6,6 @@ import (
 	"io"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/pprof/profile"
@@ -95,7 +94,7 @@ func (b *builder) location(frame report.Frame) *profile.Location {
 func (b *builder) function(frame report.Frame) *profile.Function {
 	name := frame.Name()
 	switch {
-	case frame.Kind == report.NativeFrame && strings.HasPrefix(frame.Function, "+0x"):
+	case frame.IsOffset():
 		name = "code in " + path.Base(frame.File) // a stripped library's offsets would be a box each, and say nothing
 	case frame.Kind == report.UserFrame || frame.Kind == report.LibraryFrame:
 		name = cmp.Or(frame.Function, "?") + " (" + cmp.Or(record.Frame{File: frame.File}.Module(), path.Base(frame.File)) + ")"

@@ -40,7 +40,7 @@ func deviceSize(bytes int64) string { return "the device's " + units.Bytes(bytes
 
 func (c *canvas) gpuStack(gpu report.GPUTimeline, height, seconds float64) {
 	p := c.panel(gpuName(gpu), plotRight, height, seconds, scaleFor(max(gpu.Held.Peak(), gpu.Used.Peak()), float64(gpu.TotalBytes)))
-	peak := gpu.Times[max(slices.Index(gpu.Held, gpu.Held.Peak()), 0)]
+	peak := gpu.Times[gpu.Held.PeakIndex()]
 	layers := slices.Clone(gpu.Layers)
 	for i := range layers {
 		if layers[i].Name == report.UnsplitPart {
@@ -48,7 +48,7 @@ func (c *canvas) gpuStack(gpu report.GPUTimeline, height, seconds float64) {
 		}
 	}
 	l := p.stack(ledger.Track{Times: gpu.Times, Bytes: gpu.Held}, layers, peak)
-	if gpu.Used.Peak() > 0 && differs(gpu.Used, gpu.Held) {
+	if gpu.Used.Peak() > 0 && gpu.Used.DiffersFrom(gpu.Held, visibleShare) {
 		l.line(p, ledger.Track{Times: gpu.Times, Bytes: gpu.Used}, rssPen, "everyone's, at the most")
 	}
 	if !p.limit(float64(gpu.TotalBytes), deviceSize(gpu.TotalBytes)) && gpu.TotalBytes > 0 {

@@ -26,12 +26,12 @@ func Notebook(r *report.Report) string {
 	p := c.panel("", plotRight, notebookHeight, n.Clock[len(n.Clock)-1], top)
 	l := p.titledStack("held now", track(timeline.Total), timeline.Layers, n.Last)
 	l.title("at the most", size(timeline.WithBursts.Peak()))
-	if differs(timeline.WithBursts, timeline.Total) {
+	if timeline.WithBursts.DiffersFrom(timeline.Total, visibleShare) {
 		l.line(p, track(timeline.WithBursts), burstPen, "with peaks between samples")
 	}
 	if applied := r.Limit; applied != nil && !p.limit(float64(applied.Bytes), applied.Phrase()) {
 		l.offScale(applied.Phrase())
-	} else if applied != nil && differs(timeline.AgainstLimit, timeline.WithBursts) {
+	} else if applied != nil && timeline.AgainstLimit.DiffersFrom(timeline.WithBursts, visibleShare) {
 		l.line(p, track(timeline.AgainstLimit), countsPen, "what the limit counts")
 	}
 	p.cells(n, timeline.Total.Peak())
@@ -42,11 +42,10 @@ func Notebook(r *report.Report) string {
 
 // cells marks where each cell began, of those that moved memory most and whose names have room.
 func (p *panel) cells(n *report.Notebook, peak float64) {
-	weight := func(cell report.Cell) int64 { return max(cell.PeakBytes, -cell.AddedBytes) }
-	cells := slices.SortedStableFunc(slices.Values(n.Cells), func(a, b report.Cell) int { return cmp.Compare(weight(b), weight(a)) })
+	cells := slices.SortedStableFunc(slices.Values(n.Cells), func(a, b report.Cell) int { return cmp.Compare(b.MovedBytes(), a.MovedBytes()) })
 	var taken [2][]float64 // two rows of names
 	for _, cell := range cells {
-		if float64(weight(cell)) < visibleShare*peak {
+		if float64(cell.MovedBytes()) < visibleShare*peak {
 			return
 		}
 		x := p.xOf(n.Clock[cell.First])

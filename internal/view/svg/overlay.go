@@ -12,13 +12,14 @@ import (
 	"whymem/internal/limit"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
+	"whymem/internal/view/wording"
 )
 
 // overlayRight leaves room for the runs' numbers.
 const overlayRight = width - margin - 22
 
 func plotOverlay(runs []compare.Input) string {
-	c, labels := &canvas{}, compare.Labels(runs)
+	c, labels := &canvas{}, wording.RunLabels(runs)
 	var seconds, peak, gpuPeak float64
 	var host, gpus []ledger.Track
 	var limits []limit.Limit
@@ -155,14 +156,9 @@ func gpuPeak(r *report.Report) string {
 }
 
 func verdictOf(r *report.Report) string {
-	var words []string
+	words := report.Causes(r.Findings)
 	if r.Job.OutOfMemory {
-		words = append(words, "out of memory")
-	}
-	for _, finding := range r.Findings {
-		if !slices.Contains(words, finding.Cause) {
-			words = append(words, finding.Cause)
-		}
+		words = slices.Insert(words, 0, "out of memory")
 	}
 	const shown = 2
 	if len(words) > shown {

@@ -96,7 +96,7 @@ func (p *panel) thinned(times []float64, values ledger.Series) (kept []int) {
 			end++
 		}
 		column := values[start:end]
-		kept = append(kept, start+max(slices.Index(column, slices.Min(column)), 0), start+max(slices.Index(column, column.Peak()), 0))
+		kept = append(kept, start+max(slices.Index(column, slices.Min(column)), 0), start+column.PeakIndex())
 	}
 	if len(times) > 0 {
 		kept = append(kept, 0, len(times)-1)

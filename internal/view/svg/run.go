@@ -3,8 +3,8 @@
 package svg
 
 import (
+	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
 
@@ -15,7 +15,7 @@ import (
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
-	"whymem/internal/view/text"
+	"whymem/internal/view/wording"
 )
 
 const (
@@ -72,16 +72,11 @@ func plotRun(r *report.Report) string {
 }
 
 func findingLine(number int, finding report.Finding) string {
-	line := text.Heading(number, finding)
+	line := fmt.Sprintf("%d. %s", number, wording.Finding(finding))
 	if len(finding.Sites) > 0 {
 		line += ", at " + finding.Sites[0].String()
 	}
 	return line
-}
-
-func differs(a, b ledger.Series) bool {
-	visible := visibleShare * b.Peak()
-	return !slices.EqualFunc(a, b, func(x, y float64) bool { return math.Abs(x-y) <= visible })
 }
 
 func (c *canvas) host(r *report.Report, height float64) {
@@ -97,7 +92,7 @@ func (c *canvas) host(r *report.Report, height float64) {
 	p := c.panel(title, plotRight, height, r.Job.DurationSeconds, top)
 	l := p.stack(track(timeline.Total), timeline.Layers, timeline.PeakSeconds)
 	l.title("at the most", "")
-	if differs(timeline.WithBursts, timeline.Total) {
+	if timeline.WithBursts.DiffersFrom(timeline.Total, visibleShare) {
 		l.line(p, track(timeline.WithBursts), burstPen, "with peaks between samples")
 	}
 	l.line(p, track(timeline.SummedRSS), rssPen, "summed RSS, as in top")
@@ -107,7 +102,7 @@ func (c *canvas) host(r *report.Report, height float64) {
 	if applied := r.Limit; applied != nil {
 		if !p.limit(float64(applied.Bytes), applied.Phrase()) {
 			l.offScale(applied.Phrase())
-		} else if applied.Counts != limit.SummedRSS && differs(timeline.AgainstLimit, timeline.WithBursts) {
+		} else if applied.Counts != limit.SummedRSS && timeline.AgainstLimit.DiffersFrom(timeline.WithBursts, visibleShare) {
 			l.line(p, track(timeline.AgainstLimit), countsPen, "what the limit counts")
 		}
 	}

@@ -12,7 +12,7 @@ func Calls(stretch report.Stretch, calls int64) string {
 		p.line("no lasting growth in %s calls", units.Count(calls))
 		return p.String()
 	}
-	p.line("memory grows by %s per call: %s in %s calls", units.Bytes(max(stretch.Bytes/calls, 1)), units.Signed(stretch.Bytes), units.Count(calls))
+	p.line("memory grows by %s per call: %s in %s calls", units.Bytes(stretch.BytesPerCall(calls)), units.Signed(stretch.Bytes), units.Count(calls))
 	p.blank()
 	for i, finding := range first(stretch.Findings, details[0].findings) {
 		p.finding(i+1, finding, details[0])

@@ -9,6 +9,7 @@ import (
 	"whymem/internal/analysis/compare"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
+	"whymem/internal/view/wording"
 )
 
 const shownDifferences = 8
@@ -29,15 +30,15 @@ func Comparison(comparison compare.Comparison, style Style) string {
 		for i, run := range comparison.Runs {
 			cells := []string{"none", "none"}
 			if run.UsesGPU {
-				cells = []string{knownSize(run.GPUPeakBytes), knownSize(run.GPUGrowthBytes)}
+				cells = []string{wording.Size(run.GPUPeakBytes), wording.Size(run.GPUGrowthBytes)}
 			}
 			rows[i+1] = slices.Insert(rows[i+1], afterGrowth, cells...)
 		}
 	}
-	p.WriteString(Table(rows))
+	p.table("", rows)
 	for i, run := range comparison.Runs[1:] {
 		p.blank()
-		p.styled(bold, "run %d against run 1: %s at the peak", i+2, units.Signed(run.PeakBytes-comparison.Runs[0].PeakBytes))
+		p.styled(bold, "run %d against run 1: %s at the peak", i+2, units.Signed(run.PeakDifference))
 		if len(run.Differences) == 0 {
 			p.line("  no import or call differs by more than the sampling error")
 		}

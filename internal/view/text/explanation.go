@@ -15,7 +15,7 @@ func Causes(causes []report.Cause, style Style) string {
 		rows = append(rows, []string{cause.ID, cause.Brief})
 	}
 	p := page{Style: style}
-	p.WriteString(Table(rows))
+	p.table("", rows)
 	p.blank()
 	p.styled(dim, "next: whymem explain CAUSE")
 	return p.String()

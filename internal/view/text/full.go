@@ -2,11 +2,12 @@ package text
 
 import (
 	"slices"
-	"strings"
 
 	"whymem/internal/analysis/report"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
+	"whymem/internal/view/textchart"
+	"whymem/internal/view/wording"
 )
 
 const (
@@ -17,6 +18,7 @@ const (
 // Full is the verdict with every site, holder and note, and the footprint.
 func Full(r *report.Report, style Style) string {
 	p := page{Style: style}
+	p.headline(r)
 	p.overview(r)
 	p.ranks(r, len(r.RankGroups), len(r.Nodes))
 	for i, finding := range r.Findings {
@@ -24,7 +26,10 @@ func Full(r *report.Report, style Style) string {
 		p.blank()
 	}
 	for _, gpu := range r.GPUs {
-		p.fullGPU(gpu)
+		title, lines := textchart.Device(gpu)
+		p.styled(bold, "%s", title)
+		p.lines(lines)
+		p.blank()
 	}
 	p.parts("at its largest, by import and by call:", first(r.Footprint, fullParts))
 	p.parts("by native library, pages and allocations:", first(r.Libraries, fullParts))
@@ -32,8 +37,8 @@ func Full(r *report.Report, style Style) string {
 	p.blank()
 	p.line("command: %s", scrub.ShellLine(r.Job.Command))
 	p.line("growth: %s, of which %s is unexplained", units.Bytes(r.GrowthBytes), units.Bytes(r.UnexplainedBytes))
-	if census := r.Census; census.Count > 0 {
-		p.line("heap census: %s, %s in all", units.Plural(census.Count, "pause", "pauses"), units.Duration(census.PauseSeconds))
+	if r.Census.Count > 0 {
+		p.line("heap census: %s", wording.CensusCost(r.Census))
 	}
 	p.marks(r)
 	p.remarks(r.Notes, r.Warnings)
@@ -41,7 +46,7 @@ func Full(r *report.Report, style Style) string {
 }
 
 func (p *page) fullFinding(number int, finding report.Finding) {
-	p.heading(number, finding)
+	p.styled(bold, "%s", heading(number, finding))
 	if finding.BytesPerSecond > 0 {
 		p.item("rate", units.Rate(finding.BytesPerSecond))
 	}
@@ -51,16 +56,16 @@ func (p *page) fullFinding(number int, finding report.Finding) {
 	}
 	if len(finding.Sites) > 0 {
 		largest := finding.Sites[0]
-		if largest.Library != "" {
-			stack = append(stack, strings.TrimPrefix(largest.Symbol+" in "+largest.Library, " in "))
+		if caller := wording.NativeCaller(largest); caller != "" {
+			stack = append(stack, caller)
 		}
 		for _, frame := range slices.Backward(largest.Stack) {
 			stack = append(stack, frame.String()+" in "+frame.Function)
 		}
 	}
-	p.labelled("at", sites)
-	p.labelled("stack", first(stack, fullFrames))
-	p.labelled("held", finding.Holders)
-	p.labelled("seen", finding.Evidence)
-	p.labelled("fix", remedyLines(finding.Remedies))
+	p.item("at", sites...)
+	p.item("stack", first(stack, fullFrames)...)
+	p.item("held", finding.Holders...)
+	p.item("seen", finding.Evidence...)
+	p.item("fix", wording.Remedies(finding.Remedies)...)
 }

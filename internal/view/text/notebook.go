@@ -19,15 +19,23 @@ const (
 )
 
 // Notebook is what %whymem shows: the verdict, what holds the memory now, and the cells that it came from.
-func Notebook(r *report.Report, recording string, full bool) string {
+// The body is the same without the headline.
+func Notebook(r *report.Report, recording string, full bool) (whole, body string) {
+	var p page
+	p.headline(r)
+	body = notebookBody(r, recording, full)
+	return p.String() + body, body
+}
+
+func notebookBody(r *report.Report, recording string, full bool) string {
 	n := r.Notebook
 	if n == nil {
-		return Verdict(r, recording, Style{})
+		return verdictBody(r, recording, Style{})
 	}
 	var p page
-	p.line("whymem: %s", r.Headline)
 	for i, finding := range r.Findings {
-		if p.blank(); full {
+		p.blank()
+		if full {
 			p.fullFinding(i+1, finding)
 		} else {
 			p.finding(i+1, finding, detail{evidence: 1, remedies: 2})
@@ -54,7 +62,7 @@ func Notebook(r *report.Report, recording string, full bool) string {
 
 // cells lists those that moved memory most, in the order in which they ran.
 func (p *page) cells(cells []report.Cell, most int) {
-	weight := func(cell report.Cell) int64 { return max(cell.HeldBytes, cell.PeakBytes, -cell.AddedBytes) }
+	weight := func(cell report.Cell) int64 { return max(cell.HeldBytes, cell.MovedBytes()) }
 	cells = slices.DeleteFunc(slices.Clone(cells), func(cell report.Cell) bool { return weight(cell) < smallestCell })
 	// What is long gone must not crowd out what is still there.
 	slices.SortStableFunc(cells, func(a, b report.Cell) int {

@@ -38,13 +38,33 @@ func (p *page) styled(attributes, format string, arguments ...any) {
 
 func (p *page) line(format string, arguments ...any) { p.styled(plain, format, arguments...) }
 
+func (p *page) lines(lines []string) {
+	for _, line := range lines {
+		p.line("%s", line)
+	}
+}
+
 func (p *page) blank() { p.WriteString("\n") }
 
-// item writes a line of a finding, with its label in the margin.
-func (p *page) item(label, text string) { p.line("   %-5s %s", label, text) }
+// labelled indents lines, with a label in the margin of the first.
+func labelled(label string, texts ...string) (lines []string) {
+	for _, text := range texts {
+		lines = append(lines, fmt.Sprintf("   %-5s %s", label, text))
+		label = ""
+	}
+	return lines
+}
+
+func (p *page) item(label string, texts ...string) { p.lines(labelled(label, texts...)) }
 
 // Table aligns rows of cells in columns.
 func Table(rows [][]string) string {
+	var p page
+	p.table("", rows)
+	return p.String()
+}
+
+func (p *page) table(indent string, rows [][]string) {
 	var widths []int
 	for _, row := range rows {
 		for i, cell := range row {
@@ -54,13 +74,11 @@ func Table(rows [][]string) string {
 			widths[i] = max(widths[i], utf8.RuneCountInString(scrub.Text(cell)))
 		}
 	}
-	var p page
 	for _, row := range rows {
-		var line string
+		line := indent
 		for i, cell := range row {
 			line += fmt.Sprintf("%-*s  ", widths[i], scrub.Text(cell))
 		}
 		p.line("%s", line)
 	}
-	return p.String()
 }

@@ -9,7 +9,7 @@ func Remedies(remedies []remedy.Remedy, style Style) string {
 		rows = append(rows, []string{r.ID, r.Does})
 	}
 	p := page{Style: style}
-	p.WriteString(Table(rows))
+	p.table("", rows)
 	p.blank()
 	p.styled(dim, "next: whymem explain REMEDY    whymem fix -- COMMAND")
 	return p.String()

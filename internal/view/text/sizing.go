@@ -7,6 +7,7 @@ import (
 
 	"whymem/internal/analysis/sizing"
 	"whymem/internal/units"
+	"whymem/internal/view/wording"
 )
 
 const shownRuns = 6
@@ -25,10 +26,10 @@ func Sizing(answer sizing.Answer, style Style) string {
 	}
 	p.styled(attributes, "whymem: %s, expect %s%s in %s", sizedJob(answer), expected, peakRange(answer.Estimate), countedAs[answer.Enforcer])
 	p.blank()
-	p.indented(Table(requestRows(answer)))
+	p.table("  ", requestRows(answer))
 	p.line("  Requests have %.0f%% above the top of the range, and room for whymem.", 100*sizing.Margin)
 	p.blank()
-	p.indented(Table(partRows(answer)))
+	p.table("  ", partRows(answer))
 	p.blank()
 	if len(answer.GPUs) > 0 {
 		for _, gpu := range answer.GPUs {
@@ -41,7 +42,7 @@ func Sizing(answer sizing.Answer, style Style) string {
 	for _, run := range first(answer.Runs, shownRuns) {
 		rows = append(rows, []string{run.Recording, units.Bytes(run.PeakBytes), units.Duration(run.Seconds), staffOf(run)})
 	}
-	p.indented(Table(rows))
+	p.table("  ", rows)
 	if more := len(answer.Runs) - shownRuns; more > 0 {
 		p.line("  and %d more", more)
 	}
@@ -50,12 +51,6 @@ func Sizing(answer sizing.Answer, style Style) string {
 		p.line("  - %s", line)
 	}
 	return p.String()
-}
-
-func (p *page) indented(table string) {
-	for line := range strings.Lines(table) {
-		p.WriteString("  " + line)
-	}
 }
 
 func sizedJob(answer sizing.Answer) string {
@@ -111,7 +106,7 @@ func partRows(answer sizing.Answer) [][]string {
 	rows := [][]string{{"", "fixed", "each worker", "growth"}}
 	add := func(name string, e sizing.Estimate) {
 		if !slices.ContainsFunc(rows, func(row []string) bool { return row[0] == name }) {
-			rows = append(rows, []string{name, units.Bytes(e.FixedBytes), knownSize(e.WorkerBytes), growthOf(e)})
+			rows = append(rows, []string{name, units.Bytes(e.FixedBytes), wording.Size(e.WorkerBytes), growthOf(e)})
 		}
 	}
 	for _, e := range []sizing.Estimate{answer.Estimate, answer.Slurm, answer.Kubernetes} {
@@ -155,7 +150,7 @@ func staffOf(run sizing.Recorded) string {
 }
 
 func gpuNeed(gpu sizing.GPU) string {
-	need := "GPU " + gpu.Name + ": a peak of " + knownSize(gpu.PeakBytes)
+	need := "GPU " + gpu.Name + ": a peak of " + wording.Size(gpu.PeakBytes)
 	if gpu.TotalBytes != nil {
 		need += " of " + units.Bytes(*gpu.TotalBytes)
 	}

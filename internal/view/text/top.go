@@ -131,15 +131,9 @@ func (f topFrame) findings() *panel {
 			shown.evidence = 1
 		}
 		for i, finding := range f.Report.Findings {
-			var p page
-			p.finding(i+1, finding, shown)
-			for at, line := range strings.Split(strings.TrimSuffix(p.String(), "\n"), "\n") {
-				if at == 0 {
-					rows = append(rows, row{bold, line})
-				} else if spare--; spare >= 0 {
-					rows = append(rows, row{plain, line})
-				}
-			}
+			items := first(findingLines(finding, shown), max(spare, 0))
+			spare -= len(items)
+			rows = append(append(rows, row{bold, heading(i+1, finding)}), plainRows(items)...)
 		}
 		return first(rows, lines)
 	}

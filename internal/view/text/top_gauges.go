@@ -3,12 +3,12 @@ package text
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
-	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/report"
 	"whymem/internal/units"
+	"whymem/internal/view/textchart"
+	"whymem/internal/view/wording"
 )
 
 const (
@@ -22,44 +22,12 @@ const (
 	smallestShown = units.MiB
 )
 
-// resampled gives each column the most that a series had in its slice of the run.
-func resampled(times []float64, series ledger.Series, count int) []float64 {
-	values, next := make([]float64, max(count, 0)), 0
-	for i := range values {
-		values[i] = series[max(next-1, 0)]
-		until := times[0] + (times[len(times)-1]-times[0])*float64(i+1)/float64(count)
-		for from := next; next < len(times) && (times[next] <= until || i == count-1); next++ {
-			if next == from || series[next] > values[i] {
-				values[i] = series[next]
-			}
-		}
-	}
-	return values
-}
-
-// drawn is one row, counted from the bottom, of bars that reach from zero to top in so many rows.
-func drawn(values []float64, top float64, row, rows int) string {
-	levels := float64(len(bars) - 1)
-	var line strings.Builder
-	for _, value := range values {
-		height := math.Ceil(value/max(top, 1)*float64(rows)*levels) - float64(row)*levels
-		line.WriteRune(bars[int(min(max(height, 0), levels))])
-	}
-	return line.String()
-}
-
 func (f topFrame) chart() *panel {
 	if len(f.Times) < 2 || f.width < 2*axisColumns {
 		return &panel{}
 	}
-	values, top := resampled(f.Times, f.WithBursts, f.width-axisColumns), f.WithBursts.Peak()
-	fit := func(lines int) (rows []row) {
-		labels := map[int]string{0: "0", lines - 1: units.Bytes(int64(top))}
-		for at := lines - 1; at >= 0; at-- {
-			rows = append(rows, row{plain, fmt.Sprintf("%9s ┤%s", labels[at], drawn(values, top, at, lines))})
-		}
-		return rows
-	}
+	values := textchart.Resample(f.Times, f.WithBursts, f.Times[0], f.width-axisColumns)
+	fit := func(lines int) []row { return plainRows(textchart.Chart(values, f.WithBursts.Peak(), lines)) }
 	return &panel{rows: fit(tallestChart), fit: fit}
 }
 
@@ -120,29 +88,22 @@ func (f topFrame) gpus() *panel {
 func (f topFrame) gpu(gpu report.GPUTimeline) row {
 	last := len(gpu.Times) - 1
 	if f.hasEnded {
-		last = slices.Index(gpu.Held, gpu.Held.Peak())
+		last = gpu.Held.PeakIndex()
 	}
-	held, says := gpu.Held[last], ""
-	r := f.Report.GPUs[slices.IndexFunc(f.Report.GPUs, func(g report.GPU) bool { return g.Name == gpu.Name })]
-	switch {
-	case r.PeakBytes == nil:
-		says = "an unknown amount"
-	case r.IsPartial:
-		says = "at least " + bytesOf(held)
-	default:
-		says = bytesOf(held)
-	}
-	if gpu.TotalBytes > 0 {
-		says += " of " + units.Bytes(gpu.TotalBytes)
-	}
+	held, r := gpu.Held[last], f.Report.GPUNamed(gpu.Name)
+	says := wording.GPUUse(*r, new(int64(held)))
 	if r.SecondsLeft != nil && !f.IsOver {
 		says += "; " + units.Duration(*r.SecondsLeft) + " left"
 	}
-	var parts []string
+	var accounts []report.Part
 	for _, layer := range gpu.Layers {
-		if name := shortAccounts[layer.Name]; name != "" && layer.Bytes[last] > 0 {
-			parts = append(parts, name+" "+bytesOf(layer.Bytes[last]))
+		if layer.Bytes[last] > 0 {
+			accounts = append(accounts, report.Part{Name: layer.Name, Bytes: int64(layer.Bytes[last])})
 		}
+	}
+	var parts []string
+	if split := wording.GPUAccounts(accounts); split != "" {
+		parts = append(parts, split)
 	}
 	if gpu.Used[last] > held+smallestShown {
 		parts = append(parts, bytesOf(gpu.Used[last])+" in use in all")
@@ -150,6 +111,5 @@ func (f topFrame) gpu(gpu report.GPUTimeline) row {
 	if len(parts) > 0 {
 		says += "; " + strings.Join(parts, ", ")
 	}
-	label, _, _ := strings.Cut(gpu.Name, " (")
-	return f.gauge(label, max(held, gpu.Used[last]), float64(gpu.TotalBytes), "%s", says)
+	return f.gauge(gpu.ShortName, max(held, gpu.Used[last]), float64(gpu.TotalBytes), "%s", says)
 }

@@ -126,3 +126,10 @@ func shortCommand(command []string) string {
 	}
 	return scrub.Text(strings.Join(words, " "))
 }
+
+func plainRows(lines []string) (rows []row) {
+	for _, line := range lines {
+		rows = append(rows, row{plain, line})
+	}
+	return rows
+}

@@ -9,6 +9,7 @@ import (
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/report"
 	"whymem/internal/units"
+	"whymem/internal/view/textchart"
 )
 
 func change(bytes float64) string {
@@ -60,8 +61,8 @@ func (f topFrame) ledger() *panel {
 			name = "heap, not split"
 		}
 		if f.width >= leastForGraphics {
-			values := resampled(f.Times, layer.Bytes, min(f.width-textColumns, longestSparkline))
-			sparkline = drawn(values, f.Total.Peak(), 0, 1)
+			values := textchart.Resample(f.Times, layer.Bytes, f.Times[0], min(f.width-textColumns, longestSparkline))
+			sparkline = textchart.Bars(values, f.Total.Peak(), 1)[0]
 		}
 		entries = append(entries, row{plain, fmt.Sprintf(format, bytesOf(layer.Bytes[f.shown]), change(moved(layer)), name, sparkline)})
 	}
@@ -74,13 +75,6 @@ func (f topFrame) ledger() *panel {
 	})
 }
 
-func ownAt(p report.Process, sample int) float64 {
-	if at := sample - p.First; at >= 0 && at < len(p.Own) {
-		return p.Own[at]
-	}
-	return 0
-}
-
 func (f topFrame) processes() *panel {
 	const format = "%9s %9s %9s %7s  %s"
 	if f.shown < 0 {
@@ -88,10 +82,10 @@ func (f topFrame) processes() *panel {
 	}
 	resident := map[int]int64{}
 	for _, usage := range f.Recording.Samples[f.shown].Processes {
-		resident[usage.ID] = usage.Anon + usage.File + usage.Shmem
+		resident[usage.ID] = usage.RSS()
 	}
-	own := func(p report.Process) float64 { return ownAt(p, f.shown) }
-	moved := func(p report.Process) float64 { return own(p) - ownAt(p, f.since) }
+	own := func(p report.Process) float64 { return p.OwnAt(f.shown) }
+	moved := func(p report.Process) float64 { return own(p) - p.OwnAt(f.since) }
 	processes := slices.DeleteFunc(slices.Clone(f.Processes), func(p report.Process) bool {
 		_, isThere := resident[p.ID]
 		return !isThere

@@ -32,7 +32,7 @@ func Trials(result trial.Result, style Style) string {
 		return p.String()
 	}
 	p.blank()
-	p.WriteString(Table(trialRows(result)))
+	p.table("", trialRows(result))
 	p.failures(result.Trials)
 	p.remaining(result)
 	p.blank()
@@ -49,13 +49,9 @@ func trialRows(result trial.Result) [][]string {
 	rows := [][]string{{"", "runs", "peak", "range", "summed RSS", "growth", "GPU peak", "time", ""}}
 	hasRange, hasGPU := false, false
 	for _, row := range result.Trials {
-		var peaks []int64
-		for _, run := range row.Runs {
-			peaks = append(peaks, run.PeakBytes)
-		}
 		var spread string
-		if len(peaks) > 1 {
-			spread, hasRange = units.Range(slices.Min(peaks), slices.Max(peaks)), true
+		if len(row.Runs) > 1 {
+			spread, hasRange = units.Range(row.MinPeakBytes, row.MaxPeakBytes), true
 		}
 		onGPU := "?"
 		if row.GPUPeakBytes != nil {

@@ -15,7 +15,7 @@ func Unfinished(r *report.Report, started time.Time, recording string, older int
 	p.line("whymem: an earlier run, begun on %s at %s, left its recording unfinished after %s",
 		r.Job.Host, started.UTC().Format(time.RFC3339), units.Duration(r.Job.DurationSeconds))
 	if !r.Job.OutOfMemory {
-		p.labelled("end", first(r.Notes, 1))
+		p.item("end", first(r.Notes, 1)...)
 	}
 	p.item("seen", r.Headline)
 	for _, finding := range first(r.Findings, 1) {

@@ -1,7 +1,6 @@
 package text
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -9,16 +8,14 @@ import (
 	"whymem/internal/analysis/report"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
+	"whymem/internal/view/textchart"
+	"whymem/internal/view/wording"
 )
 
 const (
 	// A verdict stays under this many lines, so that it fits a terminal and the tail of a log.
 	longestVerdict = 25
-	// A second site or holder is shown if it has this share of the finding.
-	secondShare = 0.25
-	shownParts  = 5
-	// longestSource keeps a line of code from wrapping.
-	longestSource = 80
+	shownParts     = 5
 	// longestCommand keeps the next commands from burying the verdict.
 	longestCommand = 100
 )
@@ -43,22 +40,40 @@ var verdictColors = map[report.Verdict]string{report.Problem: red, report.Health
 
 // Verdict is the claim, the evidence, the remedy and the next command.
 func Verdict(r *report.Report, recording string, style Style) string {
-	var text string
+	p := page{Style: style}
+	p.headline(r)
+	return p.String() + verdictBody(r, recording, style)
+}
+
+// verdictBody is all but the headline.
+func verdictBody(r *report.Report, recording string, style Style) (body string) {
 	for _, shown := range details {
 		p := page{Style: style}
 		p.verdict(r, recording, shown)
-		if text = p.String(); strings.Count(text, "\n") < longestVerdict {
+		body = p.String()
+		if 1+strings.Count(body, "\n") < longestVerdict {
 			break
 		}
 	}
-	return text
+	return body
+}
+
+func (p *page) headline(r *report.Report) {
+	p.styled(verdictColors[r.Verdict], "whymem: %s", r.Headline)
+}
+
+func (p *page) overview(r *report.Report) {
+	if lines := textchart.Overview(r); len(lines) > 0 {
+		p.blank()
+		p.lines(lines)
+		p.blank()
+	}
 }
 
 func first[T any](list []T, count int) []T { return list[:min(len(list), count)] }
 
 func (p *page) verdict(r *report.Report, recording string, shown detail) {
 	if shown.omitsCharts {
-		p.headline(r)
 		p.blank()
 	} else {
 		p.overview(r)
@@ -78,14 +93,14 @@ func (p *page) verdict(r *report.Report, recording string, shown detail) {
 		}
 		p.line("also: %s", strings.Join(names, ", "))
 	}
-	host := slices.DeleteFunc(slices.Clone(r.Findings), report.Finding.IsOnGPU)
+	host := r.HostFindings()
 	if len(host) > 0 && r.UnexplainedBytes >= units.MiB && !host[0].Traits.IsUnexplained {
 		p.line("   unexplained: %s", units.Signed(r.UnexplainedBytes))
 	}
 	if !shown.omitsParts && (len(r.Findings) == 0 || len(host) > 0 && host[0].Traits.IsCapacity) {
 		p.parts("its largest parts:", first(r.Footprint, shownParts))
 	}
-	if shown.omitsCharts || !hasChart(troubledGPU(r)) {
+	if shown.omitsCharts || !r.ProblemGPU().HasUsage() {
 		p.gpuLine(r)
 	}
 	p.marks(r)
@@ -120,123 +135,6 @@ func pasteable(command []string) string {
 	return line
 }
 
-func (p *page) headline(r *report.Report) {
-	p.styled(verdictColors[r.Verdict], "whymem: %s", r.Headline)
-}
-
-func (p *page) overview(r *report.Report) {
-	p.headline(r)
-	if len(r.Totals) == 0 {
-		return
-	}
-	job := units.Plural(r.Job.MostProcesses, "process", "processes") + ", " + units.Duration(r.Job.DurationSeconds)
-	if len(r.LeadRanks) == 1 {
-		job = fmt.Sprintf("rank %d: %s", r.LeadRanks[0], job)
-	} else if len(r.LeadRanks) > 1 {
-		job = r.Job.Host + ": " + job
-	}
-	switch code := r.Job.ExitCode; {
-	case r.Job.End == report.Running:
-		job += " so far"
-	case code != nil && *code != 0:
-		job += fmt.Sprintf(", exit status %d", *code)
-	}
-	use := fmt.Sprintf("real use %s; summed RSS %s", units.Bytes(r.PeakBytes), units.Bytes(r.PeakRSSBytes))
-	if r.PeakChargedBytes != nil {
-		use += "; cgroup " + units.Bytes(*r.PeakChargedBytes)
-	}
-	var limit string
-	if r.Limit != nil {
-		limit = fmt.Sprintf("%s counts against %s", units.Bytes(r.Limit.UsedBytes), r.Limit.Phrase())
-	}
-	p.blank()
-	gpu := troubledGPU(r)
-	if gpu == nil || slices.ContainsFunc(r.Findings, isOnHost) {
-		p.chart(r.Totals, [chartRows]string{job, use, limit})
-	} else {
-		p.line("%9s  on the host: %s", units.Bytes(r.PeakBytes), job)
-	}
-	if hasChart(gpu) {
-		p.gpuChart(*gpu)
-	}
-	p.blank()
-}
-
-func (p *page) heading(number int, finding report.Finding) {
-	amount := units.Bytes(finding.Bytes)
-	if finding.IsRise() {
-		amount = units.Signed(finding.Bytes)
-	}
-	cause := finding.Cause
-	if finding.IsGuess {
-		cause += " (a guess)"
-	}
-	switch {
-	case finding.IsSizeUnknown:
-		cause += ", of unknown size"
-	case finding.Bytes > 0 || !finding.IsOnGPU(): // a context that could not be made has none
-		cause += ", " + amount
-	}
-	p.styled(bold, "%d. %s: %s", number, cause, finding.Summary)
-}
-
-func siteLine(site report.Site) string {
-	source := []rune(site.Source)
-	if len(source) > longestSource {
-		source = append(source[:longestSource-3], []rune("...")...)
-	}
-	if len(source) == 0 && site.Line > 0 {
-		return site.String() + "  in " + site.Function
-	}
-	return site.String() + "  " + string(source)
-}
-
-// viaLine names the library's code that the user's line led to, which is what its maintainer needs.
-func viaLine(site report.Site) string {
-	if site.Via == nil {
-		return ""
-	}
-	return site.Via.String() + " in " + site.Via.Function
-}
-
-func (p *page) labelled(label string, lines []string) {
-	for _, line := range lines {
-		p.item(label, line)
-		label = ""
-	}
-}
-
-func remedyLines(remedies []report.Remedy) (lines []string) {
-	for _, remedy := range remedies {
-		line := remedy.Text
-		if remedy.ID != nil && !strings.Contains(line, "--remedy") {
-			line += "  (--remedy " + *remedy.ID + ")"
-		}
-		lines = append(lines, line)
-	}
-	return lines
-}
-
-func (p *page) finding(number int, finding report.Finding, shown detail) {
-	p.heading(number, finding)
-	if sites := finding.Sites; len(sites) > 0 {
-		p.item("at", siteLine(sites[0]))
-		if via := viaLine(sites[0]); via != "" && shown.evidence > 0 {
-			p.item("via", via)
-		}
-		if len(sites) > 1 && shown.evidence > 0 && float64(sites[1].Bytes) >= secondShare*float64(finding.Bytes) {
-			p.item("and", siteLine(sites[1]))
-		}
-	}
-	p.labelled("held", first(finding.Holders, 1))
-	evidence := first(finding.Evidence, shown.evidence)
-	if finding.IsGuess && len(finding.Evidence) > 0 {
-		evidence = finding.Evidence[len(finding.Evidence)-1:] // why it is a guess
-	}
-	p.labelled("seen", evidence)
-	p.labelled("fix", remedyLines(first(finding.Remedies, shown.remedies)))
-}
-
 func (p *page) parts(title string, parts []report.Part) {
 	if len(parts) > 0 {
 		p.styled(bold, "%s", title)
@@ -246,24 +144,37 @@ func (p *page) parts(title string, parts []report.Part) {
 	}
 }
 
-func (p *page) marks(r *report.Report) {
-	var said []string
-	if steps := r.Steps; steps != nil && steps.BytesPerStep > 0 {
-		said = append(said, fmt.Sprintf("%s in each of %s steps", units.Signed(int64(steps.BytesPerStep)), units.Count(steps.Count)))
-	}
-	for _, phase := range first(r.Phases, shownParts) {
-		said = append(said, units.Signed(phase.Bytes)+" in "+phase.Name)
-	}
-	if len(said) > 0 {
-		p.line("marks: %s", strings.Join(said, "; "))
-	}
-}
-
 func (p *page) remarks(notes, warnings []string) {
 	for _, note := range notes {
 		p.line("note: %s", note)
 	}
 	for _, warning := range warnings {
 		p.styled(yellow, "warning: %s", warning)
+	}
+}
+
+// gpuLine sums up the job's use of GPUs in one line.
+func (p *page) gpuLine(r *report.Report) {
+	gpus := slices.DeleteFunc(slices.Clone(r.GPUs), func(gpu report.GPU) bool { return len(gpu.Processes) == 0 })
+	switch {
+	case len(gpus) == 1:
+		p.line("gpu: %s", strings.TrimSuffix(wording.GPUPeak(gpus[0])+" on "+gpus[0].Name+": "+wording.GPUAccounts(gpus[0].Ledger), ": "))
+	case len(gpus) > 1 && r.GPUPeakBytes == nil:
+		p.line("gpu: an unknown amount on %d GPUs", len(gpus))
+	case len(gpus) > 1:
+		p.line("gpu: %s on %d GPUs; the most is %s on %s", wording.Size(r.GPUPeakBytes), len(gpus), wording.GPUPeak(gpus[0]), gpus[0].Name)
+	}
+}
+
+func (p *page) ranks(r *report.Report, maxGroups, maxNodes int) {
+	p.lines(wording.RankLines(r, maxGroups, maxNodes))
+	if len(r.RankGroups) > 0 {
+		p.blank()
+	}
+}
+
+func (p *page) marks(r *report.Report) {
+	if marks := wording.Marks(r); marks != "" {
+		p.line("%s", marks)
 	}
 }

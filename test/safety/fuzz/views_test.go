@@ -96,10 +96,11 @@ func checkViews(t *testing.T, recording *record.Recording, r *report.Report) {
 		t.Error(err)
 	}
 	_ = pprof.Write(io.Discard, r) // it refuses a run that has no stacks
+	whole, body := text.Notebook(r, "job.wm", true)
 	live := text.Live{Report: r, Recording: recording}
 	checkText(t, recording, shown.String(), text.Full(r, text.Style{}), markdown.Report(r), metrics.Pulse(recording), metrics.Verdict(r),
 		text.Comparison(compare.Runs(runs), text.Style{}), text.Unfinished(r, time.Time{}, "job.wm", 1), text.LastKernel(r, "job.wm"),
-		strings.Join(text.Top(live, 120, 50, text.Style{}), "\n"), notebook.HTML(r, text.Notebook(r, "job.wm", true)))
+		strings.Join(text.Top(live, 120, 50, text.Style{}), "\n"), whole, notebook.HTML(r, body))
 	checkJSON(t, compare.Runs(runs))
 }
 

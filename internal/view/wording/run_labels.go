@@ -1,4 +1,4 @@
-package compare
+package wording
 
 import (
 	"cmp"
@@ -7,15 +7,16 @@ import (
 	"slices"
 	"strings"
 
+	"whymem/internal/analysis/compare"
 	"whymem/internal/scrub"
 )
 
 // longestLabelPart leaves room in a legend for a command and a remedy, or either and a file's name.
 const longestLabelPart = 44
 
-// Labels tells runs apart, by the remedies and the words of the commands that differ, or else by their files' names.
+// RunLabels tells runs apart, by the remedies and the words of the commands that differ, or else by their files' names.
 // No two are the same, and each is safe for a terminal.
-func Labels(inputs []Input) []string {
+func RunLabels(inputs []compare.Input) []string {
 	labels := make([]string, len(inputs))
 	extend := func(parts []string) {
 		for i, part := range parts {

@@ -1,14 +1,15 @@
-package compare
+package wording
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
+	"whymem/internal/analysis/compare"
 	"whymem/internal/analysis/report"
 )
 
-func TestLabels(t *testing.T) {
+func TestRunLabels(t *testing.T) {
 	// A run is "path: command: remedies".
 	for _, c := range []struct{ runs, want []string }{
 		{[]string{"out/a.wm: python a.py:"}, []string{"a.wm"}},
@@ -21,13 +22,13 @@ func TestLabels(t *testing.T) {
 		{[]string{"a.wm: a:", "b.wm: a:", "c.wm: a: gc"}, []string{"no remedy, a.wm", "no remedy, b.wm", "remedy gc, c.wm"}},
 		{[]string{"a.wm::", "a.wm::"}, []string{"a.wm (1)", "a.wm (2)"}},
 	} {
-		var inputs []Input
+		var inputs []compare.Input
 		for _, run := range c.runs {
 			parts := strings.Split(run, ":")
 			job := report.Job{Command: strings.Fields(parts[1]), Remedies: strings.Fields(parts[2])}
-			inputs = append(inputs, Input{parts[0], &report.Report{Job: job}})
+			inputs = append(inputs, compare.Input{Recording: parts[0], Report: &report.Report{Job: job}})
 		}
-		if got := Labels(inputs); !slices.Equal(got, c.want) {
+		if got := RunLabels(inputs); !slices.Equal(got, c.want) {
 			t.Errorf("%q: got %q, want %q", c.runs, got, c.want)
 		}
 	}

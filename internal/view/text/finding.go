@@ -1,0 +1,55 @@
+package text
+
+import (
+	"fmt"
+	"slices"
+
+	"whymem/internal/analysis/report"
+	"whymem/internal/view/wording"
+)
+
+const (
+	// A second site is shown if it has this share of the finding.
+	secondShare = 0.25
+	// longestSource keeps a line of code from wrapping.
+	longestSource = 80
+)
+
+func heading(number int, finding report.Finding) string {
+	return fmt.Sprintf("%d. %s", number, wording.Finding(finding))
+}
+
+func (p *page) finding(number int, finding report.Finding, shown detail) {
+	p.styled(bold, "%s", heading(number, finding))
+	p.lines(findingLines(finding, shown))
+}
+
+// findingLines go under a finding's heading.
+func findingLines(finding report.Finding, shown detail) (lines []string) {
+	if sites := finding.Sites; len(sites) > 0 {
+		lines = labelled("at", siteLine(sites[0]))
+		if via := sites[0].Via; via != nil && shown.evidence > 0 {
+			lines = append(lines, labelled("via", via.String()+" in "+via.Function)...)
+		}
+		if len(sites) > 1 && shown.evidence > 0 && float64(sites[1].Bytes) >= secondShare*float64(finding.Bytes) {
+			lines = append(lines, labelled("and", siteLine(sites[1]))...)
+		}
+	}
+	evidence := first(finding.Evidence, shown.evidence)
+	if finding.IsGuess && len(finding.Evidence) > 0 {
+		evidence = finding.Evidence[len(finding.Evidence)-1:] // why it is a guess
+	}
+	return slices.Concat(lines, labelled("held", first(finding.Holders, 1)...), labelled("seen", evidence...),
+		labelled("fix", wording.Remedies(first(finding.Remedies, shown.remedies))...))
+}
+
+func siteLine(site report.Site) string {
+	source := []rune(site.Source)
+	if len(source) > longestSource {
+		source = append(source[:longestSource-3], []rune("...")...)
+	}
+	if len(source) == 0 && site.Line > 0 {
+		return site.String() + "  in " + site.Function
+	}
+	return site.String() + "  " + string(source)
+}

@@ -1,0 +1,124 @@
+package wording
+
+import (
+	"fmt"
+	"strings"
+
+	"whymem/internal/analysis/report"
+	"whymem/internal/units"
+)
+
+// These are the phrases that more than one format shows.
+
+// Size writes a size that may not be known.
+func Size(bytes *int64) string {
+	if bytes == nil {
+		return "unknown"
+	}
+	return units.Bytes(*bytes)
+}
+
+// Amount is a finding's size, with a sign if it is a rise.
+func Amount(finding report.Finding) string {
+	if finding.IsRise() {
+		return units.Signed(finding.Bytes)
+	}
+	return units.Bytes(finding.Bytes)
+}
+
+// Finding is a finding in one line: "gc-cycles, +159 MiB: dead objects wait for the garbage collector".
+func Finding(finding report.Finding) string {
+	cause := finding.Cause
+	if finding.IsGuess {
+		cause += " (a guess)"
+	}
+	switch {
+	case finding.IsSizeUnknown:
+		cause += ", of unknown size"
+	case finding.Bytes > 0 || !finding.IsOnGPU(): // a context that could not be made has no size
+		cause += ", " + Amount(finding)
+	}
+	return cause + ": " + finding.Summary
+}
+
+// RemedyFlag is the flag that applies a remedy, or "" if it needs a change to the code.
+func RemedyFlag(remedy report.Remedy) string {
+	if remedy.ID == nil {
+		return ""
+	}
+	return "--remedy " + *remedy.ID
+}
+
+// Remedies has a line for each remedy, with its flag.
+func Remedies(remedies []report.Remedy) (lines []string) {
+	for _, remedy := range remedies {
+		line := remedy.Text
+		if flag := RemedyFlag(remedy); flag != "" {
+			line += "  (" + flag + ")"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// NativeCaller is "grow in libcache.so", only the library if there is no symbol, or "".
+func NativeCaller(site report.Site) string {
+	if site.Library == "" || site.Symbol == "" {
+		return site.Library
+	}
+	return site.Symbol + " in " + site.Library
+}
+
+// OtherPeaks gives the peak as summed RSS and as the cgroup count it.
+func OtherPeaks(r *report.Report) string {
+	peaks := "summed RSS " + units.Bytes(r.PeakRSSBytes)
+	if r.PeakChargedBytes != nil {
+		peaks += "; cgroup " + units.Bytes(*r.PeakChargedBytes)
+	}
+	return peaks
+}
+
+// StepGrowth is "+2 MiB in each of 300 steps".
+func StepGrowth(steps report.Steps) string {
+	return fmt.Sprintf("%s in each of %s steps", units.Signed(int64(steps.BytesPerStep)), units.Count(steps.Count))
+}
+
+// Marks is the growth by steps and by the largest phases in one line, or "".
+func Marks(r *report.Report) string {
+	const maxPhases = 5
+	var parts []string
+	if r.Steps != nil && r.Steps.BytesPerStep > 0 {
+		parts = append(parts, StepGrowth(*r.Steps))
+	}
+	for _, phase := range r.Phases[:min(len(r.Phases), maxPhases)] {
+		parts = append(parts, units.Signed(phase.Bytes)+" in "+phase.Name)
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return "marks: " + strings.Join(parts, "; ")
+}
+
+// CensusCost says what the heap censuses cost the job.
+func CensusCost(census report.Census) string {
+	return units.Plural(census.Count, "pause", "pauses") + ", " + units.Duration(census.PauseSeconds) + " in all"
+}
+
+// NodeUse says what the ranks of one host took together.
+func NodeUse(node report.Node) string {
+	return fmt.Sprintf("its %s took %s of %s together", units.Plural(len(node.Ranks), "rank", "ranks"), units.Bytes(node.UsedBytes), node.Limit.Phrase())
+}
+
+// RankLines has a line for each group of ranks that behave alike, and for each node, up to the given numbers.
+func RankLines(r *report.Report, maxGroups, maxNodes int) (lines []string) {
+	for _, group := range r.RankGroups[:min(len(r.RankGroups), maxGroups)] {
+		lines = append(lines, group.Label+": "+group.Summary)
+	}
+	if hidden := len(r.RankGroups) - maxGroups; hidden > 0 {
+		lines[len(lines)-1] += "; and " + units.Plural(hidden, "more group", "more groups")
+	}
+	for _, node := range r.Nodes[:min(len(r.Nodes), maxNodes)] {
+		lines = append(lines, node.Host+": "+NodeUse(node))
+	}
+	return lines
+}
