@@ -5,7 +5,8 @@ package text
 import (
 	"fmt"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/mattn/go-runewidth"
 
 	"whymem/internal/scrub"
 )
@@ -21,6 +22,10 @@ const (
 	green  = "1;32"
 	yellow = "1;33"
 )
+
+// screen measures text in a terminal's columns. It ignores the locale: under an East Asian one the library would
+// count our block characters as two columns, and most terminals give them one.
+var screen = &runewidth.Condition{StrictEmojiNeutral: true}
 
 // page collects lines.
 type page struct {
@@ -71,13 +76,13 @@ func (p *page) table(indent string, rows [][]string) {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(scrub.Text(cell)))
+			widths[i] = max(widths[i], screen.StringWidth(scrub.Text(cell)))
 		}
 	}
 	for _, row := range rows {
 		line := indent
 		for i, cell := range row {
-			line += fmt.Sprintf("%-*s  ", widths[i], scrub.Text(cell))
+			line += screen.FillRight(scrub.Text(cell), widths[i]) + "  "
 		}
 		p.line("%s", line)
 	}

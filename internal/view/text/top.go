@@ -57,7 +57,7 @@ func Top(live Live, width, height int, style Style) []string {
 	p := page{Style: style}
 	for _, part := range []*panel{title, headline, chart, gauges, gpus, ledger, processes, findings, remarks, footer} {
 		for _, r := range part.shown() {
-			p.styled(r.attributes, "%s", clip(strings.TrimRight(scrub.Text(r.text), " "), width))
+			p.styled(r.attributes, "%s", screen.Truncate(strings.TrimRight(scrub.Text(r.text), " "), width, ellipsis))
 		}
 	}
 	return strings.Split(strings.TrimSuffix(p.String(), "\n"), "\n")
@@ -110,11 +110,12 @@ func (f topFrame) state() string {
 func (f topFrame) title() *panel {
 	const gap = 2
 	state := f.state()
-	room := f.width - columns(state) - gap
+	room := f.width - screen.StringWidth(state) - gap
 	if room <= 0 {
 		return &panel{rows: []row{{bold, state}}}
 	}
-	return &panel{rows: []row{{bold, padded(clip(shortCommand(f.Report.Job.Command), room), room+gap) + state}}}
+	command := screen.Truncate(shortCommand(f.Report.Job.Command), room, ellipsis)
+	return &panel{rows: []row{{bold, screen.FillRight(command, room+gap) + state}}}
 }
 
 func (f topFrame) headline() *panel {

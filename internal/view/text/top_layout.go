@@ -4,7 +4,6 @@ import (
 	"math"
 	"path"
 	"strings"
-	"unicode"
 
 	"whymem/internal/scrub"
 )
@@ -66,48 +65,10 @@ func (p *panel) shown() (rows []row) {
 	return rows
 }
 
-// cells is how many columns a terminal gives a character, erring towards two.
-func cells(r rune) int {
-	switch {
-	case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-		return 0
-	case r >= 0x1100 && r <= 0x115f, // Hangul's initial consonants
-		r >= 0x2600 && r <= 0x27bf,                                           // symbols, many of them emoji
-		r >= 0x2e80 && r <= 0xd7a3,                                           // Chinese, Japanese and Korean
-		r >= 0xf900 && r <= 0xff60, r >= 0xffe0 && r <= 0xffe6, r >= 0x1f000: // their wide forms, and emoji
-		return 2
-	default:
-		return 1
-	}
-}
-
-func columns(text string) (count int) {
-	for _, r := range text {
-		count += cells(r)
-	}
-	return count
-}
-
-func clip(text string, width int) string {
-	if columns(text) <= width {
-		return text
-	}
-	for at, r := range text {
-		if width -= cells(r); width < 1 {
-			return text[:at] + ellipsis
-		}
-	}
-	return text
-}
-
-func padded(text string, width int) string {
-	return text + strings.Repeat(" ", max(width-columns(text), 0))
-}
-
 // folded breaks a sentence between words.
 func folded(attributes, sentence string, width int) (rows []row) {
 	for word := range strings.FieldsSeq(scrub.Text(sentence)) {
-		if last := len(rows) - 1; last >= 0 && columns(rows[last].text)+1+columns(word) <= width {
+		if last := len(rows) - 1; last >= 0 && screen.StringWidth(rows[last].text+" "+word) <= width {
 			rows[last].text += " " + word
 		} else {
 			rows = append(rows, row{attributes, word})

@@ -37,7 +37,7 @@ func TestTopFitsEveryScreenAndKeepsTheJobsTextHarmless(t *testing.T) {
 				for height := 1; height <= 60; height++ {
 					lines := Top(live, width, height, Style{})
 					for _, line := range lines {
-						if len(lines) > height || columns(line) > width || strings.Contains(line, "\x1b") {
+						if len(lines) > height || screen.StringWidth(line) > width || strings.Contains(line, "\x1b") {
 							t.Fatalf("%d samples at %dx%d:\n%s", samples, width, height, strings.Join(lines, "\n"))
 						}
 					}
