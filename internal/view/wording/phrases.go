@@ -99,9 +99,13 @@ func Marks(r *report.Report) string {
 	return "marks: " + strings.Join(parts, "; ")
 }
 
-// CensusCost says what the heap censuses cost the job.
+// CensusCost counts the heap censuses, and says how long they paused the job.
 func CensusCost(census report.Census) string {
-	return units.Plural(census.Count, "pause", "pauses") + ", " + units.Duration(census.PauseSeconds) + " in all"
+	count := units.Plural(census.Count, "census", "censuses")
+	if census.Unfinished > 0 {
+		count += " (" + units.Count(int64(census.Unfinished)) + " unfinished)"
+	}
+	return count + ", " + units.Duration(census.PauseSeconds) + " in all"
 }
 
 // NodeUse says what the ranks of one host took together.
