@@ -44,7 +44,8 @@ func StillRuns(proc *procfs.FS, header record.Header) (recorder, job bool) {
 		process := proc.Process(who.PID)
 		defer process.Close()
 		stat, err := process.Stat()
-		return err == nil && !stat.Ended && stat.Started == who.Started
+		// A killed process has no size while its memory is being freed.
+		return err == nil && !stat.Ended && stat.Size > 0 && stat.Started == who.Started
 	}
 	return isAlive(header.Recorder), isAlive(header.Job)
 }
