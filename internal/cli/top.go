@@ -21,8 +21,9 @@ func topCommand() *cobra.Command {
 		Short: "Show a job's memory and the verdict, live",
 		Long: `Show a job's memory, its processes and the verdict so far, until it ends or you press q.
 
-It follows a recording that is being written: by default, the newest here. Given
-the PID of a job under whymem run, it follows that recording. Any other PID is
+It follows a recording that is being written: by default, the newest here. The
+recordings of many ranks in a folder give one verdict, as in report. Given the
+PID of a job under whymem run, it follows that recording. Any other PID is
 watched from outside, as by attach, and no file is written.
 
 Without a terminal it prints one frame, or with --interval one after another.`,

@@ -1,6 +1,10 @@
 package report
 
-import "whymem/internal/record"
+import (
+	"time"
+
+	"whymem/internal/record"
+)
 
 // Conditions is what whymem did to the job, and what the recording lacks.
 type Conditions struct {
@@ -29,6 +33,18 @@ type Conditions struct {
 	// Limits has each limit with the job's peak, as that limit counts.
 	Limits []Limit
 	Driver DriverGaps
+	Folder Folder
+}
+
+// Folder is what lay beside the recordings that a report is of.
+type Folder struct {
+	// Unread says why each file that was left out could not be read.
+	Unread []error
+	// Attempts counts the starts of a job of many ranks, and is 0 unless there were several. Previous is a recording
+	// of the attempt before this one, which began at PreviousStart.
+	Attempts      int
+	Previous      string
+	PreviousStart time.Time
 }
 
 // OwnFault is a process that died while the probe ran in it.

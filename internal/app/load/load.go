@@ -8,43 +8,27 @@ import (
 	"os"
 
 	"whymem/internal/analysis/diagnose"
-	"whymem/internal/analysis/ranks"
 	"whymem/internal/analysis/report"
 	"whymem/internal/fault"
 	"whymem/internal/record"
-	"whymem/internal/sys/procfs"
-	"whymem/internal/view/wording"
 )
 
 // Report diagnoses one recording, with any ranks inside it, and adds the sentences.
 func Report(recording *record.Recording, liveness diagnose.Liveness) *report.Report {
-	return wording.Complete(ranks.Diagnose(recording, liveness))
+	return Job{}.Report(recording, liveness)
 }
 
 // File diagnoses the recording at a path.
 func File(path string) (*report.Report, error) {
-	_, r, err := read(path, record.Ample)
-	return r, err
+	snapshot, err := Job{Path: path}.readOne(record.Ample)
+	return snapshot.Report, err
 }
 
 // FileLean is File in less memory. It is for a recorder, whose memory counts against its job's limit.
 func FileLean(path string) (*report.Report, error) {
 	defer CollectOften()()
-	_, r, err := read(path, record.Lean)
-	return r, err
-}
-
-func read(path string, room record.Room) (*record.Recording, *report.Report, error) {
-	recording, err := record.OpenWithin(path, room)
-	if errors.Is(err, fs.ErrPermission) {
-		err = errPrivate(path)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	proc := procfs.New("/proc")
-	defer proc.Close()
-	return recording, Report(recording, Liveness(proc, recording)), nil
+	snapshot, err := Job{Path: path}.readOne(record.Lean)
+	return snapshot.Report, err
 }
 
 // Open opens a recording for a reader that follows it as it grows.

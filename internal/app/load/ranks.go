@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"whymem/internal/analysis/ranks"
 	"whymem/internal/analysis/report"
@@ -42,22 +43,36 @@ func readTasks(sources []ranks.Source, diagnosed func(path string) (*report.Repo
 }
 
 // Ranks diagnoses the recordings of one attempt as one job, and leaves out those that cannot be read.
-func Ranks(sources []ranks.Source) (*report.Report, error) { return mergeRanks(sources, new([]error)) }
+func Ranks(sources []ranks.Source) (*report.Report, error) {
+	snapshot, err := Job{ranks: sources}.readRanks()
+	return snapshot.Report, err
+}
 
-func mergeRanks(sources []ranks.Source, unread *[]error) (*report.Report, error) {
-	// Nearly all that is allocated is soon garbage, and the collector would otherwise take a third of the time.
+func (j Job) readRanks() (Snapshot, error) {
+	// Nearly all that is allocated is soon garbage, and Go's collector would otherwise take a third of the time.
 	const gcPercent, maxHeap = 800, 256 * units.MiB
 	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(maxHeap))
-	tasks, failures := readTasks(sources, File)
-	*unread = append(*unread, slices.DeleteFunc(failures, func(err error) bool { return err == nil })...)
-	if tasks = slices.DeleteFunc(tasks, func(task *ranks.Task) bool { return task == nil }); len(tasks) == 0 {
-		return nil, (*unread)[len(*unread)-1]
+	var isBeingWritten atomic.Bool
+	tasks, failures := readTasks(j.ranks, func(path string) (*report.Report, error) {
+		rank, err := Job{Path: path}.Read()
+		if rank.IsBeingWritten {
+			isBeingWritten.Store(true)
+		}
+		return rank.Report, err
+	})
+	tasks = slices.DeleteFunc(tasks, func(task *ranks.Task) bool { return task == nil })
+	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
+	if len(tasks) == 0 {
+		return Snapshot{}, failures[len(failures)-1]
 	}
-	job := ranks.NewJob(tasks)
-	lead, err := File(job.Lead.Path)
+	merged := ranks.NewJob(tasks)
+	lead, err := Job{Path: merged.Lead.Path}.Read()
 	if err != nil {
-		return nil, err
+		return Snapshot{}, err
 	}
-	return wording.Complete(job.Report(lead)), nil
+	r := merged.Report(lead.Report)
+	r.Conditions.Folder = j.beside
+	r.Conditions.Folder.Unread = slices.Concat(j.beside.Unread, failures)
+	return Snapshot{wording.Complete(r), lead.Recording, isBeingWritten.Load()}, nil
 }

@@ -39,17 +39,17 @@ func SizingRuns(given []string, say func(string, ...any)) (runs []sizing.Run, er
 
 // observeRun gives each warning once, however many ranks have it.
 func observeRun(path string, warned map[string]bool, say func(string, ...any)) (sizing.Run, error) {
-	recording, report, err := read(path, record.Ample)
+	snapshot, err := Job{Path: path}.Read()
 	if err != nil {
 		return sizing.Run{}, err
 	}
-	for _, warning := range report.Warnings {
+	for _, warning := range snapshot.Report.Warnings {
 		if !warned[warning] {
 			say("warning: %s: %s", path, warning)
 		}
 		warned[warning] = true
 	}
-	return sizing.Observe(path, recording, report, dataSize)
+	return sizing.Observe(path, snapshot.Recording, snapshot.Report, dataSize)
 }
 
 // dataSize adds up the files beside one that are named like it, since a recording holds only what was resident.

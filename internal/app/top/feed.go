@@ -1,19 +1,11 @@
 package top
 
 import (
-	"bytes"
-	"context"
-	"fmt"
 	"os"
-	"sync"
 	"time"
 
-	"whymem/internal/analysis/report"
 	"whymem/internal/app/load"
 	"whymem/internal/app/session"
-	"whymem/internal/fault"
-	"whymem/internal/record"
-	"whymem/internal/sys/procfs"
 	"whymem/internal/view/text"
 )
 
@@ -25,140 +17,63 @@ const (
 	pollEvery       = 20 * time.Millisecond
 )
 
-// feed is a job that top follows, with its latest diagnosis.
-type feed struct {
-	*record.Follower
-	// path is "" for a job that we watch ourselves, and failure then says why that has stopped.
-	path    string
-	failure chan error
-	close   func()
-	proc    *procfs.FS
-	// isElsewhere is set if the file grows though its recorder is not to be seen, as in another container.
-	isElsewhere bool
-
-	report *report.Report
-	isOver bool
-	// diagnosed is the count of lines that the report is of, and notBefore the time until which it must do.
-	diagnosed int
-	notBefore time.Time
+// feed is a job that top follows.
+type feed interface {
+	// update reads what is new, and latest returns the result without a footer.
+	update() error
+	latest() text.Live
+	// path gives whymem report the same job. It is "" for a job that is watched from outside.
+	path() string
+	close()
 }
 
 // openFeed takes a number for a PID, unless a file or folder has that name.
-func openFeed(given string) (*feed, error) {
+func openFeed(given string) (feed, error) {
 	pid, isPID := session.ParsePID(given)
 	if _, err := os.Stat(given); err == nil || !isPID {
-		path, err := load.Newest(given)
-		if err != nil {
-			return nil, err
-		}
-		return followFile(path)
+		return followPath(given)
 	}
-	job, err := session.FindTarget(pid)
+	target, err := session.FindTarget(pid)
 	switch {
 	case err != nil:
 		return nil, err
-	case job.Recording != "":
-		return followFile(job.Recording)
+	case target.Recording != "":
+		return followFile(load.Job{Path: target.Recording})
 	default:
-		return followTarget(job)
+		return followTarget(target)
 	}
 }
 
-func followFile(path string) (*feed, error) {
-	file, err := load.Open(path)
+// followPath follows the job that whymem report would choose.
+func followPath(given string) (feed, error) {
+	newest, err := load.Newest(given)
 	if err != nil {
 		return nil, err
 	}
-	f := &feed{Follower: record.Follow(file), path: path, proc: procfs.New("/proc"), close: func() { file.Close() }}
-	if err := f.await(f.HasBegun, recorderSilence); err != nil {
+	if newest != given {
+		awaitFirstWrite(newest)
+	}
+	job, err := load.Find(given)
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if !f.HasBegun() {
-		return nil, fmt.Errorf("%s is empty or cut off, and nothing is writing to it", path)
-	}
-	if covered := f.Duration(); !f.IsComplete() && !load.Liveness(f.proc, f.Recording).Recorder && load.IsFresh(f.Recording, time.Now()) {
-		hasGrown := func() bool { return f.Duration() > covered }
-		err = f.await(hasGrown, recorderSilence)
-		f.isElsewhere = hasGrown()
-	}
-	return f, err
-}
-
-func followTarget(job *session.Target) (*feed, error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	lines, done := &spool{}, make(chan struct{})
-	f := &feed{Follower: record.Follow(lines), proc: procfs.New("/proc"), failure: make(chan error, 1)}
-	f.close = func() { cancel(); <-done }
-	go func() {
-		defer close(done)
-		defer fault.Handle(func(cause error) { f.failure <- cause }) // a panic here would leave the terminal raw
-		if err := job.Watch(ctx, lines, func(string, ...any) {}); err != nil {
-			f.failure <- err
-		}
-	}()
-	return f, f.await(func() bool { return len(f.Samples) > 0 || f.IsComplete() }, firstFrameWait)
-}
-
-func (f *feed) catchUp() error {
-	select {
-	case err := <-f.failure:
-		return err
+	case job.HasRanks():
+		return &ranksFeed{folder: given}, nil
 	default:
+		return followFile(job)
 	}
-	if err := f.CatchUp(); err != nil {
-		return fmt.Errorf("%s %w", f.path, err)
-	}
-	return nil
 }
 
-// await reads on until something holds, or the patience is spent.
-func (f *feed) await(holds func() bool, patience time.Duration) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(pollEvery) {
-		if err := f.catchUp(); err != nil || holds() || time.Now().After(deadline) {
-			return err
+// awaitFirstWrite keeps a job that is just starting from being passed over for an older one.
+func awaitFirstWrite(path string) {
+	for deadline := time.Now().Add(recorderSilence); time.Now().Before(deadline); time.Sleep(pollEvery) {
+		if info, err := os.Stat(path); err != nil || info.Size() > 0 {
+			return
 		}
 	}
 }
 
-// update reads what is new, and diagnoses the run again if that is more than heartbeats.
-func (f *feed) update() error {
-	err := f.catchUp()
-	liveness := load.Liveness(f.proc, f.Recording)
-	liveness.Recorder = liveness.Recorder || f.path == "" || f.isElsewhere && load.IsFresh(f.Recording, time.Now())
-	if err == nil && !liveness.Recorder {
-		err = f.catchUp() // it may have written its last line and gone since we read
-	}
-	if err != nil {
-		return err
-	}
-	f.isOver = f.IsComplete() || !liveness.Recorder
-	lines := f.Changes
-	if began := time.Now(); f.report == nil || f.isOver || lines != f.diagnosed && began.After(f.notBefore) {
-		f.report, f.diagnosed = load.Report(f.Recording, liveness), lines
-		f.report.Timeline() // built now, before the recording grows, and at this budget's cost
-		f.notBefore = began.Add(time.Duration(float64(time.Since(began)) / diagnosisShare))
-	}
-	return nil
-}
-
-func (f *feed) live(footer string) text.Live {
-	return text.Live{Report: f.report, Recording: f.Recording, IsOver: f.isOver, Footer: footer}
-}
-
-// spool passes a recording from its collector to top without a file.
-type spool struct {
-	mu     sync.Mutex
-	unread bytes.Buffer
-}
-
-func (s *spool) Write(frame []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.unread.Write(frame)
-}
-
-func (s *spool) Read(into []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.unread.Read(into)
+// nextDiagnosis is the earliest time for another diagnosis, after one that has just ended.
+func nextDiagnosis(began time.Time) time.Time {
+	return began.Add(time.Duration(float64(time.Since(began)) / diagnosisShare))
 }

@@ -66,33 +66,34 @@ func frameSize(out *os.File) (width, height int) {
 	return given("COLUMNS", plainWidth), max(given("LINES", plainHeight+watchTitle)-watchTitle, 1)
 }
 
-func (o Options) printFrame(source *feed) error {
+func (o Options) printFrame(source feed) error {
 	footer := "watched from outside"
-	if source.path != "" {
-		footer = "whymem report " + scrub.ShellLine([]string{source.path})
+	if source.path() != "" {
+		footer = "whymem report " + scrub.ShellLine([]string{source.path()})
 	}
 	width, height := frameSize(o.Out)
 	const prompt = 1
-	live := source.live(time.Now().Format(time.DateTime) + "  " + footer)
+	live := source.latest()
+	live.Footer = time.Now().Format(time.DateTime) + "  " + footer
 	_, err := fmt.Fprintln(o.Out, strings.Join(text.Top(live, width, max(height-prompt, 1), o.Style), "\n"))
 	return err
 }
 
 // printFrames prints one frame if every is 0, and otherwise goes on until the job's end.
-func (o Options) printFrames(ctx context.Context, source *feed, every time.Duration) error {
+func (o Options) printFrames(ctx context.Context, source feed, every time.Duration) error {
 	next := time.Now()
-	if source.path == "" && every == 0 {
+	if source.path() == "" && every == 0 {
 		next = next.Add(firstFrameWait)
 	}
 	for isFirst := true; ; {
 		if err := source.update(); err != nil {
 			return err
 		}
-		if source.isOver || !time.Now().Before(next) {
+		if source.latest().IsOver || !time.Now().Before(next) {
 			if !isFirst {
 				fmt.Fprintln(o.Out)
 			}
-			if err := o.printFrame(source); err != nil || source.isOver || every == 0 {
+			if err := o.printFrame(source); err != nil || source.latest().IsOver || every == 0 {
 				return err
 			}
 			isFirst, next = false, next.Add(every)
@@ -106,29 +107,31 @@ func (o Options) printFrames(ctx context.Context, source *feed, every time.Durat
 }
 
 // showLive takes over the terminal. The frame that shows the end is printed where it stays.
-func (o Options) showLive(ctx context.Context, source *feed, every time.Duration) error {
+func (o Options) showLive(ctx context.Context, source feed, every time.Duration) error {
 	err := source.update()
-	if err == nil && !source.isOver {
+	if err == nil && !source.latest().IsOver {
 		err = o.followOnScreen(ctx, source, every)
 	}
-	if err == nil && source.isOver {
+	if err == nil && source.latest().IsOver {
 		return o.printFrame(source)
 	}
 	return err
 }
 
-func (o Options) followOnScreen(ctx context.Context, source *feed, every time.Duration) error {
+func (o Options) followOnScreen(ctx context.Context, source feed, every time.Duration) error {
 	display := openScreen(o.In, o.Out)
 	defer display.close()
 	footer := "q quits, and the job runs on.  Watched from outside"
-	if source.path != "" {
-		footer = "q quits, and the job runs on.  " + source.path
+	if source.path() != "" {
+		footer = "q quits, and the job runs on.  " + source.path()
 	}
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
-	for !source.isOver {
+	for !source.latest().IsOver {
 		width, height := frameSize(o.Out)
-		if err := display.draw(text.Top(source.live(footer), width, height, o.Style)); err != nil {
+		live := source.latest()
+		live.Footer = footer
+		if err := display.draw(text.Top(live, width, height, o.Style)); err != nil {
 			return err
 		}
 		select {

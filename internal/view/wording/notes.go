@@ -3,6 +3,7 @@ package wording
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
@@ -40,6 +41,8 @@ func notes(r *report.Report) []string {
 	for _, applied := range c.Limits {
 		s.addLimit(applied)
 	}
+	s.addIf(c.Folder.Attempts > 0, "this is the latest of %d attempts; the one before began %s, and has %s",
+		c.Folder.Attempts, c.Folder.PreviousStart.Local().Format(time.DateTime), c.Folder.Previous)
 	return s
 }
 

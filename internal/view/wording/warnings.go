@@ -32,6 +32,9 @@ func warnings(r *report.Report) []string {
 	s.addIf(c.IsOverflowed, "the job had more stacks or mappings than the probe holds, so some sites are rough")
 	s.addDriverGaps(c.Driver)
 	s.addIf(c.UnseenBy != "", "what %s runs is in none of these figures; put whymem inside %[1]s's command", c.UnseenBy)
+	if unread := c.Folder.Unread; len(unread) > 0 {
+		s.add("left out %s: %v", units.Plural(len(unread), "file", "files"), unread[0])
+	}
 	return s
 }
 
