@@ -12,7 +12,7 @@ import (
 	"whymem/internal/view/text"
 )
 
-// callsCommand is the pytest plugin's way to the diagnosis. python/whymem/_pytest_parent.py is its only caller.
+// callsCommand diagnoses part of a run for the pytest plugin. python/whymem/_pytest_parent.py is its only caller.
 func callsCommand() *cobra.Command {
 	var from, to, count int64
 	command := &cobra.Command{

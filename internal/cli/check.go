@@ -72,13 +72,14 @@ It exits with 0 if the job passes, 1 if it fails, and 2 if that cannot be judged
 	return command
 }
 
-// unjudged gives every trouble of check's own the status that no budget has.
+// unjudged gives check's own errors the exit code 2, so that they cannot be taken for a broken budget.
 func unjudged(err error) error { return exitError{int(check.CannotJudge), err} }
 
 func (o *checkOptions) budget() (budget check.Budget, err error) {
 	budget = check.Budget{MaxPeak: o.maxPeak.bytes, MaxGrowth: o.maxGrowth.bytes, Tolerance: check.Tolerance(o.tolerance)}
 	if o.baseline != "" {
-		if _, budget.Baseline, err = load.Paths(o.baseline); err != nil {
+		_, budget.Baseline, err = load.Paths(o.baseline)
+		if err != nil {
 			return budget, unjudged(fmt.Errorf("the baseline: %w", err))
 		}
 	}

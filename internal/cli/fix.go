@@ -16,7 +16,7 @@ import (
 	"whymem/internal/view/text"
 )
 
-// defaultRuns is the fewest at which runs of the same job seldom fall into two separate groups by chance.
+// defaultRuns is the smallest count at which two groups of runs of the same job seldom differ by chance.
 const defaultRuns = 3
 
 type fixOptions struct {

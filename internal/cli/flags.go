@@ -78,8 +78,8 @@ func (f *signalFlag) Set(text string) error {
 	return nil
 }
 
-// smallestLimit is about what whymem and the smallest program take together.
-const smallestLimit = 16 * units.MiB
+// minLimit is about what whymem and the smallest program take together.
+const minLimit = 16 * units.MiB
 
 // limitFlag is a size, or auto.
 type limitFlag struct{ session.Limit }
@@ -106,8 +106,8 @@ func (f *limitFlag) Set(text string) error {
 	if err != nil {
 		return fmt.Errorf("%w, or auto", err)
 	}
-	if bytes < smallestLimit {
-		return fmt.Errorf("no job fits in %s; give %s or more", units.Bytes(bytes), units.Bytes(smallestLimit))
+	if bytes < minLimit {
+		return fmt.Errorf("no job fits in %s; give %s or more", units.Bytes(bytes), units.Bytes(minLimit))
 	}
 	f.Limit = session.Limit{Bytes: bytes}
 	return nil
@@ -139,14 +139,14 @@ func (f *toleranceFlag) String() string {
 func (f *toleranceFlag) Set(text string) (err error) {
 	*f = toleranceFlag{}
 	number, isShare := strings.CutSuffix(strings.TrimSpace(text), "%")
-	if !isShare {
-		f.Bytes, err = units.ParseSize(text)
-	} else if f.Share, err = strconv.ParseFloat(strings.TrimSpace(number), 64); f.Share >= 0 && f.Share <= 1e6 {
-		f.Share /= 100
+	var percent float64
+	if isShare {
+		percent, err = strconv.ParseFloat(strings.TrimSpace(number), 64)
+		f.Share = percent / 100
 	} else {
-		err = strconv.ErrRange
+		f.Bytes, err = units.ParseSize(text)
 	}
-	if err != nil {
+	if isInRange := percent >= 0 && percent <= 1e6; err != nil || !isInRange {
 		return errors.New("write it like 5%, 2.5% or 100M")
 	}
 	return nil

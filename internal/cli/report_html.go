@@ -12,7 +12,7 @@ import (
 )
 
 // checkPage refuses a path for --html that holds anything but an earlier report. It comes before the recording is
-// read, since the usual slip is to give the recording in the page's place.
+// read, since a common mistake is to give the recording in the page's place.
 func checkPage(path string, isStdoutTaken bool) error {
 	switch {
 	case path == "":

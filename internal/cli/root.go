@@ -24,7 +24,8 @@ const (
 	exitUsage  = 2
 )
 
-// exitError is an error with its exit code, or a code alone where all has been said. Any other error is a mistake on the command line.
+// exitError is an error with its exit code, or a code alone if the message has been printed.
+// Any other error is a mistake on the command line.
 type exitError struct {
 	code int
 	error

@@ -31,7 +31,8 @@ Runs with two different counts of workers give the narrowest range. Ranks that s
 				return errors.New("size needs a recording, or a folder of them")
 			}
 			if within.bytes != nil {
-				if question.LimitBytes = *within.bytes; question.LimitBytes == 0 {
+				question.LimitBytes = *within.bytes
+				if question.LimitBytes == 0 {
 					return errors.New("no job fits in a --limit of 0")
 				}
 			}

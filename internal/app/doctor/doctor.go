@@ -34,8 +34,8 @@ type Check struct {
 	Subject, Detail string
 }
 
-// pythonPatience allows for an interpreter on a slow network file system.
-const pythonPatience = 30 * time.Second
+// pythonTimeout allows for an interpreter on a slow network file system.
+const pythonTimeout = 30 * time.Second
 
 // Examine tries the kernel, the limits, and the probe in a real interpreter.
 func Examine(python string) []Check {
@@ -98,7 +98,7 @@ func interpreter(proc *procfs.FS, python, probePath string) []Check {
 		return problem("%v", err)
 	}
 	defer listener.Close()
-	deadline, cancel := context.WithTimeout(context.Background(), pythonPatience)
+	deadline, cancel := context.WithTimeout(context.Background(), pythonTimeout)
 	defer cancel()
 	child := exec.CommandContext(deadline, python, "-c", "import os, sys; print(os.getpid()); sys.stdout.flush(); sys.stdin.read()")
 	child.Env = probe.Environment(os.Environ(), probePath, listener.Name)

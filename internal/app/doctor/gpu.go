@@ -40,7 +40,8 @@ func inventory(devices []nvml.Device) string {
 		if device.Total != record.Unknown {
 			kind += " (" + units.Bytes(device.Total) + ")"
 		}
-		if counts[kind]++; counts[kind] == 1 {
+		counts[kind]++
+		if counts[kind] == 1 {
 			kinds = append(kinds, kind)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 const (
 	// The tail is enough for the end of a traceback.
 	tailLines, tailBytes = 8, 8 << 10
-	longestLine          = 200
+	maxLineLength        = 200
 )
 
 // readLog counts a log's lines and keeps its last ones, with their secrets masked. A progress bar's redrawing counts
@@ -34,8 +34,8 @@ func readLog(path string) (output trial.Output) {
 	lines := strings.FieldsFunc(string(last), func(r rune) bool { return r == '\n' || r == '\r' })
 	for _, line := range lines[max(len(lines)-tailLines, 0):] {
 		line = scrub.Command([]string{strings.ReplaceAll(line, "\t", "    ")})[0]
-		if letters := []rune(line); len(letters) > longestLine {
-			line = string(letters[:longestLine]) + "..."
+		if letters := []rune(line); len(letters) > maxLineLength {
+			line = string(letters[:maxLineLength]) + "..."
 		}
 		output.Tail = append(output.Tail, line)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// tick is how often a waiting caller hears of the time.
+	// tick is how often Run reports the elapsed time.
 	tick = time.Second
 	// A signal to the whole group may end the job this long before we hear of it, and that is no failure of the job's.
 	signalLag = 100 * time.Millisecond
@@ -57,7 +57,7 @@ func dropsInput() bool {
 }
 
 // Run runs a command with its output in log, and calls waiting each second. It returns the command's exit status
-// once its whole tree is gone. If interrupt is set by then, the run is void.
+// once its whole tree is gone. If interrupt is set by then, the run does not count.
 func (r *runner) Run(command *exec.Cmd, log *os.File, waiting func(elapsed time.Duration)) (int, error) {
 	if r.isInterrupted() {
 		return 0, nil

@@ -14,8 +14,8 @@ import (
 const (
 	// grace is how long a process has to clean up after TERM. A trial's results are not wanted, so it is short.
 	grace = 5 * time.Second
-	// killPatience allows for freeing a large process, and for a slow file system.
-	killPatience = time.Minute
+	// killTimeout allows for freeing a large process, and for a slow file system.
+	killTimeout  = time.Minute
 	pollInterval = 50 * time.Millisecond
 )
 
@@ -64,10 +64,10 @@ func (t *tree) members() map[identity]procfs.Stat {
 	return members
 }
 
-// end sends TERM to each process, and KILL to what is left after the grace or a signal on hurry. The process recorder
+// end sends TERM to each process, and KILL to what is left after the grace or a signal on killNow. The process recorder
 // gets no TERM, which it would pass on to a job that has one already; it ends when its job does.
-func (t *tree) end(recorder int, hurry <-chan os.Signal) error {
-	told, killAt := map[identity]bool{}, time.Now().Add(grace)
+func (t *tree) end(recorder int, killNow <-chan os.Signal) error {
+	signaled, killAt := map[identity]bool{}, time.Now().Add(grace)
 	for {
 		members := t.members()
 		if len(members) == 0 {
@@ -77,17 +77,17 @@ func (t *tree) end(recorder int, hurry <-chan os.Signal) error {
 			switch {
 			case stat.Ended && id.pid != recorder:
 				_, _ = syscall.Wait4(id.pid, nil, syscall.WNOHANG, nil) // an error only says that it is not yet ours
-			case time.Since(killAt) > killPatience:
+			case time.Since(killAt) > killTimeout:
 				return fmt.Errorf("process %d is left of a trial and cannot be ended, so further trials would not be fair", id.pid)
 			case time.Now().After(killAt):
 				_ = syscall.Kill(id.pid, syscall.SIGKILL)
-			case !told[id] && id.pid != recorder:
-				told[id] = true
+			case !signaled[id] && id.pid != recorder:
+				signaled[id] = true
 				_ = syscall.Kill(id.pid, syscall.SIGTERM)
 			}
 		}
 		select {
-		case <-hurry:
+		case <-killNow:
 			killAt = time.Now()
 		case <-time.After(pollInterval):
 		}

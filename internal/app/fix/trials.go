@@ -19,11 +19,11 @@ import (
 )
 
 const (
-	// usualRemedies is how many remedies and combinations a diagnosis calls for, to estimate with before there is one.
-	usualRemedies = 4
+	// typicalRemedies is how many remedies and combinations a diagnosis calls for, to estimate with before there is one.
+	typicalRemedies = 4
 	// A remedy under which the job takes this many times as long, and this much more, is useless or has hung it.
-	slowestRemedy, slowestExtra = 5, time.Minute
-	longestFileStem             = 40
+	timeoutFactor, timeoutExtra = 5, time.Minute
+	maxFileStem                 = 40
 )
 
 var notInFileNames = regexp.MustCompile(`[^\w,.+-]+`)
@@ -38,10 +38,12 @@ type series struct {
 
 func newSeries(job []string, options Options) (s *series, err error) {
 	s = &series{Options: options, job: job}
-	if s.self, err = os.Executable(); err != nil {
+	s.self, err = os.Executable()
+	if err != nil {
 		return nil, fmt.Errorf("cannot find whymem's own program to run the trials with: %w", err)
 	}
-	if s.runner, err = newRunner(); err != nil {
+	s.runner, err = newRunner()
+	if err != nil {
 		return nil, err
 	}
 	s.folder, err = createTrialFolder(options.Output)
@@ -80,14 +82,15 @@ func (s *series) runAll() (trials []trial.Trial, err error) {
 		}
 		took := time.Since(started).Seconds()
 		line.finish(strings.TrimSuffix(fmt.Sprintf("peak %s in %s, %s", units.Bytes(run.PeakBytes), units.Duration(took), run.Failure), ", "))
-		if trials = trial.Add(trials, treatment, run); number == 1 && s.Plan.Left(trials) > 0 {
+		trials = trial.Add(trials, treatment, run)
+		if number == 1 && s.Plan.Left(trials) > 0 {
 			s.forecast(trials, took)
 		}
 	}
 }
 
 func (s *series) announce() {
-	runs := 2*s.Plan.Runs - 1 + usualRemedies
+	runs := 2*s.Plan.Runs - 1 + typicalRemedies
 	if variants := len(s.Plan.Variants); variants > 0 {
 		runs += variants + s.Plan.Runs - 1
 	}
@@ -118,14 +121,14 @@ func (s *series) forecast(trials []trial.Trial, took float64) {
 // runOnce returns an error only if no further trial can be run.
 func (s *series) runOnce(number int, treatment trial.Treatment, trials []trial.Trial, waiting func(time.Duration)) (trial.Run, error) {
 	name := notInFileNames.ReplaceAllString(treatment.Name(), "_")
-	stem := filepath.Join(s.folder, fmt.Sprintf("%02d-%s", number, name[:min(len(name), longestFileStem)]))
-	recording, patience := stem+folder.Extension, s.patience(treatment, trials)
+	stem := filepath.Join(s.folder, fmt.Sprintf("%02d-%s", number, name[:min(len(name), maxFileStem)]))
+	recording, timeout := stem+folder.Extension, s.timeout(treatment, trials)
 	log, err := folder.CreateNew(stem + ".log")
 	if err != nil {
 		return trial.Run{}, fmt.Errorf("cannot write %s.log: %w", stem, fault.WithoutPath(err))
 	}
 	defer log.Close()
-	status, err := s.runner.Run(s.command(treatment, recording, cmp.Or(s.For, patience)), log, waiting)
+	status, err := s.runner.Run(s.command(treatment, recording, cmp.Or(s.For, timeout)), log, waiting)
 	if err != nil || s.runner.interrupt != 0 {
 		return trial.Run{}, err
 	}
@@ -137,18 +140,18 @@ func (s *series) runOnce(number int, treatment trial.Treatment, trials []trial.T
 		return run, fmt.Errorf("the first run could not be recorded: %s", strings.TrimPrefix(output.Tail[len(output.Tail)-1], "whymem: "))
 	}
 	if run.End == trial.CutShort && s.For == 0 {
-		run.End, run.Failure = trial.Failed, "still running after "+units.Duration(patience.Seconds())
+		run.End, run.Failure = trial.Failed, "still running after "+units.Duration(timeout.Seconds())
 	}
 	run.Recording, run.Log = recording, log.Name()
 	return run, nil
 }
 
-// patience is how long a remedy's run may take, or 0 where the job's own time is not known.
-func (s *series) patience(treatment trial.Treatment, trials []trial.Trial) time.Duration {
+// timeout is how long a remedy's run may take, or 0 where the job's own time is not known.
+func (s *series) timeout(treatment trial.Treatment, trials []trial.Trial) time.Duration {
 	if len(treatment.Remedies) == 0 || trials[0].Runs[0].End != trial.Finished {
 		return 0
 	}
-	return (time.Duration(slowestRemedy*trials[0].Runs[0].Seconds*float64(time.Second)) + slowestExtra).Round(time.Second)
+	return (time.Duration(timeoutFactor*trials[0].Runs[0].Seconds*float64(time.Second)) + timeoutExtra).Round(time.Second)
 }
 
 func (s *series) command(treatment trial.Treatment, recording string, bound time.Duration) *exec.Cmd {

@@ -44,7 +44,8 @@ func CreateRecording(output string, task record.Task, say func(string, ...any)) 
 		if err == nil {
 			return file, nil
 		}
-		if file, _ = createIn(os.TempDir(), task); file == nil {
+		file, _ = createIn(os.TempDir(), task)
+		if file == nil {
 			return nil, fmt.Errorf("cannot write a recording here (%w) or in %s; name a place with -o", fault.WithoutPath(err), os.TempDir())
 		}
 		say("cannot write here (%v), so the recording is %s", fault.WithoutPath(err), file.Name())

@@ -19,13 +19,14 @@ import (
 )
 
 const (
-	// Silence is how long a recording must stand still to be called dead, where no lock tells. It gains a line every
+	// Silence is how long a recording must be unchanged to count as dead, if no lock shows that. It gains a line every
 	// second, but a network file system may show that a minute late.
 	Silence = 90 * time.Second
-	// To be deleted it must stand still for longer than a file server takes to come back.
+	// To be deleted it must be unchanged for longer than a file server takes to come back.
 	silenceToDelete = 15 * time.Minute
-	// These bound what a folder of thousands adds to a start. So many later runs, all finished, have looked already.
-	mostInspected, mostFinished = 64, 12
+	// These bound the time that a folder of thousands adds to a start. Anything older than maxFinished finished
+	// recordings has been seen by those runs.
+	maxInspected, maxFinished = 64, 12
 )
 
 // ownName matches the names that whymem gives, and finds the rank in them. It is compiled only where there are files.
@@ -56,8 +57,8 @@ type Entry struct {
 
 	written             time.Time
 	isFinished, isAlive bool
-	// isLetGo is set if its recorder's lock is gone, and the kernel that held it is ours.
-	isLetGo bool
+	// isUnlocked is set if its recorder's lock is gone, and the kernel that locked it is ours.
+	isUnlocked bool
 }
 
 // names lists the recordings by their names alone, newest first.
@@ -81,19 +82,20 @@ func (f *Folder) inspect(name string) *Entry {
 	}
 	defer file.Close()
 	// The lock is asked for first: a recorder that ends between the two is then seen alive, and not cut off.
-	held, lockErr := isHeld(file)
+	locked, lockErr := isLocked(file)
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
 		return nil
 	}
-	if entry.Header, err = record.OpenHeader(entry.Path); err != nil || entry.Header.Format == 0 {
+	entry.Header, err = record.OpenHeader(entry.Path)
+	if err != nil || entry.Header.Format == 0 {
 		return nil
 	}
 	entry.written, entry.isFinished = info.ModTime(), record.HasEnd(file, info.Size())
 	recorder, job := StillRuns(f.Proc, entry.Header)
-	entry.isAlive = held || recorder || job && !entry.isFinished
+	entry.isAlive = locked || recorder || job && !entry.isFinished
 	// Locks may not reach from one machine to another.
-	entry.isLetGo = !held && lockErr == nil && entry.Header.Locked && entry.Header.Boot != "" && entry.Header.Boot == f.Proc.BootID()
+	entry.isUnlocked = !locked && lockErr == nil && entry.Header.Locked && entry.Header.Boot != "" && entry.Header.Boot == f.Proc.BootID()
 	return entry
 }
 
@@ -106,38 +108,39 @@ func (f *Folder) now() time.Time {
 }
 
 func (e *Entry) isDead(now time.Time, silence time.Duration) bool {
-	return !e.isFinished && !e.isAlive && (e.isLetGo || now.Sub(e.written) > silence)
+	return !e.isFinished && !e.isAlive && (e.isUnlocked || now.Sub(e.written) > silence)
 }
 
-// CutOff returns this rank's dead recordings that no run has told of, newest first. isInDoubt is set if there is one
+// CutOff returns this rank's dead recordings that no run has reported, newest first. isUnsure is set if there is one
 // that only Silence can tell from a live one.
-func (f *Folder) CutOff() (dead []*Entry, isInDoubt bool) {
+func (f *Folder) CutOff() (dead []*Entry, isUnsure bool) {
 	names, _ := f.names(func(rank string) bool { return rank == rankIn(f.Own) }) // a folder may be ours to write and not to list
 	now, finished := f.now(), 0
-	for _, name := range names[:min(len(names), mostInspected)] {
+	for _, name := range names[:min(len(names), maxInspected)] {
 		if _, err := os.Lstat(markerOf(filepath.Join(f.Path, name))); err == nil {
 			continue
 		}
 		switch entry := f.inspect(name); {
 		case entry == nil || entry.isAlive:
 		case entry.isFinished:
-			if finished++; finished == mostFinished {
-				return dead, isInDoubt
+			finished++
+			if finished == maxFinished {
+				return dead, isUnsure
 			}
 		case entry.isDead(now, Silence):
 			dead = append(dead, entry)
 		default:
-			isInDoubt = true
+			isUnsure = true
 		}
 	}
-	return dead, isInDoubt
+	return dead, isUnsure
 }
 
 func markerOf(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".told")
 }
 
-// Claim reports whether this run is the first to tell of a recording.
+// Claim reports whether this run is the first to report a recording.
 func (e *Entry) Claim() bool {
 	marker, err := os.OpenFile(markerOf(e.Path), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
@@ -161,9 +164,9 @@ func (f *Folder) Prune(keep int) error {
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b *Entry) int { return b.Header.Started.Compare(a.Header.Started) })
-	spared, now, excess := f.siblings(entries), f.now(), len(entries)+1-keep
+	kept, now, excess := f.siblings(entries), f.now(), len(entries)+1-keep
 	for _, entry := range slices.Backward(entries) {
-		if excess <= 0 || spared[entry] || entry.isAlive || !entry.isFinished && !entry.isDead(now, silenceToDelete) {
+		if excess <= 0 || kept[entry] || entry.isAlive || !entry.isFinished && !entry.isDead(now, silenceToDelete) {
 			continue
 		}
 		if err := unix.Unlink(entry.Path); err != nil && !errors.Is(err, unix.ENOENT) { // a sibling may be first

@@ -16,20 +16,20 @@ const lockWait = 20 * time.Millisecond
 // lockedByte lies far beyond the end of any recording, since over SMB a lock keeps readers from the bytes under it.
 func lockedByte(kind int16) *unix.Flock_t { return &unix.Flock_t{Type: kind, Start: 1 << 40, Len: 1} }
 
-// Hold marks a recording as being written until it is closed or we die, and reports whether it could.
+// Lock marks a recording as being written until it is closed or we die, and reports whether it could.
 // Unlike a PID, a lock means the same in every container.
-func Hold(file *os.File) bool {
-	descriptor, held := file.Fd(), make(chan bool, 1)
-	go func() { held <- unix.FcntlFlock(descriptor, unix.F_OFD_SETLK, lockedByte(unix.F_WRLCK)) == nil }()
+func Lock(file *os.File) bool {
+	descriptor, locked := file.Fd(), make(chan bool, 1)
+	go func() { locked <- unix.FcntlFlock(descriptor, unix.F_OFD_SETLK, lockedByte(unix.F_WRLCK)) == nil }()
 	select {
-	case isHeld := <-held:
-		return isHeld
+	case isLocked := <-locked:
+		return isLocked
 	case <-time.After(lockWait):
 		return false
 	}
 }
 
-func isHeld(file *os.File) (bool, error) {
+func isLocked(file *os.File) (bool, error) {
 	lock := lockedByte(unix.F_RDLCK)
 	err := unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, lock)
 	return err == nil && lock.Type != unix.F_UNLCK, err

@@ -29,17 +29,18 @@ type Kernel struct {
 // Run runs the kernel to its end, and answers its extension meanwhile.
 func (k Kernel) Run(job session.Options) (session.Result, error) {
 	key := notebookKey(k.Arguments)
-	shelf, err := OpenShelf(cmp.Or(k.Recordings, DefaultShelf()))
+	store, err := OpenStore(cmp.Or(k.Recordings, DefaultStore()))
 	if err != nil {
-		spare := filepath.Join(os.TempDir(), fmt.Sprintf("whymem-kernels-%d", os.Geteuid()))
-		job.Say("the folder for recordings cannot be used (%v), so they go to %s", err, spare)
-		if shelf, err = OpenShelf(spare); err != nil {
+		fallback := filepath.Join(os.TempDir(), fmt.Sprintf("whymem-kernels-%d", os.Geteuid()))
+		job.Say("the folder for recordings cannot be used (%v), so they go to %s", err, fallback)
+		store, err = OpenStore(fallback)
+		if err != nil {
 			return session.Result{}, err
 		}
 	}
-	s := &server{Recording: shelf.NewPath(key), Previous: shelf.Latest(key)}
+	s := &server{Recording: store.NewPath(key), Previous: store.Latest(key)}
 	if k.Keep > 0 {
-		shelf.Prune(k.Keep-1, func(path string) bool { return path == s.Previous || load.IsBeingWritten(path) })
+		store.Prune(k.Keep-1, func(path string) bool { return path == s.Previous || load.IsBeingWritten(path) })
 	}
 	if err := s.Start(); err != nil {
 		return session.Result{}, err
@@ -53,7 +54,7 @@ func (k Kernel) Run(job session.Options) (session.Result, error) {
 	return session.Run(kernelCommand(k.Python, k.SpecFolder, k.Arguments), job)
 }
 
-// endWithParent stands in for ipykernel's own watch, which sees only us. That ends a kernel at once, whatever it does.
+// endWithParent ends the kernel at once when Jupyter dies. ipykernel would do that itself, but its parent is now whymem.
 func endWithParent(job *launch.Job, parent int) {
 	for os.Getppid() == parent {
 		time.Sleep(parentPoll)

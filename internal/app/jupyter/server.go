@@ -19,7 +19,7 @@ import (
 	"whymem/internal/view/text"
 )
 
-// descriptorVariable tells python/whymem/_recorder.py where its end of the line is.
+// descriptorVariable tells python/whymem/_recorder.py where its socket is.
 const descriptorVariable = "WHYMEM_KERNEL_FD"
 
 // server answers the extension.
@@ -28,10 +28,10 @@ type server struct {
 	// Recording is this kernel's, and Previous that of the notebook's kernel before it, or "".
 	Recording, Previous string
 
-	line *os.File
+	socket *os.File
 }
 
-type ask struct {
+type question struct {
 	ID      int
 	Ask     string
 	PID     int
@@ -57,19 +57,19 @@ func (s *server) Start() error {
 		return os.NewSyscallError("socketpair", err)
 	}
 	unix.CloseOnExec(ends[0])
-	s.line, s.Requests = os.NewFile(uintptr(ends[0]), "kernel"), make(chan session.Request)
+	s.socket, s.Requests = os.NewFile(uintptr(ends[0]), "kernel"), make(chan session.Request)
 	go s.serve()
 	return os.Setenv(descriptorVariable, strconv.Itoa(ends[1]))
 }
 
 func (s *server) serve() {
-	asks, answers := bufio.NewReader(s.line), json.NewEncoder(s.line)
+	questions, answers := bufio.NewReader(s.socket), json.NewEncoder(s.socket)
 	for {
-		line, err := asks.ReadBytes('\n')
+		line, err := questions.ReadBytes('\n')
 		if err != nil {
 			return
 		}
-		var asked ask
+		var asked question
 		if json.Unmarshal(line, &asked) != nil {
 			continue // cut short by an interrupt
 		}
@@ -82,7 +82,7 @@ func (s *server) serve() {
 	}
 }
 
-func (s *server) answer(asked ask, given *answer) (err error) {
+func (s *server) answer(asked question, given *answer) (err error) {
 	defer fault.Handle(func(cause error) { err = cause })
 	if asked.Ask == "report" {
 		return s.report(asked.Full, given)
@@ -134,7 +134,8 @@ func (s *server) report(full bool, given *answer) error {
 // previousOOM says, once, that the kernel before this one was ended for its memory.
 func (s *server) previousOOM() string {
 	previous := s.Previous
-	if s.Previous = ""; previous == "" {
+	s.Previous = ""
+	if previous == "" {
 		return ""
 	}
 	defer debug.FreeOSMemory()

@@ -33,8 +33,8 @@ type Spec struct {
 	Protocol    string         `json:"kernel_protocol_version,omitempty"`
 }
 
-// ownMark is the key in a spec's metadata that says that whymem wrote it.
-const ownMark = "whymem"
+// metadataKey is the key in a spec's metadata that says that whymem wrote it.
+const metadataKey = "whymem"
 
 var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*$`)
 
@@ -74,7 +74,7 @@ func Install(folder string, spec Spec) error {
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	spec.Metadata[ownMark] = map[string]string{"version": python.Version()}
+	spec.Metadata[metadataKey] = map[string]string{"version": python.Version()}
 	encoded, err := json.MarshalIndent(spec, "", " ")
 	if err != nil {
 		return err
@@ -106,5 +106,5 @@ func Remove(folder string) error {
 func isOurs(folder string) bool {
 	var spec Spec
 	encoded, err := os.ReadFile(filepath.Join(folder, specFile))
-	return err == nil && json.Unmarshal(encoded, &spec) == nil && spec.Metadata[ownMark] != nil
+	return err == nil && json.Unmarshal(encoded, &spec) == nil && spec.Metadata[metadataKey] != nil
 }

@@ -6,25 +6,26 @@ import (
 )
 
 // Reading and diagnosing make much garbage, and by default the heap would be twice what they keep.
-const frugalGCPercent = 30
+const lowGCPercent = 30
 
-var frugal struct {
+var lowGC struct {
 	sync.Mutex
-	callers, usualPercent int
+	callers, previousPercent int
 }
 
 // CollectOften trades some time for a smaller heap, until the function that it returns is called.
 func CollectOften() (stop func()) {
-	frugal.Lock()
-	defer frugal.Unlock()
-	if frugal.callers++; frugal.callers == 1 {
-		frugal.usualPercent = debug.SetGCPercent(frugalGCPercent)
+	lowGC.Lock()
+	defer lowGC.Unlock()
+	lowGC.callers++
+	if lowGC.callers == 1 {
+		lowGC.previousPercent = debug.SetGCPercent(lowGCPercent)
 	}
 	return func() {
-		frugal.Lock()
-		defer frugal.Unlock()
-		if frugal.callers--; frugal.callers == 0 {
-			debug.SetGCPercent(frugal.usualPercent)
+		lowGC.Lock()
+		defer lowGC.Unlock()
+		if lowGC.callers--; lowGC.callers == 0 {
+			debug.SetGCPercent(lowGC.previousPercent)
 		}
 	}
 }

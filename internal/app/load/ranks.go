@@ -15,17 +15,18 @@ import (
 	"whymem/internal/view/wording"
 )
 
-// maxReaders bounds the recordings that are in memory at once, and is polite on a login node.
+// maxReaders bounds the recordings that are in memory at once, and limits the load on a login node.
 const maxReaders = 4
 
-// readTasks diagnoses some recordings side by side. Each has either a task or a failure, at its own index.
-func readTasks(sources []ranks.Source, diagnosed func(path string) (*report.Report, error)) ([]*ranks.Task, []error) {
+// readTasks diagnoses some recordings in parallel. Each has either a task or a failure, at its own index.
+func readTasks(sources []ranks.Source, diagnose func(path string) (*report.Report, error)) ([]*ranks.Task, []error) {
 	tasks, failures := make([]*ranks.Task, len(sources)), make([]error, len(sources))
 	read := func(i int) {
 		// No caller can recover a panic of another goroutine, and under run it would replace the job's exit status.
 		defer fault.Handle(func(cause error) { failures[i] = fmt.Errorf("%s: %w", sources[i].Path, cause) })
 		var r *report.Report
-		if r, failures[i] = diagnosed(sources[i].Path); failures[i] == nil {
+		r, failures[i] = diagnose(sources[i].Path)
+		if failures[i] == nil {
 			tasks[i] = &ranks.Task{Source: sources[i], Report: r.Brief()}
 		}
 	}

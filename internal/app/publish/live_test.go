@@ -42,7 +42,7 @@ func TestAJobAtItsLimitLeavesNoMessageThatCallsItHealthy(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		Start(running(t, mib), []Outlet{message}, t.Errorf).Close()
+		Start(running(t, mib), []Sink{message}, t.Errorf).Close()
 		if text, _ := os.ReadFile(path); !strings.Contains(string(text), want) || !strings.Contains(string(text), "of the 1 GiB cgroup limit in use") {
 			t.Errorf("at %d MiB, want %q in:\n%s", mib, want, text)
 		}
@@ -61,15 +61,15 @@ func TestAPanicEndsOnlyTheWatchAndFailsScrapes(t *testing.T) {
 	}
 	defer server.Close()
 	var said string
-	Start(running(t, 1), []Outlet{server, faulty{}}, func(format string, words ...any) { said = fmt.Sprintf(format, words...) }).Close()
+	Start(running(t, 1), []Sink{server, faulty{}}, func(format string, words ...any) { said = fmt.Sprintf(format, words...) }).Close()
 	if status, _ := server.response([]string{"GET", "/metrics", "HTTP/1.1"}); !strings.Contains(said, "a bug") || !strings.HasPrefix(status, "503") {
 		t.Errorf("it said %q, and answers %s", said, status)
 	}
 }
 
 func TestALongMessageKeepsEveryLine(t *testing.T) {
-	message := fitted(stampPrefix + "noon\n" + strings.Repeat(strings.Repeat("長", 3000)+"\n", 23) + nextPrefix + "whymem report\n")
-	if !isOurs(message) || !utf8.ValidString(message) || strings.Count(message, "\n") != 25 || len(message) < longestMessage/2 {
+	message := clipToFit(firstPrefix + "noon\n" + strings.Repeat(strings.Repeat("長", 3000)+"\n", 23) + nextPrefix + "whymem report\n")
+	if !isOurs(message) || !utf8.ValidString(message) || strings.Count(message, "\n") != 25 || len(message) < maxMessageBytes/2 {
 		t.Errorf("%d bytes:\n%s", len(message), message)
 	}
 }

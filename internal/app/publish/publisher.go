@@ -26,7 +26,7 @@ type Publisher struct {
 	say     func(string, ...any)
 }
 
-// Open is called before the job, so that a port or a file that cannot be had does not cost a run.
+// Open is called before the job, so that a busy port or a missing file is reported before any work is done.
 func Open(options Options, say func(string, ...any)) (p Publisher, err error) {
 	p.say = say
 	if options.MessagePath != "" {
@@ -49,7 +49,7 @@ func Open(options Options, say func(string, ...any)) (p Publisher, err error) {
 
 // Follow keeps the verdict current until stop is called.
 func (p Publisher) Follow(recording string) (stop func()) {
-	var open []Outlet
+	var open []Sink
 	if p.message != nil {
 		path, _ := filepath.Abs(recording)
 		p.message.Follow(path)

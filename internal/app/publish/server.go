@@ -15,11 +15,11 @@ import (
 
 // net/http would add megabytes to every whymem, and so this serves the one request that a scraper makes.
 const (
-	mostClients    = 32
-	longestRequest = 32 << 10
-	clientPatience = 5 * time.Second
-	// acceptRest keeps a lack of descriptors from becoming a busy loop.
-	acceptRest = 100 * time.Millisecond
+	maxClients      = 32
+	maxRequestBytes = 32 << 10
+	clientTimeout   = 5 * time.Second
+	// acceptRetry keeps a lack of descriptors from becoming a busy loop.
+	acceptRetry = 100 * time.Millisecond
 )
 
 // Server answers scrapes from a page that was rendered beforehand, so that no number of them causes a diagnosis.
@@ -57,17 +57,17 @@ func (s *Server) Show(state State) error {
 	return nil
 }
 
-// Abandon makes scrapes fail, which is better than old figures that pass for new.
+// Abandon makes scrapes fail, so that old figures are not taken for current ones.
 func (s *Server) Abandon() { s.page.Store(nil) }
 
 func (s *Server) accept() {
-	clients := make(chan struct{}, mostClients)
+	clients := make(chan struct{}, maxClients)
 	for {
 		connection, err := s.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
-			time.Sleep(acceptRest)
+			time.Sleep(acceptRetry)
 			continue
 		}
 		clients <- struct{}{}
@@ -79,8 +79,8 @@ func (s *Server) accept() {
 }
 
 func (s *Server) answer(connection net.Conn) {
-	_ = connection.SetDeadline(time.Now().Add(clientPatience))
-	lines := bufio.NewScanner(io.LimitReader(connection, longestRequest))
+	_ = connection.SetDeadline(time.Now().Add(clientTimeout))
+	lines := bufio.NewScanner(io.LimitReader(connection, maxRequestBytes))
 	if !lines.Scan() {
 		return
 	}

@@ -49,7 +49,7 @@ func Attach(pid int, options AttachOptions) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	folder.Hold(file)
+	folder.Lock(file)
 	defer publisher.Follow(file.Name())()
 	howLong, watching := "until it ends", interrupted
 	if options.For > 0 {
@@ -98,7 +98,8 @@ func (t *Target) Watch(ctx context.Context, out io.Writer, say func(string, ...a
 			return collector.Leave()
 		case <-time.After(wait):
 		}
-		if wait, err = collector.Tick(); err != nil {
+		wait, err = collector.Tick()
+		if err != nil {
 			return err
 		}
 	}

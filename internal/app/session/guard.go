@@ -41,7 +41,7 @@ func newGuard(options Options, header *record.Header, group *cgroup.Group) *guar
 	return guard.New(guarding)
 }
 
-// warnOfUnguarded says what --limit auto will not stop the job for. Of many ranks, only the first speaks.
+// warnOfUnguarded says what --limit auto will not stop the job for. Of many ranks, only rank 0 warns.
 func warnOfUnguarded(limits []limit.Limit, say func(string, ...any)) {
 	for _, applied := range limits {
 		switch {

@@ -74,7 +74,7 @@ func Run(command []string, options Options) (Result, error) {
 		return Result{}, err
 	}
 	defer file.Close()
-	header.Locked = folder.Hold(file)
+	header.Locked = folder.Lock(file)
 	runtime.LockOSThread()
 	out := newDiskWriter(file, options.Say)
 	s := supervisor{guard: jobGuard, requests: options.Requests, stallCode: options.StallCode, say: options.Say, collector: collect.New(collect.Options{
@@ -82,11 +82,12 @@ func Run(command []string, options Options) (Result, error) {
 		IsHelper: launch.IsHelper, MaxPause: options.MaxPause, GPUEnvironment: os.Environ(), Remedies: remedies,
 	})}
 	defer s.collector.StopListening()
-	s.isTreating = jobGuard != nil || needsProbe
+	s.needsCollector = jobGuard != nil || needsProbe
 	if jobGuard != nil {
 		s.collector.BoundMapped(jobGuard.FirstMappedBound())
 	}
-	if s.job, err = launch.Start(command, s.collector.Environment(environment)); err != nil {
+	s.job, err = launch.Start(command, s.collector.Environment(environment))
+	if err != nil {
 		_ = os.Remove(file.Name()) // still empty, and ours
 		return Result{}, err
 	}

@@ -13,17 +13,17 @@ import (
 // firstTick comes soon, so that even a brief command is measured once.
 const firstTick = 20 * time.Millisecond
 
-// supervisor joins a running job, its collector and its guard. Either of those may be nil.
+// supervisor connects a running job with its collector and its guard. Either of those two may be nil.
 type supervisor struct {
 	job       *launch.Job
 	collector *collect.Collector
 	guard     *guard.Guard
 	requests  <-chan Request
-	// isTreating keeps the collector at work when it cannot write, since remedies and relief go through it.
-	isTreating bool
-	failure    error
-	stallCode  int
-	say        func(string, ...any)
+	// needsCollector keeps the collector at work when it cannot write, since remedies and relief go through it.
+	needsCollector bool
+	failure        error
+	stallCode      int
+	say            func(string, ...any)
 }
 
 // await returns when the command has ended, and after a stop when the whole tree has.
@@ -38,12 +38,14 @@ func (s *supervisor) await() (result Result) {
 			if exit.PID != s.job.PID {
 				continue // an orphan's
 			}
-			if running, result.Exit = false, exit; s.guard != nil {
+			running, result.Exit = false, exit
+			if s.guard != nil {
 				s.guard.Release()
 			}
 		case <-guarding:
 			var failure error
-			if result.Stop, failure = s.guard.Outcome(); failure != nil {
+			result.Stop, failure = s.guard.Outcome()
+			if failure != nil {
 				s.say("the job is no longer guarded: %v", failure)
 			}
 			guarding = nil
@@ -52,7 +54,7 @@ func (s *supervisor) await() (result Result) {
 	return result
 }
 
-// supervise records the job to its end. That is awaited beside the collector, which any file that it reads may hold up.
+// supervise records the job to its end. Another goroutine waits for that, since the collector can block on any file.
 func (s *supervisor) supervise(header record.Header) (result Result) {
 	var calls chan func(guard.Recorder)
 	if s.guard != nil {
@@ -99,14 +101,14 @@ func (s *supervisor) supervise(header record.Header) (result Result) {
 	return result
 }
 
-// record does some of the collector's work. A fault of ours must not end a week's job, which as PID 1 of a container
-// our own end would, so even a panic only ends the recording.
+// record does some of the collector's work. A panic ends only the recording: if whymem is PID 1 of a container, its
+// own end would kill the job.
 func (s *supervisor) record(work func() error) {
 	if s.collector == nil {
 		return
 	}
 	defer fault.Handle(func(cause error) {
-		s.isTreating = false
+		s.needsCollector = false
 		s.fail(cause)
 	})
 	if s.guard != nil {
@@ -127,7 +129,7 @@ func (s *supervisor) fail(err error) {
 		s.failure = err
 		s.say("the recording is incomplete, and the job is unaffected: %v", err)
 	}
-	if !s.isTreating {
+	if !s.needsCollector {
 		s.collector.StopListening()
 		s.collector = nil
 	}

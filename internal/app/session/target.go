@@ -44,7 +44,8 @@ func FindTarget(pid int) (*Target, error) {
 	}
 	t := &Target{Process: proc.Process(pid), proc: proc}
 	var err error
-	if t.stat, err = t.Stat(); err == nil {
+	t.stat, err = t.Stat()
+	if err == nil {
 		t.owner, err = t.Owner()
 	}
 	switch {

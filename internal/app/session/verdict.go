@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// Rank 0 gives the verdict of up to this many ranks at its end; more would hold up the job's.
+	// Rank 0 gives the verdict of up to this many ranks at its end; more would delay the job's end.
 	maxRanksAtEnd = 64
 	// It waits this long for the others to end, which those of a synchronous job do at once.
 	ranksWait = 2 * time.Second
@@ -33,8 +33,8 @@ func ownReport(path string) (string, *report.Report, error) {
 	return path, r, err
 }
 
-// reportAsRank speaks for one rank of many, and returns the verdict if this rank is to print one. Only rank 0 is; of the
-// others, only one that ran out of memory says so. A rank with a folder to itself, as in a pod, has a log of its own too.
+// reportAsRank returns the whole job's verdict in rank 0. Other ranks print one line, and only if they ran out of memory.
+// A rank with a folder to itself, as in a pod, also has its own log, so it returns its own verdict.
 func reportAsRank(task record.Task, path string, say func(string, ...any)) (string, *report.Report, error) {
 	if neighbours, _ := load.List(filepath.Dir(path)); !slices.ContainsFunc(neighbours, func(other string) bool { return other != filepath.Clean(path) }) {
 		return ownReport(path)

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// writeWait is how long a write may hold up the collector. Within it, whoever reads the file next finds the frame.
+	// writeWait is how long a write may buffer up the collector. Within it, whoever reads the file next finds the frame.
 	writeWait = time.Second
 	// A network file system is often away for a second or two, which is not worth a line in the job's log.
-	notableHang = 5 * time.Second
+	warnAfter = 5 * time.Second
 	// maxBuffered is about a day of a recording.
 	maxBuffered = 8 * units.MiB
 )
@@ -22,12 +22,12 @@ const (
 type diskWriter struct {
 	out      io.Writer
 	say      func(string, ...any)
-	tellOnce sync.Once
+	warnOnce sync.Once
 
-	mu      sync.Mutex
-	held    []byte
-	emptied chan struct{} // nil unless a write is under way
-	failure error
+	mu       sync.Mutex
+	buffered []byte
+	flushed  chan struct{} // nil unless a write is under way
+	failure  error
 }
 
 func newDiskWriter(out io.Writer, say func(string, ...any)) *diskWriter {
@@ -36,13 +36,13 @@ func newDiskWriter(out io.Writer, say func(string, ...any)) *diskWriter {
 
 // Write may return the failure of an earlier frame.
 func (w *diskWriter) Write(frame []byte) (int, error) {
-	emptied, err := w.hold(frame)
+	flushed, err := w.buffer(frame)
 	if err != nil {
 		return 0, err
 	}
-	if emptied != nil {
+	if flushed != nil {
 		select {
-		case <-emptied:
+		case <-flushed:
 		case <-time.After(writeWait):
 		}
 	}
@@ -52,55 +52,55 @@ func (w *diskWriter) Write(frame []byte) (int, error) {
 
 // Drain waits until all is written, however long that takes.
 func (w *diskWriter) Drain() error {
-	if emptied, _ := w.state(); emptied != nil {
-		<-emptied
+	if flushed, _ := w.state(); flushed != nil {
+		<-flushed
 	}
 	_, err := w.state()
 	return err
 }
 
-func (w *diskWriter) state() (emptied <-chan struct{}, failure error) {
+func (w *diskWriter) state() (flushed <-chan struct{}, failure error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.emptied, w.failure
+	return w.flushed, w.failure
 }
 
-// hold returns what to wait for, or nil if the disk is behind already.
-func (w *diskWriter) hold(frame []byte) (emptied <-chan struct{}, err error) {
+// buffer returns what to wait for, or nil if the disk is behind already.
+func (w *diskWriter) buffer(frame []byte) (flushed <-chan struct{}, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
 	case w.failure != nil:
 		return nil, w.failure
-	case len(w.held) > maxBuffered:
+	case len(w.buffered) > maxBuffered:
 		return nil, errors.New("its disk does not answer")
-	case w.emptied == nil:
-		w.emptied = make(chan struct{})
-		emptied = w.emptied
-		go w.empty()
+	case w.flushed == nil:
+		w.flushed = make(chan struct{})
+		flushed = w.flushed
+		go w.flush()
 	}
-	w.held = append(w.held, frame...)
-	return emptied, nil
+	w.buffered = append(w.buffered, frame...)
+	return flushed, nil
 }
 
-func (w *diskWriter) empty() {
+func (w *diskWriter) flush() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for len(w.held) > 0 && w.failure == nil {
-		frames := w.held
-		w.held = nil
+	for len(w.buffered) > 0 && w.failure == nil {
+		frames := w.buffered
+		w.buffered = nil
 		w.mu.Unlock()
 		err := w.write(frames)
 		w.mu.Lock()
 		w.failure = err
 	}
-	close(w.emptied)
-	w.emptied = nil
+	close(w.flushed)
+	w.flushed = nil
 }
 
 func (w *diskWriter) write(frames []byte) error {
-	defer time.AfterFunc(notableHang, func() {
-		w.tellOnce.Do(func() { w.say("the recording's disk does not answer; it waits in memory, and the job is unaffected") })
+	defer time.AfterFunc(warnAfter, func() {
+		w.warnOnce.Do(func() { w.say("the recording's disk does not answer; it waits in memory, and the job is unaffected") })
 	}).Stop()
 	_, err := w.out.Write(frames)
 	return err

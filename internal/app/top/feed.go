@@ -12,7 +12,7 @@ import (
 const (
 	// Diagnosis goes through the whole run, and is put off while it would take more than this share of a core.
 	diagnosisShare = 0.02
-	// A recorder writes at least this often, so a file that stands still for longer has none.
+	// A recorder writes at least this often, so a file that is unchanged for longer has none.
 	recorderSilence = 2500 * time.Millisecond
 	pollEvery       = 20 * time.Millisecond
 )

@@ -36,7 +36,8 @@ type screen struct {
 func openScreen(in, out *os.File) *screen {
 	s := &screen{in: in, out: out, signals: make(chan os.Signal, 4)}
 	signal.Notify(s.signals, unix.SIGWINCH, unix.SIGCONT, unix.SIGQUIT)
-	if s.enter(); s.before != nil {
+	s.enter()
+	if s.before != nil {
 		s.keys = make(chan byte)
 		go s.readKeys()
 	}
@@ -90,7 +91,8 @@ func (s *screen) press(key byte) bool {
 
 // handle acts on a signal, and reports whether to go on.
 func (s *screen) handle(received os.Signal) bool {
-	if s.shown = nil; received == unix.SIGCONT && s.before != nil {
+	s.shown = nil
+	if received == unix.SIGCONT && s.before != nil {
 		_, _ = term.MakeRaw(int(s.in.Fd())) // a shell resets the terminal of a job that stops
 	}
 	return received != unix.SIGQUIT

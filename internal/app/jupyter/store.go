@@ -14,19 +14,19 @@ import (
 	"time"
 )
 
-// Shelf is the folder of a user's kernels' recordings.
-type Shelf string
+// Store is the folder of a user's kernels' recordings.
+type Store string
 
 // recordingName has the time, which sorts them, the notebook's key, and the recorder's PID.
 var recordingName = regexp.MustCompile(`^kernel-\d{8}-\d{6}\.\d{3}-[0-9a-f]{8}-\d+\.wm$`)
 
-// DefaultShelf is found when a kernel starts, so that one kernelspec can serve every user of a hub.
-func DefaultShelf() string {
+// DefaultStore is found when a kernel starts, so that one kernelspec can serve every user of a hub.
+func DefaultStore() string {
 	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), "~/.local/state"), "whymem", "kernels")
 }
 
-// OpenShelf creates the folder. A leading ~ is the home of whoever runs the kernel.
-func OpenShelf(folder string) (Shelf, error) {
+// OpenStore creates the folder. A leading ~ is the home of whoever runs the kernel.
+func OpenStore(folder string) (Store, error) {
 	if rest, found := strings.CutPrefix(folder+"/", "~/"); found {
 		home, err := os.UserHomeDir()
 		if err != nil {
@@ -42,7 +42,7 @@ func OpenShelf(folder string) (Shelf, error) {
 	if err != nil {
 		return "", err
 	}
-	return Shelf(folder), errors.Join(trial.Close(), os.Remove(trial.Name()))
+	return Store(folder), errors.Join(trial.Close(), os.Remove(trial.Name()))
 }
 
 // notebookKey is the same for the kernels of one notebook. Where Jupyter does not name the notebook, it is the same
@@ -54,12 +54,12 @@ func notebookKey(arguments []string) string {
 }
 
 // NewPath names the recording of a kernel that starts now.
-func (s Shelf) NewPath(key string) string {
+func (s Store) NewPath(key string) string {
 	return filepath.Join(string(s), fmt.Sprintf("kernel-%s-%s-%d.wm", time.Now().UTC().Format("20060102-150405.000"), key, os.Getpid()))
 }
 
 // Latest is a notebook's newest recording, or "".
-func (s Shelf) Latest(key string) string {
+func (s Store) Latest(key string) string {
 	for _, path := range s.newestFirst() {
 		if strings.Contains(filepath.Base(path), "-"+key+"-") {
 			return path
@@ -68,8 +68,8 @@ func (s Shelf) Latest(key string) string {
 	return ""
 }
 
-// Prune deletes all but the newest recordings, and spares those that are still needed.
-func (s Shelf) Prune(keep int, isNeeded func(path string) bool) {
+// Prune deletes all but the newest recordings, except those that are still needed.
+func (s Store) Prune(keep int, isNeeded func(path string) bool) {
 	paths := s.newestFirst()
 	for _, path := range paths[min(keep, len(paths)):] {
 		if !isNeeded(path) {
@@ -79,7 +79,7 @@ func (s Shelf) Prune(keep int, isNeeded func(path string) bool) {
 }
 
 // newestFirst lists only what this user's kernels wrote.
-func (s Shelf) newestFirst() (paths []string) {
+func (s Store) newestFirst() (paths []string) {
 	entries, _ := os.ReadDir(string(s))
 	for _, entry := range slices.Backward(entries) {
 		if !recordingName.MatchString(entry.Name()) {
