@@ -21,29 +21,29 @@ type groupKey struct {
 	command string
 }
 
-// posting is what one process has in one account, from sources of one kind.
-type posting struct {
+// subtotalKey identifies what one process has in one account, from sources of one kind.
+type subtotalKey struct {
 	account *Account
 	kind    record.Kind
 }
 
-type balance struct {
-	posting
+type subtotal struct {
+	subtotalKey
 	bytes int64
 }
 
-// lastAmount is the latest from one source, with its place among the balances.
+// lastAmount is the latest amount from one source, with the index of its subtotal.
 type lastAmount struct {
 	record.Amount
-	place int
+	index int
 }
 
-// book is one process's state while the samples are replayed.
-type book struct {
+// processState is one process's state while the samples are replayed.
+type processState struct {
 	*Member
-	amounts  map[record.Source]*lastAmount
-	balances []balance // in order, so that sums come out the same in every run
-	places   map[posting]int
+	amounts   map[record.Source]*lastAmount
+	subtotals []subtotal // in order, so that sums come out the same in every run
+	indexes   map[subtotalKey]int
 	// remainders are the accounts of what has no site, once they exist.
 	remainders [5]*Account
 	threads    map[*Threads]int
@@ -53,13 +53,13 @@ type book struct {
 
 type builder struct {
 	*Ledger
-	accounts  map[Key]*Account
-	groups    map[groupKey]*SpawnGroup
-	threads   map[Place]*Threads
-	books     map[int]*book
-	files     map[int]record.FileUsage
-	fileKeys  map[int]*Account
-	fileOrder []int
+	accounts     map[Key]*Account
+	groups       map[groupKey]*SpawnGroup
+	threads      map[Place]*Threads
+	states       map[int]*processState
+	files        map[int]record.FileUsage
+	fileAccounts map[int]*Account
+	fileOrder    []int
 	// starts has the line behind each stack that started a process or a thread.
 	starts map[record.StackID]Place
 
@@ -74,33 +74,33 @@ type sourceKey struct {
 
 // Build replays a recording.
 func Build(recording *record.Recording) *Ledger {
-	l := &Ledger{Recording: recording, Members: map[int]*Member{}, postings: map[sourceKey]*Account{}}
+	l := &Ledger{Recording: recording, Members: map[int]*Member{}, sourceAccounts: map[sourceKey]*Account{}}
 	for _, sample := range recording.Samples {
 		l.Times = append(l.Times, sample.Time)
 	}
 	l.Burst, l.SummedRSS, l.SummedAnon, l.Steps = l.NewSeries(), l.NewSeries(), l.NewSeries(), l.NewSeries()
 	b := &builder{
 		Ledger: l, accounts: map[Key]*Account{}, groups: map[groupKey]*SpawnGroup{}, threads: map[Place]*Threads{},
-		books: map[int]*book{}, files: map[int]record.FileUsage{}, fileKeys: map[int]*Account{},
+		states: map[int]*processState{}, files: map[int]record.FileUsage{}, fileAccounts: map[int]*Account{},
 		starts: map[record.StackID]Place{},
 	}
 	b.planGroups()
 	for at, sample := range recording.Samples {
 		for _, usage := range sample.Processes {
-			book := b.bookOf(usage.ID, at)
-			book.last = at
-			book.noteCopies(usage)
+			state := b.stateOf(usage.ID, at)
+			state.last = at
+			state.noteCopies(usage)
 		}
 	}
 	b.planAccounts()
 	for at, sample := range recording.Samples {
 		for _, usage := range sample.Processes {
-			b.postProcess(at, usage)
+			b.addProcess(at, usage)
 		}
-		b.postFiles(at, sample)
+		b.addFiles(at, sample)
 		for _, usage := range sample.Processes {
-			if book := b.books[usage.ID]; book != nil && book.last == at {
-				delete(b.books, usage.ID)
+			if state := b.states[usage.ID]; state != nil && state.last == at {
+				delete(b.states, usage.ID)
 			}
 		}
 	}
@@ -118,7 +118,7 @@ func (b *builder) account(key Key) *Account {
 	return b.accounts[key]
 }
 
-func (b *builder) post(at int, key Key, bytes float64) {
+func (b *builder) addBytes(at int, key Key, bytes float64) {
 	if bytes > 0 {
 		b.account(key).Bytes[at] += bytes
 	}
@@ -140,15 +140,16 @@ func (b *builder) groupKeyOf(process record.Process) groupKey {
 	return key
 }
 
-func (b *builder) bookOf(id, at int) *book {
-	if b.books[id] != nil {
-		return b.books[id]
+func (b *builder) stateOf(id, at int) *processState {
+	if b.states[id] != nil {
+		return b.states[id]
 	}
 	process := b.Processes[id]
 	key := b.groupKeyOf(process)
 	if b.foldedGroups[key] {
-		if key = (groupKey{command: OtherPrograms}); b.groups[key] == nil {
-			process.Origin = 0 // it would stand for all of them
+		key = groupKey{command: OtherPrograms}
+		if b.groups[key] == nil {
+			process.Origin = 0 // or its stack would be shown for the whole group
 		}
 	}
 	if b.groups[key] == nil {
@@ -156,14 +157,15 @@ func (b *builder) bookOf(id, at int) *book {
 		b.Groups = append(b.Groups, b.groups[key])
 	}
 	member := &Member{Process: process, Group: b.groups[key], First: at}
-	member.Group.Members, b.Members[id] = append(member.Group.Members, member), member
-	b.books[id] = &book{Member: member}
-	return b.books[id]
+	member.Group.Members = append(member.Group.Members, member)
+	b.Members[id] = member
+	b.states[id] = &processState{Member: member}
+	return b.states[id]
 }
 
 func (b *builder) threadsOf(stack record.StackID) *Threads {
 	site := b.startOf(stack)
-	if b.threads[site] == nil && len(b.Threads) >= b.mostSeries()/seriesPerThreads {
+	if b.threads[site] == nil && len(b.Threads) >= b.maxSeries()/seriesPerThreads {
 		site, stack = Place{}, 0
 	}
 	if b.threads[site] == nil {
@@ -196,7 +198,7 @@ func (b *builder) keyOf(group *SpawnGroup, source record.Source) Key {
 }
 
 func (b *builder) accountOf(group *SpawnGroup, source record.Source) *Account {
-	if account := b.postings[sourceKey{source, group}]; account != nil {
+	if account := b.sourceAccounts[sourceKey{source, group}]; account != nil {
 		return account
 	}
 	if source.Thread != 0 {
@@ -208,45 +210,46 @@ func (b *builder) accountOf(group *SpawnGroup, source record.Source) *Account {
 		group.Target = targetOf(b.Frames.Stack(source.Stack), "multiprocessing/process.py")
 	}
 	account := b.account(b.folded(b.keyOf(group, source)))
-	b.postings[sourceKey{source, group}] = account
+	b.sourceAccounts[sourceKey{source, group}] = account
 	return account
 }
 
-func (b *builder) takeAmounts(book *book, amounts []record.Amount) {
-	if book.amounts == nil && len(amounts) > 0 {
-		book.amounts, book.places, book.threads = map[record.Source]*lastAmount{}, map[posting]int{}, map[*Threads]int{}
+func (b *builder) updateAmounts(state *processState, amounts []record.Amount) {
+	if state.amounts == nil && len(amounts) > 0 {
+		state.amounts, state.indexes, state.threads = map[record.Source]*lastAmount{}, map[subtotalKey]int{}, map[*Threads]int{}
 	}
 	for _, amount := range amounts {
-		last := book.amounts[amount.Source]
+		last := state.amounts[amount.Source]
 		if last == nil {
-			last = &lastAmount{place: book.placeOf(posting{b.accountOf(book.Group, amount.Source), amount.Kind})}
-			book.amounts[amount.Source] = last
+			last = &lastAmount{index: state.indexOf(subtotalKey{b.accountOf(state.Group, amount.Source), amount.Kind})}
+			state.amounts[amount.Source] = last
 		}
-		entry := &book.balances[last.place]
+		entry := &state.subtotals[last.index]
 		if account := entry.account; amount.Bytes > account.stackBytes {
 			account.Stack, account.stackBytes = amount.Stack, amount.Bytes
 		}
 		entry.bytes += amount.Bytes - last.Bytes
 		if amount.Kind == record.ThreadStack {
-			book.threads[b.threadsOf(amount.Stack)] += amount.Count - last.Count
+			state.threads[b.threadsOf(amount.Stack)] += amount.Count - last.Count
 		}
 		last.Amount = amount
 	}
 }
 
-func (b *book) placeOf(entry posting) int {
-	if _, known := b.places[entry]; !known {
-		b.places[entry], b.balances = len(b.balances), append(b.balances, balance{posting: entry})
+func (s *processState) indexOf(entry subtotalKey) int {
+	if _, known := s.indexes[entry]; !known {
+		s.indexes[entry] = len(s.subtotals)
+		s.subtotals = append(s.subtotals, subtotal{subtotalKey: entry})
 	}
-	return b.places[entry]
+	return s.indexes[entry]
 }
 
-// postProcess takes its totals from the kernel and only its shares from the samples.
-func (b *builder) postProcess(at int, usage record.Usage) {
-	book := b.books[usage.ID]
-	b.takeAmounts(book, usage.Heap)
+// addProcess adds one process's memory to the accounts. The total is the kernel's; the samples only split it.
+func (b *builder) addProcess(at int, usage record.Usage) {
+	state := b.states[usage.ID]
+	b.updateAmounts(state, usage.Heap)
 	var tracked, arenas, small float64
-	for _, entry := range book.balances {
+	for _, entry := range state.subtotals {
 		bytes := entry.bytes
 		switch entry.kind {
 		case record.Small:
@@ -260,7 +263,7 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 	own, copied := float64(usage.Anon+usage.Swap-usage.Inherited), 0.0
 	if usage.Inherited > 0 {
 		// A fork's new blocks may lie in heap that it inherited, where the kernel sees them as copies.
-		copied = max(book.copiedAt(usage)-max(tracked-own, 0), 0)
+		copied = max(state.copiedAt(usage)-max(tracked-own, 0), 0)
 		own = max(own, tracked)
 	}
 	scale := min(own/max(tracked, 1), 1)
@@ -268,7 +271,7 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 	if usage.ArenaUse > 0 {
 		used = min(usage.ArenaUse, 1) * arenas
 	}
-	for _, entry := range book.balances {
+	for _, entry := range state.subtotals {
 		bytes := float64(entry.bytes) * scale
 		switch entry.kind {
 		case record.Small:
@@ -278,34 +281,34 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 		}
 		entry.account.Bytes[at] += bytes
 	}
-	group := book.Group
+	group := state.Group
 	rest := max(own-tracked, 0)
 	outside := rest
-	if book.Probed {
+	if state.Probed {
 		outside = min(float64(usage.Outside), rest)
 	}
-	for i, remainder := range [len(book.remainders)]struct {
+	for i, remainder := range [len(state.remainders)]struct {
 		kind  Kind
 		name  string
 		bytes float64
 	}{
-		{Live, UnsampledObjects, (used - small) * scale}, {HeapSlack, cmp.Or(book.Allocator, "glibc"), rest - outside},
+		{Live, UnsampledObjects, (used - small) * scale}, {HeapSlack, cmp.Or(state.Allocator, "glibc"), rest - outside},
 		{Unexplained, "", outside}, {Copied, "", copied}, {PageTables, "", float64(usage.Tables)},
 	} {
 		if remainder.bytes <= 0 {
 			continue
 		}
-		if book.remainders[i] == nil {
-			book.remainders[i] = b.account(Key{Kind: remainder.kind, Group: group, Name: remainder.name})
+		if state.remainders[i] == nil {
+			state.remainders[i] = b.account(Key{Kind: remainder.kind, Group: group, Name: remainder.name})
 		}
-		book.remainders[i].Bytes[at] += remainder.bytes
+		state.remainders[i].Bytes[at] += remainder.bytes
 	}
 
-	for len(book.Own) <= at-book.First {
-		book.Own = append(book.Own, own+copied)
+	for len(state.Own) <= at-state.First {
+		state.Own = append(state.Own, own+copied)
 	}
 	group.Count[at]++
-	for threads, count := range book.threads {
+	for threads, count := range state.threads {
 		threads.Count[at] += float64(count)
 	}
 	b.SummedRSS[at] += float64(usage.Anon + usage.File + usage.Shmem)
@@ -316,9 +319,10 @@ func (b *builder) postProcess(at int, usage record.Usage) {
 
 var fileKinds = map[record.FileKind]Kind{record.SharedFile: Shared, record.DataFile: DataFiles}
 
-func (b *builder) postFiles(at int, sample record.Sample) {
+func (b *builder) addFiles(at int, sample record.Sample) {
 	for _, usage := range sample.Files {
-		if b.files[usage.ID] = usage; usage.Bytes == 0 {
+		b.files[usage.ID] = usage
+		if usage.Bytes == 0 {
 			delete(b.files, usage.ID)
 		}
 	}
@@ -340,16 +344,16 @@ func (b *builder) postFiles(at int, sample record.Sample) {
 			filePages += float64(usage.Bytes)
 		}
 	}
-	// The job has at least as many as any one of its processes, whatever the surveys have got round to.
-	var mostFile, mostShared float64
+	// The job has at least as many pages as any one of its processes, even if the surveys have not seen them yet.
+	var maxFile, maxShared float64
 	for _, usage := range sample.Processes {
-		mostFile, mostShared = max(mostFile, float64(usage.File)), max(mostShared, float64(usage.Shmem))
+		maxFile, maxShared = max(maxFile, float64(usage.File)), max(maxShared, float64(usage.Shmem))
 	}
-	if mostShared == 0 {
-		mostFile -= sharedMapped // old kernels count shared memory as files
+	if maxShared == 0 {
+		maxFile -= sharedMapped // old kernels count shared memory as files
 	}
-	b.post(at, Key{Kind: Libraries, Name: UnsurveyedFiles}, mostFile-filePages)
-	b.post(at, Key{Kind: Shared, Name: UnsurveyedShared}, mostShared-sharedMapped)
+	b.addBytes(at, Key{Kind: Libraries, Name: UnsurveyedFiles}, maxFile-filePages)
+	b.addBytes(at, Key{Kind: Shared, Name: UnsurveyedShared}, maxShared-sharedMapped)
 }
 
 func (b *builder) fileKeyOf(id int) Key {
@@ -366,7 +370,7 @@ func (b *builder) fileKeyOf(id int) Key {
 }
 
 func (b *builder) fileAccount(id int) *Account {
-	if b.fileKeys[id] == nil {
+	if b.fileAccounts[id] == nil {
 		file, account := b.Files[id], b.account(b.folded(b.fileKeyOf(id)))
 		if account.Path == "" {
 			account.Path, account.Stack = file.Path, file.Stack
@@ -374,7 +378,7 @@ func (b *builder) fileAccount(id int) *Account {
 		if account.Summed == nil && account.Kind != Libraries {
 			account.Summed = b.NewSeries()
 		}
-		b.fileKeys[id] = account
+		b.fileAccounts[id] = account
 	}
-	return b.fileKeys[id]
+	return b.fileAccounts[id]
 }

@@ -8,7 +8,7 @@ import (
 	"whymem/internal/record"
 )
 
-// fullPool is the share of a pool that live blocks can fill: the rest is their rounding to size classes, and theirs.
+// fullPool is the share of a pool that live blocks can fill: the rest is lost in rounding to size classes.
 const fullPool = 0.75
 
 // Census is what one census found of one account.
@@ -29,22 +29,22 @@ type Holding struct {
 	ByThreads *Threads
 }
 
-// FullCensus returns the last census that saw much of the account, or nil. One that came just after a collection
-// or an epoch's end saw only a remnant.
+// FullCensus returns the last census that saw at least half as much of the account as any other, or nil. One that
+// came just after a collection or an epoch's end saw only a small part.
 func (a *Account) FullCensus() *Census {
-	var most float64
+	var maxBytes float64
 	for _, census := range a.Censuses {
-		most = max(most, census.Bytes)
+		maxBytes = max(maxBytes, census.Bytes)
 	}
 	for i, census := range slices.Backward(a.Censuses) {
-		if census.Bytes >= most/2 {
+		if census.Bytes >= maxBytes/2 {
 			return &a.Censuses[i]
 		}
 	}
 	return nil
 }
 
-// Share is the part of a census's bytes in the holdings that match. It is 0 of no census.
+// Share is the part of a census's bytes in the holdings that match. It is 0 for a nil census.
 func (c *Census) Share(matches func(Holding) bool) (share float64) {
 	if c == nil {
 		return 0
@@ -81,12 +81,12 @@ func (l *Ledger) WithoutPauses(times []float64) []float64 {
 	return clock
 }
 
-// longestPath is above the 24 links that the probe gives.
-const longestPath = 32
+// maxPathLinks is above the 24 links that the probe gives.
+const maxPathLinks = 32
 
 func pathTo(links []record.Link, number int) []record.Link {
-	numbers := make([]int, 0, longestPath)
-	for below := len(links) + 1; number >= 1 && number < below && len(numbers) < longestPath; number = links[number-1].Parent {
+	numbers := make([]int, 0, maxPathLinks)
+	for below := len(links) + 1; number >= 1 && number < below && len(numbers) < maxPathLinks; number = links[number-1].Parent {
 		numbers, below = append(numbers, number), number
 	}
 	path := slices.Grow([]record.Link(nil), len(numbers))
@@ -127,7 +127,8 @@ func (b *builder) attachCensuses() {
 				account.Censuses = append(account.Censuses, Census{Census: census})
 			}
 			found := &account.Censuses[len(account.Censuses)-1]
-			found.Holdings, found.Bytes = append(found.Holdings, b.holding(census, held)), found.Bytes+float64(held.Bytes)
+			found.Holdings = append(found.Holdings, b.holding(census, held))
+			found.Bytes += float64(held.Bytes)
 			if census.Arrow != nil && b.isArrowPool(held) && float64(*census.Arrow) < fullPool*pools {
 				found.PoolFree = 1 - max(float64(*census.Arrow), 0)/pools
 			}

@@ -18,15 +18,15 @@ const (
 )
 
 const (
-	// fewestSeries is far more than a report shows, and is allowed however many samples there are.
-	fewestSeries = 256
+	// minSeries is far more than a report shows, and is allowed however many samples there are.
+	minSeries = 256
 	// A group has its count and about seven accounts without a site, and groups may have a third of all series.
 	seriesPerGroup = 24
 	// Accounts with a site may have half of all series, and kinds of thread a sixteenth.
 	seriesPerSite, seriesPerThreads = 2, 16
 )
 
-// ranking finds the heaviest of some keys. Of equal ones it takes the earlier.
+// ranking orders keys by weight. Equal ones keep the order in which they were added.
 type ranking[K comparable] struct {
 	keys    []K
 	weights map[K]float64
@@ -42,43 +42,43 @@ func (r *ranking[K]) add(key K, weight float64) {
 	r.weights[key] += weight
 }
 
-// lightest returns those beyond the first so many.
-func (r *ranking[K]) lightest(beyond int) map[K]bool {
+// allButTop returns the keys that are not among the n with the largest weights.
+func (r *ranking[K]) allButTop(n int) map[K]bool {
 	slices.SortStableFunc(r.keys, func(a, b K) int { return cmp.Compare(r.weights[b], r.weights[a]) })
-	light := map[K]bool{}
-	for _, key := range r.keys[min(beyond, len(r.keys)):] {
-		light[key] = true
+	rest := map[K]bool{}
+	for _, key := range r.keys[min(n, len(r.keys)):] {
+		rest[key] = true
 	}
-	return light
+	return rest
 }
 
-func (b *builder) mostSeries() int {
+func (b *builder) maxSeries() int {
 	const valueBytes = 8
-	return max(int(b.Room.Bytes())/valueBytes/max(len(b.Times), 1), fewestSeries)
+	return max(int(b.Room.Bytes())/valueBytes/max(len(b.Times), 1), minSeries)
 }
 
-// planGroups ranks them by their memory over all samples.
+// planGroups chooses the groups to fold: those with the least memory, summed over all samples.
 func (b *builder) planGroups() {
-	most := b.mostSeries() / seriesPerGroup
+	maxCount := b.maxSeries() / seriesPerGroup
 	var processes ranking[int]
 	for _, sample := range b.Samples {
 		for _, usage := range sample.Processes {
 			processes.add(usage.ID, float64(usage.Anon))
 		}
 	}
-	if len(processes.keys) <= most {
+	if len(processes.keys) <= maxCount {
 		return
 	}
 	var groups ranking[groupKey]
 	for _, id := range processes.keys {
 		groups.add(b.groupKeyOf(b.Processes[id]), processes.weights[id])
 	}
-	b.foldedGroups = groups.lightest(most)
+	b.foldedGroups = groups.allButTop(maxCount)
 }
 
-// planAccounts ranks them by the most that their sources ever held.
+// planAccounts chooses the accounts to fold: those whose sources have the lowest peaks.
 func (b *builder) planAccounts() {
-	most := b.mostSeries() / seriesPerSite
+	maxCount := b.maxSeries() / seriesPerSite
 	var sources ranking[sourceKey]
 	var files ranking[int]
 	for _, sample := range b.Samples {
@@ -99,7 +99,7 @@ func (b *builder) planAccounts() {
 			}
 		}
 	}
-	if len(sources.keys)+len(files.keys) <= most {
+	if len(sources.keys)+len(files.keys) <= maxCount {
 		return
 	}
 	var accounts ranking[Key]
@@ -109,10 +109,10 @@ func (b *builder) planAccounts() {
 	for _, id := range files.keys {
 		accounts.add(b.fileKeyOf(id), files.weights[id])
 	}
-	b.foldedAccounts = accounts.lightest(most)
+	b.foldedAccounts = accounts.allButTop(maxCount)
 }
 
-// folded is the key of the account that stands for one, which is itself unless it is among the lightest.
+// folded returns the key of the account that a key is folded into, or the same key if it is not folded.
 func (b *builder) folded(key Key) Key {
 	if !b.foldedAccounts[key] {
 		return key

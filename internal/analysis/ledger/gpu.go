@@ -74,11 +74,11 @@ type GPUUsage struct {
 	Torch                       []record.TorchUsage
 	// Creation is the stack that made the context, or 0.
 	Creation record.StackID
-	// Survivors is the tensors that outlived the latest stretch of growth.
+	// Survivors is the tensors that were still live after the latest period of growth.
 	Survivors []Holding
 }
 
-// Split is a usage's ledger. A part that is not known is record.Unknown. Without the driver's figure, Total is
+// Split divides a usage into its parts. A part that is not known is record.Unknown. Without the driver's figure, Total is
 // only what torch has reserved.
 type Split struct{ Total, Live, Slack, Context float64 }
 
@@ -99,7 +99,7 @@ func (t *GPUUsage) At(time float64) Split {
 	return split
 }
 
-// Peak is the most that the process is known to have held.
+// Peak is the maximum that the process is known to have held.
 func (t *GPUUsage) Peak() float64 { return max(t.Driver.Bytes.Peak(), t.Reserved.Bytes.Peak()) }
 
 // Outside is what the driver counted beyond torch's allocator, while both were read: the context and other libraries.
@@ -131,7 +131,7 @@ func (g *GPU) ReadingAt(time float64) Reading {
 	return g.Readings[max(sort.Search(len(g.Readings), func(i int) bool { return g.Readings[i].Time > time })-1, 0)]
 }
 
-// Free is the room that the device had at a time, or record.Unknown.
+// Free is the device's free memory at a time, or record.Unknown.
 func (g *GPU) Free(time float64) float64 {
 	if used := g.ReadingAt(time).Used; used >= 0 && g.Total > 0 {
 		return float64(max(g.Total-used, 0))

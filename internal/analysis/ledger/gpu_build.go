@@ -24,15 +24,15 @@ func (b *builder) buildGPUs() {
 	}
 	for _, sample := range b.GPU.Samples {
 		for _, usage := range sample.Devices {
-			g.postReading(Reading{sample.Time, usage})
+			g.addReading(Reading{sample.Time, usage})
 		}
 	}
 	inside := g.readInside()
 	for _, process := range slices.Sorted(maps.Keys(inside)) {
-		g.place(inside[process])
+		g.matchDevices(inside[process])
 	}
 	for _, gpu := range b.GPUs {
-		g.name(gpu)
+		g.findOrdinals(gpu)
 		for _, gpuUsage := range gpu.Usages {
 			// The driver may have stopped answering before the process ended.
 			if member := b.Members[gpuUsage.Process.ID]; member != nil && member.First+len(member.Own) < len(b.Times) {
@@ -69,11 +69,13 @@ func (g *gpuBuilder) usageOn(gpu *GPU, process int, time float64) *GPUUsage {
 		}
 	}
 	gpuUsage := g.newGPUUsage(process, time)
-	gpuUsage.GPU, gpu.Usages, g.gpuUsages[process] = gpu, append(gpu.Usages, gpuUsage), append(g.gpuUsages[process], gpuUsage)
+	gpuUsage.GPU = gpu
+	gpu.Usages = append(gpu.Usages, gpuUsage)
+	g.gpuUsages[process] = append(g.gpuUsages[process], gpuUsage)
 	return gpuUsage
 }
 
-func (g *gpuBuilder) postReading(reading Reading) {
+func (g *gpuBuilder) addReading(reading Reading) {
 	gpu := g.device(reading.ID)
 	if len(gpu.Readings) > 0 {
 		for _, tenant := range gpu.Readings[len(gpu.Readings)-1].Tenants {
@@ -89,7 +91,7 @@ func (g *gpuBuilder) postReading(reading Reading) {
 		}
 		gpuUsage := g.usageOn(gpu, tenant.Process, reading.Time)
 		gpuUsage.To, gpuUsage.until = reading.Time, math.Inf(1)
-		// No context is free, and some drivers give 0 in a container.
+		// A context always takes memory, so 0 means unknown. Some drivers give it in a container.
 		if tenant.Bytes > 0 {
 			gpuUsage.Driver.Add(reading.Time, float64(tenant.Bytes))
 		}
@@ -110,7 +112,8 @@ func (g *gpuBuilder) readInside() map[int][]*GPUUsage {
 		key := ordinalKey{process, max(ordinal, 0)}
 		if byOrdinal[key] == nil {
 			byOrdinal[key] = g.newGPUUsage(process, time)
-			byOrdinal[key].Ordinal, byProcess[process] = key.ordinal, append(byProcess[process], byOrdinal[key])
+			byOrdinal[key].Ordinal = key.ordinal
+			byProcess[process] = append(byProcess[process], byOrdinal[key])
 		}
 		gpuUsage := byOrdinal[key]
 		gpuUsage.From, gpuUsage.To = min(gpuUsage.From, time), max(gpuUsage.To, time)
@@ -134,13 +137,13 @@ func (g *gpuBuilder) readInside() map[int][]*GPUUsage {
 		found := map[*GPUUsage][]Holding{}
 		for _, held := range survivors.Held {
 			if gpuUsage := byOrdinal[ordinalKey{survivors.Process, held.Ordinal}]; gpuUsage != nil && held.Bytes > 0 {
-				// They are counted to the storage's structure, and the host's to the data that it points to.
+				// These hops end at the storage's structure. On the host they end at its data, which is one more.
 				held.Hops++
 				found[gpuUsage] = append(found[gpuUsage], g.holding(&record.Census{Links: survivors.Links}, held.Held))
 			}
 		}
 		for gpuUsage, holdings := range found {
-			// A later look that had no census does not replace one that had.
+			// A later result without a census does not replace one with a census.
 			if slices.ContainsFunc(holdings, hasPath) || !slices.ContainsFunc(gpuUsage.Survivors, hasPath) {
 				gpuUsage.Survivors = holdings
 			}
@@ -151,8 +154,8 @@ func (g *gpuBuilder) readInside() map[int][]*GPUUsage {
 
 func hasPath(holding Holding) bool { return len(holding.Path) > 0 }
 
-// place puts what one process saw of its ordinals on the devices.
-func (g *gpuBuilder) place(inside []*GPUUsage) {
+// matchDevices finds the device behind each of one process's ordinals.
+func (g *gpuBuilder) matchDevices(inside []*GPUUsage) {
 	process := inside[0].Process.ID
 	numbering, listed := g.NumberingOf(process), slices.Clone(g.gpuUsages[process])
 	gpus, fits := make([]*GPU, len(inside)), true
@@ -186,8 +189,8 @@ func (g *gpuBuilder) place(inside []*GPUUsage) {
 	}
 }
 
-// name finds a device's ordinals in the processes that use it, or else in any that can see it.
-func (g *gpuBuilder) name(gpu *GPU) {
+// findOrdinals finds a device's ordinals in the processes that use it, or else in any that can see it.
+func (g *gpuBuilder) findOrdinals(gpu *GPU) {
 	note := func(ordinal int, numbering record.Numbering) {
 		if ordinal != record.Unknown && !slices.Contains(gpu.Ordinals, ordinal) {
 			gpu.Ordinals, gpu.IsGuess = append(gpu.Ordinals, ordinal), gpu.IsGuess || numbering.IsGuess

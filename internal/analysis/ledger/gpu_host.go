@@ -24,7 +24,8 @@ func (b *builder) trackPinned() {
 	nameless, mappedByCUDA := b.NewSeries(), b.NewSeries()
 	for _, account := range b.Accounts {
 		if account.MayBePinned() {
-			if nameless.Add(account.Bytes); account.CUDA != libraries.NotCUDA {
+			nameless.Add(account.Bytes)
+			if account.CUDA != libraries.NotCUDA {
 				mappedByCUDA.Add(account.Bytes)
 			}
 		}

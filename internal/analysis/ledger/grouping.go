@@ -46,7 +46,7 @@ func (a *Account) Holder() string {
 	return a.Path
 }
 
-// CoarsestInterval is the most bytes that any process had between two samples of its heap.
+// CoarsestInterval is the largest sampling interval of any process's heap, in bytes.
 func (l *Ledger) CoarsestInterval() (interval int64) {
 	for _, member := range l.Members {
 		interval = max(interval, member.Interval)

@@ -81,7 +81,7 @@ type Account struct {
 	Bytes Series
 	// Stack is the largest of the stacks in it.
 	Stack record.StackID
-	// Path and Files are the first of a pattern's files and the most there were; Summed counts them per process.
+	// Path and Files are the first of a pattern's files and their maximum number; Summed counts them per process.
 	Path   string
 	Files  int
 	Summed Series
@@ -103,8 +103,8 @@ type SpawnGroup struct {
 	Members []*Member
 }
 
-// StarterOf is the stack that started the group, if that can stand for one of theirs. It cannot for a native
-// program, whose own function says more than the line that ran it.
+// StarterOf returns the stack that started the group, as the fallback site of a member's stack. It returns 0 for a
+// stack without Python: a native program's own function says more than the line that ran it.
 func (t *SpawnGroup) StarterOf(stack []record.Frame) record.StackID {
 	if slices.ContainsFunc(stack, record.Frame.IsPython) {
 		return t.Stack
@@ -145,8 +145,8 @@ type Ledger struct {
 	Pinned Series
 	GPUs   []*GPU
 
-	gpuUsages map[int][]*GPUUsage // by process
-	postings  map[sourceKey]*Account
+	gpuUsages      map[int][]*GPUUsage // by process
+	sourceAccounts map[sourceKey]*Account
 }
 
 // NewSeries returns zeros.

@@ -63,7 +63,7 @@ func lastIndex(stack []record.Frame, matches func(record.Frame) bool) int {
 	return -1
 }
 
-// withoutUserCode lists, best first, the frames that can stand for a stack that has none of the user's.
+// withoutUserCode lists, best first, the frames to use as the site of a stack that has none of the user's.
 var withoutUserCode = []func(record.Frame) bool{
 	func(f record.Frame) bool { _, _, installed := f.Installed(); return installed && f.IsPython() },
 	func(f record.Frame) bool { return f.File == "<string>" },
@@ -95,8 +95,8 @@ func OriginOf(frames record.Frames, id record.StackID, starters ...record.StackI
 			return origin, inLibraryImport
 		}
 	}
-	for _, stands := range withoutUserCode {
-		if at := lastIndex(stack, stands); at >= 0 {
+	for _, matches := range withoutUserCode {
+		if at := lastIndex(stack, matches); at >= 0 {
 			origin.Site = PlaceOf(stack[at])
 			break
 		}

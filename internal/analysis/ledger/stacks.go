@@ -24,7 +24,7 @@ func (l *Ledger) StacksAt(at int) map[*Account]map[record.StackID]float64 {
 	}
 	for id, sources := range amounts {
 		for source, bytes := range sources {
-			if account := l.postings[sourceKey{source, l.Members[id].Group}]; account != nil && bytes > 0 {
+			if account := l.sourceAccounts[sourceKey{source, l.Members[id].Group}]; account != nil && bytes > 0 {
 				if stacks[account] == nil {
 					stacks[account] = map[record.StackID]float64{}
 				}

@@ -1,8 +1,8 @@
 // Package trend says whether a series grows.
 //
-// It judges the floor: at each moment, the least that the series will ever be again. Whatever comes back, such as a
-// batch or a saw-tooth, is no part of that. Two things are cut off first: teardown, which would pull the whole floor
-// down, and a last tooth that had no time to fall.
+// It judges the floor: at each sample, the minimum of the series from there to the end. Memory that is freed again,
+// such as a batch, is not in the floor. A tooth is one such rise and fall, as in a saw-tooth. Two things are cut off
+// first: teardown, which would lower the whole floor, and a last tooth that had no time to fall.
 package trend
 
 import (
@@ -13,22 +13,22 @@ import (
 const (
 	// Teardown is a fall that never recovers and that begins in this last share of the run.
 	teardownShare = 0.25
-	// A tooth may last this much longer than the longest before it and still be taken for one.
+	// The last rise counts as a tooth if it is at most this many times as long and as tall as earlier teeth.
 	toothAllowance = 1.5
-	// The floor is cut into this many equal times. A load then takes one or two, and a leak most of them.
+	// The floor is cut into this many parts of equal time. A load rises in one or two, and a leak in most.
 	parts = 24
 	// A part counts as rising if it has this share of the growth; an even leak gives each twice as much.
 	risingShare = 0.02
 	// A rise within two parts is a step if it is this many times the next largest.
 	stepFactor = 3
 	// Loading two things is start-up; a third rise is a pattern.
-	fewestRises = 3
+	minRises = 3
 	// Growth goes on if the last third of the run has this share of it; an even leak has a third.
 	lateShare = 0.1
-	// A sample catches a trough up to one sample late, so the floor of a saw-tooth wanders by what it rises in a
-	// sample. Growth must be this many times that.
-	troughErrors = 2.5
-	// With fewer samples than this to a tooth the floor is a matter of luck, and the mean must have risen too.
+	// A trough is seen up to one sample late, so the floor of a saw-tooth has an error of its rise between two
+	// samples. Growth must be this many times that error.
+	troughErrorFactor = 2.5
+	// With fewer samples than this per tooth, the floor is not reliable, so the mean must have risen too.
 	samplesPerTooth = 8
 )
 
@@ -38,7 +38,7 @@ type Trend struct {
 	Rise, Growth float64
 	// Ongoing is set if there is growth, and it had not stopped by the last third of the run.
 	Ongoing bool
-	// Steady is set if nearly all of the run has its share of the growth.
+	// Steady is set if the floor rises in at least three quarters of the run.
 	Steady bool
 	// Rate is per second: over the second half if the growth is ongoing, and otherwise while it lasted.
 	Rate float64
@@ -47,13 +47,13 @@ type Trend struct {
 	// First and Last are the samples that were judged, and From and To the floor there.
 	First, Last int
 	From, To    float64
-	// Teeth is the most that the series stood above its floor.
+	// Teeth is the maximum height of the series above its floor.
 	Teeth float64
 	// Settled is the time at which the floor had made nearly all of its rise.
 	Settled float64
 }
 
-// Of judges values from the sample first on. Changes under noise are not taken for teeth or for a fall.
+// Of judges values from the sample first on. Changes smaller than noise do not count as teeth or as a fall.
 func Of(times, values []float64, first int, noise float64) Trend {
 	if len(values)-first < 2 || times[len(times)-1] <= times[first] {
 		return Trend{First: first, Last: max(len(values)-1, 0)}
@@ -71,20 +71,20 @@ func Of(times, values []float64, first int, noise float64) Trend {
 		}
 	}
 	var troughError float64
-	if len(climbs) >= fewestRises {
+	if len(climbs) >= minRises {
 		troughError = Median(climbs)
 	}
 	if trend.Rise > 0 && times[last] > times[0] {
-		trend.describe(times[:last+1], floor, troughErrors*troughError)
+		trend.describe(times[:last+1], floor, troughErrorFactor*troughError)
 	}
-	isLuck := troughError > trend.Teeth/samplesPerTooth || isNoise(values[:last+1], trend.Teeth)
-	if isLuck && meanShift(times[:last+1], values[:last+1]) < trend.Growth/2 {
+	isUndersampled := troughError > trend.Teeth/samplesPerTooth || isNoise(values[:last+1], trend.Teeth)
+	if isUndersampled && meanShift(times[:last+1], values[:last+1]) < trend.Growth/2 {
 		trend.Growth, trend.Ongoing, trend.Steady = 0, false, false
 	}
 	return trend
 }
 
-// isNoise reports whether a series falls, by a good part of its tallest tooth, too often for its teeth to be seen.
+// isNoise reports whether a series falls so often that its teeth are too short for the sampling rate.
 func isNoise(values []float64, teeth float64) bool {
 	var falls int
 	for i := 1; i < len(values); i++ {
@@ -95,8 +95,8 @@ func isNoise(values []float64, teeth float64) bool {
 	return falls >= parts && falls*samplesPerTooth > len(values)
 }
 
-// meanShift is how far the last third of the time lies above the first. An even leak shifts by two thirds of its
-// growth. It goes by time, since most samples of a long run are from its start.
+// meanShift is the mean of the last third of the time, less that of the first. For an even leak it is two thirds of
+// the growth. It weights by time, since most samples of a long run are from its start.
 func meanShift(times, values []float64) float64 {
 	mean := func(from, to int) float64 {
 		var area, length float64
@@ -152,11 +152,11 @@ func Median(values []float64) float64 {
 }
 
 func beforeTeardown(times, values []float64, noise float64) int {
-	zone := indexAt(times, 1-teardownShare)
-	// The level just before the zone stands in when the fall comes so early that most of the zone is low.
-	level := max(Median(values[zone:]), slices.Min(values[indexAt(times, 1-1.4*teardownShare):zone+1]))
+	lastQuarter := indexAt(times, 1-teardownShare)
+	// If the fall comes so early that most of the last quarter is low, use the level just before that quarter.
+	level := max(Median(values[lastQuarter:]), slices.Min(values[indexAt(times, 1-1.4*teardownShare):lastQuarter+1]))
 	last := len(values) - 1
-	for last > zone && (values[last] < level-noise || values[last-1] > values[last]+noise) {
+	for last > lastQuarter && (values[last] < level-noise || values[last-1] > values[last]+noise) {
 		last--
 	}
 	return last
@@ -181,18 +181,18 @@ func beforeLastTooth(times, values []float64, noise float64) int {
 			began = i
 		}
 	}
-	reach := min(toothAllowance*longest, (times[last]-times[0])/2)
+	lookBack := min(toothAllowance*longest, (times[last]-times[0])/2)
 	lowest := last
-	for i := last; i >= 0 && times[i] >= times[last]-reach; i-- {
+	for i := last; i >= 0 && times[i] >= times[last]-lookBack; i-- {
 		// An earlier trough that is only a little lower is the same floor, or a leak under the teeth.
 		if values[i] < values[lowest]-tallest/4 {
 			lowest = i
-			for lowest > 0 && values[lowest-1] < values[lowest] && values[lowest-1] > values[i]-tallest/4 && times[lowest-1] >= times[last]-reach {
+			for lowest > 0 && values[lowest-1] < values[lowest] && values[lowest-1] > values[i]-tallest/4 && times[lowest-1] >= times[last]-lookBack {
 				lowest--
 			}
 		}
 	}
-	// No tooth is taller than the ones before it; what stands above that is there to stay.
+	// A last rise that is much taller than the earlier teeth is not a tooth.
 	if values[last]-values[lowest] > toothAllowance*tallest {
 		return last
 	}
@@ -223,7 +223,7 @@ func largestPair(rises []float64) (at int, size float64) {
 	return at, size
 }
 
-// withoutStep cuts the largest rise down to the size of the next, if it stands alone.
+// withoutStep reduces the largest rise to a typical one, if it is over stepFactor times the next largest.
 func withoutStep(rises []float64) []float64 {
 	at, step := largestPair(rises)
 	others := slices.Clone(rises)
@@ -235,7 +235,7 @@ func withoutStep(rises []float64) []float64 {
 	return rises
 }
 
-func (t *Trend) describe(times, floor []float64, least float64) {
+func (t *Trend) describe(times, floor []float64, minGrowth float64) {
 	start, length := times[0], times[len(times)-1]-times[0]
 	for i := 1; i < len(floor); i++ {
 		if floor[i]-floor[i-1] >= t.Rise*risingShare/4 {
@@ -252,22 +252,24 @@ func (t *Trend) describe(times, floor []float64, least float64) {
 	}
 	rises = withoutStep(rises)
 	growth := sum(rises)
-	var rising, separate, latest int // latest is the length of the rise that goes on at the end
+	var rising, separate, lastRun int // lastRun is the number of rising parts in a row at the end
 	for _, rise := range rises {
 		if rise <= 0 || rise < growth*risingShare {
-			latest = 0
+			lastRun = 0
 			continue
 		}
-		if rising++; latest == 0 {
+		rising++
+		if lastRun == 0 {
 			separate++
 		}
-		latest++
+		lastRun++
 	}
-	if growth <= least || (separate < fewestRises && rising < parts/3 && latest < parts/6) {
+	if growth <= minGrowth || (separate < minRises && rising < parts/3 && lastRun < parts/6) {
 		return
 	}
 	t.Growth, t.Steady = growth, rising >= parts*3/4
-	if t.Ongoing = sum(rises[parts*2/3:]) >= growth*lateShare; t.Ongoing {
+	t.Ongoing = sum(rises[parts*2/3:]) >= growth*lateShare
+	if t.Ongoing {
 		t.Rate = sum(rises[parts/2:]) / (length / 2)
 	}
 }
