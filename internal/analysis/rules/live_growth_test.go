@@ -41,9 +41,13 @@ func TestPythonRetained(t *testing.T) {
 		"freed at teardown":               {cache(rt.Rise(40, 0, 22), loads(-40, 22.25)), finds(retained(40))},
 		"while a library is imported":     {heapOf(rt.Block{Site: rt.Site{Line: 7, Import: "torch"}, MiB: grows(500)}), nothing},
 		"two lines that add up":           {heapOf(at(6, grows(15), inCache), at(7, grows(20), inCache)), finds(retained(35))},
-		"all but 31 MiB is handed over":   {beside(rt.Sum(level(100), grows(-100)), 131), nothing},
-		"all but 33 MiB is handed over":   {beside(rt.Sum(level(100), grows(-100)), 133), finds(retained(33))},
-		"without a census":                {heapOf(at(7, grows(33))), finds(found{"python-retained", 33, 7, "", true})},
+		"lines too small to judge alone": {
+			heapOf(at(3, grows(6.5), inCache), at(4, grows(6.5), inCache), at(5, grows(6.5), inCache), at(6, grows(6.5), inCache), at(7, grows(7), inCache)),
+			finds(retained(33)),
+		},
+		"all but 31 MiB is handed over": {beside(rt.Sum(level(100), grows(-100)), 131), nothing},
+		"all but 33 MiB is handed over": {beside(rt.Sum(level(100), grows(-100)), 133), finds(retained(33))},
+		"without a census":              {heapOf(at(7, grows(33))), finds(found{"python-retained", 33, 7, "", true})},
 		"small objects that were not sampled": {
 			jobOf(rt.Process{ArenaUse: 0.75, Blocks: []rt.Block{{Kind: record.Arena, Site: rt.Site{Line: 3}, MiB: grows(100)}}}),
 			finds(found{"python-retained", 75, 3, "", true}),
