@@ -69,8 +69,8 @@ Runs with two different counts of workers give the narrowest range. Ranks that s
 
 func parseWorkers(typed string) (*int, error) {
 	count, err := strconv.Atoi(typed)
-	if err != nil || count < 0 || count > sizing.MostWorkers {
-		return nil, fmt.Errorf("give a whole number from 0 to %d", sizing.MostWorkers)
+	if err != nil || count < 0 || count > sizing.MaxWorkers {
+		return nil, fmt.Errorf("give a whole number from 0 to %d", sizing.MaxWorkers)
 	}
 	return &count, nil
 }

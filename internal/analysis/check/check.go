@@ -10,7 +10,7 @@ import (
 	"whymem/internal/units"
 )
 
-// Result is the gate's answer. Its values are the exit codes of check.
+// Result is the answer. Its values are the exit codes of check.
 type Result int
 
 // The results.
@@ -30,7 +30,7 @@ type Tolerance struct {
 // that can be a finding.
 var DefaultTolerance = Tolerance{Share: 0.1, Bytes: 32 * units.MiB}
 
-// Budget is what a run is held to. Without any of its parts, a run fails by any finding that can kill it.
+// Budget is the limits that a run must stay within. Without any of its parts, a run fails by any finding that can kill it.
 type Budget struct {
 	MaxPeak, MaxGrowth *int64
 	Baseline           *report.Report
@@ -47,19 +47,19 @@ type Check struct {
 type Judgement struct {
 	Result Result
 	Checks []Check
-	// Differences are the imports and calls that take more than in the baseline, if that broke.
+	// Differences are the imports and calls that take more than in the baseline, if the run exceeded it.
 	Differences []compare.Difference
 }
 
-// Judge holds a report to a budget. A budget that broke fails the run, whatever else could not be judged.
+// Judge compares a report with a budget. Exceeding any part fails the run, whatever else could not be judged.
 func Judge(r *report.Report, budget Budget) Judgement {
 	j := &Judgement{}
 	j.checkEnding(r)
-	if most := budget.MaxPeak; most != nil {
-		j.checkPeak(r, *most, "--max-peak "+units.Bytes(*most))
+	if maxBytes := budget.MaxPeak; maxBytes != nil {
+		j.checkPeak(r, *maxBytes, "--max-peak "+units.Bytes(*maxBytes))
 	}
-	if most := budget.MaxGrowth; most != nil {
-		j.checkGrowth(r, *most, "--max-growth "+units.Bytes(*most))
+	if maxBytes := budget.MaxGrowth; maxBytes != nil {
+		j.checkGrowth(r, *maxBytes, "--max-growth "+units.Bytes(*maxBytes))
 	}
 	if budget.Baseline != nil {
 		j.checkBaseline(r, budget.Baseline, budget.Tolerance)
@@ -67,20 +67,18 @@ func Judge(r *report.Report, budget Budget) Judgement {
 	if budget.MaxPeak == nil && budget.MaxGrowth == nil && budget.Baseline == nil {
 		j.checkFindings(r)
 	}
-	for _, result := range []Result{CannotJudge, Fails} {
-		if slices.ContainsFunc(j.Checks, func(check Check) bool { return check.Result == result }) {
-			j.Result = result
-		}
-	}
 	return *j
 }
 
 func (j *Judgement) add(result Result, format string, arguments ...any) {
 	j.Checks = append(j.Checks, Check{result, fmt.Sprintf(format, arguments...)})
+	if j.Result != Fails && result != Passes {
+		j.Result = result
+	}
 }
 
-// Incomplete says why a report may not show the whole of a job's work, or gives "".
-func Incomplete(r *report.Report) string {
+// incomplete says why a report may not show the whole of a job's work, or gives "".
+func incomplete(r *report.Report) string {
 	switch job := r.Job; {
 	case job.IsUnseen:
 		return "the command only started the job, out of whymem's sight"
@@ -106,39 +104,39 @@ func Incomplete(r *report.Report) string {
 func (j *Judgement) checkEnding(r *report.Report) {
 	if r.Job.OutOfMemory {
 		j.add(Fails, "the job ran out of memory")
-	} else if why := Incomplete(r); why != "" {
+	} else if why := incomplete(r); why != "" {
 		j.add(CannotJudge, "%s, so its figures may be too low", why)
 	}
 }
 
-func (j *Judgement) checkSize(what string, bytes, most int64, budget string) {
-	if bytes > most {
-		j.add(Fails, "%s is %s, which is %s over %s", what, units.Bytes(bytes), units.Bytes(bytes-most), budget)
+func (j *Judgement) checkSize(what string, bytes, maxBytes int64, budget string) {
+	if bytes > maxBytes {
+		j.add(Fails, "%s is %s, which is %s over %s", what, units.Bytes(bytes), units.Bytes(bytes-maxBytes), budget)
 	} else {
 		j.add(Passes, "%s is %s, within %s", what, units.Bytes(bytes), budget)
 	}
 }
 
-func (j *Judgement) checkPeak(r *report.Report, most int64, budget string) {
+func (j *Judgement) checkPeak(r *report.Report, maxBytes int64, budget string) {
 	if len(r.Totals) == 0 {
 		j.add(CannotJudge, "there is no peak to hold to %s", budget)
 		return
 	}
-	j.checkSize("the peak", r.PeakBytes, most, budget)
+	j.checkSize("the peak", r.PeakBytes, maxBytes, budget)
 }
 
 const tooShort = "the run is too short to judge growth; give it 2 s or more after its imports"
 
-func (j *Judgement) checkGrowth(r *report.Report, most int64, budget string) {
+func (j *Judgement) checkGrowth(r *report.Report, maxBytes int64, budget string) {
 	if r.Verdict == report.Inconclusive {
 		j.add(CannotJudge, tooShort)
 		return
 	}
-	j.checkSize("the growth", r.GrowthBytes, most, budget)
+	j.checkSize("the growth", r.GrowthBytes, maxBytes, budget)
 }
 
 func (j *Judgement) checkBaseline(r, baseline *report.Report, tolerance Tolerance) {
-	if why := Incomplete(baseline); why != "" && !baseline.Job.OutOfMemory {
+	if why := incomplete(baseline); why != "" && !baseline.Job.OutOfMemory {
 		j.add(CannotJudge, "the baseline is no measure: %s", why)
 		return
 	}
@@ -151,7 +149,7 @@ func (j *Judgement) checkBaseline(r, baseline *report.Report, tolerance Toleranc
 	if baseline.Verdict != report.Inconclusive {
 		j.checkGrowth(r, baseline.GrowthBytes+allowed, describe(baseline.GrowthBytes))
 	}
-	for _, finding := range dangers(r) {
+	for _, finding := range fatalFindings(r) {
 		isOld := slices.ContainsFunc(baseline.Findings, func(old report.Finding) bool { return old.Cause == finding.Cause })
 		// A cause at its threshold comes and goes, so a new one must be beyond the tolerance too.
 		if !isOld && finding.Bytes > allowed && baseline.Verdict != report.Inconclusive {
@@ -164,8 +162,8 @@ func (j *Judgement) checkBaseline(r, baseline *report.Report, tolerance Toleranc
 	}
 }
 
-// dangers are the findings that can kill the job: all but the pages of mapped files, where no limit counts those.
-func dangers(r *report.Report) []report.Finding {
+// fatalFindings are the findings that can kill the job: all but the pages of mapped files, where no limit counts those.
+func fatalFindings(r *report.Report) []report.Finding {
 	countsFiles := r.Limit != nil && r.Limit.Counts.CountsFiles()
 	return slices.DeleteFunc(slices.Clone(r.Findings), func(f report.Finding) bool {
 		return f.Traits.Memory == report.FilePages && !countsFiles
@@ -173,7 +171,7 @@ func dangers(r *report.Report) []report.Finding {
 }
 
 func (j *Judgement) checkFindings(r *report.Report) {
-	found := dangers(r)
+	found := fatalFindings(r)
 	for _, finding := range found {
 		j.add(Fails, "%s of %s can kill the job", finding.Cause, units.Bytes(finding.Bytes))
 	}

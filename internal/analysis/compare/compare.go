@@ -72,7 +72,7 @@ func Runs(inputs []Input) Comparison {
 			Recording: input.Recording, Command: r.Job.Command, Verdict: r.Verdict, Causes: []string{},
 			PeakBytes: r.PeakBytes, GrowthBytes: r.GrowthBytes, DurationSeconds: r.Job.DurationSeconds,
 			Differences: differences(first.Footprint, r.Footprint), Libraries: differences(first.Libraries, r.Libraries),
-			Environment: slices.DeleteFunc(changes(first.Job.Environment, r.Job.Environment), namesTheRun),
+			Environment: slices.DeleteFunc(changes(first.Job.Environment, r.Job.Environment), isRunID),
 			Versions:    slices.DeleteFunc(changes(first.Job.Versions, r.Job.Versions), isOneSided),
 		}
 		run.UsesGPU, run.GPUPeakBytes, run.GPUGrowthBytes = len(r.GPUs) > 0, r.GPUPeakBytes, r.GPUGrowthBytes
@@ -85,8 +85,8 @@ func Runs(inputs []Input) Comparison {
 	return comparison
 }
 
-// namesTheRun is true of the variables that differ between any two runs.
-func namesTheRun(change Change) bool {
+// isRunID is true of the variables that differ between any two runs.
+func isRunID(change Change) bool {
 	isOfSlurm := strings.HasPrefix(change.Name, "SLURM_") && strings.HasSuffix(change.Name, "ID")
 	return isOfSlurm || change.Name == "TORCHELASTIC_RUN_ID" || change.Name == "PMIX_NAMESPACE"
 }

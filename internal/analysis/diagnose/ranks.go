@@ -1,8 +1,6 @@
 package diagnose
 
 import (
-	"slices"
-
 	"whymem/internal/analysis/ending"
 	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
@@ -14,12 +12,7 @@ func (d *diagnosis) describeRank() {
 	task, _ := record.TaskOf(d.Header.Environment)
 	rank := report.Rank{
 		Rank: task.Rank, Host: d.Header.Host, Verdict: r.Verdict, GrowthBytes: r.GrowthBytes, PeakBytes: r.PeakBytes, End: r.Job.End,
-		LastSeen: float64(d.Header.Started.UnixMilli())/1000 + d.Duration(), Causes: []string{},
-	}
-	for _, finding := range r.Findings {
-		if !slices.Contains(rank.Causes, finding.Cause) {
-			rank.Causes = append(rank.Causes, finding.Cause)
-		}
+		LastSeen: float64(d.Header.Started.UnixMilli())/1000 + d.Duration(), Causes: report.OrEmpty(report.Causes(r.Findings)),
 	}
 	if len(r.Findings) > 0 && len(r.Findings[0].Sites) > 0 {
 		rank.Site = r.Findings[0].Sites[0].String()

@@ -82,11 +82,10 @@ func (d *diagnosis) describeProcesses() []report.Process {
 		}
 		last := member.First + len(member.Own) - 1
 		processes = append(processes, report.Process{
-			ID: id, PID: member.PID, ParentID: member.Parent, ParentPID: d.Processes[member.Parent].PID,
+			ID: id, PID: member.PID, ParentID: member.Parent,
 			Command: member.Command, Name: member.Group.Command, Target: member.Group.Target, Origin: member.Group.Origin,
-			From: d.Times[member.First], To: d.Times[last], IsLast: last == len(d.Times)-1,
-			First: member.First, Own: member.Own, PeakBytes: int64(member.Own.Peak()),
-			GrowthBytes: int64(d.growthOf(member)), LatestBytes: int64(member.Own[len(member.Own)-1]),
+			From: d.Times[member.First], To: d.Times[last],
+			First: member.First, Own: member.Own, PeakBytes: int64(member.Own.Peak()), GrowthBytes: int64(d.growthOf(member)),
 		})
 	}
 	slices.SortStableFunc(processes, func(a, b report.Process) int { return cmp.Compare(a.First, b.First) })

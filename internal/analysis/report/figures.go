@@ -64,3 +64,15 @@ func (c Cell) MovedBytes() int64 { return max(c.PeakBytes, -c.AddedBytes) }
 
 // BytesPerCall is for a stretch that grew, and so is at least 1.
 func (s Stretch) BytesPerCall(calls int64) int64 { return max(s.Bytes/calls, 1) }
+
+// RemedyIDs lists the remedies that fit some findings, each once.
+func RemedyIDs(findings ...Finding) (ids []string) {
+	for _, finding := range findings {
+		for _, remedy := range finding.Remedies {
+			if remedy.ID != nil && !slices.Contains(ids, *remedy.ID) {
+				ids = append(ids, *remedy.ID)
+			}
+		}
+	}
+	return ids
+}

@@ -51,20 +51,19 @@ type Layer struct {
 
 // Process is one program run by one process; an exec begins another with the same PID.
 type Process struct {
-	// ID is unique in the recording, as a PID is not. ParentID and ParentPID are 0 if the parent is not the job's.
-	ID, PID, ParentID, ParentPID int
-	Command                      []string
+	// ID is unique in the recording, as a PID is not. ParentID is 0 if the parent is not the job's.
+	ID, PID, ParentID int
+	Command           []string
 	// Name is short: "python train.py". Target is the Python function that a worker runs, if known.
 	Name, Target string
 	// Origin is the line that started it, or zero.
 	Origin ledger.Place
-	// From and To are the times of its first and last samples. IsLast is set if it is in the recording's last.
+	// From and To are the times of its first and last samples.
 	From, To float64
-	IsLast   bool
 	// Own is the anonymous memory that it added to the job, from Times[First] on. The sizes are of Own.
-	First                               int
-	Own                                 ledger.Series
-	PeakBytes, GrowthBytes, LatestBytes int64
+	First                  int
+	Own                    ledger.Series
+	PeakBytes, GrowthBytes int64
 }
 
 // Timeline is built when it is first asked for. It is empty for a report that Diagnose did not make.

@@ -14,13 +14,13 @@ import (
 
 const (
 	// noise is what an account moves by with a few samples more or less, and a smaller rise than smallestRise is not
-	// carried on for hours.
+	// extrapolated.
 	noise, smallestRise = 1 * units.MiB, 4 * units.MiB
 	// A rate is uncertain by this share, beyond the difference between the whole run's and its second half's.
-	rateSpare = 0.1
+	rateMargin = 0.1
 )
 
-// hasRate reports whether a finding of a wanted kind of memory grows. Only what the report calls growth is carried on, so
+// hasRate reports whether a finding of a wanted kind of memory grows. Only what the report calls growth is extrapolated, so
 // that the two cannot disagree.
 func (o *observer) hasRate(isWanted func(report.Memory) bool) bool {
 	return slices.ContainsFunc(o.report.Findings, func(finding report.Finding) bool {
@@ -52,7 +52,7 @@ func (o *observer) rise(series ledger.Series, inWorkers bool) (growth Growth, la
 		return Growth{}, 0, false
 	}
 	mean := t.Growth / (times[t.Last] - times[t.First])
-	return Growth{around(t.Rate, mean, rateSpare), t.Growth, math.Inf(1), inWorkers}, o.Index(times[t.Last]), true
+	return Growth{around(t.Rate, mean, rateMargin), t.Growth, math.Inf(1), inWorkers}, o.Index(times[t.Last]), true
 }
 
 func (o *observer) isOfWorkers(account *ledger.Account) bool {
@@ -85,16 +85,16 @@ func (o *observer) growths(counts limit.Measure) (growths []Growth) {
 		}
 	}
 	if counts.CountsCopies() {
-		growths = append(growths, o.copying()...)
+		growths = append(growths, o.forkCopyGrowth()...)
 	}
 	if counts.CountsFiles() {
-		growths = append(growths, o.reading(counts)...)
+		growths = append(growths, o.mappedFileGrowth(counts)...)
 	}
 	return growths
 }
 
-// copying ends when the forks have their own copy of all that they inherited. RSS counts that from the start.
-func (o *observer) copying() []Growth {
+// forkCopyGrowth ends when the forks have their own copy of all that they inherited. RSS counts that from the start.
+func (o *observer) forkCopyGrowth() []Growth {
 	copies := o.Sum(o.Select(ledger.Copied))
 	growth, last, isRising := o.rise(copies, len(o.pools) > 0)
 	if !isRising || !o.has(report.CopiedPages) {
@@ -116,8 +116,8 @@ func (o *observer) stillRead() []*ledger.Account {
 	})
 }
 
-// reading ends when the mapped files are resident: once in real use, and once for each worker in summed RSS.
-func (o *observer) reading(counts limit.Measure) (growths []Growth) {
+// mappedFileGrowth ends when the mapped files are resident: once in real use, and once for each worker in summed RSS.
+func (o *observer) mappedFileGrowth(counts limit.Measure) (growths []Growth) {
 	for _, account := range o.stillRead() {
 		size, resident, inWorkers := float64(o.dataSize(account.Path, account.Name)), account.Bytes, false
 		if counts == limit.SummedRSS && len(o.pools) > 0 {
@@ -140,7 +140,7 @@ func (o *observer) unsized() (patterns []string) {
 	return patterns
 }
 
-func (o *observer) doubt() (perSecond float64) {
+func (o *observer) unconfirmedRate() (perSecond float64) {
 	for _, inWorkers := range []bool{false, true} {
 		if growth, _, isRising := o.rise(o.unbounded(limit.PSS, inWorkers), inWorkers); isRising && !o.leaks() {
 			perSecond += growth.PerSecond.Likely

@@ -9,7 +9,7 @@ import (
 )
 
 // A fitted slope is uncertain by this share, beyond its difference from what the workers' own accounts say.
-const fitSpare = 0.1
+const fitMargin = 0.1
 
 // point is one run by one measure.
 type point struct {
@@ -27,7 +27,7 @@ func (p point) gain(workers, seconds float64) (gain Range) {
 	return gain
 }
 
-// room is how much the growth that has an end can still add.
+// room is how much the bounded growth can still add.
 func (p point) room(workers float64) (bytes float64) {
 	for _, growth := range p.Growths {
 		if !math.IsInf(growth.Room, 1) {
@@ -56,7 +56,8 @@ func modelOf(runs []Run, counts limit.Measure) model {
 	var m model
 	for _, run := range runs {
 		p := point{run.Demands[counts], float64(run.Workers), run.Seconds}
-		if m.floors = append(m.floors, p); !run.IsBroken {
+		m.floors = append(m.floors, p)
+		if !run.IsBroken {
 			m.points = append(m.points, p)
 		}
 	}
@@ -97,10 +98,10 @@ func slopeOf(points []point, figure func(point) float64) float64 {
 // worker is the cost of one more worker. A run without workers only widens the range: its parent does their work.
 func (m model) worker() Range {
 	own := m.widest().Worker
-	staffed := slices.DeleteFunc(slices.Clone(m.points), func(p point) bool { return p.workers == 0 })
+	withWorkers := slices.DeleteFunc(slices.Clone(m.points), func(p point) bool { return p.workers == 0 })
 	switch {
-	case len(staffed) > 1:
-		return around(max(slopeOf(staffed, m.level), 0), own.Likely, fitSpare)
+	case len(withWorkers) > 1:
+		return around(max(slopeOf(withWorkers, m.level), 0), own.Likely, fitMargin)
 	case len(m.points) > 1:
 		own.High = max(own.High, slopeOf(m.points, m.level))
 	}
@@ -148,9 +149,10 @@ func (m model) growth(workers, seconds float64) Range {
 func (m model) peak(workers, seconds float64) Range {
 	peak := m.base(workers).plus(m.growth(workers, seconds))
 	for _, p := range m.floors {
-		unmet := min(p.gain(p.workers, seconds).Likely, 0)
-		if peak = peak.atLeast(p.Idle + unmet); p.workers <= workers {
-			peak = peak.atLeast(p.Busy + unmet)
+		notYetGrown := min(p.gain(p.workers, seconds).Likely, 0)
+		peak = peak.atLeast(p.Idle + notYetGrown)
+		if p.workers <= workers {
+			peak = peak.atLeast(p.Busy + notYetGrown)
 		}
 		// A peak without workers may be a load at the start, or a checkpoint that comes again on top of the growth.
 		if p.Idle > 0 {

@@ -12,7 +12,7 @@ import (
 )
 
 // Beyond this many times a run's length, its rate says more of its first phase than of the job.
-const farReach = 10
+const maxExtrapolation = 10
 
 // number matches what may differ between two runs of one job: the count of workers, a seed, a port.
 var number = regexp.MustCompile(`[0-9]+`)
@@ -26,14 +26,14 @@ func (s sizer) isLowerBound(enforcer Enforcer) bool {
 	anyRun := func(is func(Run) bool) bool { return slices.ContainsFunc(s.runs, is) }
 	isFinished := func(run Run) bool { return run.Unfinished == "" }
 	hasDied := func(run Run) bool { return run.IsBroken && run.Workers == s.workers }
-	readsOn := func(run Run) bool { return len(run.Unsized) > 0 && s.seconds > run.Seconds }
+	isStillReading := func(run Run) bool { return len(run.Unsized) > 0 && s.seconds > run.Seconds }
 	return !anyRun(isFinished) ||
 		anyRun(hasDied) && !s.hasFinished(s.workers) ||
 		s.widest.Workers == 0 && s.workers > 0 ||
-		anyRun(readsOn) && counting[enforcer].CountsFiles()
+		anyRun(isStillReading) && counting[enforcer].CountsFiles()
 }
 
-// notSeen lists what the runs did not show, the gravest first.
+// notSeen lists what the runs did not show, the most serious first.
 func (s sizer) notSeen(question Question, answer Answer) (lines []string) {
 	add := func(when bool, format string, arguments ...any) {
 		if line := fmt.Sprintf(format, arguments...); when && !slices.Contains(lines, line) {
@@ -43,7 +43,7 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string) {
 	for i, run := range s.runs {
 		isFirst := slices.IndexFunc(s.runs, func(other Run) bool { return other.Unfinished == run.Unfinished }) == i
 		add(isFirst && run.Unfinished != "", "the whole job: %s %s%s, so its peak is only a lower bound",
-			run.Name, run.Unfinished, s.likewise(run))
+			run.Name, run.Unfinished, s.othersLike(run))
 	}
 	lacksWorkers := s.widest.Workers == 0 && (s.workers > 0 || question.LimitBytes > 0)
 	add(lacksWorkers, "any worker, so the cost of one is not known and not counted; record a run with two or more")
@@ -65,12 +65,12 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string) {
 	grows, longest := answer.BytesPerHour > 0 || answer.BoundedBytes > 0, s.longest()
 	add(grows && question.Hours == nil, "the end of its growth: this is for %s, as recorded; give --hours for the real length",
 		units.Duration(longest))
-	add(answer.BytesPerHour > 0 && s.seconds > farReach*longest,
+	add(answer.BytesPerHour > 0 && s.seconds > maxExtrapolation*longest,
 		"whether the growth lasts: the rate of %s is carried on for %s; whymem report says what grows",
 		units.Duration(longest), units.Duration(s.seconds))
-	add(!grows && s.widest.Doubt > 0,
+	add(!grows && s.widest.UnconfirmedRate > 0,
 		"whether a rise of %s, too small yet to be a finding, goes on; it is not counted, so record for longer",
-		units.Rate(s.widest.Doubt))
+		units.Rate(s.widest.UnconfirmedRate))
 	m := modelOf(s.runs, limit.PSS)
 	isRecorded := slices.ContainsFunc(m.points, func(p point) bool { return int(p.workers) == s.workers })
 	hasOneCount := len(m.points) == 1 || m.points[0].workers == 0 && len(m.points) == 2
@@ -86,8 +86,8 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string) {
 	return lines
 }
 
-// likewise tells of the other runs that ended as one did.
-func (s sizer) likewise(run Run) string {
+// othersLike tells of the other runs that ended as one did.
+func (s sizer) othersLike(run Run) string {
 	others := len(slices.DeleteFunc(slices.Clone(s.runs), func(other Run) bool { return other.Unfinished != run.Unfinished })) - 1
 	if others == 0 {
 		return ""

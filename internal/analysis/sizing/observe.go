@@ -14,10 +14,10 @@ import (
 
 const (
 	// From one run, a worker's cost is uncertain by at least this share either way.
-	ownSpare = 0.15
+	ownMargin = 0.15
 	// What the rest of the job gained once workers ran may be their results, or have nothing to do with them. It
 	// widens the range by no more than this share of their own cost.
-	mostInParent = 0.5
+	maxParentShare = 0.5
 )
 
 // observer reads one recording.
@@ -67,9 +67,9 @@ func Observe(name string, recording *record.Recording, r *report.Report, dataSiz
 	run.Unfinished, run.IsBroken = endOf(r)
 	// The machine's RAM may have been filled by others.
 	if met := r.Limit; r.Job.OutOfMemory && met != nil && met.Kind != limit.RAM {
-		run.Met = &met.Limit
+		run.FatalLimit = &met.Limit
 	}
-	run.Doubt, run.Unsized = o.doubt(), o.unsized()
+	run.UnconfirmedRate, run.Unsized = o.unconfirmedRate(), o.unsized()
 	for _, gpu := range r.GPUs {
 		run.GPUs = append(run.GPUs, GPU{gpu.Name, gpu.PeakBytes, gpu.TotalBytes, gpu.GrowthBytes, gpu.RanOut})
 	}
@@ -194,7 +194,7 @@ func (o *observer) demand(counts limit.Measure) Demand {
 	before, size := max(began-1, 0), float64(o.pools[0].size)
 	ownPeak := own[:o.orphanedAt(began)].Peak()
 	likely := min(ownPeak+max(shared[peak]-shared[before], 0), d.Busy)
-	inParent := min(d.Busy-total[before]-likely, mostInParent*likely)
-	d.Worker = Range{ownPeak * (1 - ownSpare), likely, likely + max(inParent, ownSpare*likely)}.times(1 / size)
+	inParent := min(d.Busy-total[before]-likely, maxParentShare*likely)
+	d.Worker = Range{ownPeak * (1 - ownMargin), likely, likely + max(inParent, ownMargin*likely)}.times(1 / size)
 	return d
 }

@@ -10,8 +10,8 @@ import (
 	"whymem/internal/analysis/ledger"
 )
 
-// A count of workers must last for this share of the time in which any ran. Less is one being replaced.
-const lastingShare = 0.2
+// A count of workers must last for this share of the time in which any ran. A shorter one is a worker being replaced.
+const sustainedShare = 0.2
 
 // helperCommand matches the processes that serve a pool, and whose number does not depend on its size.
 var helperCommand = regexp.MustCompile(`\b(resource_tracker|semaphore_tracker|multiprocessing\.forkserver|torch_shm_manager)\b`)
@@ -20,7 +20,7 @@ var helperCommand = regexp.MustCompile(`\b(resource_tracker|semaphore_tracker|mu
 type pool struct {
 	*ledger.SpawnGroup
 	workers []*ledger.Member
-	// running counts the workers at each sample. At full strength each of parents runs size of them.
+	// running counts the workers at each sample. When all run, each of parents has size of them.
 	running       ledger.Series
 	size, parents int
 	isLone        bool
@@ -30,8 +30,8 @@ type pool struct {
 
 // isHelper tells a fork server from the workers that it forks, which keep its command line.
 func isHelper(l *ledger.Ledger, member *ledger.Member) bool {
-	isServed := member.Forked && slices.Equal(member.Command, l.Processes[member.Parent].Command)
-	return !isServed && helperCommand.MatchString(strings.Join(member.Command, " "))
+	isForkOfServer := member.Forked && slices.Equal(member.Command, l.Processes[member.Parent].Command)
+	return !isForkOfServer && helperCommand.MatchString(strings.Join(member.Command, " "))
 }
 
 func poolOf(l *ledger.Ledger, group *ledger.SpawnGroup) *pool {
@@ -42,7 +42,8 @@ func poolOf(l *ledger.Ledger, group *ledger.SpawnGroup) *pool {
 		if l.Members[member.Parent] == nil || len(member.Own) < 2 || isHelper(l, member) {
 			continue
 		}
-		if p.workers = append(p.workers, member); byParent[member.Parent] == nil {
+		p.workers = append(p.workers, member)
+		if byParent[member.Parent] == nil {
 			byParent[member.Parent] = l.NewSeries()
 		}
 		for i, bytes := range member.Own {
@@ -53,12 +54,12 @@ func poolOf(l *ledger.Ledger, group *ledger.SpawnGroup) *pool {
 		}
 	}
 	for _, running := range byParent {
-		p.size = max(p.size, lasting(l, running))
+		p.size = max(p.size, sustainedCount(l, running))
 	}
 	if p.size == 0 {
 		return nil
 	}
-	p.parents = max((lasting(l, p.running)+p.size/2)/p.size, 1)
+	p.parents = max((sustainedCount(l, p.running)+p.size/2)/p.size, 1)
 	first := p.workers[0]
 	isForkedByPython := first.Forked && l.Processes[first.Parent].Python != ""
 	p.isLone = p.size == 1 && !isForkedByPython && !slices.Contains(first.Command, "--multiprocessing-fork")
@@ -67,8 +68,8 @@ func poolOf(l *ledger.Ledger, group *ledger.SpawnGroup) *pool {
 
 func secondsOf(l *ledger.Ledger, at int) float64 { return l.Times[at] - l.Times[max(at-1, 0)] }
 
-// lasting is the largest count that was kept up for a while.
-func lasting(l *ledger.Ledger, running ledger.Series) int {
+// sustainedCount is the largest count that held for sustainedShare of the time in which any worker ran.
+func sustainedCount(l *ledger.Ledger, running ledger.Series) int {
 	seconds := map[float64]float64{}
 	var total, reached float64
 	for at, count := range running {
@@ -78,7 +79,8 @@ func lasting(l *ledger.Ledger, running ledger.Series) int {
 		}
 	}
 	for _, count := range slices.Backward(slices.Sorted(maps.Keys(seconds))) {
-		if reached += seconds[count]; reached >= lastingShare*total {
+		reached += seconds[count]
+		if reached >= sustainedShare*total {
 			return int(count)
 		}
 	}

@@ -22,7 +22,7 @@ func (r Range) atMost(value float64) Range {
 	return Range{min(r.Low, value), min(r.Likely, value), min(r.High, value)}
 }
 
-// around is a range that holds a likely value and another opinion of it, with a share to spare at each end.
-func around(likely, other, spare float64) Range {
-	return Range{min(likely, other) * (1 - spare), likely, max(likely, other) * (1 + spare)}
+// around is a range that holds a likely value and a second estimate of it, with a margin at each end.
+func around(likely, other, margin float64) Range {
+	return Range{min(likely, other) * (1 - margin), likely, max(likely, other) * (1 + margin)}
 }

@@ -19,8 +19,8 @@ const (
 	usualShm = 64 * units.MiB
 	// A request is rounded up by no more than this fraction of itself, or else to the smallest step.
 	stepsPerDoubling, smallestStep = 32, 8 * units.MiB
-	// mostBytes keeps a wild extrapolation within an integer.
-	mostBytes = 1 << 60
+	// maxBytes keeps an extrapolation within an integer.
+	maxBytes = 1 << 60
 )
 
 func roundedUp(bytes float64) int64 {
@@ -28,7 +28,7 @@ func roundedUp(bytes float64) int64 {
 	return whole(math.Ceil(bytes/step) * step)
 }
 
-func whole(bytes float64) int64 { return int64(math.Round(min(bytes, mostBytes))) }
+func whole(bytes float64) int64 { return int64(math.Round(min(bytes, maxBytes))) }
 
 // requestFor adds to a peak what a limit must hold besides.
 func requestFor(peak Range, counts limit.Measure, run Run, workers int) int64 {
@@ -36,11 +36,11 @@ func requestFor(peak Range, counts limit.Measure, run Run, workers int) int64 {
 		return roundedUp(max(shmFactor*peak.High, usualShm))
 	}
 	processes := max(run.Processes+(workers-run.Workers)*run.Parents, 1)
-	besides := float64(run.Ranks*recorderBytes + processes*probeBytes)
+	overhead := float64(run.Ranks*recorderBytes + processes*probeBytes)
 	if counts == limit.Unreclaimable {
-		besides += run.Code // the kernel would evict it, and the job would crawl
+		overhead += run.Code // the kernel would evict it, and the job would be very slow
 	}
-	return roundedUp(peak.High*(1+Margin) + besides)
+	return roundedUp(peak.High*(1+Margin) + overhead)
 }
 
 // Quantity writes a request exactly, in the larger of the two units that can: "1280M" or "8G".

@@ -33,10 +33,10 @@ type Run struct {
 	// that its peak says little of what its workers cost.
 	Unfinished string
 	IsBroken   bool
-	// Met is the limit that ended it, or nil.
-	Met *limit.Limit
-	// Doubt is growth in bytes a second that the report took for no leak, but that had not stopped.
-	Doubt float64
+	// FatalLimit is the limit that ended it, or nil.
+	FatalLimit *limit.Limit
+	// UnconfirmedRate is growth in bytes a second that the report took for no leak, but that had not stopped.
+	UnconfirmedRate float64
 	// Unsized names mapped files that were still being read, and whose size is not known.
 	Unsized []string
 	Remarks []string
@@ -94,8 +94,8 @@ func (r Run) with(rank Run) Run {
 	if rank.Workers > r.Workers {
 		r.Workers, r.StartedAt, r.IsLone = rank.Workers, rank.StartedAt, rank.IsLone
 	}
-	r.Unfinished, r.IsBroken, r.Doubt = cmp.Or(r.Unfinished, rank.Unfinished), r.IsBroken || rank.IsBroken, r.Doubt+rank.Doubt
+	r.Unfinished, r.IsBroken, r.UnconfirmedRate = cmp.Or(r.Unfinished, rank.Unfinished), r.IsBroken || rank.IsBroken, r.UnconfirmedRate+rank.UnconfirmedRate
 	r.Unsized, r.Remarks = slices.Concat(r.Unsized, rank.Unsized), slices.Concat(r.Remarks, rank.Remarks)
-	r.GPUs, r.Met = slices.Concat(r.GPUs, rank.GPUs), cmp.Or(r.Met, rank.Met)
+	r.GPUs, r.FatalLimit = slices.Concat(r.GPUs, rank.GPUs), cmp.Or(r.FatalLimit, rank.FatalLimit)
 	return r
 }

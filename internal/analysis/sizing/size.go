@@ -11,12 +11,12 @@ import (
 const (
 	// Schema is the version of the JSON. Fields are added without changing it.
 	Schema = 1
-	// MostWorkers is more than any node runs.
-	MostWorkers = 65536
+	// MaxWorkers is more than any node runs.
+	MaxWorkers = 65536
 
 	hour = 3600.0
-	// By this time all growth that has an end has met it.
-	eventually = 1e9
+	// By this time all bounded growth has stopped.
+	farFuture = 1e9
 )
 
 // Question is the job to size. What is left out is as recorded.
@@ -78,7 +78,7 @@ type Recorded struct {
 	PeakBytes int64   `json:"peak_bytes"`
 }
 
-// sizer is a question with its gaps filled.
+// sizer is a question with its defaults filled in.
 type sizer struct {
 	runs []Run
 	// widest is the run with the most workers.
@@ -106,7 +106,8 @@ func Size(runs []Run, question Question) Answer {
 	if under := recordedLimit(runs, limit.Slurm, limit.Cgroup, limit.Given); under != nil {
 		chosen, s.limit = cmp.Or(chosen, enforcerOf(under.Counts)), cmp.Or(s.limit, under.Bytes)
 	}
-	if chosen = cmp.Or(chosen, Real); chosen == Slurm {
+	chosen = cmp.Or(chosen, Real)
+	if chosen == Slurm {
 		chosen = slurm
 	}
 	answer := Answer{
@@ -141,11 +142,8 @@ func withoutLoneChildren(runs []Run) []Run {
 	return settled
 }
 
-func (s sizer) longest() (seconds float64) {
-	for _, run := range s.runs {
-		seconds = max(seconds, run.Seconds)
-	}
-	return seconds
+func (s sizer) longest() float64 {
+	return slices.MaxFunc(s.runs, func(a, b Run) int { return cmp.Compare(a.Seconds, b.Seconds) }).Seconds
 }
 
 func (s sizer) by(enforcer Enforcer) Estimate {
@@ -157,10 +155,10 @@ func (s sizer) by(enforcer Enforcer) Estimate {
 func (s sizer) estimate(counts limit.Measure) Estimate {
 	m, workers := modelOf(s.runs, counts), float64(s.workers)
 	request := func(workers int) int64 {
-		return requestFor(m.peak(float64(workers), s.seconds).atLeast(s.tooLittle(counts, workers)), counts, s.widest, workers)
+		return requestFor(m.peak(float64(workers), s.seconds).atLeast(s.maxFatalLimit(counts, workers)), counts, s.widest, workers)
 	}
 	perHour := func(workers float64) float64 {
-		return m.growth(workers, eventually+hour).Likely - m.growth(workers, eventually).Likely
+		return m.growth(workers, farFuture+hour).Likely - m.growth(workers, farFuture).Likely
 	}
 	peak, worker := m.peak(workers, s.seconds), m.worker().Likely
 	e := Estimate{
@@ -173,19 +171,19 @@ func (s sizer) estimate(counts limit.Measure) Estimate {
 	}
 	e.WorkerBytes, e.WorkerBytesPerHour = new(whole(worker)), whole(max(perHour(workers+1)-perHour(workers), 0))
 	if s.limit > 0 && counts != limit.TmpfsFiles {
-		e.Affords = new(sort.Search(MostWorkers+1, func(workers int) bool { return request(workers) > s.limit }) - 1)
+		e.Affords = new(sort.Search(MaxWorkers+1, func(workers int) bool { return request(workers) > s.limit }) - 1)
 	}
 	return e
 }
 
-// tooLittle is the largest limit that such a job has died at. Its last sample can be far below that.
-func (s sizer) tooLittle(counts limit.Measure, workers int) (bytes float64) {
+// maxFatalLimit is the largest limit that such a job has died at. Its last sample can be far below that.
+func (s sizer) maxFatalLimit(counts limit.Measure, workers int) (bytes float64) {
 	for _, run := range s.runs {
-		if run.Met == nil || run.Workers > workers || run.Seconds > s.seconds {
+		if run.FatalLimit == nil || run.Workers > workers || run.Seconds > s.seconds {
 			continue
 		}
-		if run.Met.Counts == counts || (run.Met.Counts == limit.Unreclaimable && counts == limit.PSS) {
-			bytes = max(bytes, float64(run.Met.Bytes))
+		if run.FatalLimit.Counts == counts || (run.FatalLimit.Counts == limit.Unreclaimable && counts == limit.PSS) {
+			bytes = max(bytes, float64(run.FatalLimit.Bytes))
 		}
 	}
 	return bytes
@@ -193,10 +191,10 @@ func (s sizer) tooLittle(counts limit.Measure, workers int) (bytes float64) {
 
 // gpus are those of the run with the most workers that used any.
 func (s sizer) gpus() []GPU {
-	gpus, most := []GPU{}, -1
+	gpus, maxWorkers := []GPU{}, -1
 	for _, run := range s.runs {
-		if len(run.GPUs) > 0 && run.Workers > most {
-			gpus, most = run.GPUs, run.Workers
+		if len(run.GPUs) > 0 && run.Workers > maxWorkers {
+			gpus, maxWorkers = run.GPUs, run.Workers
 		}
 	}
 	return gpus

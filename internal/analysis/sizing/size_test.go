@@ -19,7 +19,7 @@ func ran(workers int, peak, worker float64, changes ...func(*Run)) Run {
 		Parents: min(workers, 1), Demands: map[limit.Measure]Demand{},
 	}
 	for counts, factor := range map[limit.Measure]float64{limit.PSS: mib, limit.Unreclaimable: mib, limit.SummedRSS: 2 * mib} {
-		run.Demands[counts] = Demand{Busy: peak * factor, Worker: around(worker, worker, ownSpare).times(factor)}
+		run.Demands[counts] = Demand{Busy: peak * factor, Worker: around(worker, worker, ownMargin).times(factor)}
 	}
 	for _, change := range changes {
 		change(&run)
@@ -37,7 +37,7 @@ func demanding(change func(*Demand)) func(*Run) {
 
 func growing(perHour, room float64, inWorkers bool) func(*Run) {
 	return demanding(func(d *Demand) {
-		d.Growths = append(d.Growths, Growth{around(perHour, perHour, rateSpare).times(mib / hour), perHour * mib, room * mib, inWorkers})
+		d.Growths = append(d.Growths, Growth{around(perHour, perHour, rateMargin).times(mib / hour), perHour * mib, room * mib, inWorkers})
 	})
 }
 
@@ -178,7 +178,7 @@ func TestALimitAffordsTheWorkersWhoseRequestFits(t *testing.T) {
 
 func TestARequestIsAboveTheLimitThatKilledTheJob(t *testing.T) {
 	met := limit.Limit{Kind: limit.Cgroup, Bytes: 8 * units.GiB, Counts: limit.Unreclaimable}
-	runs := []Run{ran(2, 1200, 100), ran(4, 1400, 100, killed, func(r *Run) { r.Met = &met })}
+	runs := []Run{ran(2, 1200, 100), ran(4, 1400, 100, killed, func(r *Run) { r.FatalLimit = &met })}
 	four, two := Size(runs, Question{LimitBytes: met.Bytes}).Kubernetes, Size(runs, Question{Workers: new(2)}).Kubernetes
 	if four.RequestBytes <= met.Bytes || *four.Affords >= 4 || two.RequestBytes > met.Bytes/2 {
 		t.Errorf("four workers: %+v; two: %+v", four, two)

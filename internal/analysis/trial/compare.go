@@ -31,21 +31,21 @@ const (
 	spreadMargin = 0.5
 	// A treatment works if it removes this share of the problem. The second share is enough if no finding is left,
 	// since some of the growth was warm-up; with less the leak may only have slipped under the threshold.
-	worksShare, curedShare = 0.8, 0.5
-	// Removing less than this share only puts the end off a little.
+	worksShare, fixedShare = 0.8, 0.5
+	// Removing less than this share only delays the kill a little.
 	partialShare = 1.0 / 3
 	// With fewer lines of output than this, their number says nothing of how far a job got.
-	fewestLines = 20
+	minLines = 20
 	// No run counts as shorter than this many seconds, so that a ratio of times is finite.
 	shortestRun = 1e-3
 )
 
-// comparison is a trial, held against the untreated one.
+// comparison is a trial compared with the untreated one.
 type comparison struct {
 	Trial
 	outcome Outcome
-	// cut is the share of the problem that it removed.
-	cut float64
+	// removed is the share of the problem that the treatment removed.
+	removed float64
 	// timeRatio is 0 where it is unknown.
 	timeRatio float64
 }
@@ -58,27 +58,27 @@ func compare(untreated, treated Trial) comparison {
 	}
 	c.timeRatio = timeRatio(untreated, treated)
 	work, isKnown := workDone(untreated, treated)
-	isCured := untreated.isSick() && !treated.isSick()
+	isFixed := untreated.hasProblem() && !treated.hasProblem()
 	isLower := false
 	for _, m := range measuresOf(untreated) {
 		// What the run would have reached had it done as much work as the untreated one.
 		atEqualWork := func(run Run) float64 { return m.of(run) + growth(run)*(1/work-1) }
 		before, after := untreated.figure(m.of), treated.figure(atEqualWork)
-		if isBelow(after, before, isCured) {
+		if isBelow(after, before, isFixed) {
 			isLower = true
-			c.cut = max(c.cut, min((before.median()-after.median())/m.problem, 1))
+			c.removed = max(c.removed, min((before.median()-after.median())/m.problem, 1))
 		}
 	}
 	if untreated.knowsGPU() && treated.knowsGPU() {
-		saved := savedOnGPU(untreated, treated, work, isCured)
+		saved := savedOnGPU(untreated, treated, work, isFixed)
 		isLower = isLower || saved > 0
-		// A remedy for the host or for the device earns only that part of the problem.
+		// A remedy for the host or for the device is credited only with that part of the problem.
 		if onHost, onGPU := foundBytes(untreated, false), foundBytes(untreated, true); onGPU > 0 {
-			c.cut = (c.cut*onHost + min(saved, onGPU)) / (onHost + onGPU)
+			c.removed = (c.removed*onHost + min(saved, onGPU)) / (onHost + onGPU)
 		}
 	}
 	survives := untreated.always(OutOfMemory) && treated.always(Finished)
-	works := c.cut >= worksShare || isCured && (c.cut >= curedShare || survives)
+	works := c.removed >= worksShare || isFixed && (c.removed >= fixedShare || survives)
 	isHigher := isBelow(untreated.figure(peak), treated.figure(peak), false) || isBelowOnGPU(untreated, treated, false)
 	switch {
 	case wasNotMeasured(untreated, treated):
@@ -86,11 +86,11 @@ func compare(untreated, treated Trial) comparison {
 	case !survives && work <= 1 && isHigher:
 		c.outcome = Worse
 	case !isLower && !survives:
-	case works && untreated.isSick():
+	case works && untreated.hasProblem():
 		c.outcome = Works
 	case !isKnown:
 		c.outcome = Unproven
-	case survives || c.cut >= partialShare && untreated.isSick():
+	case survives || c.removed >= partialShare && untreated.hasProblem():
 		c.outcome = Partial
 	default:
 		c.outcome = Lower
@@ -142,28 +142,28 @@ func isBelowOnGPU(low, high Trial, isConfirmed bool) bool {
 }
 
 // savedOnGPU is by how much the peak on the devices fell beyond the spread, less what the work not done would have added.
-func savedOnGPU(untreated, treated Trial, work float64, isCured bool) float64 {
-	if !isBelowOnGPU(treated, untreated, isCured) {
+func savedOnGPU(untreated, treated Trial, work float64, isFixed bool) float64 {
+	if !isBelowOnGPU(treated, untreated, isFixed) {
 		return 0
 	}
 	return max(untreated.figure(gpuPeak).median()-treated.figure(gpuPeak).median()-foundBytes(treated, true)*(1/work-1), 0)
 }
 
-func leastDifference(level float64) float64 { return max(smallestDifference, differenceShare*level) }
+func minDifference(level float64) float64 { return max(smallestDifference, differenceShare*level) }
 
 // isBelow is true if every run of one figure is clearly under every run of the other. Where the diagnosis agrees,
 // that is evidence of its own, and no margin for the spread is needed.
 func isBelow(low, high figure, isConfirmed bool) bool {
-	gap := high.least() - low.most()
-	return gap > leastDifference(high.least()) && (isConfirmed || gap > spreadMargin*max(low.spread(), high.spread()))
+	gap := high.min() - low.max()
+	return gap > minDifference(high.min()) && (isConfirmed || gap > spreadMargin*max(low.spread(), high.spread()))
 }
 
 // wasNotMeasured is true of a run that was over at once. A remedy does not do that; a job that finds its work
 // already done does. A variant may well be that fast, but has then not shown that its growth is gone.
 func wasNotMeasured(untreated, treated Trial) bool {
 	return slices.ContainsFunc(treated.Runs, func(run Run) bool {
-		isBrief := run.Verdict == report.Inconclusive && run.Seconds < untreated.figure(seconds).least()/2
-		return run.PeakBytes == 0 || isBrief && (treated.Variant == "" || untreated.isSick())
+		isBrief := run.Verdict == report.Inconclusive && run.Seconds < untreated.figure(seconds).min()/2
+		return run.PeakBytes == 0 || isBrief && (treated.Variant == "" || untreated.hasProblem())
 	})
 }
 
@@ -176,7 +176,7 @@ func workDone(untreated, treated Trial) (share float64, isKnown bool) {
 		return share, true
 	}
 	// A job may print by the clock, so its output can show that it got less far, but never that it got as far.
-	if printed := untreated.figure(lines).median(); printed >= fewestLines && treated.Variant == "" {
+	if printed := untreated.figure(lines).median(); printed >= minLines && treated.Variant == "" {
 		return min(max(treated.figure(lines).median(), 1)/printed, 1), false
 	}
 	return 1, false
@@ -192,7 +192,7 @@ func stepsDone(untreated, treated Trial) float64 {
 
 // timeRatio is the time for the same work, or 0.
 func timeRatio(untreated, treated Trial) float64 {
-	untreated = warm(untreated)
+	untreated = withoutFirstRun(untreated)
 	ratio := treated.figure(seconds).median() / max(untreated.figure(seconds).median(), shortestRun)
 	if untreated.always(Finished) && treated.always(Finished) {
 		return ratio
@@ -203,8 +203,8 @@ func timeRatio(untreated, treated Trial) float64 {
 	return 0
 }
 
-// warm leaves out the very first run where there are others: it alone may have read its files from the disk.
-func warm(untreated Trial) Trial {
+// withoutFirstRun leaves out the very first run where there are others: it alone may have read its files from the disk.
+func withoutFirstRun(untreated Trial) Trial {
 	if len(untreated.Runs) > 1 {
 		untreated.Runs = untreated.Runs[1:]
 	}

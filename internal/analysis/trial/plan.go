@@ -8,14 +8,14 @@ import (
 )
 
 const (
-	// mostCombinations bounds the search, since each one costs a run of the job.
-	mostCombinations = 3
+	// maxCombinations bounds the search, since each one costs a run of the job.
+	maxCombinations = 3
 	// A remedy that removes this share of the problem leaves too little for a second one to be worth a run.
 	completeShare = 0.9
 )
 
-// followers are remedies that only pay after another: what a collection frees stays in the heap until it is trimmed.
-var followers = map[string]string{"gc": "trim"}
+// followUps are remedies that help only after another: what a collection frees stays in the heap until it is trimmed.
+var followUps = map[string]string{"gc": "trim"}
 
 // Plan is what to try, and how often.
 type Plan struct {
@@ -87,8 +87,8 @@ func (p Plan) untried(trials []Trial) []Treatment {
 // combination returns the next set of remedies that could do better than the best so far.
 func (p Plan) combination(all []comparison) (Treatment, bool) {
 	leader, found := bestRemedy(all)
-	tried := only(all, func(c comparison) bool { return len(c.Remedies) > 1 })
-	if found && leader.cut >= completeShare && !leader.isSick() || len(tried) >= mostCombinations {
+	tried := filter(all, func(c comparison) bool { return len(c.Remedies) > 1 })
+	if found && leader.removed >= completeShare && !leader.hasProblem() || len(tried) >= maxCombinations {
 		return Treatment{}, false
 	}
 	for _, ids := range p.combinations(all) {
@@ -102,12 +102,12 @@ func (p Plan) combination(all []comparison) (Treatment, bool) {
 
 // combinations are the best remedy for each cause, together; and each remedy with one for what it left behind.
 func (p Plan) combinations(all []comparison) [][]string {
-	usable := only(all, func(c comparison) bool { return len(c.Remedies) > 0 && c.outcome != Fails && c.outcome != Worse })
-	slices.SortStableFunc(usable, func(a, b comparison) int { return cmp.Compare(b.cut, a.cut) })
+	usable := filter(all, func(c comparison) bool { return len(c.Remedies) > 0 && c.outcome != Fails && c.outcome != Worse })
+	slices.SortStableFunc(usable, func(a, b comparison) int { return cmp.Compare(b.removed, a.removed) })
 	with := func(ids []string, findings []report.Finding) []string {
 		ids = slices.Clone(ids)
 		for _, finding := range findings {
-			if fitting := remedyIDs(finding); !sharesAny(ids, fitting) {
+			if fitting := report.RemedyIDs(finding); !sharesAny(ids, fitting) {
 				ids = append(ids, p.choose(fitting, ids, all)...)
 			}
 		}
@@ -116,8 +116,8 @@ func (p Plan) combinations(all []comparison) [][]string {
 	combinations := [][]string{with(nil, all[0].findings())}
 	for _, c := range usable {
 		for _, id := range c.Remedies {
-			if follower := followers[id]; follower != "" && !slices.Contains(c.Remedies, follower) {
-				combinations = append(combinations, append(slices.Clone(c.Remedies), follower))
+			if followUp := followUps[id]; followUp != "" && !slices.Contains(c.Remedies, followUp) {
+				combinations = append(combinations, append(slices.Clone(c.Remedies), followUp))
 			}
 		}
 		if c.outcome != Same {
@@ -130,22 +130,22 @@ func (p Plan) combinations(all []comparison) [][]string {
 // choose returns at most one of a finding's remedies to add to others: the one that did best alone, or else the first
 // that did no harm.
 func (p Plan) choose(fitting, others []string, all []comparison) []string {
-	var field []comparison
+	var candidates []comparison
 	for _, id := range fitting {
 		alone := comparison{Trial: Trial{Treatment: Treatment{Remedies: []string{id}}}, outcome: Same}
-		if tried := only(all, func(c comparison) bool { return c.equals(alone.Treatment) }); len(tried) > 0 {
+		if tried := filter(all, func(c comparison) bool { return c.equals(alone.Treatment) }); len(tried) > 0 {
 			alone = tried[0]
 		}
 		// Running out of memory says nothing against it: that may have been for the other cause.
 		if alone.outcome != Worse && !alone.has(Failed) && p.CanApply(append(slices.Clone(others), id)) {
-			field = append(field, alone)
+			candidates = append(candidates, alone)
 		}
 	}
-	if chosen, found := best(field, Works, Partial, Lower); found {
+	if chosen, found := best(candidates, Works, Partial, Lower); found {
 		return chosen.Remedies
 	}
-	if len(field) > 0 {
-		return field[0].Remedies
+	if len(candidates) > 0 {
+		return candidates[0].Remedies
 	}
 	return nil
 }

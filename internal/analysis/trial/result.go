@@ -107,9 +107,9 @@ func Judge(trials []Trial, wasInterrupted bool) Result {
 	}
 	all := compareAll(trials)
 	if trials[0].has(Failed) {
-		for i := range all[1:] {
-			if all[i+1].outcome != Fails {
-				all[i+1].outcome = Unproven
+		for i := 1; i < len(all); i++ {
+			if all[i].outcome != Fails {
+				all[i].outcome = Unproven
 			}
 		}
 	}
@@ -132,10 +132,10 @@ func rowOf(c comparison) Row {
 		Name: c.Name(), Remedies: append([]string{}, c.Remedies...), Outcome: c.outcome, Runs: c.Runs,
 		PeakBytes: int64(c.figure(peak).median()), PeakRSSBytes: int64(c.figure(summedRSS).median()),
 		GrowthBytes: int64(c.figure(growth).median()), Seconds: hundredths(c.figure(seconds).median()),
-		MinPeakBytes: int64(c.figure(peak).least()), MaxPeakBytes: int64(c.figure(peak).most()),
+		MinPeakBytes: int64(c.figure(peak).min()), MaxPeakBytes: int64(c.figure(peak).max()),
 	}
 	if c.outcome == Untreated {
-		row.Seconds = hundredths(warm(c.Trial).figure(seconds).median())
+		row.Seconds = hundredths(withoutFirstRun(c.Trial).figure(seconds).median())
 	}
 	if c.knowsGPU() {
 		row.GPUPeakBytes = new(int64(c.figure(gpuPeak).median()))
@@ -155,7 +155,8 @@ func (r *Result) conclude(all []comparison) {
 	untreated := all[0].Trial
 	remedy, hasRemedy := bestRemedy(all)
 	variant, hasVariant := bestVariant(all)
-	if hasVariant = hasVariant && variant.outcome != Lower; hasVariant {
+	hasVariant = hasVariant && variant.outcome != Lower
+	if hasVariant {
 		r.BestVariant = &variant.Variant
 	}
 	if hasRemedy {
@@ -169,9 +170,9 @@ func (r *Result) conclude(all []comparison) {
 		r.Answer, r.Headline, r.Remaining = UseVariant, winnerHeadline(untreated, variant), remaining(variant)
 	case hasRemedy:
 		r.Answer, r.Headline, r.Remaining = UseRemedy, winnerHeadline(untreated, remedy), remaining(remedy)
-	case untreated.isSick() || untreated.has(OutOfMemory):
-		r.Answer, r.Headline = NothingWorks, defeatHeadline(all)
-		r.Remaining = append(r.Remaining, untreated.sickRun().Findings...)
+	case untreated.hasProblem() || untreated.has(OutOfMemory):
+		r.Answer, r.Headline = NothingWorks, noRemedyHeadline(all)
+		r.Remaining = append(r.Remaining, untreated.problemRun().Findings...)
 	case untreated.Runs[0].Verdict == report.Inconclusive:
 		r.Answer, r.Headline = Inconclusive, untreated.Runs[0].Headline
 		r.Notes = append(r.Notes, "growth shows only over some seconds after start-up: give the job more work, or --for more time")
@@ -180,24 +181,20 @@ func (r *Result) conclude(all []comparison) {
 	default:
 		r.Answer, r.Headline = Healthy, untreated.Runs[0].Headline+"; there is nothing to fix"
 	}
-	r.Notes = append(r.Notes, doubts(all)...)
+	r.Notes = append(r.Notes, caveats(all)...)
 }
 
-// sickRun is the typical one of the runs that have findings, if any has.
-func (t Trial) sickRun() Run {
-	if sick := slices.DeleteFunc(slices.Clone(t.Runs), func(run Run) bool { return len(run.Findings) == 0 }); len(sick) > 0 {
-		t.Runs = sick
+// problemRun is the typical one of the runs that have findings, if any has.
+func (t Trial) problemRun() Run {
+	if withFindings := filter(t.Runs, func(run Run) bool { return len(run.Findings) > 0 }); len(withFindings) > 0 {
+		t.Runs = withFindings
 	}
 	return t.typicalRun()
 }
 
-// remaining leaves out what a remedy that works still lets pile up between its turns.
+// remaining leaves out the findings of a remedy that works: some memory still builds up each time before it acts.
 func remaining(winner comparison) []report.Finding {
-	left := []report.Finding{}
-	for _, finding := range winner.sickRun().Findings {
-		if winner.isSick() && (winner.outcome != Works || !sharesAny(winner.Remedies, remedyIDs(finding))) {
-			left = append(left, finding)
-		}
-	}
-	return left
+	return report.OrEmpty(filter(winner.problemRun().Findings, func(finding report.Finding) bool {
+		return winner.hasProblem() && (winner.outcome != Works || !sharesAny(winner.Remedies, report.RemedyIDs(finding)))
+	}))
 }

@@ -55,8 +55,8 @@ type Output struct {
 
 const outOfGPU = "out of GPU memory"
 
-// refusal is how Python, C++ and C report a refused allocation, as under ulimit -v. A GPU's OutOfMemoryError is not one.
-var refusal = regexp.MustCompile(`\b(_Array|Arrow)?MemoryError\b|std::bad_alloc|[Cc]an(not|'t) allocate memory`)
+// allocationFailure is how Python, C++ and C report a refused allocation, as under ulimit -v. A GPU's OutOfMemoryError is not one.
+var allocationFailure = regexp.MustCompile(`\b(_Array|Arrow)?MemoryError\b|std::bad_alloc|[Cc]an(not|'t) allocate memory`)
 
 // Measure reduces a report to what trials are compared by.
 func Measure(r *report.Report, output Output) Run {
@@ -97,7 +97,7 @@ func endOf(r *report.Report, output Output) (End, string) {
 		return OutOfMemory, "killed for memory"
 	case r.RanOutOfGPU():
 		return OutOfMemory, outOfGPU
-	case slices.ContainsFunc(output.Tail, refusal.MatchString):
+	case slices.ContainsFunc(output.Tail, allocationFailure.MatchString):
 		return OutOfMemory, "refused memory"
 	case job.ExitCode != nil:
 		return Failed, fmt.Sprintf("exit status %d", *job.ExitCode)

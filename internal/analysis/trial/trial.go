@@ -64,14 +64,9 @@ func (t Trial) typicalRun() Run {
 	return slices.SortedStableFunc(slices.Values(t.Runs), byPeak)[len(t.Runs)/2]
 }
 
-// isSick is true if most runs have a problem.
-func (t Trial) isSick() bool {
-	return t.figure(func(run Run) float64 {
-		if run.Verdict == report.Problem {
-			return 1
-		}
-		return 0
-	}).median() > 0
+// hasProblem is true if at least half of the runs have a problem.
+func (t Trial) hasProblem() bool {
+	return 2*len(filter(t.Runs, func(run Run) bool { return run.Verdict == report.Problem })) >= len(t.Runs)
 }
 
 // findings are those of all runs, the first run's first. A cause near its threshold shows in only some.
@@ -84,7 +79,7 @@ func (t Trial) findings() (all []report.Finding) {
 
 // fitting lists the remedies that are worth a run.
 func (t Trial) fitting() []string {
-	return remedyIDs(append(t.findings(), report.Finding{Remedies: t.Runs[0].Suggestions})...)
+	return report.RemedyIDs(append(t.findings(), report.Finding{Remedies: t.Runs[0].Suggestions})...)
 }
 
 // knowsGPU is true if every run has a figure for device memory.
@@ -104,9 +99,9 @@ func (t Trial) figure(of func(Run) float64) figure {
 	return values
 }
 
-func (f figure) least() float64  { return f[0] }
-func (f figure) most() float64   { return f[len(f)-1] }
-func (f figure) spread() float64 { return f.most() - f.least() }
+func (f figure) min() float64    { return f[0] }
+func (f figure) max() float64    { return f[len(f)-1] }
+func (f figure) spread() float64 { return f.max() - f.min() }
 func (f figure) median() float64 { return (f[(len(f)-1)/2] + f[len(f)/2]) / 2 }
 
 func peak(run Run) float64      { return float64(run.PeakBytes) }
@@ -117,18 +112,6 @@ func growth(run Run) float64    { return float64(run.GrowthBytes) }
 func seconds(run Run) float64   { return run.Seconds }
 func steps(run Run) float64     { return float64(run.Steps) }
 func lines(run Run) float64     { return float64(run.OutputLines) }
-
-// remedyIDs lists the remedies that fit some findings, each once.
-func remedyIDs(findings ...report.Finding) (ids []string) {
-	for _, finding := range findings {
-		for _, remedy := range finding.Remedies {
-			if remedy.ID != nil && !slices.Contains(ids, *remedy.ID) {
-				ids = append(ids, *remedy.ID)
-			}
-		}
-	}
-	return ids
-}
 
 func sharesAny(a, b []string) bool {
 	return slices.ContainsFunc(a, func(id string) bool { return slices.Contains(b, id) })

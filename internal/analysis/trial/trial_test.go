@@ -260,16 +260,16 @@ func TestPlan(t *testing.T) {
 }
 
 func TestTimeRatio(t *testing.T) {
-	sick := grown(garbage(300))
+	withFindings := grown(garbage(300))
 	for name, c := range map[string]struct {
 		untreated []Run
 		treated   Run
 		want      float64 // 0 for unknown
 	}{
-		"the cold first run is left out": {[]Run{sick.taking(60), sick, sick}, grown().taking(12), 1.2},
-		"cut short, with steps":          {[]Run{sick.cutAt(100)}, grown().cutAt(50), 2},
-		"cut short, without":             {[]Run{sick.cutAt(0)}, grown().cutAt(0), 0},
-		"against a job that was killed":  {[]Run{sick.ending(OutOfMemory)}, grown(), 0},
+		"the cold first run is left out": {[]Run{withFindings.taking(60), withFindings, withFindings}, grown().taking(12), 1.2},
+		"cut short, with steps":          {[]Run{withFindings.cutAt(100)}, grown().cutAt(50), 2},
+		"cut short, without":             {[]Run{withFindings.cutAt(0)}, grown().cutAt(0), 0},
+		"against a job that was killed":  {[]Run{withFindings.ending(OutOfMemory)}, grown(), 0},
 	} {
 		result, _ := play(t, Plan{Runs: 3}, world{"untreated": c.untreated, "gc": {c.treated}})
 		if got := rowNamed(t, result, "gc").TimeRatio; (got == nil) != (c.want == 0) || got != nil && *got != c.want {

@@ -50,8 +50,8 @@ func winnerHeadline(untreated Trial, winner comparison) string {
 	return name + " " + claim + ": " + proof
 }
 
-func defeatHeadline(all []comparison) string {
-	run := all[0].sickRun()
+func noRemedyHeadline(all []comparison) string {
+	run := all[0].problemRun()
 	causes := report.Causes(run.Findings)
 	switch {
 	case len(causes) == 0:
@@ -60,7 +60,7 @@ func defeatHeadline(all []comparison) string {
 		return "no remedy is proven to help"
 	case slices.ContainsFunc(all, func(c comparison) bool { return len(c.Remedies) > 0 }):
 		return "no remedy stops it; the code must change"
-	case len(remedyIDs(all[0].findings()...)) > 0:
+	case len(report.RemedyIDs(all[0].findings()...)) > 0:
 		return "no remedy that fits can be used here"
 	case run.Findings[0].Traits.IsUnexplained:
 		return "no remedy was tried, since whymem could not see what kind of memory grows"
@@ -71,9 +71,9 @@ func defeatHeadline(all []comparison) string {
 	}
 }
 
-// doubts says what the runs leave open.
-func doubts(all []comparison) (notes []string) {
-	untreated, compared := all[0], only(all[1:], func(c comparison) bool { return c.outcome != Fails })
+// caveats says what the runs leave open.
+func caveats(all []comparison) (notes []string) {
+	untreated, compared := all[0], filter(all[1:], func(c comparison) bool { return c.outcome != Fails })
 	if len(compared) == 0 {
 		return nil
 	}
@@ -87,7 +87,7 @@ func doubts(all []comparison) (notes []string) {
 		notes = append(notes, "under --for the cost in time is unknown, and a job that is only slower grows less too; "+
 			"call whymem.step() in its loop to compare equal work")
 	}
-	if hasUnevenTimes(warm(untreated.Trial)) || slices.ContainsFunc(compared, func(c comparison) bool { return hasUnevenTimes(c.Trial) }) {
+	if hasUnevenTimes(withoutFirstRun(untreated.Trial)) || slices.ContainsFunc(compared, func(c comparison) bool { return hasUnevenTimes(c.Trial) }) {
 		notes = append(notes, "equal runs took unequal times, so the ratios are rough; a quiet machine or more --runs would settle them")
 	}
 	if slices.ContainsFunc(compared, func(c comparison) bool { return wasNotMeasured(untreated.Trial, c.Trial) }) {
@@ -99,5 +99,5 @@ func doubts(all []comparison) (notes []string) {
 // hasUnevenTimes is true if a trial's own runs differ by as much as would decide between two winners.
 func hasUnevenTimes(t Trial) bool {
 	times := t.figure(seconds)
-	return t.always(Finished) && times.most() > costlyTime*times.least()
+	return t.always(Finished) && times.max() > costlyTime*times.min()
 }

@@ -74,7 +74,7 @@ func newChart(times []float64, end float64, total ledger.Series, layers []report
 	}
 	c := &chart{
 		Height: shortChart, End: milliseconds(max(end, times[len(times)-1])), kept: kept,
-		Total: kept.sizes(total), Peak: slices.Index(kept, total.PeakIndex()),
+		Total: kept.of(total, units.KiB), Peak: slices.Index(kept, total.PeakIndex()),
 	}
 	for _, at := range kept {
 		c.Times = append(c.Times, milliseconds(times[at]))
@@ -86,7 +86,7 @@ func newChart(times []float64, end float64, total ledger.Series, layers []report
 func (c *chart) stack(layers []report.Layer, slotOf func(i int) int) {
 	for i, layer := range slices.Backward(layers) {
 		if layer.Bytes.Peak() >= units.KiB {
-			values := c.kept.sizes(layer.Bytes)
+			values := c.kept.of(layer.Bytes, units.KiB)
 			c.Series = append(c.Series, series{Name: name(layer.Name), Slot: slotOf(i), Values: values, AtPeak: values[c.Peak] * units.KiB})
 		}
 	}
@@ -101,27 +101,25 @@ func (c *chart) isFarAbove(kibibytes int64) bool {
 }
 
 func (c *chart) addLine(name, style string, bytes ledger.Series) *series {
-	values := c.kept.sizes(bytes)
+	values := c.kept.of(bytes, units.KiB)
 	c.Series = append(c.Series, series{
 		Name: name, Line: style, Values: values, AtPeak: values[c.Peak] * units.KiB, IsOff: c.isFarAbove(slices.Max(values)),
 	})
 	return &c.Series[len(c.Series)-1]
 }
 
-func (c *chart) addLimit(name string, bytes int64, isMet bool) {
+func (c *chart) addLimit(name string, bytes int64, isReached bool) {
 	if level := bytes / units.KiB; level > 0 {
-		c.Series = append(c.Series, series{Name: name, Line: "limit", Level: level, AtPeak: bytes, IsOff: !isMet && c.isFarAbove(level)})
+		c.Series = append(c.Series, series{Name: name, Line: "limit", Level: level, AtPeak: bytes, IsOff: !isReached && c.isFarAbove(level)})
 	}
 }
 
-// bridged carries the last reading over the samples that have none.
-func bridged(readings ledger.Series) ledger.Series {
+// withGapsFilled carries the last reading over the samples that have none.
+func withGapsFilled(readings ledger.Series) ledger.Series {
 	readings = slices.Clone(readings)
 	var last float64
 	for i := range readings {
-		if readings[i] > 0 {
-			last = readings[i]
-		}
+		last = cmp.Or(max(readings[i], 0), last)
 		readings[i] = last
 	}
 	return readings
@@ -132,7 +130,7 @@ func ledgerChart(r *report.Report) *chart {
 	if len(timeline.Times) == 0 {
 		return nil
 	}
-	kept := thin(ledgerSpans, timeline.Total, timeline.WithBursts, timeline.SummedRSS, timeline.AgainstLimit, timeline.Charged)
+	kept := downsample(ledgerSpans, timeline.Total, timeline.WithBursts, timeline.SummedRSS, timeline.AgainstLimit, timeline.Charged)
 	c := newChart(timeline.Times, r.Job.DurationSeconds, timeline.Total, timeline.Layers, kept)
 	c.Title, c.Height, c.Peak = "The job's memory by kind", tallChart, slices.Index(c.kept, timeline.WithBursts.PeakIndex())
 	c.Steps, c.Starts, c.Events = c.kept.of(timeline.Steps, 1), startsOf(timeline), actionsOf(timeline)
@@ -146,14 +144,14 @@ func ledgerChart(r *report.Report) *chart {
 	}
 	c.addLine("summed RSS", "rss", timeline.SummedRSS)
 	if timeline.Charged != nil {
-		c.addLine("the cgroup's charge", "charged", bridged(timeline.Charged))
+		c.addLine("the cgroup's charge", "charged", withGapsFilled(timeline.Charged))
 	}
 	if limit := r.Limit; limit != nil {
-		isMet := r.Job.OutOfMemory
+		isReached := r.Job.OutOfMemory
 		if timeline.AgainstLimit.DiffersFrom(timeline.SummedRSS, visibleShare) {
-			c.addLine("what the limit counts", "counted", timeline.AgainstLimit).IsOff = !isMet && c.isFarAbove(limit.Bytes/units.KiB)
+			c.addLine("what the limit counts", "counted", timeline.AgainstLimit).IsOff = !isReached && c.isFarAbove(limit.Bytes/units.KiB)
 		}
-		c.addLimit(limit.Name(), limit.Bytes, isMet)
+		c.addLimit(limit.Name(), limit.Bytes, isReached)
 	}
 	return c
 }
@@ -164,7 +162,8 @@ func phaseChart(r *report.Report) *chart {
 	layers := slices.Clone(first(timeline.Phases, greySlot))
 	total, rest := make(ledger.Series, len(timeline.Times)), make(ledger.Series, len(timeline.Times))
 	for i, phase := range timeline.Phases {
-		if total.Add(phase.Bytes); i >= greySlot {
+		total.Add(phase.Bytes)
+		if i >= greySlot {
 			rest.Add(phase.Bytes)
 		}
 	}
@@ -177,7 +176,7 @@ func phaseChart(r *report.Report) *chart {
 	}
 	slices.SortStableFunc(layers, func(a, b report.Layer) int { return cmp.Compare(begins(a), begins(b)) })
 	layers = append(layers, report.Layer{Name: fmt.Sprint(len(timeline.Phases)-len(layers), " more"), Bytes: rest})
-	c := newChart(timeline.Times, r.Job.DurationSeconds, total, layers, thin(phaseSpans, total))
+	c := newChart(timeline.Times, r.Job.DurationSeconds, total, layers, downsample(phaseSpans, total))
 	c.Title, c.Steps = "The job's memory by phase", c.kept.of(timeline.Steps, 1)
 	c.stack(layers, func(i int) int { return i % slots })
 	return c

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// Starts that are closer than one of so many parts of the run share a mark.
+	// Starts that are closer than 1/startMarks of the run share a mark.
 	startMarks = 500
-	// A job that stays near its limit is relieved again and again; the last actionKinds are those that ended it.
-	mostActions = 50
+	// A job that stays near its limit is relieved again and again; the last actions are those that ended it.
+	maxActions = 50
 )
 
 // event is a moment on a chart. Name is written beside it, and Detail is shown on pointing at it.
@@ -47,7 +47,7 @@ func startsOf(timeline *report.Timeline) (starts []event) {
 }
 
 func actionsOf(timeline *report.Timeline) (events []event) {
-	for _, action := range timeline.Actions[max(len(timeline.Actions)-mostActions, 0):] {
+	for _, action := range timeline.Actions[max(len(timeline.Actions)-maxActions, 0):] {
 		e := event{Time: milliseconds(action.Time)}
 		switch signal := unix.SignalName(syscall.Signal(action.Signal)); action.Did {
 		case record.Relieved:

@@ -5,11 +5,12 @@ import (
 	"path"
 	"slices"
 
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/report"
 )
 
-// mostFrames bounds a flame graph's size. The smallest frames are left out, and their callers keep the bytes.
-const mostFrames = 1200
+// maxFrames bounds a flame graph's size. The smallest frames are left out, and their callers keep the bytes.
+const maxFrames = 1200
 
 // flame is a tree of frames. Each comes after its parent, and after its larger siblings.
 type flame struct {
@@ -32,19 +33,7 @@ type frame struct {
 }
 
 func label(text string) report.Frame {
-	frame := report.Frame{Kind: report.LabelFrame}
-	frame.Function = text
-	return frame
-}
-
-func causeOf(share report.Share) string { return share.Key }
-
-func layerNames(timeline *report.Timeline) func(report.Share) string {
-	names := map[string]string{}
-	for _, layer := range timeline.Layers {
-		names[layer.Key] = layer.Name
-	}
-	return func(share report.Share) string { return names[share.Key] }
+	return report.Frame{Kind: report.LabelFrame, Place: ledger.Place{Function: text}}
 }
 
 func newFrame(from report.Frame, parent *frame) *frame {
@@ -73,12 +62,16 @@ func titleOf(f report.Frame) (title, place string) {
 	}
 }
 
-// flameOf merges stacks under their headings, and under their phases where they have any. It is nil without bytes.
-func flameOf(title string, shares []report.Share, headingOf func(report.Share) string) *flame {
+// flameOf merges stacks under their layers or causes, and then under their phases. It is nil without bytes.
+func flameOf(title string, shares []report.Share, layers []report.Layer) *flame {
+	names := map[string]string{}
+	for _, layer := range layers {
+		names[layer.Key] = layer.Name
+	}
 	root := newFrame(label(title), nil)
 	frames := []*frame{root}
 	for _, share := range shares {
-		stack := []report.Frame{label(headingOf(share))}
+		stack := []report.Frame{label(cmp.Or(names[share.Key], share.Key))}
 		if share.Phase != "" {
 			stack = append(stack, label("phase "+share.Phase))
 		}
@@ -98,9 +91,10 @@ func flameOf(title string, shares []report.Share, headingOf func(report.Share) s
 	}
 	// A parent is no smaller than its child and was made before it, so it stays before it.
 	slices.SortStableFunc(frames, func(a, b *frame) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	frames = first(frames, mostFrames)
+	frames = first(frames, maxFrames)
 	for i, f := range frames {
-		if f.index, f.Parent = i, -1; f.parent != nil {
+		f.index, f.Parent = i, -1
+		if f.parent != nil {
 			f.Parent = f.parent.index
 		}
 	}

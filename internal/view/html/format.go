@@ -20,8 +20,8 @@ const (
 	longestText = 2000
 	longestName = 160
 	// A list shows so many parts, and folds the next away.
-	shownParts, mostParts = 10, 60
-	shownSites            = 3
+	shownParts, maxParts = 10, 60
+	shownSites           = 3
 )
 
 var functions = template.FuncMap{
@@ -36,7 +36,7 @@ var functions = template.FuncMap{
 	"count":    func(n int) string { return units.Count(int64(n)) },
 	"plural":   units.Plural,
 	"percent":  percent,
-	"amount":   amountOf,
+	"amount":   wording.Amount,
 	"perStep":  func(bytes float64) string { return units.Signed(int64(bytes)) },
 	"cause":    rules.CauseNamed,
 	"stack":    innermostFirst,
@@ -81,21 +81,10 @@ func percent(part, whole int64) string {
 	return fmt.Sprintf("%.1f%%", min(100*float64(max(part, 0))/float64(max(whole, 1)), 100))
 }
 
-func amountOf(finding report.Finding) string {
-	switch {
-	case finding.IsSizeUnknown:
-		return "size unknown"
-	case finding.Bytes == 0:
-		return ""
-	default:
-		return wording.Amount(finding)
-	}
-}
-
 func innermostFirst(site report.Site) []ledger.Place {
 	stack := slices.Clone(site.Stack)
 	slices.Reverse(stack)
-	return first(stack, mostParts)
+	return first(stack, maxParts)
 }
 
 func first[T any](list []T, count int) []T { return list[:min(len(list), count)] }
@@ -108,7 +97,7 @@ func fold[T any](list []T, shown int) folded[T] {
 }
 
 func foldSites(sites []report.Site) folded[report.Site] {
-	return fold(first(sites, mostParts), shownSites)
+	return fold(first(sites, maxParts), shownSites)
 }
 
 type bar struct {
@@ -119,12 +108,12 @@ type bar struct {
 func partsOf(all []report.Part) folded[bar] {
 	var bars []bar
 	for i, part := range all {
-		if i < mostParts {
+		if i < maxParts {
 			bars = append(bars, bar{part, all[0].Bytes})
 			continue
 		}
-		rest := &bars[mostParts-1]
-		rest.Name, rest.Bytes = fmt.Sprint(len(all)-mostParts+1, " more"), rest.Bytes+part.Bytes
+		rest := &bars[maxParts-1]
+		rest.Name, rest.Bytes = fmt.Sprint(len(all)-maxParts+1, " more"), rest.Bytes+part.Bytes
 	}
 	return fold(bars, shownParts)
 }

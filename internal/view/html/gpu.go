@@ -7,8 +7,8 @@ import (
 	"whymem/internal/units"
 )
 
-// mostTenants bounds each of a device's two lists: the job's processes, and the others.
-const mostTenants = 20
+// maxGPUProcesses bounds each of a device's two lists: the job's processes, and the others.
+const maxGPUProcesses = 20
 
 // device is a GPU with its chart, which is nil if the job is not known to have held anything on it.
 type device struct {
@@ -21,7 +21,7 @@ type device struct {
 
 func deviceOf(r *report.Report, gpu report.GPU) device {
 	d := device{GPU: gpu, Chart: gpuChart(r, gpu)}
-	d.Processes, d.Others = first(gpu.Processes, mostTenants), first(gpu.Others, mostTenants)
+	d.Processes, d.Others = first(gpu.Processes, maxGPUProcesses), first(gpu.Others, maxGPUProcesses)
 	d.Unlisted = len(gpu.Processes) + len(gpu.Others) - len(d.Processes) - len(d.Others)
 	d.IsSplit = slices.ContainsFunc(d.Processes, func(p report.GPUProcess) bool { return p.LiveBytes != nil })
 	return d
@@ -39,11 +39,11 @@ func gpuChart(r *report.Report, gpu report.GPU) *chart {
 	if peak < 0 || timeline.Held[peak] < timeline.Held.Peak() {
 		peak = timeline.Held.PeakIndex()
 	}
-	kept := thin(max(gpuSpans/len(timelines), 1), timeline.Held, timeline.Used).with(peak)
+	kept := downsample(max(gpuSpans/len(timelines), 1), timeline.Held, timeline.Used).with(peak)
 	c := newChart(timeline.Times, r.Job.DurationSeconds, timeline.Held, timeline.Layers, kept)
 	c.Title, c.Peak = "The job's memory on "+name(gpu.Name), slices.Index(c.kept, peak)
 	c.stackByKey(timeline.Layers)
-	if used := bridged(timeline.Used); used.Peak() > 0 && used.DiffersFrom(timeline.Held, visibleShare) {
+	if used := withGapsFilled(timeline.Used); used.Peak() > 0 && used.DiffersFrom(timeline.Held, visibleShare) {
 		c.addLine("in use by anyone", "rss", used).IsOff = false
 	}
 	c.addLimit("the device's size", timeline.TotalBytes, gpu.RanOut)

@@ -66,8 +66,8 @@ func Write(out io.Writer, r *report.Report) error {
 		p.Data.addChart(d.Chart)
 		p.Devices = append(p.Devices, d)
 	}
-	p.Growth = p.Data.addFlame(flameOf("all findings", timeline.Growth(), causeOf))
-	p.AtPeak = p.Data.addFlame(flameOf("the whole job", timeline.AtPeak(), layerNames(timeline)))
+	p.Growth = p.Data.addFlame(flameOf("all findings", timeline.Growth(), nil))
+	p.AtPeak = p.Data.addFlame(flameOf("the whole job", timeline.AtPeak(), timeline.Layers))
 	return templates().ExecuteTemplate(out, "page.html", p)
 }
 

@@ -118,7 +118,7 @@ func TestThinningKeepsPeaksAndFloors(t *testing.T) {
 		for i := range total {
 			total[i], other[i] = random.Float64(), random.Float64()
 		}
-		kept := thin(spans, total, other, nil)
+		kept := downsample(spans, total, other, nil)
 		for _, wanted := range []int{0, samples - 1, total.PeakIndex(), other.PeakIndex(), slices.Index(total, slices.Min(total))} {
 			if !slices.Contains(kept, wanted) {
 				t.Errorf("of %d samples, number %d is lost", samples, wanted)
@@ -133,12 +133,12 @@ func TestThinningKeepsPeaksAndFloors(t *testing.T) {
 func TestALargeFlameGraphLosesOnlyItsSmallestFrames(t *testing.T) {
 	var shares []report.Share
 	var sum int64
-	for i := range 2 * mostFrames {
+	for i := range 2 * maxFrames {
 		stack := []report.Frame{label(units.Count(int64(i % 7))), label(units.Count(int64(i)))}
 		shares, sum = append(shares, report.Share{Key: "spike", Stack: stack, Bytes: int64(i + 1)}), sum+int64(i+1)
 	}
-	frames := flameOf("all", shares, causeOf).Frames
-	if len(frames) != mostFrames || frames[0].Bytes != sum || frames[mostFrames-1].Bytes < mostFrames {
+	frames := flameOf("all", shares, nil).Frames
+	if len(frames) != maxFrames || frames[0].Bytes != sum || frames[maxFrames-1].Bytes < maxFrames {
 		t.Errorf("%d frames, from %d bytes to %d", len(frames), frames[0].Bytes, frames[len(frames)-1].Bytes)
 	}
 	for i, frame := range frames[1:] {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	mostGroups, mostProcesses = 20, 200
+	maxGroups, maxProcesses = 20, 200
 	// A process's outline is drawn in a box of this many units, which the template repeats.
 	outlineWidth, outlineHeight = 120, 24
 )
@@ -38,16 +38,16 @@ type group struct {
 func processesOf(timeline *report.Timeline) processes {
 	all := slices.Clone(timeline.Processes)
 	slices.SortStableFunc(all, func(a, b report.Process) int { return cmp.Compare(b.PeakBytes, a.PeakBytes) })
-	list := processes{Count: len(all), MoreOfAll: max(len(all)-mostProcesses, 0)}
-	for _, p := range first(all, mostProcesses) {
+	list := processes{Count: len(all), MoreOfAll: max(len(all)-maxProcesses, 0)}
+	for _, p := range first(all, maxProcesses) {
 		list.Each = append(list.Each, process{p, outline(timeline.Times, p.First, p.Own, all[0].PeakBytes)})
 	}
 	groups := timeline.ProcessGroups()
-	if len(groups) == len(all) && len(all) <= mostGroups {
+	if len(groups) == len(all) && len(all) <= maxGroups {
 		return list
 	}
-	list.MoreGroups = max(len(groups)-mostGroups, 0)
-	for _, g := range first(groups, mostGroups) {
+	list.MoreGroups = max(len(groups)-maxGroups, 0)
+	for _, g := range first(groups, maxGroups) {
 		list.Groups = append(list.Groups, group{g, outline(timeline.Times, g.First, g.Own, groups[0].PeakBytes)})
 	}
 	return list
@@ -60,7 +60,7 @@ func outline(times []float64, from int, bytes ledger.Series, top int64) string {
 		return min(max(int(times[at]/max(times[len(times)-1], 1e-3)*outlineWidth), 0), outlineWidth-1)
 	}
 	for i, size := range bytes {
-		// Whatever lived is at least a line.
+		// Every process is at least one unit high.
 		height := min(max(int(size/float64(max(top, 1))*outlineHeight), 1), outlineHeight)
 		at := column(from + i)
 		for x := at; x == at || x < column(min(from+i+1, len(times)-1)); x++ {

@@ -11,7 +11,7 @@ import (
 )
 
 // A job can have thousands of ranks. Those that are listed are the worst.
-const mostRanks, mostNamedRanks = 100, 8
+const maxRanks, maxNamedRanks = 100, 8
 
 // ranks is the tasks of a merged report, with the number that each list leaves out.
 type ranks struct {
@@ -30,7 +30,7 @@ func ranksOf(rep *report.Report) *ranks {
 	slices.SortStableFunc(all, func(a, b report.Rank) int {
 		return cmp.Or(cmp.Compare(len(b.Causes), len(a.Causes)), cmp.Compare(b.GrowthBytes, a.GrowthBytes))
 	})
-	r := &ranks{Groups: first(rep.RankGroups, shownParts), Nodes: first(rep.Nodes, shownParts), Each: first(all, mostRanks)}
+	r := &ranks{Groups: first(rep.RankGroups, shownParts), Nodes: first(rep.Nodes, shownParts), Each: first(all, maxRanks)}
 	r.MoreGroups, r.MoreNodes, r.MoreEach = len(rep.RankGroups)-len(r.Groups), len(rep.Nodes)-len(r.Nodes), len(all)-len(r.Each)
 	return r
 }
@@ -41,7 +41,7 @@ func rankNames(numbers []int) string {
 		return fmt.Sprint("rank ", numbers[0])
 	}
 	var names []string
-	for _, number := range first(numbers, mostNamedRanks) {
+	for _, number := range first(numbers, maxNamedRanks) {
 		names = append(names, strconv.Itoa(number))
 	}
 	if more := len(numbers) - len(names); more > 0 {

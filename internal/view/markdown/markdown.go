@@ -29,7 +29,8 @@ func Report(r *report.Report) string {
 	for _, shown := range details {
 		p := page{detail: shown}
 		p.report(r)
-		if rendered = strings.TrimSuffix(p.String(), "\n"); len(rendered) <= longest {
+		rendered = strings.TrimSuffix(p.String(), "\n")
+		if len(rendered) <= longest {
 			break
 		}
 	}
@@ -65,7 +66,7 @@ func (p *page) report(r *report.Report) {
 	p.folded("Footprint: the job at its largest", slices.Concat(
 		p.parts("by import and by call:", r.Footprint), p.parts("by native library:", r.Libraries),
 		p.parts("by kind of memory:", r.Accounts)))
-	p.folded("Versions and environment", p.setting(r))
+	p.folded("Versions and environment", p.environment(r))
 }
 
 func (p *page) finding(number int, finding report.Finding) {
@@ -138,9 +139,7 @@ func (p *page) remarks(r *report.Report) {
 	if len(r.Findings) > 0 && r.UnexplainedBytes >= units.MiB {
 		add("", []string{fmt.Sprintf("%s of the growth of %s is unexplained", units.Bytes(r.UnexplainedBytes), units.Bytes(r.GrowthBytes))})
 	}
-	if marks := wording.Marks(r); marks != "" {
-		add("", []string{marks})
-	}
+	add("", wording.Marks(r))
 	add("", r.Notes)
 	if len(items) > 0 {
 		p.block("#### Notes")
@@ -162,11 +161,11 @@ func (p *page) gpus(gpus []report.GPU) {
 
 func (p *page) parts(title string, parts []report.Part) (lines []string) {
 	// As many as report --full has: the rest are small.
-	const mostParts = 15
+	const maxParts = 15
 	for _, part := range parts {
 		lines = append(lines, fmt.Sprintf("%9s  %s", units.Bytes(part.Bytes), part.Name))
 	}
-	return titled(title, some(lines, min(p.rows, mostParts)))
+	return titled(title, some(lines, min(p.rows, maxParts)))
 }
 
 func titled(title string, lines []string) []string {
@@ -176,8 +175,8 @@ func titled(title string, lines []string) []string {
 	return slices.Insert(lines, 0, title)
 }
 
-// setting leaves out the host's name, which a public issue does not need.
-func (p *page) setting(r *report.Report) (lines []string) {
+// environment leaves out the host's name, which a public issue does not need.
+func (p *page) environment(r *report.Report) (lines []string) {
 	timeline := r.Timeline()
 	for _, version := range [][2]string{
 		{"whymem", timeline.Whymem}, {"Linux", timeline.Kernel}, {"NVIDIA driver", timeline.Driver}, {"Python", r.Job.Versions["python"]},

@@ -36,7 +36,8 @@ func (p *page) code(text string) string { return span(p.clipped(text)) }
 
 func span(text string) string {
 	ticks := delimiter(text, 1)
-	if text = strings.TrimSpace(text); text == "" || len(ticks) > 1 {
+	text = strings.TrimSpace(text)
+	if text == "" || len(ticks) > 1 {
 		text = " " + text + " "
 	}
 	return ticks + text + ticks

@@ -56,7 +56,8 @@ func Write(out io.Writer, r *report.Report) error {
 		if share.OnGPU {
 			sampleType = gpuGrowth
 		}
-		if b.add(sampleType, "cause", share); i == 0 {
+		b.add(sampleType, "cause", share)
+		if i == 0 {
 			b.DefaultSampleType = sampleType
 		}
 	}

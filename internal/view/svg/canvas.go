@@ -69,13 +69,13 @@ func (c *canvas) rule(x1, y1, x2, y2 float64, p pen) {
 
 // heading writes a title of up to three lines, and a line under it.
 func (c *canvas) heading(title, subtitle string) {
-	const mostLines, boldWidening = 3, 1.08
+	const maxLines, boldWidening = 3, 1.08
 	room := (width - 2*margin) * fontSize / titleSize / boldWidening
 	c.y = margin - 6
 	words := strings.Fields(scrub.Text(title))
 	for line := 1; len(words) > 0; line++ {
 		count := 1
-		for count < len(words) && (line == mostLines || textWidth(strings.Join(words[:count+1], " ")) <= room) {
+		for count < len(words) && (line == maxLines || textWidth(strings.Join(words[:count+1], " ")) <= room) {
 			count++
 		}
 		// A break between two clauses reads better than one within a figure.
@@ -84,7 +84,7 @@ func (c *canvas) heading(title, subtitle string) {
 			count = at + 1
 		}
 		c.y += titleSize + 6
-		c.text(margin, c.y, fmt.Sprintf(`%s font-size="%g"`, strong, titleSize), fitted(strings.Join(words[:count], " "), room))
+		c.text(margin, c.y, fmt.Sprintf(`%s font-size="%g"`, strong, titleSize), truncated(strings.Join(words[:count], " "), room))
 		words = words[count:]
 	}
 	c.remark(subtitle)
@@ -93,7 +93,7 @@ func (c *canvas) heading(title, subtitle string) {
 // remark writes a line across the picture.
 func (c *canvas) remark(text string) {
 	c.y += lineHeight
-	c.text(margin, c.y, soft, fitted(text, width-2*margin))
+	c.text(margin, c.y, soft, truncated(text, width-2*margin))
 }
 
 // textWidth errs on the wide side of the usual sans-serif fonts, since the reader's is not known.
@@ -113,7 +113,7 @@ func textWidth(text string) (pixels float64) {
 	return pixels
 }
 
-func fitted(text string, room float64) string {
+func truncated(text string, room float64) string {
 	length := int(room / textWidth("i"))
 	for length > 1 && textWidth(scrub.Clip(text, length)) > room {
 		length--

@@ -17,7 +17,7 @@ func (c *canvas) gpus(r *report.Report, height float64) {
 			known = append(known, gpu)
 		}
 	}
-	if len(known) > mostStackedGPUs {
+	if len(known) > maxStackedGPUs {
 		c.gpuLines(known, height, r.Job.DurationSeconds)
 		return
 	}
@@ -36,8 +36,6 @@ func gpuName(gpu report.GPUTimeline) string {
 	return gpu.Name
 }
 
-func deviceSize(bytes int64) string { return "the device's " + units.Bytes(bytes) }
-
 func (c *canvas) gpuStack(gpu report.GPUTimeline, height, seconds float64) {
 	p := c.panel(gpuName(gpu), plotRight, height, seconds, scaleFor(max(gpu.Held.Peak(), gpu.Used.Peak()), float64(gpu.TotalBytes)))
 	peak := gpu.Times[gpu.Held.PeakIndex()]
@@ -51,8 +49,8 @@ func (c *canvas) gpuStack(gpu report.GPUTimeline, height, seconds float64) {
 	if gpu.Used.Peak() > 0 && gpu.Used.DiffersFrom(gpu.Held, visibleShare) {
 		l.line(p, ledger.Track{Times: gpu.Times, Bytes: gpu.Used}, rssPen, "everyone's, at the most")
 	}
-	if !p.limit(float64(gpu.TotalBytes), deviceSize(gpu.TotalBytes)) && gpu.TotalBytes > 0 {
-		l.offScale(deviceSize(gpu.TotalBytes))
+	if gpu.TotalBytes > 0 {
+		l.limit(p, gpu.TotalBytes, "the device's "+units.Bytes(gpu.TotalBytes))
 	}
 }
 
@@ -60,7 +58,8 @@ func (c *canvas) gpuLines(gpus []report.GPUTimeline, height, seconds float64) {
 	var peak float64
 	total := gpus[0].TotalBytes
 	for _, gpu := range gpus {
-		if peak = max(peak, gpu.Held.Peak()); gpu.TotalBytes != total {
+		peak = max(peak, gpu.Held.Peak())
+		if gpu.TotalBytes != total {
 			total = 0
 		}
 	}

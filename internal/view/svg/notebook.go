@@ -29,9 +29,7 @@ func Notebook(r *report.Report) string {
 	if timeline.WithBursts.DiffersFrom(timeline.Total, visibleShare) {
 		l.line(p, track(timeline.WithBursts), burstPen, "with peaks between samples")
 	}
-	if applied := r.Limit; applied != nil && !p.limit(float64(applied.Bytes), applied.Phrase()) {
-		l.offScale(applied.Phrase())
-	} else if applied != nil && timeline.AgainstLimit.DiffersFrom(timeline.WithBursts, visibleShare) {
+	if r.Limit != nil && l.limit(p, r.Limit.Bytes, r.Limit.Phrase()) && timeline.AgainstLimit.DiffersFrom(timeline.WithBursts, visibleShare) {
 		l.line(p, track(timeline.AgainstLimit), countsPen, "what the limit counts")
 	}
 	p.cells(n, timeline.Total.Peak())

@@ -58,7 +58,7 @@ func plotOverlay(runs []compare.Input) string {
 	return c.document("whymem: "+title, strings.Join(labels, "; "))
 }
 
-// numberedLines also numbers each line, so that it can be told without colour, and where dashes are lost in its teeth.
+// numberedLines also numbers each line, so that it can be told without colour, and where a saw-tooth hides its dashes.
 func (p *panel) numberedLines(tracks []ledger.Track) {
 	type tag struct {
 		number int
@@ -70,7 +70,7 @@ func (p *panel) numberedLines(tracks []ledger.Track) {
 			continue
 		}
 		p.line(track, seriesPen(i))
-		at := lateAndUsual(track)
+		at := badgeSample(track)
 		tags = append(tags, tag{i, p.xOf(track.Times[at]), p.yOf(track.Bytes[at])})
 	}
 	slices.SortStableFunc(tags, func(a, b tag) int { return cmp.Compare(b.x, a.x) })
@@ -86,8 +86,8 @@ func (p *panel) numberedLines(tracks []ledger.Track) {
 	}
 }
 
-// lateAndUsual is a sample where a number hides no peak, before the teardown in which all lines fall to one place.
-func lateAndUsual(track ledger.Track) int {
+// badgeSample is the median sample late in the run: a number there hides no peak, and the lines have not yet met at exit.
+func badgeSample(track ledger.Track) int {
 	const fromShare, toShare = 0.7, 0.85
 	end := track.Times[len(track.Times)-1]
 	from := max(track.Index(fromShare*end), 0)
@@ -114,11 +114,11 @@ func (c *canvas) runTable(runs []compare.Input, labels []string) {
 	verdictLeft := width - margin - verdictWidth
 	figuresLeft := verdictLeft - 18 - figureWidth*float64(len(header))
 	row := func(style, label string, figures []string, verdict string) {
-		c.text(labelLeft, c.y, style, fitted(label, figuresLeft-labelLeft))
+		c.text(labelLeft, c.y, style, truncated(label, figuresLeft-labelLeft))
 		for i, figure := range figures {
 			c.text(figuresLeft+figureWidth*float64(i+1), c.y, style+fromRight, figure)
 		}
-		c.text(verdictLeft, c.y, style, fitted(verdict, verdictWidth))
+		c.text(verdictLeft, c.y, style, truncated(verdict, verdictWidth))
 	}
 	c.y += rowHeight
 	row(soft, "run", header, "verdict")

@@ -35,24 +35,24 @@ type tick struct {
 	label string
 }
 
-// ticks gives at most so many round steps from zero to an end, in the largest unit of which the end has a few.
-func ticks(end float64, most int, units []unit, few float64) (list []tick) {
+// ticks gives up to maxTicks round steps from zero to end, in the largest unit of which end has at least minUnits.
+func ticks(end float64, maxTicks int, units []unit, minUnits float64) (list []tick) {
 	chosen := units[0]
 	for _, unit := range units {
-		if end >= few*unit.size {
+		if end >= minUnits*unit.size {
 			chosen = unit
 		}
 	}
-	least := end / chosen.size / float64(most)
-	step := math.Pow(10, math.Floor(math.Log10(least)))
+	minStep := end / chosen.size / float64(maxTicks)
+	step := math.Pow(10, math.Floor(math.Log10(minStep)))
 	for _, factor := range []float64{1, 2, 5, 10} {
-		if step*factor >= least {
+		if step*factor >= minStep {
 			step *= factor
 			break
 		}
 	}
 	list = []tick{{0, "0"}}
-	for n := 1.0; n <= float64(most) && n*step*chosen.size <= end; n++ {
+	for n := 1.0; n <= float64(maxTicks) && n*step*chosen.size <= end; n++ {
 		list = append(list, tick{n * step * chosen.size, strconv.FormatFloat(n*step, 'g', 6, 64) + " " + chosen.name})
 	}
 	return list
@@ -62,9 +62,10 @@ func ticks(end float64, most int, units []unit, few float64) (list []tick) {
 func (c *canvas) panel(title string, right, height, seconds, bytes float64) *panel {
 	// The headroom holds the name of a limit.
 	const gap, headroom, pixelsPerByteTick, pixelsPerTimeTick = 16, 18, 34, 64
-	if c.y += gap; title != "" {
+	c.y += gap
+	if title != "" {
 		c.y += lineHeight
-		c.text(margin, c.y-8, strong, fitted(title, right-margin))
+		c.text(margin, c.y-8, strong, truncated(title, right-margin))
 	}
 	p := &panel{c, right, c.y, c.y + height, max(seconds, 0.001), max(bytes*height/(height-headroom), 1<<10)}
 	for _, tick := range ticks(p.bytes, int(height/pixelsPerByteTick), byteUnits, 1.2) {
@@ -88,9 +89,9 @@ func (p *panel) yOf(bytes float64) float64 {
 	return p.bottom - (p.bottom-p.top)*min(max(bytes/p.bytes, 0), 1)
 }
 
-// thinned keeps the ends, and the lowest and the highest sample in each column of pixels, so that a week is a small
+// downsampled keeps the ends, and the lowest and the highest sample in each column of pixels, so that a week is a small
 // file and has every peak.
-func (p *panel) thinned(times []float64, values ledger.Series) (kept []int) {
+func (p *panel) downsampled(times []float64, values ledger.Series) (kept []int) {
 	for start, end := 0, 0; start < len(times); start = end {
 		for end = start + 1; end < len(times) && int(p.xOf(times[end])) == int(p.xOf(times[start])); {
 			end++
@@ -105,8 +106,8 @@ func (p *panel) thinned(times []float64, values ledger.Series) (kept []int) {
 	return slices.Compact(kept)
 }
 
-// loneWidth is given to a run of one sample, which could not be seen without.
-const loneWidth = 6
+// singleSampleWidth is given to a run of one sample, which could not be seen without.
+const singleSampleWidth = 6
 
 func (p *panel) points(times []float64, values ledger.Series, kept []int) string {
 	var points []string
@@ -114,7 +115,7 @@ func (p *panel) points(times []float64, values ledger.Series, kept []int) string
 		points = append(points, fmt.Sprintf("%.1f,%.1f", p.xOf(times[at]), p.yOf(values[at])))
 	}
 	if len(kept) == 1 {
-		points = append(points, fmt.Sprintf("%.1f,%.1f", p.xOf(times[0])+loneWidth, p.yOf(values[0])))
+		points = append(points, fmt.Sprintf("%.1f,%.1f", p.xOf(times[0])+singleSampleWidth, p.yOf(values[0])))
 	}
 	return strings.Join(points, " ")
 }
@@ -127,20 +128,20 @@ func (p *panel) line(track ledger.Track, pen pen) {
 			known.Add(track.Times[at], bytes)
 		}
 	}
-	p.element(`<polyline points="%s"%s/>`, p.points(known.Times, known.Bytes, p.thinned(known.Times, known.Bytes)), pen.attributes())
+	p.element(`<polyline points="%s"%s/>`, p.points(known.Times, known.Bytes, p.downsampled(known.Times, known.Bytes)), pen.attributes())
 }
 
 // area fills from the axis up to an edge.
 func (p *panel) area(times []float64, edge ledger.Series, kept []int, key string) {
 	closing := p.xOf(times[len(times)-1])
 	if len(times) == 1 {
-		closing += loneWidth
+		closing += singleSampleWidth
 	}
 	p.element(`<polygon data-account="%s" fill="%s" points="%.1f,%.1f %s %.1f,%.1f"/>`,
 		key, fillOf(key), p.xOf(times[0]), p.bottom, p.points(times, edge, kept), closing, p.bottom)
 }
 
-// A limit further above the job than this would press the plot flat, and is left off the scale.
+// A limit further above the job than this would flatten the plot, and is left off the scale.
 const farthestLimit = 2.5
 
 // scaleFor is the top of a plot that shows a limit too, if that is near.

@@ -22,12 +22,12 @@ const (
 	// The legend of one run lies to the right of its plot.
 	legendLeft = width - margin - 256
 	plotRight  = legendLeft - 22
-	// The plot that has the trouble is the tall one.
+	// The plot with the largest finding is the tall one.
 	tall, low = 300.0, 170.0
 	// A layer or a difference under this share of the peak is a pixel or two.
 	visibleShare = 0.01
 	// More GPUs than this share one plot.
-	mostStackedGPUs = 2
+	maxStackedGPUs = 2
 )
 
 // Write plots the runs, of which there is at least one.
@@ -63,7 +63,7 @@ func plotRun(r *report.Report) string {
 	const shownFindings = 3
 	for i, finding := range r.Findings[:min(len(r.Findings), shownFindings)] {
 		c.y += lineHeight
-		c.text(margin, c.y, plain, fitted(findingLine(i+1, finding), width-2*margin))
+		c.text(margin, c.y, plain, truncated(findingLine(i+1, finding), width-2*margin))
 	}
 	for _, warning := range r.Warnings {
 		c.remark("warning: " + warning)
@@ -99,12 +99,9 @@ func (c *canvas) host(r *report.Report, height float64) {
 	if timeline.Charged != nil {
 		l.line(p, track(timeline.Charged), chargePen, "the cgroup's charge")
 	}
-	if applied := r.Limit; applied != nil {
-		if !p.limit(float64(applied.Bytes), applied.Phrase()) {
-			l.offScale(applied.Phrase())
-		} else if applied.Counts != limit.SummedRSS && timeline.AgainstLimit.DiffersFrom(timeline.WithBursts, visibleShare) {
-			l.line(p, track(timeline.AgainstLimit), countsPen, "what the limit counts")
-		}
+	isOnScale := r.Limit != nil && l.limit(p, r.Limit.Bytes, r.Limit.Phrase())
+	if isOnScale && r.Limit.Counts != limit.SummedRSS && timeline.AgainstLimit.DiffersFrom(timeline.WithBursts, visibleShare) {
+		l.line(p, track(timeline.AgainstLimit), countsPen, "what the limit counts")
 	}
 	p.actions(timeline.Actions, l)
 }

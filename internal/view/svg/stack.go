@@ -16,7 +16,7 @@ type legend struct {
 
 func (l *legend) row(name, amount string) {
 	const indent = 28
-	l.text(legendLeft+indent, l.y, plain, fitted(name, width-margin-legendLeft-indent-textWidth(amount)))
+	l.text(legendLeft+indent, l.y, plain, truncated(name, width-margin-legendLeft-indent-textWidth(amount)))
 	l.text(width-margin, l.y, soft+fromRight, amount)
 	l.advance()
 }
@@ -32,12 +32,17 @@ func (l *legend) title(name, amount string) {
 	l.advance()
 }
 
-func (l *legend) offScale(limit string) {
+// limit draws a limit on the plot and reports true, or else names it in the legend as off the scale.
+func (l *legend) limit(p *panel, bytes int64, name string) bool {
+	if p.limit(float64(bytes), name) {
+		return true
+	}
 	l.y += lineHeight / 2
-	for _, line := range []string{"far above this plot:", limit} {
+	for _, line := range []string{"far above this plot:", name} {
 		l.text(legendLeft, l.y, soft, line)
 		l.advance()
 	}
+	return false
 }
 
 func (l *legend) line(p *panel, track ledger.Track, pen pen, name string) {
@@ -72,7 +77,7 @@ func (p *panel) stack(total ledger.Track, layers []report.Layer, seconds float64
 func (p *panel) titledStack(title string, total ledger.Track, layers []report.Layer, at int) *legend {
 	l := &legend{p.canvas, p.top + 10}
 	l.title(title, size(total.Bytes[at]))
-	edge, kept := slices.Clone(total.Bytes), p.thinned(total.Times, total.Bytes)
+	edge, kept := slices.Clone(total.Bytes), p.downsampled(total.Times, total.Bytes)
 	for _, layer := range slices.Backward(visibleLayers(layers, total.Bytes)) {
 		p.area(total.Times, edge, kept, layer.Key)
 		edge.AddScaled(layer.Bytes, -1)

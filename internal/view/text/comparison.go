@@ -17,23 +17,20 @@ const shownDifferences = 8
 // Comparison shows runs side by side, and then each later run's differences from the first.
 func Comparison(comparison compare.Comparison, style Style) string {
 	p := page{Style: style}
-	rows := [][]string{{"", "recording", "peak", "growth", "time", "verdict", "command"}}
+	rows := [][]string{{"", "recording", "peak", "growth", "GPU peak", "GPU growth", "time", "verdict", "command"}}
 	for i, run := range comparison.Runs {
+		gpuPeak, gpuGrowth := "none", "none"
+		if run.UsesGPU {
+			gpuPeak, gpuGrowth = wording.Size(run.GPUPeakBytes), wording.Size(run.GPUGrowthBytes)
+		}
 		rows = append(rows, []string{
-			fmt.Sprint(i + 1), run.Recording, units.Bytes(run.PeakBytes), units.Bytes(run.GrowthBytes), units.Duration(run.DurationSeconds),
-			cmp.Or(strings.Join(run.Causes, ", "), string(run.Verdict)), scrub.ShellLine(run.Command),
+			fmt.Sprint(i + 1), run.Recording, units.Bytes(run.PeakBytes), units.Bytes(run.GrowthBytes), gpuPeak, gpuGrowth,
+			units.Duration(run.DurationSeconds), cmp.Or(strings.Join(run.Causes, ", "), string(run.Verdict)), scrub.ShellLine(run.Command),
 		})
 	}
-	if slices.ContainsFunc(comparison.Runs, func(run compare.Run) bool { return run.UsesGPU }) {
-		const afterGrowth = 4
-		rows[0] = slices.Insert(rows[0], afterGrowth, "GPU peak", "GPU growth")
-		for i, run := range comparison.Runs {
-			cells := []string{"none", "none"}
-			if run.UsesGPU {
-				cells = []string{wording.Size(run.GPUPeakBytes), wording.Size(run.GPUGrowthBytes)}
-			}
-			rows[i+1] = slices.Insert(rows[i+1], afterGrowth, cells...)
-		}
+	if !slices.ContainsFunc(comparison.Runs, func(run compare.Run) bool { return run.UsesGPU }) {
+		withoutColumn(rows, "GPU peak")
+		withoutColumn(rows, "GPU growth")
 	}
 	p.table("", rows)
 	for i, run := range comparison.Runs[1:] {

@@ -21,7 +21,7 @@ func heading(number int, finding report.Finding) string {
 
 func (p *page) finding(number int, finding report.Finding, shown detail) {
 	p.styled(bold, "%s", heading(number, finding))
-	p.lines(findingLines(finding, shown))
+	p.lines("", findingLines(finding, shown))
 }
 
 // findingLines go under a finding's heading.

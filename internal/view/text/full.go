@@ -28,7 +28,7 @@ func Full(r *report.Report, style Style) string {
 	for _, gpu := range r.GPUs {
 		title, lines := textchart.Device(gpu)
 		p.styled(bold, "%s", title)
-		p.lines(lines)
+		p.lines("", lines)
 		p.blank()
 	}
 	p.parts("at its largest, by import and by call:", first(r.Footprint, fullParts))
@@ -40,7 +40,7 @@ func Full(r *report.Report, style Style) string {
 	if r.Census.Count > 0 {
 		p.line("heap census: %s", wording.CensusCost(r.Census))
 	}
-	p.marks(r)
+	p.lines("", wording.Marks(r))
 	p.remarks(r.Notes, r.Warnings)
 	return p.String()
 }

@@ -9,7 +9,7 @@ var results = map[check.Result]struct{ word, mark, color string }{
 	check.Passes: {"passed", "ok", green}, check.Fails: {"FAILED", "FAIL", red}, check.CannotJudge: {"cannot judge", "?", yellow},
 }
 
-// Judgement says which budgets held and which broke, and then why.
+// Judgement says which budgets were met and which were exceeded, and then why.
 func Judgement(judgement check.Judgement, r *report.Report, recording string, style Style) string {
 	p := page{Style: style}
 	p.styled(results[judgement.Result].color, "whymem check: %s", results[judgement.Result].word)

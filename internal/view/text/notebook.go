@@ -61,14 +61,15 @@ func notebookBody(r *report.Report, recording string, full bool) string {
 }
 
 // cells lists those that moved memory most, in the order in which they ran.
-func (p *page) cells(cells []report.Cell, most int) {
+func (p *page) cells(cells []report.Cell, maxCells int) {
 	weight := func(cell report.Cell) int64 { return max(cell.HeldBytes, cell.MovedBytes()) }
 	cells = slices.DeleteFunc(slices.Clone(cells), func(cell report.Cell) bool { return weight(cell) < smallestCell })
-	// What is long gone must not crowd out what is still there.
+	// Cells whose memory is still held come before those whose memory has been freed.
 	slices.SortStableFunc(cells, func(a, b report.Cell) int {
 		return cmp.Or(cmp.Compare(b.HeldBytes/smallestCell, a.HeldBytes/smallestCell), cmp.Compare(weight(b), weight(a)))
 	})
-	if cells = first(cells, most); len(cells) == 0 {
+	cells = first(cells, maxCells)
+	if len(cells) == 0 {
 		return
 	}
 	slices.SortFunc(cells, func(a, b report.Cell) int { return cmp.Compare(a.FromSeconds, b.FromSeconds) })

@@ -4,6 +4,7 @@ package text
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
@@ -43,9 +44,9 @@ func (p *page) styled(attributes, format string, arguments ...any) {
 
 func (p *page) line(format string, arguments ...any) { p.styled(plain, format, arguments...) }
 
-func (p *page) lines(lines []string) {
+func (p *page) lines(prefix string, lines []string) {
 	for _, line := range lines {
-		p.line("%s", line)
+		p.line("%s%s", prefix, line)
 	}
 }
 
@@ -60,7 +61,7 @@ func labelled(label string, texts ...string) (lines []string) {
 	return lines
 }
 
-func (p *page) item(label string, texts ...string) { p.lines(labelled(label, texts...)) }
+func (p *page) item(label string, texts ...string) { p.lines("", labelled(label, texts...)) }
 
 // Table aligns rows of cells in columns.
 func Table(rows [][]string) string {
@@ -85,5 +86,25 @@ func (p *page) table(indent string, rows [][]string) {
 			line += screen.FillRight(scrub.Text(cell), widths[i]) + "  "
 		}
 		p.line("%s", line)
+	}
+}
+
+// wrapped breaks a sentence between words.
+func wrapped(sentence string, width int) (lines []string) {
+	for word := range strings.FieldsSeq(sentence) {
+		if last := len(lines) - 1; last >= 0 && screen.StringWidth(lines[last]+" "+word) <= width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}
+
+// withoutColumn drops the column that has a title in the first row.
+func withoutColumn(rows [][]string, title string) {
+	at := slices.Index(rows[0], title)
+	for i := range rows {
+		rows[i] = slices.Delete(rows[i], at, at+1)
 	}
 }

@@ -40,16 +40,14 @@ func Sizing(answer sizing.Answer, style Style) string {
 	p.line("recorded:")
 	var rows [][]string
 	for _, run := range first(answer.Runs, shownRuns) {
-		rows = append(rows, []string{run.Recording, units.Bytes(run.PeakBytes), units.Duration(run.Seconds), staffOf(run)})
+		rows = append(rows, []string{run.Recording, units.Bytes(run.PeakBytes), units.Duration(run.Seconds), workersOf(run)})
 	}
 	p.table("  ", rows)
 	if more := len(answer.Runs) - shownRuns; more > 0 {
 		p.line("  and %d more", more)
 	}
 	p.line("not seen:")
-	for _, line := range answer.NotSeen {
-		p.line("  - %s", line)
-	}
+	p.lines("  - ", answer.NotSeen)
 	return p.String()
 }
 
@@ -135,18 +133,18 @@ func growthOf(e sizing.Estimate) string {
 	return strings.Join(parts, ", ")
 }
 
-func staffOf(run sizing.Recorded) string {
-	staff := "no workers"
+func workersOf(run sizing.Recorded) string {
+	workers := "no workers"
 	if run.Workers > 0 {
-		staff = units.Plural(run.Workers, "worker", "workers") + " from " + run.StartedAt
+		workers = units.Plural(run.Workers, "worker", "workers") + " from " + run.StartedAt
 	}
 	if run.Parents > 1 {
-		staff += fmt.Sprintf(" in each of %d processes", run.Parents)
+		workers += fmt.Sprintf(" in each of %d processes", run.Parents)
 	}
 	if run.Ranks > 1 {
-		staff += fmt.Sprintf("; the sum of %d ranks on %s", run.Ranks, run.Host)
+		workers += fmt.Sprintf("; the sum of %d ranks on %s", run.Ranks, run.Host)
 	}
-	return staff
+	return workers
 }
 
 func gpuNeed(gpu sizing.GPU) string {

@@ -48,7 +48,7 @@ func Top(live Live, width, height int, style Style) []string {
 	gauges, gpus, findings, remarks := f.gauges(), f.gpus(), f.findings(), f.remarks()
 	chart, ledger, processes := f.chart(), f.ledger(), f.processes()
 	// What matters most gets its lines first, so that a small screen loses the least.
-	share(height, []claim{
+	allocateLines(height, []request{
 		{headline, 1}, {gauges, 2}, {title, 1}, {headline, 3}, {gauges, 3}, {findings, 1}, {ledger, 3}, {processes, 3},
 		{gpus, 2}, {footer, 1}, {findings, 3}, {ledger, 4}, {chart, 3}, {processes, 4}, {remarks, 1}, {ledger, 5},
 		{findings, 4}, {gpus, 4}, {processes, 6}, {ledger, 7}, {gpus, 8}, {findings, 9}, {remarks, 3}, {processes, 10},
@@ -119,12 +119,12 @@ func (f topFrame) title() *panel {
 }
 
 func (f topFrame) headline() *panel {
-	return &panel{rows: folded(verdictColors[f.Report.Verdict], f.Report.Headline, f.width)}
+	return &panel{rows: rowsOf(verdictColors[f.Report.Verdict], wrapped(scrub.Text(f.Report.Headline), f.width))}
 }
 
 func (f topFrame) findings() *panel {
 	findings := &panel{isSpaced: true}
-	// Every heading is worth more than the first finding's details.
+	// Show every heading before any finding's details.
 	findings.fit = func(lines int) (rows []row) {
 		spare := lines - len(f.Report.Findings)
 		shown := detail{remedies: 1}
@@ -134,7 +134,7 @@ func (f topFrame) findings() *panel {
 		for i, finding := range f.Report.Findings {
 			items := first(findingLines(finding, shown), max(spare, 0))
 			spare -= len(items)
-			rows = append(append(rows, row{bold, heading(i+1, finding)}), plainRows(items)...)
+			rows = append(append(rows, row{bold, heading(i+1, finding)}), rowsOf(plain, items)...)
 		}
 		return first(rows, lines)
 	}
@@ -145,10 +145,10 @@ func (f topFrame) findings() *panel {
 func (f topFrame) remarks() *panel {
 	var rows []row
 	for _, warning := range f.Report.Warnings {
-		rows = append(rows, folded(yellow, "warning: "+warning, f.width)...)
+		rows = append(rows, rowsOf(yellow, wrapped(scrub.Text("warning: "+warning), f.width))...)
 	}
 	for _, note := range f.Report.Notes {
-		rows = append(rows, folded(plain, "note: "+note, f.width)...)
+		rows = append(rows, rowsOf(plain, wrapped(scrub.Text("note: "+note), f.width))...)
 	}
 	return &panel{rows: rows, isSpaced: len(f.Report.Findings) == 0}
 }

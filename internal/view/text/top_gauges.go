@@ -16,9 +16,9 @@ const (
 	// axisColumns is the chart's labels and axis, and the labels of the gauges below it.
 	axisColumns = 11
 	// Gauges and sparklines are left out of screens narrower than this, so that the figures fit.
-	leastForGraphics = 70
-	gaugeColumns     = 12
-	// A change under this size is within what the samples wander by.
+	minWidthForGraphics = 70
+	gaugeColumns        = 12
+	// A change under this size is within the noise of the samples.
 	smallestShown = units.MiB
 )
 
@@ -27,13 +27,13 @@ func (f topFrame) chart() *panel {
 		return &panel{}
 	}
 	values := textchart.Resample(f.Times, f.WithBursts, f.Times[0], f.width-axisColumns)
-	fit := func(lines int) []row { return plainRows(textchart.Chart(values, f.WithBursts.Peak(), lines)) }
+	fit := func(lines int) []row { return rowsOf(plain, textchart.Chart(values, f.WithBursts.Peak(), lines)) }
 	return &panel{rows: fit(tallestChart), fit: fit}
 }
 
 func (f topFrame) gauge(label string, used, total float64, format string, arguments ...any) row {
 	var bar string
-	if total > 0 && f.width >= leastForGraphics {
+	if total > 0 && f.width >= minWidthForGraphics {
 		full := int(min(max(math.Round(used/total*gaugeColumns), 0), gaugeColumns))
 		bar = strings.Repeat("█", full) + strings.Repeat("░", gaugeColumns-full) + " "
 	}
@@ -101,10 +101,7 @@ func (f topFrame) gpu(gpu report.GPUTimeline) row {
 			accounts = append(accounts, report.Part{Name: layer.Name, Bytes: int64(layer.Bytes[last])})
 		}
 	}
-	var parts []string
-	if split := wording.GPUAccounts(accounts); split != "" {
-		parts = append(parts, split)
-	}
+	parts := wording.GPUAccounts(accounts)
 	if gpu.Used[last] > held+smallestShown {
 		parts = append(parts, bytesOf(gpu.Used[last])+" in use in all")
 	}

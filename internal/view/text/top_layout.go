@@ -3,6 +3,7 @@ package text
 import (
 	"math"
 	"path"
+	"slices"
 	"strings"
 
 	"whymem/internal/scrub"
@@ -15,6 +16,13 @@ const ellipsis = "…"
 
 type row struct{ attributes, text string }
 
+func rowsOf(attributes string, lines []string) (rows []row) {
+	for _, line := range lines {
+		rows = append(rows, row{attributes, line})
+	}
+	return rows
+}
+
 // panel is a part of top's screen.
 type panel struct {
 	// rows is the panel in full. fit, if set, draws it in fewer lines; otherwise the rest is cut off.
@@ -25,18 +33,18 @@ type panel struct {
 	lines    int
 }
 
-// claim is a panel's wish to have so many lines in all.
-type claim struct {
+// request asks for a panel to have this many lines in all.
+type request struct {
 	*panel
 	lines int
 }
 
-// share grants claims in order. One that does not fit whole gets what is left, unless it is its panel's first.
-func share(height int, claims []claim) {
-	const leastForSpacing = 18
+// allocateLines grants requests in order. One that does not fit gets the lines left, unless it is its panel's first.
+func allocateLines(height int, requests []request) {
+	const minHeightForSpacing = 18
 	left := height
-	for _, c := range claims {
-		c.isSpaced = c.isSpaced && height >= leastForSpacing
+	for _, c := range requests {
+		c.isSpaced = c.isSpaced && height >= minHeightForSpacing
 		more, above := min(c.lines, len(c.rows))-c.panel.lines, 0
 		if c.panel.lines == 0 && c.isSpaced {
 			above = 1
@@ -65,32 +73,13 @@ func (p *panel) shown() (rows []row) {
 	return rows
 }
 
-// folded breaks a sentence between words.
-func folded(attributes, sentence string, width int) (rows []row) {
-	for word := range strings.FieldsSeq(scrub.Text(sentence)) {
-		if last := len(rows) - 1; last >= 0 && screen.StringWidth(rows[last].text+" "+word) <= width {
-			rows[last].text += " " + word
-		} else {
-			rows = append(rows, row{attributes, word})
-		}
-	}
-	return rows
-}
-
 // shortCommand drops the folders of the program and its script, which would crowd out their names.
 func shortCommand(command []string) string {
-	words := make([]string, len(command))
+	words := slices.Clone(command)
 	for i, word := range command {
-		if words[i] = word; i < 2 && path.IsAbs(word) && !strings.Contains(word, " ") {
+		if i < 2 && path.IsAbs(word) && !strings.Contains(word, " ") {
 			words[i] = path.Base(word)
 		}
 	}
 	return scrub.Text(strings.Join(words, " "))
-}
-
-func plainRows(lines []string) (rows []row) {
-	for _, line := range lines {
-		rows = append(rows, row{plain, line})
-	}
-	return rows
 }

@@ -21,9 +21,9 @@ func change(bytes float64) string {
 
 func (f topFrame) spanHeading() string { return "in " + units.Duration(f.span) }
 
-// weight orders a table: what grows by a visible share of the job, and then the rest by size. It is in whole MiB, so
+// sortKey orders a table: what grows by a visible share of the job, and then the rest by size. It is in whole MiB, so
 // that like workers do not swap places at every frame.
-func (f topFrame) weight(bytes, moved float64) int64 {
+func (f topFrame) sortKey(bytes, moved float64) int64 {
 	const visibleShare = 0.02
 	if total := f.Total[f.shown]; moved >= max(visibleShare*total, smallestShown) {
 		bytes += total
@@ -52,7 +52,7 @@ func (f topFrame) ledger() *panel {
 		return max(l.Bytes[f.shown], l.Bytes[f.since]) < smallestShown
 	})
 	slices.SortStableFunc(layers, func(a, b report.Layer) int {
-		return cmp.Compare(f.weight(b.Bytes[f.shown], moved(b)), f.weight(a.Bytes[f.shown], moved(a)))
+		return cmp.Compare(f.sortKey(b.Bytes[f.shown], moved(b)), f.sortKey(a.Bytes[f.shown], moved(a)))
 	})
 	var entries []row
 	for _, layer := range layers {
@@ -60,7 +60,7 @@ func (f topFrame) ledger() *panel {
 		if layer.Key == string(ledger.Unexplained) && f.Recording.Header.NoProbe != "" {
 			name = "heap, not split"
 		}
-		if f.width >= leastForGraphics {
+		if f.width >= minWidthForGraphics {
 			values := textchart.Resample(f.Times, layer.Bytes, f.Times[0], min(f.width-textColumns, longestSparkline))
 			sparkline = textchart.Bars(values, f.Total.Peak(), 1)[0]
 		}
@@ -91,7 +91,7 @@ func (f topFrame) processes() *panel {
 		return !isThere
 	})
 	slices.SortStableFunc(processes, func(a, b report.Process) int {
-		return cmp.Compare(f.weight(own(b), moved(b)), f.weight(own(a), moved(a)))
+		return cmp.Compare(f.sortKey(own(b), moved(b)), f.sortKey(own(a), moved(a)))
 	})
 	var entries []row
 	for _, p := range processes {

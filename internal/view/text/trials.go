@@ -41,7 +41,7 @@ func Trials(result trial.Result, style Style) string {
 	}
 	p.remarks(result.Notes, nil)
 	p.styled(dim, "next: %s", afterTrials(result))
-	p.prescription(result)
+	p.howToRun(result)
 	return p.String()
 }
 
@@ -63,21 +63,13 @@ func trialRows(result trial.Result) [][]string {
 		})
 	}
 	if !result.HasMappedFiles() {
-		rows = withoutColumn(rows, "summed RSS")
+		withoutColumn(rows, "summed RSS")
 	}
 	if !hasGPU {
-		rows = withoutColumn(rows, "GPU peak")
+		withoutColumn(rows, "GPU peak")
 	}
 	if !hasRange {
-		rows = withoutColumn(rows, "range")
-	}
-	return rows
-}
-
-func withoutColumn(rows [][]string, title string) [][]string {
-	at := slices.Index(rows[0], title)
-	for i := range rows {
-		rows[i] = slices.Delete(rows[i], at, at+1)
+		withoutColumn(rows, "range")
 	}
 	return rows
 }
@@ -120,9 +112,7 @@ func (p *page) failures(rows []trial.Row) {
 		}
 		p.blank()
 		p.styled(bold, "%s failed; the end of %s:", row.Name, run.Log)
-		for _, line := range run.Tail {
-			p.line("   %s", line)
-		}
+		p.lines("   ", run.Tail)
 		shown = run.Tail
 	}
 }
@@ -140,7 +130,8 @@ func (p *page) remaining(result trial.Result) {
 		return remedy.ID != nil && slices.ContainsFunc(result.Trials, func(row trial.Row) bool { return slices.Contains(row.Remedies, *remedy.ID) })
 	}
 	for i, finding := range first(result.Remaining, shownRemaining) {
-		if finding.Remedies = slices.DeleteFunc(slices.Clone(finding.Remedies), wasTried); len(finding.Remedies) > 0 {
+		finding.Remedies = slices.DeleteFunc(slices.Clone(finding.Remedies), wasTried)
+		if len(finding.Remedies) > 0 {
 			finding.Remedies[0].Text = strings.TrimPrefix(finding.Remedies[0].Text, "or ")
 		}
 		p.finding(i+1, finding, details[1])
@@ -156,13 +147,11 @@ func afterTrials(result trial.Result) string {
 	return scrub.ShellLine([]string{"whymem", "report", "--full", untreated})
 }
 
-func (p *page) prescription(result trial.Result) {
+func (p *page) howToRun(result trial.Result) {
 	for _, equivalent := range result.WithoutWhymem {
 		p.blank()
 		p.line("%s without whymem:", equivalent.ID)
-		for _, line := range equivalent.Lines {
-			p.line("   %s", line)
-		}
+		p.lines("   ", equivalent.Lines)
 	}
 	if result.Line == "" {
 		return

@@ -16,7 +16,7 @@ const (
 	// A verdict stays under this many lines, so that it fits a terminal and the tail of a log.
 	longestVerdict = 25
 	shownParts     = 5
-	// longestCommand keeps the next commands from burying the verdict.
+	// longestCommand keeps the line of next commands short.
 	longestCommand = 100
 )
 
@@ -65,7 +65,7 @@ func (p *page) headline(r *report.Report) {
 func (p *page) overview(r *report.Report) {
 	if lines := textchart.Overview(r); len(lines) > 0 {
 		p.blank()
-		p.lines(lines)
+		p.lines("", lines)
 		p.blank()
 	}
 }
@@ -103,7 +103,7 @@ func (p *page) verdict(r *report.Report, recording string, shown detail) {
 	if shown.omitsCharts || !r.ProblemGPU().HasUsage() {
 		p.gpuLine(r)
 	}
-	p.marks(r)
+	p.lines("", wording.Marks(r))
 	p.remarks(first(r.Notes, shown.notes), first(r.Warnings, shown.notes))
 	p.blank()
 	p.styled(dim, "next: %s", strings.Join(nextCommands(r, recording), "    "))
@@ -113,17 +113,13 @@ func nextCommands(r *report.Report, recording string) []string {
 	recording = scrub.ShellLine([]string{recording})
 	page := "whymem report --html report.html " + recording
 	switch {
-	case slices.ContainsFunc(r.Findings, hasRemedy):
+	case len(report.RemedyIDs(r.Findings...)) > 0:
 		return []string{"whymem fix -- " + pasteable(r.Job.Command), page}
 	case len(r.Findings) > 0:
 		return []string{"whymem explain " + r.Findings[0].Cause, page}
 	default:
 		return []string{"whymem report --full " + recording}
 	}
-}
-
-func hasRemedy(finding report.Finding) bool {
-	return slices.ContainsFunc(finding.Remedies, func(remedy report.Remedy) bool { return remedy.ID != nil })
 }
 
 // pasteable gives a placeholder for a command that is long, or that would run with a mask in place of a secret.
@@ -145,9 +141,7 @@ func (p *page) parts(title string, parts []report.Part) {
 }
 
 func (p *page) remarks(notes, warnings []string) {
-	for _, note := range notes {
-		p.line("note: %s", note)
-	}
+	p.lines("note: ", notes)
 	for _, warning := range warnings {
 		p.styled(yellow, "warning: %s", warning)
 	}
@@ -158,7 +152,7 @@ func (p *page) gpuLine(r *report.Report) {
 	gpus := slices.DeleteFunc(slices.Clone(r.GPUs), func(gpu report.GPU) bool { return len(gpu.Processes) == 0 })
 	switch {
 	case len(gpus) == 1:
-		p.line("gpu: %s", strings.TrimSuffix(wording.GPUPeak(gpus[0])+" on "+gpus[0].Name+": "+wording.GPUAccounts(gpus[0].Ledger), ": "))
+		p.line("gpu: %s", strings.TrimSuffix(wording.GPUPeak(gpus[0])+" on "+gpus[0].Name+": "+strings.Join(wording.GPUAccounts(gpus[0].Ledger), ", "), ": "))
 	case len(gpus) > 1 && r.GPUPeakBytes == nil:
 		p.line("gpu: an unknown amount on %d GPUs", len(gpus))
 	case len(gpus) > 1:
@@ -167,14 +161,8 @@ func (p *page) gpuLine(r *report.Report) {
 }
 
 func (p *page) ranks(r *report.Report, maxGroups, maxNodes int) {
-	p.lines(wording.RankLines(r, maxGroups, maxNodes))
+	p.lines("", wording.RankLines(r, maxGroups, maxNodes))
 	if len(r.RankGroups) > 0 {
 		p.blank()
-	}
-}
-
-func (p *page) marks(r *report.Report) {
-	if marks := wording.Marks(r); marks != "" {
-		p.line("%s", marks)
 	}
 }

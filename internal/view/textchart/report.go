@@ -48,7 +48,8 @@ func Overview(r *report.Report) []string {
 		return lines
 	}
 	name := strings.TrimSuffix(gpu.Name+", "+gpu.Model, ", ")
-	return append(lines, captioned(gpu.Totals, [chartHeight]string{name, peakCaption(*gpu), wording.GPUAccounts(gpu.Ledger)})...)
+	accounts := strings.Join(wording.GPUAccounts(gpu.Ledger), ", ")
+	return append(lines, captioned(gpu.Totals, [chartHeight]string{name, peakCaption(*gpu), accounts})...)
 }
 
 func jobCaption(r *report.Report) string {

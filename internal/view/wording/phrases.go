@@ -83,8 +83,8 @@ func StepGrowth(steps report.Steps) string {
 	return fmt.Sprintf("%s in each of %s steps", units.Signed(int64(steps.BytesPerStep)), units.Count(steps.Count))
 }
 
-// Marks is the growth by steps and by the largest phases in one line, or "".
-func Marks(r *report.Report) string {
+// Marks is the growth by steps and by the largest phases in one line, or no line if there is none.
+func Marks(r *report.Report) []string {
 	const maxPhases = 5
 	var parts []string
 	if r.Steps != nil && r.Steps.BytesPerStep > 0 {
@@ -94,9 +94,9 @@ func Marks(r *report.Report) string {
 		parts = append(parts, units.Signed(phase.Bytes)+" in "+phase.Name)
 	}
 	if len(parts) == 0 {
-		return ""
+		return nil
 	}
-	return "marks: " + strings.Join(parts, "; ")
+	return []string{"marks: " + strings.Join(parts, "; ")}
 }
 
 // CensusCost counts the heap censuses, and says how long they paused the job.
@@ -126,3 +126,33 @@ func RankLines(r *report.Report, maxGroups, maxNodes int) (lines []string) {
 	}
 	return lines
 }
+
+var shortAccounts = map[string]string{report.LiveTensors: "tensors", report.TorchSlack: "slack", report.ContextPart: "context"}
+
+// GPUAccounts gives "tensors 9 GiB", "slack 1 GiB" and "context 500 MiB", or nothing if the job's memory there is not split.
+func GPUAccounts(accounts []report.Part) (parts []string) {
+	for _, part := range accounts {
+		if name := shortAccounts[part.Name]; name != "" {
+			parts = append(parts, name+" "+units.Bytes(part.Bytes))
+		}
+	}
+	return parts
+}
+
+// GPUUse is "12 GiB of 80 GiB", for some memory of the job's on a device. It says so if that is unknown or partial.
+func GPUUse(gpu report.GPU, bytes *int64) string {
+	use := "an unknown amount"
+	if gpu.PeakBytes != nil {
+		use = units.Bytes(*bytes)
+		if gpu.IsPartial {
+			use = "at least " + use
+		}
+	}
+	if gpu.TotalBytes != nil {
+		use += " of " + units.Bytes(*gpu.TotalBytes)
+	}
+	return use
+}
+
+// GPUPeak is GPUUse at the job's peak.
+func GPUPeak(gpu report.GPU) string { return GPUUse(gpu, gpu.PeakBytes) }

@@ -53,13 +53,13 @@ func RunLabels(inputs []compare.Input) []string {
 func countDistinct(list []string) int { return len(slices.Compact(slices.Sorted(slices.Values(list)))) }
 
 // sharedLength counts the words that all lists have in common at one end, as word picks them.
-func sharedLength(lists [][]string, most int, word func(list []string, n int) string) int {
-	for n := range most {
+func sharedLength(lists [][]string, maxLength int, word func(list []string, n int) string) int {
+	for n := range maxLength {
 		if slices.ContainsFunc(lists, func(list []string) bool { return word(list, n) != word(lists[0], n) }) {
 			return n
 		}
 	}
-	return most
+	return maxLength
 }
 
 // differingWords drops what all commands begin and end with. It keeps the flag before a value that differs, and

@@ -116,8 +116,8 @@ func TestTimelineListsWorkersWithTheirParentAndLine(t *testing.T) {
 	t.Parallel()
 	processes := diagnosed(recorded("lmdb_loader")).Timeline().Processes
 	main, worker := processes[0], processes[len(processes)-1]
-	if worker.ParentPID != main.PID || worker.Origin.File != "/src/lmdb_loader.py" || worker.From <= main.From || worker.To >= main.To ||
-		worker.PeakBytes == 0 || worker.IsLast || !main.IsLast {
+	if worker.ParentID != main.ID || worker.Origin.File != "/src/lmdb_loader.py" || worker.From <= main.From || worker.To >= main.To ||
+		worker.PeakBytes == 0 {
 		main.Own, worker.Own = nil, nil
 		t.Errorf("main: %+v\nworker: %+v", main, worker)
 	}

@@ -5,15 +5,14 @@ import (
 	"slices"
 
 	"whymem/internal/analysis/ledger"
-	"whymem/internal/units"
 )
 
 // selection is the samples that a chart keeps. They are whole samples and not averages, so its layers still add up.
 type selection []int
 
-// thin cuts a run into spans, and keeps of each the samples where the total is lowest and highest, and where any
+// downsample cuts a run into spans, and keeps of each the samples where the total is lowest and highest, and where any
 // of peaked is highest. No peak is lost, and a saw-tooth keeps its floor.
-func thin(spans int, total ledger.Series, peaked ...ledger.Series) selection {
+func downsample(spans int, total ledger.Series, peaked ...ledger.Series) selection {
 	kept := selection{0, len(total) - 1}
 	for span := range spans {
 		from, to := span*len(total)/spans, (span+1)*len(total)/spans
@@ -46,7 +45,5 @@ func (s selection) of(series ledger.Series, unit float64) (values []int64) {
 	}
 	return values
 }
-
-func (s selection) sizes(series ledger.Series) []int64 { return s.of(series, units.KiB) }
 
 func milliseconds(seconds float64) float64 { return math.Round(seconds*1000) / 1000 }
