@@ -157,7 +157,7 @@ func (o *observer) split(counts limit.Measure) (total, own, shared ledger.Series
 		})
 		shared = o.Sum(o.Select(ledger.Shared))
 	}
-	return o.Ledger.Usage(counts), own, shared
+	return o.Usage(counts), own, shared
 }
 
 // orphanedAt is the sample from which the workers' parents are gone, and what they inherited has become their own.
