@@ -15,6 +15,7 @@ static const struct py_version {
     int cell_names, free_names; // from a code object's names of locals, where those are three tuples
     int pool;                   // the size of a pool of pymalloc
     bool is_incremental;        // in some releases, where the collector's lists are no generations
+    bool runs_site_first;       // before Py_IsInitialized() is true
     enum { IN_DICT, OWN_POINTER, TAGGED_POINTER, INLINE } attributes; // where an instance without a dict has them
 } py_versions[] = {
     {7, 32, 48, 120, .cell_names = 16, .free_names = 8, .pool = 4096},
@@ -25,7 +26,7 @@ static const struct py_version {
     {12, 16, 24, 96, .pool = 16384, .attributes = TAGGED_POINTER},
     {13, 16, 24, 96, .pool = 16384, .attributes = INLINE},
     {14, 16, 24, 96, .pool = 16384, .attributes = INLINE, .is_incremental = true},
-    {15, 16, 24, 32, .pool = 16384, .attributes = INLINE},
+    {15, 16, 24, 32, .pool = 16384, .attributes = INLINE, .runs_site_first = true},
 };
 
 // The rest is the same in every version that has it.

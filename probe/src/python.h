@@ -73,6 +73,7 @@ static inline int *collecting_flag(void) { return &FIELD(int, layout.permanent_g
 
 // python_agent.c
 extern int python_minor; // the 11 of 3.11
+bool python_is_up(void);
 py_object *none(void);   // a new reference
 bool python_is_traced(void); // by tracemalloc; needs the GIL
 

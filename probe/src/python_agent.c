@@ -26,12 +26,14 @@ static unsigned flags, polls;
 static char description[sizeof table->header.interpreter];
 static uint32_t queued_request;
 static uint64_t queued_at, chore_asked_at;
-static bool call_queued, helper_running;
+static bool call_queued, helper_running, is_in_agent;
 static long helper_tid;
 int python_minor;
 
 bool python_present(void) { return Py_IsInitialized && Py_AddPendingCall; }
 bool python_starting(void) { return python_present() && agent == WAITING && polls < STARTING_ALLOCATIONS; }
+
+bool python_is_up(void) { return is_in_agent || Py_IsInitialized(); }
 
 // No block has the address 0, so this only asks.
 bool python_is_traced(void) {
@@ -178,6 +180,13 @@ static int run_agent(void *) {
         {"note_fork", note_fork, TAKES_NOTHING, 0},
         {"await_helper", await_helper, TAKES_NOTHING, 0},
     };
+    // __main__ is the last thing that the interpreter makes before it imports site.
+    if (!Py_IsInitialized() && !(PyImport_GetModuleDict() && dict_entry(PyImport_GetModuleDict(), "__main__"))) {
+        agent = WAITING;
+        self.countdown = 0; // the next allocation asks again
+        return 0;
+    }
+    is_in_agent = true;
     if (enter(OPENING)) leave(); // the table, so that it can say that the agent runs
     begin_activity(WM_IN_AGENT);
     agent = STARTED;
@@ -199,6 +208,7 @@ static int run_agent(void *) {
     if (globals) PyDict_Clear(globals); // leave no cycle for the job's collector
     Py_DecRef(globals);
     end_activity(WM_IN_AGENT);
+    is_in_agent = false;
     return PyErr_Occurred() ? -1 : 0;
 }
 
@@ -329,12 +339,20 @@ static bool has_every_function(void) {
            PyInterpreterState_Head && PyThreadState_Get;
 }
 
-static bool is_supported(void) {
+static void read_version(void) {
     const char *version = Py_GetVersion ? Py_GetVersion() : "";
-    if (strncmp(version, "3.", 2)) return false;
-    for (version += 2; *version >= '0' && *version <= '9'; version++) python_minor = python_minor * 10 + *version - '0';
+    python_minor = parse_number(&version, 10) == 3 ? (int)parse_number(&version, 10) : -1;
     for (size_t i = 0; i < COUNT(py_versions); i++)
         if (py_versions[i].minor == python_minor) python = &py_versions[i];
+}
+
+// The agent must run before site does, or a debugger that starts from there would step into it.
+static bool may_start_agent(void) {
+    if (!python_minor && PyGILState_GetThisThreadState && PyInterpreterState_Main && PyInterpreterState_Main()) read_version();
+    return Py_IsInitialized() || (python && python->runs_site_first && PyGILState_GetThisThreadState());
+}
+
+static bool is_supported(void) {
     // Some emulators call every address readable, and the agent would then crash on its first guess.
     return python_minor >= 7 && has_every_function() && !readable(sizeof(void *));
 }
@@ -351,7 +369,7 @@ void python_poll(bool may_start_thread) {
         if (Py_IsInitialized()) ask_for_census(request, may_start_thread);
     } else if (collects || looks) {
         if (Py_IsInitialized()) ask_for_chore(may_start_thread && (collects || cuda_is_used()));
-    } else if (!Py_IsInitialized()) {
+    } else if (!may_start_agent()) {
         polls++;
     } else if (__atomic_exchange_n(&agent, QUEUED, __ATOMIC_RELAXED) == WAITING && is_supported()) {
         add_pending_call(run_agent);

@@ -119,7 +119,7 @@ bool python_is_collecting(void) {
 
 uint32_t python_stack(uint32_t root) {
     static void *frames[MAX_FRAMES];
-    void *thread_state = walks_frames && Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+    void *thread_state = walks_frames && python_is_up() ? PyGILState_GetThisThreadState() : NULL;
     if (!thread_state) return root;
     size_t depth = 0;
     for (void *frame = top_frame(thread_state); frame && depth < MAX_FRAMES;

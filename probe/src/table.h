@@ -134,6 +134,7 @@ struct wm_census {
     uint32_t labels;
     uint32_t text;
     uint64_t objects;
+    uint64_t began_nanoseconds; // on the monotonic clock
     uint64_t pause_nanoseconds;
     uint64_t work_nanoseconds;
     uint64_t scratch_bytes;

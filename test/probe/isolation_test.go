@@ -52,6 +52,32 @@ func TestAPauseEndsOnTimeWhateverTheCensusDoes(t *testing.T) {
 	harness.WantText(t, job.finish(), "finished")
 }
 
+func TestASignalEndsAJobInTheMiddleOfAPause(t *testing.T) {
+	t.Parallel()
+	job := start(t, harness.Python(t), harness.Testdata("bad_type.py"), compileLibrary(t, "bad_traverse.c"), "ignores_signals")
+	job.Await("ready")
+	of, bounds := job.table(), inPause
+	bounds.Pause = time.Hour
+	of.RequestCensus(bounds)
+	harness.WaitFor(t, "the census", func() bool { return of.Refresh() == nil && of.Header.Census.PID != 0 })
+	harness.Must(t, job.Process.Process.Signal(syscall.SIGTERM))
+	if result := job.Wait(); result.Signal != syscall.SIGTERM {
+		t.Errorf("got %+v", result)
+	}
+	awaitCensusEnd(t, "the census to die with its job", int(of.Header.Census.PID))
+}
+
+// Its first thread ends early, and is a zombie all along.
+func awaitCensusEnd(t *testing.T, what string, pid int) {
+	t.Helper()
+	census := procfs.New("/proc").Process(pid)
+	defer census.Close()
+	harness.WaitFor(t, what, func() bool {
+		stat, err := census.Stat()
+		return err != nil || stat.Ended
+	})
+}
+
 func TestTheJobCannotNoticeASnapshot(t *testing.T) {
 	t.Parallel()
 	job := start(t, harness.Python(t), harness.Testdata("watchful.py"), compileLibrary(t, "bad_traverse.c"), "ignores_signals")
@@ -72,10 +98,7 @@ func TestTheJobCannotNoticeASnapshot(t *testing.T) {
 		t.Errorf("the snapshot's OOM score is %q (%v)", score, err)
 	}
 	job.listener.Close()
-	harness.WaitFor(t, "the snapshot to die with its recorder", func() bool {
-		stat, err := snapshot.Stat()
-		return err != nil || stat.Ended
-	})
+	awaitCensusEnd(t, "the snapshot to die with its recorder", pid)
 	harness.WaitFor(t, "the job to wait again", func() bool { _, err := os.Stat(filepath.Join(job.Dir, "done")); return err != nil })
 	harness.WantText(t, job.finish(), "pipe ended True", "socket ended True", "no child", "later signals []")
 }

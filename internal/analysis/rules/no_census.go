@@ -23,7 +23,7 @@ func CensusFailure(census record.Census) string {
 		}
 		return fmt.Sprintf("the heap census gave up after %s; allow more with --max-pause", units.Duration(census.Pause))
 	case record.OutOfMemory:
-		return "the heap census had too little memory left to run"
+		return "the heap census had too little memory left to run; a run with a higher limit would tell"
 	case record.Crashed:
 		return "the heap census crashed" + where
 	case record.Stuck:

@@ -112,10 +112,16 @@ func (c *Collector) Interruptions() (actions []record.Action) {
 // RequestCensus asks a process for a census, whatever the budget says. It takes one when it next allocates.
 func (c *Collector) RequestCensus(pid int) {
 	c.sampleNow()
-	for _, p := range c.tree.ordered {
-		if p.PID == pid && p.HasCensus && p.table != nil && c.MaxPause > 0 && p.census.request == nil && p.census.snapshot == nil {
-			c.request(p, c.newRequest(p, c.MaxPause))
-		}
+	if p := c.tree.byPID[pid]; p != nil && p.HasCensus && p.table != nil && c.MaxPause > 0 {
+		p.census.isOwed = true
+		c.requestIfOwed(p)
+	}
+}
+
+func (c *Collector) requestIfOwed(p *process) {
+	if p.census.isOwed && p.census.request == nil && p.census.snapshot == nil {
+		p.census.isOwed = false
+		c.request(p, c.newRequest(p, c.MaxPause))
 	}
 }
 
@@ -127,7 +133,8 @@ func (c *Collector) AwaitsCensus(pid int) bool {
 	}
 	c.readCensus(p)
 	c.followSnapshots()
-	return p.census.request != nil
+	c.requestIfOwed(p)
+	return p.census.request != nil || p.census.isOwed
 }
 
 // WriteOut brings the recording up to this moment.

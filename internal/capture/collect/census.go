@@ -34,8 +34,8 @@ const (
 	baseWork, workPerGiB = 30 * time.Second, time.Minute
 	// With less time than this a census of any real job would only give up.
 	shortestPause = 20 * time.Millisecond
-	// The census's scratch memory may take this share of what is left before the limit.
-	scratchShare = 4
+	// The census's scratch memory may take one part in so many of what is left before the limit.
+	scratchShare = 2
 	// A request that is this many seconds old no longer holds back the other processes.
 	requestPatience = 1.0
 )
@@ -66,6 +66,8 @@ type censusState struct {
 	snapshot *snapshot // nil while there is none
 	// hasHoles is set once a snapshot has lacked memory that the census needed.
 	hasHoles bool
+	// isOwed is set while a notebook waits for a census that is newer than the one under way.
+	isOwed   bool
 	isCostly bool
 	// swept is the part of the probe's count of collected bytes that went in large steps.
 	collected, swept uint64

@@ -45,21 +45,27 @@ func (c *Collector) readCensus(p *process) bool {
 	return true
 }
 
+// noteDeathInPause records the pause of a process that has ended in one, in which it only seemed to stop growing.
+func (c *Collector) noteDeathInPause(p *process) {
+	if request := p.census.request; request != nil && !request.isTaken && p.table.CensusBegun() {
+		request.takenAt = c.now
+		c.concludeCensus(p)
+	}
+}
+
 // concludeCensus writes the outcome of a census that is over, however it ended.
 func (c *Collector) concludeCensus(p *process) {
 	request, result := p.census.request, &p.table.Header.Census
 	if request == nil {
 		return
 	}
-	believed := func(nanoseconds uint64) time.Duration { // the table may be corrupt
-		return time.Duration(min(nanoseconds, uint64(time.Since(c.started))))
-	}
-	status, pause, beside := p.censusStatus(), believed(result.PauseNanoseconds), time.Duration(0)
+	longest := time.Since(c.started) // the table may be corrupt
+	status, pause, beside := p.censusStatus(), min(p.table.Pause(), longest), time.Duration(0)
 	if result.IsSnapshot != 0 {
-		beside = cmp.Or(believed(result.WorkNanoseconds), seconds(c.now-request.takenAt))
+		beside = cmp.Or(time.Duration(min(result.WorkNanoseconds, uint64(longest))), seconds(c.now-request.takenAt))
 	}
 	c.census.paused, c.census.worked = c.census.paused+pause, c.census.worked+beside
-	p.census.conclude(status, pause, beside)
+	p.census.conclude(status, pause, beside, c.MaxPause)
 
 	census := record.Census{
 		Time: request.takenAt, Process: p.ID, Status: status, Objects: int64(result.Objects),
@@ -96,14 +102,15 @@ func (p *process) censusStatus() record.CensusStatus {
 	}
 }
 
-func (s *censusState) conclude(status record.CensusStatus, pause, beside time.Duration) {
+func (s *censusState) conclude(status record.CensusStatus, pause, beside, maxPause time.Duration) {
 	s.request = nil
 	if status == record.Abandoned {
 		return // the growth is still unseen
 	}
-	s.unseen, s.needs, s.isCostly = 0, pause+beside, pause > costlyPause || beside > costlyWork
-	if status == record.OutOfTime {
-		s.needs *= 2
+	// The next comes when the heap has doubled, or because this one ran out of time.
+	s.unseen, s.needs, s.isCostly = 0, 2*(pause+beside), pause > costlyPause || beside > costlyWork
+	if status.HasResults() {
+		s.needs = min(s.needs, max(maxPause, pause+beside))
 	}
 	for _, site := range s.sites {
 		site.seen = max(site.seen, site.shown)

@@ -92,6 +92,7 @@ func (c *Collector) retire(p *process) {
 	if p.table != nil && p.table.Refresh() == nil {
 		c.readEvents(p)
 		c.readCensus(p)
+		c.noteDeathInPause(p)
 		c.finishTorch(p)
 		c.steps = max(c.steps, int64(p.table.Header.Steps))
 	}

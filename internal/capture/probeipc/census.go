@@ -1,8 +1,11 @@
 package probeipc
 
 import (
+	"math"
 	"time"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // CensusBounds says what a census may take. It gives up at any of them.
@@ -54,6 +57,16 @@ func (t *Table) CensusResults() ([]Link, []Label) {
 // CensusText returns a name that a link of the last census refers to.
 func (t *Table) CensusText(offset uint32) string {
 	return t.name(unsafe.Offsetof(at.censusText), maxCensusText, offset)
+}
+
+// Pause is how long the job waited for the last census, or has so far.
+func (t *Table) Pause() time.Duration {
+	if t.CensusResumed() {
+		return time.Duration(min(t.Header.Census.PauseNanoseconds, math.MaxInt64))
+	}
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
+	return time.Duration(now.Nano() - int64(min(t.Header.Census.BeganNanoseconds, uint64(now.Nano()))))
 }
 
 // Culprit is the type in whose tp_traverse the census ended, or "".

@@ -111,12 +111,12 @@ const (
 
 // Census describes the last census.
 type Census struct {
-	Request, Resumed, Served, InPause, IsSnapshot, PID                     uint32
-	Status                                                                 CensusStatus
-	Links, Labels, Text                                                    uint32
-	Objects, PauseNanoseconds, WorkNanoseconds, ScratchBytes, FaultAddress uint64
-	ArrowBytes                                                             int64
-	RawCulprit                                                             [64]byte
+	Request, Resumed, Served, InPause, IsSnapshot, PID                                       uint32
+	Status                                                                                   CensusStatus
+	Links, Labels, Text                                                                      uint32
+	Objects, BeganNanoseconds, PauseNanoseconds, WorkNanoseconds, ScratchBytes, FaultAddress uint64
+	ArrowBytes                                                                               int64
+	RawCulprit                                                                               [64]byte
 }
 
 // The activities of the probe, a bit for each.

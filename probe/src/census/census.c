@@ -83,7 +83,7 @@ bool take_census(uint32_t request) {
     int64_t in_arrow = arrow_bytes();
     if (!enter(IF_OPEN)) return false;
     struct wm_census *result = &table->header.census;
-    *result = (struct wm_census){.request = request, .resumed = result->resumed, .served = result->served,
+    *result = (struct wm_census){.began_nanoseconds = began, .request = request, .resumed = result->resumed, .served = result->served,
                                  .status = WM_OUT_OF_MEMORY, .arrow_bytes = in_arrow};
     uint32_t slots = table->header.blocks;
     struct target *copies = map_scratch(slots * sizeof *copies);

@@ -87,7 +87,7 @@ static void search_locals(size_t place, uint32_t thread) {
 }
 
 void search_value_stack(uint32_t root) {
-    void *frame = (void *)VERTEX(root).address;
+    void *frame = (void *)ADDRESS(root);
     size_t first = 0;
     while (local_name(frame, first)) first++;
     for (size_t i = first; i < first + VALUE_STACK_WORDS && i < (size_t)VERTEX(root).external; i++)

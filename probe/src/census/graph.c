@@ -4,11 +4,10 @@ struct graph graph;
 
 // Objects that lie together are mostly visited together, so those of one KiB get slots in the same cache lines.
 static uint32_t *index_slot(uintptr_t address) {
-    size_t mask = graph.index.bytes / sizeof(uint32_t) - 1;
-    progress.steps++;
-    for (size_t at = mix(address >> 10, 0) + (address >> 5 & 31);; at++) {
-        uint32_t *slot = &ITEMS(uint32_t, graph.index)[at & mask];
-        if (!*slot || VERTEX(*slot).address == address) return slot;
+    size_t slots = graph.index.count, at = (size_t)((__uint128_t)mix(address >> 10, 0) * (slots - 32) >> 64) + (address >> 5 & 31);
+    for (progress.steps++;; at = at + 1 < slots ? at + 1 : 0) {
+        uint32_t *slot = &ITEMS(uint32_t, graph.index)[at];
+        if (!*slot || ADDRESS(*slot) == address) return slot;
     }
 }
 
@@ -18,9 +17,10 @@ uint32_t find_vertex(uintptr_t address) { return *index_slot(address); }
 void index_vertices(void) {
     size_t used = graph.index.bytes;
     reserve(&graph.index, 2 * graph.vertices.count * sizeof(uint32_t));
+    graph.index.count = graph.index.bytes / sizeof(uint32_t);
     memset(graph.index.items, 0, used);
     for (uint32_t id = 1; id < graph.vertices.count; id++)
-        if (VERTEX(id).role < FRAME) *index_slot(VERTEX(id).address) = id;
+        if (VERTEX(id).role < FRAME) *index_slot(ADDRESS(id)) = id;
 }
 
 uint32_t add_vertex(uintptr_t address, enum role role) {
@@ -29,7 +29,7 @@ uint32_t add_vertex(uintptr_t address, enum role role) {
     *APPEND(struct vertex, graph.vertices) = (struct vertex){.address = address, .role = role};
     progress.steps++;
     if (!graph.index.items || role >= FRAME) return id;
-    if (4 * graph.vertices.count > 3 * graph.index.bytes / sizeof(uint32_t)) index_vertices();
+    if (4 * graph.vertices.count > 3 * graph.index.count) index_vertices();
     else *index_slot(address) = id;
     return id;
 }

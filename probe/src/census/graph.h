@@ -15,16 +15,18 @@ enum role {
     INTERPRETER,
 };
 
+// There is one for each object, so its size decides how near a limit a census can run.
 struct vertex {
-    uintptr_t address;
+    uintptr_t address : 48;
+    uintptr_t reach : 2, role : 3, hops : 7;
+    uintptr_t is_globals : 1, is_deferred : 1, is_linked : 1;
     uint32_t parent;
-    int32_t external; // references from outside the collector's lists; for a chunk, its size; for a frame, its slots
-    uint32_t link;    // its place in the results, once it has one
-    uint8_t reach;
-    uint8_t role;
-    uint8_t hops;
-    bool is_globals : 1, is_cycle_start : 1, is_deferred : 1;
+    union {
+        int32_t external; // references from outside the collector's lists; for a chunk, its size; for a frame, its slots
+        uint32_t link;    // once it is linked: its place in the results
+    };
 };
+#define MAX_HOPS 127
 
 // A block of the table, as it was when the census began.
 struct target {
@@ -48,7 +50,8 @@ extern struct graph {
 } graph;
 
 #define VERTEX(id) (((struct vertex *)graph.vertices.items)[id])
-#define OBJECT(id) ((py_object *)VERTEX(id).address)
+#define ADDRESS(id) ((uintptr_t)VERTEX(id).address)
+#define OBJECT(id) ((py_object *)ADDRESS(id))
 
 uint32_t find_vertex(uintptr_t address);
 uint32_t add_vertex(uintptr_t address, enum role role);

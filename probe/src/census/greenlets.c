@@ -30,7 +30,7 @@ static void scan_frames(uintptr_t chunk, uintptr_t top, uint32_t owner) {
 // which the chunk's own size confirms.
 void scan_greenlet(uint32_t id) {
     if (frames_are_objects()) return;
-    uintptr_t record = word_at(VERTEX(id).address + RECORD_OFFSET), record_end = record + block_size(record);
+    uintptr_t record = word_at(ADDRESS(id) + RECORD_OFFSET), record_end = record + block_size(record);
     for (uintptr_t at = record; at + 2 * WORD < record_end; at += WORD) {
         uintptr_t chunk = word_at(at), top = word_at(at + WORD), end = word_at(at + 2 * WORD);
         if (chunk && chunk < top && top <= end && CHUNK_FIELD(chunk, size) == end - chunk)

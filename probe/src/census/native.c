@@ -69,7 +69,7 @@ void follow_pointer(uintptr_t pointer, uint32_t owner, unsigned hops) {
     if (!size) return;
     id = add_vertex(pointer, CHUNK);
     VERTEX(id).external = (int32_t)size;
-    VERTEX(id).hops = (uint8_t)(hops < UINT8_MAX ? hops : UINT8_MAX);
+    VERTEX(id).hops = hops < MAX_HOPS ? hops : MAX_HOPS;
     enqueue(id, owner);
 }
 

@@ -23,12 +23,14 @@ static uint32_t name_from(py_object *string) {
     return intern_name(name);
 }
 
+static uint32_t link_of(uint32_t id) { return VERTEX(id).is_linked ? VERTEX(id).link : 0; }
+
 static bool is_namespace(uint32_t id) {
     uint32_t parent = VERTEX(id).parent;
     if (VERTEX(id).is_globals) return true;
     if (!parent || VERTEX(parent).role > UNTRACKED || OBJECT(id)->type != &PyDict_Type) return false;
     const py_object *owner = OBJECT(parent);
-    if (preheader_of(owner)) return preheader_of(owner)->dict == VERTEX(id).address;
+    if (preheader_of(owner)) return preheader_of(owner)->dict == ADDRESS(id);
     return owner->type->dict_offset > 0 && FIELD(py_object *, owner, owner->type->dict_offset) == OBJECT(id);
 }
 
@@ -75,7 +77,7 @@ static uint32_t attribute_edge(py_object *parent, const py_object *child) {
 
 static uint32_t edge_name(uint32_t parent, const py_object *child) {
     if (!parent || VERTEX(parent).role >= THREAD) return 0;
-    if (VERTEX(parent).role == FRAME) return name_from(name_of_local((void *)VERTEX(parent).address, child));
+    if (VERTEX(parent).role == FRAME) return name_from(name_of_local((void *)ADDRESS(parent), child));
     if (is_namespace(parent)) return namespace_edge(OBJECT(parent), child);
     uint32_t name = member_edge(OBJECT(parent), child);
     return name ? name : attribute_edge(OBJECT(parent), child);
@@ -142,11 +144,11 @@ static struct wm_link describe(uint32_t id) {
         link.kind = WM_C_STACK;
     } else if (VERTEX(id).role == FRAME) {
         link.kind = WM_FRAME;
-        link.label = code_name(code_of((void *)VERTEX(id).address));
-        link.thread = origin_of(VERTEX(parent).address);
+        link.label = code_name(code_of((void *)ADDRESS(id)));
+        link.thread = origin_of(ADDRESS(parent));
     } else {
         describe_object(id, &link);
-        link.parent = VERTEX(parent).link;
+        link.parent = link_of(parent);
         link.edge = edge_name(parent, OBJECT(id));
     }
     return link;
@@ -176,24 +178,22 @@ static uint32_t intern_link(struct wm_link link) {
     return id;
 }
 
-// Returns the root of the path, if this call was the first to reach it.
-static uint32_t link_path(uint32_t id) {
+static void link_path(uint32_t id) {
     graph.queue.count = 0;
-    for (; id && !VERTEX(id).link && VERTEX(id).role != THREAD; id = VERTEX(id).parent)
+    for (; id && !VERTEX(id).is_linked && VERTEX(id).role != THREAD; id = VERTEX(id).parent)
         *APPEND(uint32_t, graph.queue) = id;
     for (size_t i = graph.queue.count; i--;) {
-        uint32_t step = ITEMS(uint32_t, graph.queue)[i], above = VERTEX(VERTEX(step).parent).link;
+        uint32_t step = ITEMS(uint32_t, graph.queue)[i], above = link_of(VERTEX(step).parent);
         VERTEX(step).link = above && link_depths[above] >= MAX_PATH_LINKS ? above : intern_link(describe(step));
+        VERTEX(step).is_linked = true;
     }
-    return !id && graph.queue.count ? ITEMS(uint32_t, graph.queue)[graph.queue.count - 1] : NO_VERTEX;
 }
 
-static void link_cycle(uint32_t start) {
-    uint32_t closer = ITEMS(struct cycle, graph.cycles)[VERTEX(start).external].closer;
+static void link_cycle(uint32_t start, uint32_t closer) {
     struct wm_link *link = &table->links[VERTEX(start).link];
-    if (!closer || link->closer) return;
+    if (link->closer) return;
     link_path(closer);
-    link->closer = VERTEX(closer).link;
+    link->closer = link_of(closer);
     link->closing_edge = edge_name(closer, OBJECT(start));
 }
 
@@ -205,9 +205,12 @@ void write_results(void) {
     for (size_t i = 0; i < graph.target_count && result->labels < WM_LABELS; i++) {
         const struct target *target = &graph.targets[i];
         if (target->kind == WM_ARENA) continue;
-        uint32_t root = link_path(target->owner);
-        if (root && VERTEX(root).is_cycle_start) link_cycle(root);
+        link_path(target->owner);
         table->labels[result->labels++] =
-            (struct wm_label){target->slot, target->serial, VERTEX(target->owner).link, target->reach, target->hops};
+            (struct wm_label){target->slot, target->serial, link_of(target->owner), target->reach, target->hops};
+    }
+    for (size_t i = graph.cycles.count; i--; progress.steps++) {
+        const struct cycle *cycle = &ITEMS(struct cycle, graph.cycles)[i];
+        if (cycle->closer && VERTEX(cycle->start).is_linked) link_cycle(cycle->start, cycle->closer);
     }
 }

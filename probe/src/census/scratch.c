@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#define FIRST_ARRAY_BYTES (64 * 1024)
+#define GRANULE (64 * 1024)
 
 static struct array *arrays;
 static uint64_t max_bytes;
@@ -14,8 +14,7 @@ void limit_scratch(uint64_t bytes) {
 
 // The census can be killed at any instruction, and the job must then never unmap an address that is no longer ours.
 void grow(struct array *array, size_t bytes) {
-    size_t grown = array->bytes ? array->bytes : FIRST_ARRAY_BYTES;
-    while (grown < bytes) grown *= 2;
+    size_t grown = (bytes + bytes / 16 + GRANULE) / GRANULE * GRANULE; // small steps, since mremap copies nothing
     uint64_t total = table->header.census.scratch_bytes + grown - array->bytes;
     if (total > max_bytes) end_census(WM_OUT_OF_MEMORY);
     if (!array->bytes) {

@@ -113,8 +113,6 @@ static void search_garbage(size_t tracked) {
     for (size_t i = graph.cycles.count; i--;) {
         struct cycle *cycle = &ITEMS(struct cycle, graph.cycles)[i];
         if (VERTEX(cycle->start).reach) continue;
-        VERTEX(cycle->start).is_cycle_start = true;
-        VERTEX(cycle->start).external = (int32_t)i;
         enqueue(cycle->start, NO_VERTEX);
         for (size_t next = 0; next < graph.queue.count; next++) {
             uint32_t id = ITEMS(uint32_t, graph.queue)[next];

@@ -23,6 +23,7 @@ struct progress progress;
 
 static const struct census_task *task;
 static bool is_snapshot;
+static long job;
 
 // The guard lies lowest, so that a tp_traverse that recurses without end runs into nothing of the job's.
 static struct {
@@ -103,6 +104,8 @@ static void handle(int signal, void (*handler)(int, siginfo_t *, void *)) {
 
 static void walk(void) {
     SYSCALL(SYS_sigaltstack, (&(stack_t){.ss_sp = stacks->handler, .ss_size = sizeof stacks->handler}), 0);
+    // It must not keep a dead job's memory.
+    if (!is_snapshot && (SYSCALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) != 0 || SYSCALL(SYS_getppid) != job)) leave_process();
     handle(SIGALRM, on_each_second);
     SYSCALL(SYS_setitimer, ITIMER_REAL, (&(struct itimerval){{.tv_sec = 1}, {.tv_sec = 1}}), 0);
     task->walk();
@@ -171,9 +174,15 @@ static void share_memory(void) {
     start_walker();
 }
 
+static bool is_our_child(long pid) {
+    siginfo_t info;
+    return SYSCALL(SYS_waitid, P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT | __WCLONE, 0) == 0;
+}
+
 // Returns the process's status, or -1 if there was none.
 static int run_process(const struct census_task *given, void (*body)(void)) {
     task = given;
+    job = SYSCALL(SYS_getpid);
     progress = (struct progress){0};
     stacks = map_scratch(sizeof *stacks);
     if (!stacks) return -1;
@@ -182,8 +191,9 @@ static int run_process(const struct census_task *given, void (*body)(void)) {
     uint64_t all = UINT64_MAX, before;
     SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
     long pid = SYSCALL(SYS_mprotect, stacks, GUARD_BYTES, PROT_NONE) == 0 ? start_task(CLONE_VM, TOP(starter), body) : -1;
-    if (pid > 0) SYSCALL(SYS_wait4, pid, &status, __WCLONE, 0);
     SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &before, 0, sizeof all);
+    // A handler of the job's may end the wait. errno does not tell, since the census's process writes to it too.
+    while (pid > 0 && SYSCALL(SYS_wait4, pid, &status, __WCLONE, 0) < 0 && is_our_child(pid)) continue;
     SYSCALL(SYS_munmap, stacks, sizeof *stacks);
     return status;
 }

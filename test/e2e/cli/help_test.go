@@ -25,7 +25,7 @@ func TestExplainKnowsEachCause(t *testing.T) {
 
 func TestDoctor(t *testing.T) {
 	for python, rows := range map[string][]string{
-		harness.Python(t): {`ok +probe +/.*\.so`, `ok +Python lines +Python 3\.`, `ok +limits .*the 300 MiB Slurm limit`},
+		harness.Python(t): {`ok +probe +/.*\.so`, `ok +Python lines +Python 3\.`, `ok +limits .*the assumed 300 MiB Slurm limit`},
 		"no-such-python":  {`ok +probe`, `no +Python +cannot run no-such-python; .*--python`},
 		"true":            {`no +Python +true did not start as a Python does`},
 	} {

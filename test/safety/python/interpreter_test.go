@@ -72,9 +72,10 @@ func TestCensusesDuringShutdown(t *testing.T) {
 
 func TestProgramThatRestartsPython(t *testing.T) {
 	eachPython(t, withCensus, func(t *testing.T, python string) {
-		const ask = `import sys, sysconfig
+		const ask = `import os, sys, sysconfig
 shared, headers, folder, version = sysconfig.get_config_vars("Py_ENABLE_SHARED", "INCLUDEPY", "LIBDIR", "LDVERSION")
-if shared: print(sys.base_prefix, "-I" + headers, "-L" + folder, "-Wl,-rpath," + folder, "-lpython" + version, sep="\n", end="")`
+if shared and os.path.exists(f"{folder}/libpython{version}.so"):
+    print(sys.base_prefix, "-I" + headers, "-L" + folder, "-Wl,-rpath," + folder, "-lpython" + version, sep="\n", end="")`
 		answer, err := exec.Command(python, "-c", ask).Output()
 		if err != nil {
 			t.Fatal(err)
