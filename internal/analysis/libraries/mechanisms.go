@@ -3,6 +3,7 @@
 package libraries
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,12 +22,17 @@ const (
 
 type pathMatcher func(held record.Held, path []record.Link) bool
 
-func passesThrough(words ...string) pathMatcher {
+// passesType matches whole names of types. A type written in C has its module in its name, and a class has not.
+func passesType(names ...string) pathMatcher {
 	return func(_ record.Held, path []record.Link) bool {
-		return slices.ContainsFunc(path, func(link record.Link) bool {
-			text := strings.ToLower(link.Type + " " + link.Edge)
-			return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
-		})
+		return slices.ContainsFunc(path, func(link record.Link) bool { return slices.Contains(names, link.Type) })
+	}
+}
+
+// passesPackage matches any native type of a package.
+func passesPackage(name string) pathMatcher {
+	return func(_ record.Held, path []record.Link) bool {
+		return slices.ContainsFunc(path, func(link record.Link) bool { return strings.HasPrefix(link.Type, name+".") })
 	}
 }
 
@@ -59,23 +65,23 @@ var ofPaths = []struct {
 		"small views keep their large base arrays",
 		"keep a .copy() of the slice, so that the array it was cut from can go",
 	}},
-	{passesThrough("traceback"), Mechanism{
+	{passesType("traceback"), Mechanism{
 		"stored exceptions keep their frames, and every local in them",
 		"keep str(error) or traceback.format_exc(), not the exception",
 	}},
-	{passesThrough("queue"), Mechanism{
+	{passesType("Queue", "LifoQueue", "PriorityQueue", "JoinableQueue", "_queue.SimpleQueue"), Mechanism{
 		"a queue is filled faster than it is emptied",
 		"bound the work in flight: a queue with maxsize, or a semaphore around submit()",
 	}},
-	{passesThrough("_asyncio.task", "_asyncio.future"), Mechanism{
+	{passesType("_asyncio.Task", "_asyncio.Future"), Mechanism{
 		"asyncio tasks or futures are kept, with their frames and results",
 		"drop each task when it is done (add_done_callback), and give those that wait a timeout",
 	}},
-	{passesThrough("cache", "memo"), Mechanism{
-		"a cache has no bound",
-		"bound the cache, as with lru_cache(maxsize=128), or clear it between items",
+	{passesType("functools._lru_cache_wrapper"), Mechanism{
+		"a function's cache keeps its results and arguments",
+		"bound the cache, as with lru_cache(maxsize=128), or call its cache_clear() between items",
 	}},
-	{passesThrough("onnxruntime"), Mechanism{
+	{passesPackage("onnxruntime"), Mechanism{
 		"onnxruntime's arena grows and never shrinks",
 		"reuse one session, or set SessionOptions.enable_cpu_mem_arena = False",
 	}},
@@ -105,22 +111,23 @@ func OfDevicePath(held record.Held, path []record.Link) *Mechanism {
 	return nil
 }
 
-// ofNative is for libraries that keep memory on purpose, by a word in their name.
-var ofNative = []struct{ word, advice string }{
-	{"hdf5", "HDF5 caches chunks for each open variable: make the cache smaller (chunk_cache=, rdcc_nbytes=), or close files sooner"},
-	{"onnxruntime", "onnxruntime keeps an arena for each session: reuse one, or set SessionOptions.enable_cpu_mem_arena = False"},
-	{"arrow", "Arrow keeps a pool: call pyarrow.default_memory_pool().release_unused(), or set ARROW_DEFAULT_MEMORY_POOL=system"},
-	{"gdal", "GDAL caches blocks, up to 5% of RAM by default: set GDAL_CACHEMAX"},
+// ofNative is for libraries that keep memory on purpose, by their names.
+var ofNative = map[string]string{
+	"hdf5":        "HDF5 caches chunks for each open variable: make the cache smaller (chunk_cache=, rdcc_nbytes=), or close files sooner",
+	"onnxruntime": "onnxruntime keeps an arena for each session: reuse one, or set SessionOptions.enable_cpu_mem_arena = False",
+	"arrow":       "Arrow keeps a pool: call pyarrow.default_memory_pool().release_unused(), or set ARROW_DEFAULT_MEMORY_POOL=system",
+	"gdal":        "GDAL caches blocks, up to 5% of RAM by default: set GDAL_CACHEMAX",
 }
 
-// OfNative returns the mechanism by which a native library keeps memory, or nil.
-func OfNative(name string) (known *Mechanism) {
-	for _, library := range ofNative {
-		if strings.Contains(strings.ToLower(name), library.word) {
-			known = &Mechanism{"a library's own cache or pool keeps growing", library.advice}
-		}
+// libraryName finds "hdf5" in the file names libhdf5.so.310, libhdf5_serial.so and libhdf5-8a1f3c2e.so.
+var libraryName = regexp.MustCompile(`^(?:lib)?([a-z0-9]+)`)
+
+// OfNative returns the mechanism by which the native library with a file name keeps memory, or nil.
+func OfNative(file string) *Mechanism {
+	if match := libraryName.FindStringSubmatch(file); match != nil && ofNative[match[1]] != "" {
+		return &Mechanism{"a library's own cache or pool keeps growing", ofNative[match[1]]}
 	}
-	return known
+	return nil
 }
 
 // OfSharedFiles returns the mechanism behind files of shared memory with these paths or patterns, or nil.
