@@ -86,7 +86,8 @@ probe: ## rebuild the probe and the bridge to NVML with the pinned zig
 	$(need_zig)
 	go generate ./probe ./internal/sys/nvml
 
-probe-check: ## check that their committed binaries match their source
+probe-check: ## check the probe's includes, and that the committed binaries match their source
+	probe/check_includes.sh
 	$(need_zig)
 	fresh=$$(mktemp -d)
 	trap 'rm -rf "$$fresh"' EXIT

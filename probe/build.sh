@@ -11,6 +11,6 @@ agent=$(cksum <agent.py | tr ' ' _)
 for target in x86_64:amd64 aarch64:arm64; do
     "${ZIG:-zig}" cc -target "${target%:*}-linux-gnu.2.17" -std=gnu23 -O2 -s -fPIC -shared -fvisibility=hidden \
         -fno-builtin -fno-strict-aliasing -Wall -Wextra -Werror -Wl,-z,now -DAGENT_VERSION="$agent" \
-        -o "$out/probe-${target#*:}.so" -Isrc src/*.c src/census/*.c "$@"
+        -o "$out/probe-${target#*:}.so" -Isrc src/*/*.c "$@"
     chmod 644 "$out/probe-${target#*:}.so"
 done

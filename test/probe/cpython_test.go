@@ -19,7 +19,7 @@ func TestPrivateLayoutsMatchEachVersionsHeaders(t *testing.T) {
 			t.Skipf("this Python came without its headers: %v", err)
 		}
 		program := harness.Compile(t, harness.Testdata("cpython.c"), "-DNDEBUG", "-fno-strict-aliasing",
-			"-I"+headers, "-I"+filepath.Join(headers, "internal"), "-iquote", filepath.Join(harness.Root(), "probe", "src"))
+			"-I"+headers, "-I"+filepath.Join(headers, "internal"), "-iquote", filepath.Join(harness.Root(), "probe", "src", "python"))
 		if output, err := exec.Command(program).Output(); err != nil || string(output) != "checked\n" {
 			t.Errorf("%v\n%s", err, output)
 		}

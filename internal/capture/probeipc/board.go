@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// seat and board mirror probe/src/board.h, which documents each field.
+// seat and board mirror probe/src/core/board.h, which documents each field.
 type seat struct{ renewed, bytes uint64 }
 
 type board struct {

@@ -1,6 +1,6 @@
 package probeipc
 
-// This file mirrors probe/src/table.h, which documents each field. A test compares the two.
+// This file mirrors probe/src/core/table.h, which documents each field. A test compares the two.
 
 const (
 	magic         = 0x32656c6261746d77

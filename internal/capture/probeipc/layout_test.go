@@ -72,7 +72,7 @@ func TestLayoutMatchesTheHeader(t *testing.T) {
 	if err := os.WriteFile(program+".c", []byte(source+"}\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	if output, err := exec.Command("cc", "-I../../../probe/src", "-o", program, program+".c").CombinedOutput(); err != nil {
+	if output, err := exec.Command("cc", "-I../../../probe/src/core", "-o", program, program+".c").CombinedOutput(); err != nil {
 		t.Fatalf("compile: %v\n%s", err, output)
 	}
 	output, err := exec.Command(program).Output()

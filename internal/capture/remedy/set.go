@@ -15,7 +15,7 @@ const (
 	// leastMapped is a few of the 2 MiB pieces that one page fault can map; below it a job would only fault.
 	leastMapped = 8 * units.MiB
 
-	// probeVariable tells the probe what to do. probe/src/remedies.c reads it.
+	// probeVariable tells the probe what to do. probe/src/core/settings.c reads it.
 	probeVariable = "WHYMEM_REMEDIES"
 )
 

@@ -2,6 +2,7 @@
 //
 // The job's thread holds the GIL, copies the list of blocks and starts the census's process, and follows no pointer
 // itself. The census only reads: it runs no Python code, and leaves the heap and the collector as they were.
+#include "census.h"
 #include "mappings.h"
 #include "objects.h"
 #include "paths.h"

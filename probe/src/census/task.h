@@ -2,7 +2,7 @@
 // only the census. That process either has a snapshot of the job's memory, or shares it while the job waits.
 #pragma once
 
-#include "python.h"
+#include "python/python.h"
 
 struct census_task {
     void (*prepare)(void); // runs in a snapshot before the job goes on

@@ -16,7 +16,7 @@ func TestProbeNeedsLibcAlone(t *testing.T) {
 		harness.Must(t, err)
 		defer file.Close()
 		if needed, err := file.ImportedLibraries(); err != nil || !slices.Equal(needed, []string{"libc.so.6"}) {
-			t.Errorf("%s needs %q (%v); see probe/src/optional.c", name, needed, err)
+			t.Errorf("%s needs %q (%v); see probe/src/core/optional.c", name, needed, err)
 		}
 	}
 }

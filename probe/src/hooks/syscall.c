@@ -1,6 +1,6 @@
 // Calls that the keeper must hear of first: those that need a process with one thread, and syscall()'s forms of
 // those that unmap.
-#include "remedies.h"
+#include "hooks.h"
 
 #include <sched.h>
 #include <sys/mman.h>

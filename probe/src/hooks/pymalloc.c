@@ -2,7 +2,7 @@
 //
 // The line that asks for a new arena is rarely the one whose objects stay. So while the arenas grow, a sampled
 // object is requested as one byte more than pymalloc serves. It then comes from malloc, and free sees it die.
-#include "python.h"
+#include "hooks.h"
 
 #define OLD_ARENA_SIZE (256 << 10) // until 3.9
 #define ARENA_SIZE (1 << 20)

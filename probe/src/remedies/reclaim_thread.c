@@ -3,9 +3,7 @@
 #include "remedies.h"
 
 #include <linux/futex.h>
-#include <pthread.h>
 #include <signal.h>
-#include <time.h>
 
 #define TRIM_POLL (20 * MILLISECOND)
 #define IDLE_POLL (1000 * MILLISECOND)

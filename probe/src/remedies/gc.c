@@ -6,8 +6,6 @@
 // A full one visits every object that the imports made, which takes 150 ms with torch. gc.freeze() would spare
 // that, but hides garbage from the job's own collector for ever. So we keep a marker in the oldest generation, and
 // set the objects before it aside for the length of one collection. Now and then a full one takes in those too.
-#include "python.h"
-
 #include "remedies.h"
 
 // After a collection, so many times its cost pass before the next of its kind.

@@ -1,10 +1,8 @@
 // Threads and children, each with the stack that started it.
-#include "remedies.h"
+#include "hooks.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <spawn.h>
-#include <time.h>
 
 HOOKS(pthread_create) HOOKS(fork) HOOKS(execv) HOOKS(execve) HOOKS(posix_spawn) HOOKS(posix_spawnp)
 

@@ -1,5 +1,5 @@
 // Which stack loaded each library, so that its pages are charged to the import that brought it in.
-#include "probe.h"
+#include "hooks.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -1,5 +1,5 @@
 // The malloc family. Each hook forwards to the job's own allocator, and samples by bytes.
-#include "remedies.h"
+#include "hooks.h"
 
 #include <malloc.h>
 #include <stdlib.h>

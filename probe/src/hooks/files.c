@@ -1,6 +1,6 @@
 // Files that the job creates on a tmpfs. They take memory that is in no process's RSS, and their descriptors are
 // often closed again before whymem could see them.
-#include "probe.h"
+#include "hooks.h"
 
 #include <fcntl.h>
 #include <stdarg.h>

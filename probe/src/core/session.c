@@ -1,5 +1,5 @@
 // The life of a process's table: made when first needed, handed to whymem, dropped at a fork.
-#include "remedies.h"
+#include "probe.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

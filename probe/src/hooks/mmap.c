@@ -1,5 +1,5 @@
 // mmap and its kin. glibc's malloc and the loader call the kernel directly, so their mappings are not seen here.
-#include "remedies.h"
+#include "hooks.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>

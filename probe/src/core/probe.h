@@ -1,4 +1,4 @@
-// What the parts of the probe know of each other.
+// The core: the table, the index of blocks and stacks, and the helpers that every other folder uses.
 //
 // The probe runs inside malloc, in any thread, between fork and exec, and in signal handlers. So it allocates
 // nothing, makes its system calls directly (they are then no cancellation points), and leaves errno as it was.
@@ -15,6 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "board.h"
 #include "table.h"
 
 // Every libc has these. The old libpthread has them too, and a strong reference would make the linker ask for it.
@@ -164,23 +165,17 @@ uint32_t current_stack(uintptr_t caller);
 uint32_t stack_with_origin(uintptr_t caller);
 void set_phase(const char *name);
 
-// heap.c; needs no lock
-uintptr_t real_malloc_address(void);
-uint64_t sample_weight(uint64_t *countdown, uint64_t cost);
+// settings.c
+extern struct remedies {
+    bool any, gc, trim, freeze, relief;
+    uint64_t mapped_bound;
+} remedies;
+extern struct wm_board *board; // set if `any` is
+bool read_remedies(void);
 
-// tasks.c; needs no lock. Keeps fork waiting while we hold a lock of libc's or Python's that its child would need.
-bool hold_off_fork(void); // false, and nothing is held, if a fork has begun
-void allow_fork(void);
-void tasks_after_fork(void);
-
-// python_*.c
+// The core's only calls into the folders above it: to fill in the table, at the start, and after a fork.
 uint32_t python_stack(uint32_t root);
-bool python_is_collecting(void);
-bool python_starting(void); // these four need no lock
-void python_poll(bool may_start_thread);
-void python_after_fork(void);
-bool python_present(void);
-bool is_python_library(const char *path);
-void bind_python(void *library);
 void python_describe(void);
-void vote_for_context(uint32_t stack);
+uintptr_t real_malloc_address(void); // the rest need no lock
+void prepare_keeper(void);
+void tasks_after_fork(void), python_after_fork(void), keeper_after_fork(void), collector_after_fork(void);

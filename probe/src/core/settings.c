@@ -1,5 +1,5 @@
 // Which remedies this process is under, and the board that it shares with the rest of the job.
-#include "remedies.h"
+#include "probe.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -3,7 +3,7 @@
 // Nothing here can initialise CUDA or create a context: torch is asked only once the job has initialised it, and the
 // driver's one query fails until then. Only torch's native functions are called. A frame of Python would be seen by
 // debuggers and by torch.compile, and could run the job's signal handlers.
-#include "python.h"
+#include "cuda.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -2,8 +2,7 @@
 // measures those of frames in the running interpreter.
 #pragma once
 
-#include "probe.h"
-
+#include "core/probe.h"
 #include "cpython.h"
 
 // Byte offsets, in the order in which agent.py lists them. -1 means that this version has no such thing.
@@ -71,13 +70,12 @@ static inline py_gc_link *generation(int age) { return (py_gc_link *)(layout.gen
 static inline py_gc_counter *young_counter(void) { return &FIELD(py_gc_counter, layout.generations, python->gc_link); }
 static inline int *collecting_flag(void) { return &FIELD(int, layout.permanent_generation, python->collecting); }
 
-// python_agent.c
-extern int python_minor; // the 11 of 3.11
+// This folder's and the remedies' only calls into hooks/python_agent.c.
 bool python_is_up(void);
-py_object *none(void);   // a new reference
-bool python_is_traced(void); // by tracemalloc; needs the GIL
+py_object *none(void); // a new reference
 
-// python_stack.c
+// stack.c
+bool python_is_collecting(void);
 extern bool walks_frames; // under the lock
 py_object *code_of(void *frame);
 #define MAX_NAME 512
@@ -88,20 +86,6 @@ py_object *dict_entry(py_object *dict, const char *key);
 enum file_kind { USER_FILE, LIBRARY_FILE, PACKAGE_FILE, IMPORTER_FILE, SHIM_FILE };
 enum file_kind kind_of_file(py_object *path);
 
-// python_objects.c; needs the GIL
-void watch_pymalloc(void);
-void pymalloc_after_fork(void);
-
-// python_collect.c; needs the GIL
-void collect_with(py_object *gc_module);
-void mark_inherited(void);
-
-// python_cuda.c; the last two need the GIL
-bool cuda_look_is_due(void);
-bool cuda_is_used(void);
-void cuda_after_fork(void);
-void look_at_cuda(void);
-void finish_with_cuda(void);
-
-// census/census.c; needs the GIL. False if this is no moment for one.
-bool take_census(uint32_t request);
+// loading.c
+bool is_python_library(const char *path);
+void bind_python(void *library);

@@ -3,7 +3,6 @@
 #include "probe.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <signal.h>
 
 #define FORWARD(result, name, if_absent, parameters, ...)                                                              \

@@ -1,13 +1,10 @@
 // Starts the agent, and gets the census to run. Inside malloc, Python's objects are half built, so both wait for
 // a pending call. Neither depends on PYTHONPATH or sitecustomize, and so neither is lost to -I, -E or -S.
-#include "python.h"
+#include "census/census.h"
+#include "hooks.h"
 
-#include "remedies.h"
-
-#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define PEEK_BYTES 1024
 // Only the main thread serves pending calls. If it has not within this time, it is probably waiting for the others.
@@ -18,7 +15,7 @@
 #define NAPS_BEFORE_FORK 1000
 
 static const char agent_source[] = {
-#embed "../agent.py"
+#embed "../../agent.py"
     , 0};
 
 static enum { WAITING, QUEUED, STARTED, STOPPED } agent;
@@ -28,7 +25,7 @@ static uint32_t queued_request;
 static uint64_t queued_at, chore_asked_at;
 static bool call_queued, helper_running, is_in_agent;
 static long helper_tid;
-int python_minor;
+int python_minor; // the 11 of 3.11
 
 bool python_present(void) { return Py_IsInitialized && Py_AddPendingCall; }
 bool python_starting(void) { return python_present() && agent == WAITING && polls < STARTING_ALLOCATIONS; }
