@@ -34,8 +34,9 @@ func isGarbage(holding ledger.Holding) bool { return holding.Reach == record.Gar
 func findGarbage(p *engine.Pass) (result engine.Result) {
 	garbage, shares := p.NewSeries(), map[*ledger.Account]float64{}
 	accounts := p.Unclaimed(ledger.Live)
+	isOurs := func(holding ledger.Holding) bool { return isGarbage(holding) && !p.IsTaken(holding) }
 	for _, account := range accounts {
-		shares[account] = account.FullCensus().Share(isGarbage)
+		shares[account] = min(account.FullCensus().Share(isOurs), p.Left(account))
 		garbage.AddScaled(account.Bytes, shares[account])
 	}
 	// Garbage that was left by start-up and then collected is no finding.
@@ -57,7 +58,7 @@ func findGarbage(p *engine.Pass) (result engine.Result) {
 		sites.Add(account.Site, account.Stack, shares[account]*account.Bytes[peak])
 		result.AddToPhase(account.Phase, shares[account]*account.Bytes[peak])
 		for _, holding := range census.Holdings {
-			if isGarbage(holding) {
+			if isOurs(holding) {
 				cycles.Add(holders.Describe(holding), holding, float64(holding.Bytes))
 			}
 		}

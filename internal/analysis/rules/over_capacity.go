@@ -71,7 +71,9 @@ func findOverCapacity(p *engine.Pass) (result engine.Result) {
 	}
 	var explained float64
 	for _, finding := range p.Outcome().Findings {
-		explained += math.Trunc(finding.Bytes)
+		if finding.Cause.Traits.Memory != report.FilePages || met.Counts.CountsFiles() {
+			explained += math.Trunc(finding.Bytes)
+		}
 	}
 	used := p.Usage(met.Counts).Peak()
 	if explained > 0 && explained >= explainingShare*used {

@@ -61,12 +61,15 @@ func TestOverCapacity(t *testing.T) {
 		job.Processes, job.ShmUsed = large.Processes, level(mib)
 		return job
 	}
+	withMappedFile := files(record.DataFile, 1, grows(300))
+	withMappedFile.Processes = large.Processes
 	over := func(mib float64, line int, holder string) found {
 		return found{"over-capacity", mib, line, holder, false}
 	}
 	hostCases{
 		"near its limit":                     {under(rt.Container, succeeded, large), nothing},
 		"killed at its limit":                {under(rt.Container, killed, large), finds(over(1024, 2, "cgroup"))},
+		"killed while it read a mapped file": {under(rt.Container, killed, withMappedFile), finds(over(1024, 2, "cgroup"), found{"file-cache", 300, 4, "/data", false})},
 		"under Slurm's allocation":           {under(slurm, succeeded, heapOf(at(2, level(899)))), nothing},
 		"over Slurm's allocation":            {under(slurm, succeeded, heapOf(at(2, level(901)))), finds(over(901, 2, "Slurm"))},
 		"over it only by the pages of files": {under(slurm, succeeded, jobOf(rt.Process{File: level(901)})), aNote},

@@ -15,6 +15,8 @@ func TestThreadLeak(t *testing.T) {
 		return rt.Block{Site: rt.Site{Line: 7}, Thread: 5, MiB: grows(mib), Held: []rt.Held{inCache}}
 	}
 	inArguments := rt.Held{Share: 0.6, Reach: record.Rooted, Path: []record.Link{{Type: "Thread"}, {Edge: "_args", Type: "tuple"}}}
+	inDeadArguments := inArguments
+	inDeadArguments.Reach = record.Garbage
 	leak := func(mib float64, holder string) found { return found{"thread-leak", mib, 5, holder, false} }
 	hostCases{
 		"under 32 MiB":              {threads(grows(10), theirs(31)), nothing},
@@ -26,6 +28,9 @@ func TestThreadLeak(t *testing.T) {
 		"over 50 that hold little":  {threads(grows(51)), aNote},
 		"what a census finds in them is theirs, and only theirs": {
 			threads(grows(10), at(7, grows(100), inArguments, rt.Global("cache", 0.4))), finds(leak(60, "10 threads"), retained(40)),
+		},
+		"garbage of theirs is counted once": {
+			threads(grows(10), at(7, grows(100), inDeadArguments, rt.Global("cache", 0.4))), finds(leak(60, "10 threads"), retained(40)),
 		},
 	}.check(t)
 }
