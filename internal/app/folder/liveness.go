@@ -38,14 +38,7 @@ func isLocked(file *os.File) (bool, error) {
 // StillRuns reports whether a recording's recorder and its job are alive on this machine.
 func StillRuns(proc *procfs.FS, header record.Header) (recorder, job bool) {
 	isAlive := func(who record.Identity) bool {
-		if who.PID == 0 || header.Boot != proc.BootID() {
-			return false
-		}
-		process := proc.Process(who.PID)
-		defer process.Close()
-		stat, err := process.Stat()
-		// A killed process has no size while its memory is being freed.
-		return err == nil && !stat.Ended && stat.Size > 0 && stat.Started == who.Started
+		return who.PID != 0 && header.Boot == proc.BootID() && record.Identity(proc.Identify(who.PID)) == who
 	}
 	return isAlive(header.Recorder), isAlive(header.Job)
 }

@@ -9,13 +9,12 @@ import (
 	"runtime/debug"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"whymem/internal/analysis/diagnose"
 	"whymem/internal/analysis/report"
 	"whymem/internal/app/load"
 	"whymem/internal/fault"
 	"whymem/internal/record"
+	"whymem/internal/sys/clock"
 )
 
 const (
@@ -135,15 +134,15 @@ func (w *Watch) update() {
 	// Wall time would also count the time for which the job had the core, or the pod was throttled.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	began := threadTime()
+	began := clock.ThreadCPU()
 	rep := load.Report(r, diagnose.Liveness{Recorder: true, Job: true})
 	w.state.Report = rep
 	w.show()
 	w.state.Report = rep.Bare()
-	if threadTime()-began > largeDiagnosis && !r.IsComplete() {
+	if clock.ThreadCPU()-began > largeDiagnosis && !r.IsComplete() {
 		debug.FreeOSMemory()
 	}
-	w.diagnosed, w.diagnosedAt, w.cost = lines, time.Now(), threadTime()-began
+	w.diagnosed, w.diagnosedAt, w.cost = lines, time.Now(), clock.ThreadCPU()-began
 }
 
 func (w *Watch) show() {
@@ -156,10 +155,4 @@ func (w *Watch) show() {
 		}
 	}
 	w.sinks = working
-}
-
-func threadTime() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now)
-	return time.Duration(now.Nano())
 }

@@ -16,6 +16,7 @@ import (
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/sys/cgroup"
+	"whymem/internal/sys/clock"
 	"whymem/internal/units"
 )
 
@@ -82,7 +83,9 @@ func (t *Target) Watch(ctx context.Context, out io.Writer, say func(string, ...a
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	group, _ := cgroup.Open("/", t.PID) // without one there is no limit to read
-	options := collect.Options{Proc: t.proc, Cgroup: group, Out: record.NewWriter(out), GPUEnvironment: t.gpuEnvironment()}
+	options := collect.Options{
+		Clock: clock.System(), Proc: t.proc, Cgroup: group, Out: record.NewWriter(out), GPUEnvironment: t.gpuEnvironment(),
+	}
 	collector, err := collect.Attach(options, t.header(group), t.Process, t.stat)
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/sys/cgroup"
+	"whymem/internal/sys/clock"
 	"whymem/internal/sys/procfs"
 	"whymem/probe"
 )
@@ -78,7 +79,7 @@ func Run(command []string, options Options) (Result, error) {
 	runtime.LockOSThread()
 	out := newDiskWriter(file, options.Say)
 	s := supervisor{guard: jobGuard, requests: options.Requests, stallCode: options.StallCode, say: options.Say, collector: collect.New(collect.Options{
-		Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(out),
+		Clock: clock.System(), Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(out),
 		IsHelper: launch.IsHelper, MaxPause: options.MaxPause, GPUEnvironment: os.Environ(), Remedies: remedies,
 	})}
 	defer s.collector.StopListening()

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"whymem/internal/sys/clock"
 )
 
 const (
@@ -17,20 +19,14 @@ const (
 // awaitStall returns once whymem has done nothing for a long time. It counts seconds and reads no clock, so that a
 // whymem that was suspended is not taken for one that hangs.
 func awaitStall() {
-	for idle, before := 0, cpuUsed(); idle < stallSeconds; {
+	for idle, before := 0, clock.ProcessCPU(0); idle < stallSeconds; {
 		time.Sleep(time.Second)
-		now := cpuUsed()
+		now := clock.ProcessCPU(0)
 		if now-before < idleCPU && !awaitsReader() {
 			idle++
 		}
 		before = now
 	}
-}
-
-func cpuUsed() time.Duration {
-	var used unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used)
-	return time.Duration(used.Nano())
 }
 
 // awaitsReader is true while stderr is a full pipe, as under a pager.

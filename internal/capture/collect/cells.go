@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"whymem/internal/record"
 	"whymem/internal/units"
@@ -147,7 +146,7 @@ func (c *Collector) sampleNow() {
 	// Each end of a cell has a sample of its own, and so a time of its own.
 	const resolution = 0.001
 	for c.now = c.elapsed(); c.now <= c.journal.lastRead; c.now = c.elapsed() {
-		time.Sleep(seconds(resolution))
+		c.Clock.Sleep(seconds(resolution))
 	}
 	c.read()
 	c.writeSample()

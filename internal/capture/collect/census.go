@@ -3,16 +3,16 @@ package collect
 import (
 	"time"
 
+	"whymem/internal/analysis/trend"
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )
 
 const (
-	// A census is taken once this much live memory has grown that no census has seen: the least that can be a
-	// finding. A site counts as seen until it has doubled; after a costly census, until it has twice, which keeps some
-	// of the allowances for a site that starts to grow later.
-	unseenGrowth            = 32 * units.MiB
+	// A census is taken once live memory has grown by trend.SmallestFinding that no census has seen. A site counts as
+	// seen until it has doubled. After a census that took longer than these, it must grow fourfold, which saves budget
+	// for a site that starts to grow later.
 	costlyPause, costlyWork = 200 * time.Millisecond, time.Second
 	// A site that set fewer records than this was loaded, and is not growing.
 	fewestRecords = 4
@@ -84,14 +84,14 @@ func (h *siteHistory) observe(reading int, bytes int64, blocks int) {
 		h.highest = bytes
 		h.records++
 	}
-	if blocks >= smallestPile && bytes >= max(h.last+smallSite, unseenGrowth/2) {
+	if blocks >= smallestPile && bytes >= max(h.last+smallSite, trend.SmallestFinding/2) {
 		h.piles++
 	}
 	h.last, h.reading = bytes, reading
 }
 
 func (s *censusState) grows(site *siteHistory) bool {
-	return site.records >= fewestRecords || (site.piles >= fewestPiles && s.swept >= unseenGrowth)
+	return site.records >= fewestRecords || (site.piles >= fewestPiles && s.swept >= trend.SmallestFinding)
 }
 
 // liveSites visits what a census could explain. Small objects that went unsampled count as one more site.
@@ -159,7 +159,7 @@ func (c *Collector) planCensus() {
 			c.countUnseen(p)
 		}
 		if p.torch.watch.wantsCensus() {
-			p.census.unseen = max(p.census.unseen, unseenGrowth)
+			p.census.unseen = max(p.census.unseen, trend.SmallestFinding)
 		}
 		unseen += p.census.unseen
 		// Only a process that allocates will notice the request.
@@ -167,7 +167,7 @@ func (c *Collector) planCensus() {
 			most = p
 		}
 	}
-	if isBusy || most == nil || unseen < unseenGrowth || most.census.unseen < smallSite {
+	if isBusy || most == nil || unseen < trend.SmallestFinding || most.census.unseen < smallSite {
 		return
 	}
 	pause := min(c.MaxPause, max(pauseAllowance, c.MaxPause)+seconds(c.now*pauseShare)-c.census.paused)

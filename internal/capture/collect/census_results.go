@@ -59,7 +59,7 @@ func (c *Collector) concludeCensus(p *process) {
 	if request == nil {
 		return
 	}
-	longest := time.Since(c.started) // the table may be corrupt
+	longest := c.Clock.Now().Sub(c.started) // the table may be corrupt
 	status, pause, beside := p.censusStatus(), min(p.table.Pause(), longest), time.Duration(0)
 	if result.IsSnapshot != 0 {
 		beside = cmp.Or(time.Duration(min(result.WorkNanoseconds, uint64(longest))), seconds(c.now-request.takenAt))

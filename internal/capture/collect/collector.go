@@ -6,13 +6,12 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/capture/remedy"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/sys/cgroup"
+	"whymem/internal/sys/clock"
 	"whymem/internal/sys/procfs"
 )
 
@@ -35,6 +34,7 @@ const (
 
 // Options says what to watch.
 type Options struct {
+	Clock  clock.Clock
 	Proc   *procfs.FS
 	Cgroup *cgroup.Group // may be nil
 	// Tables is nil when the job runs without the probe.
@@ -93,7 +93,7 @@ type Collector struct {
 func New(options Options) *Collector { return newCollector(options, visit{}) }
 
 func newCollector(options Options, visit visit) *Collector {
-	c := &Collector{Options: options, started: time.Now(), stacks: newStacks(options.Out), visit: visit}
+	c := &Collector{Options: options, started: options.Clock.Now(), stacks: newStacks(options.Out), visit: visit}
 	c.budget.balance, c.census.requestedAt = surveyStart, -requestPatience
 	for i := range c.reserves {
 		c.reserves[i].balance = mostSaved
@@ -113,7 +113,7 @@ func (c *Collector) Begin(header record.Header, pid int) error {
 	c.task, _ = record.TaskOf(header.Environment)
 	header.Format, header.Started = record.Format, c.started.UTC()
 	header.Boot, header.NoPagemap = c.Proc.BootID(), !c.hasPagemap
-	header.Recorder, header.Job = identify(c.Proc, os.Getpid()), identify(c.Proc, pid)
+	header.Recorder, header.Job = record.Identity(c.Proc.Identify(os.Getpid())), record.Identity(c.Proc.Identify(pid))
 	for _, applied := range header.Limits {
 		if applied.Kind == limit.Slurm && applied.Counts != limit.Unreclaimable {
 			c.polledLimit, c.isPolledLimitAssumed = applied.Bytes, applied.IsAssumed
@@ -121,16 +121,6 @@ func (c *Collector) Begin(header record.Header, pid int) error {
 	}
 	c.Out.Add(record.Line{Header: &header})
 	return c.Out.Flush()
-}
-
-func identify(proc *procfs.FS, pid int) record.Identity {
-	process := proc.Process(pid)
-	defer process.Close()
-	stat, err := process.Stat()
-	if err != nil || stat.Ended || stat.Size == 0 { // a killed process has no size while its memory is being freed
-		return record.Identity{}
-	}
-	return record.Identity{PID: pid, Started: stat.Started}
 }
 
 // Tick reads the job once, and returns how long to wait for the next. An error means that the recording cannot be
@@ -164,7 +154,7 @@ func shareAt(now, early, lasting float64) float64 {
 }
 
 func (c *Collector) read() {
-	began := cpuTime()
+	began := c.Clock.ThreadCPU()
 	c.journal.lastRead = c.now
 	c.updateTree()
 	c.readGPU()
@@ -178,7 +168,7 @@ func (c *Collector) read() {
 	}
 	// The average keeps one dear tick, such as the one after a large import, from opening a gap.
 	const memory = 8
-	c.tickCost += (min(cpuTime()-began, 2*c.tickCost+time.Millisecond) - c.tickCost) / memory
+	c.tickCost += (min(c.Clock.ThreadCPU()-began, 2*c.tickCost+time.Millisecond) - c.tickCost) / memory
 	c.survey()
 	c.planCensus()
 	c.writeSampleIfDue()
@@ -211,15 +201,10 @@ func (c *Collector) End(code, signal int) error {
 	return c.Out.Flush()
 }
 
-func (c *Collector) elapsed() float64 { return float64(time.Since(c.started).Milliseconds()) / 1000 }
+func (c *Collector) elapsed() float64 {
+	return float64(c.Clock.Now().Sub(c.started).Milliseconds()) / 1000
+}
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
-
-// cpuTime is used for costs because the clock on the wall also counts the time that the job had the core.
-func cpuTime() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now)
-	return time.Duration(now.Nano())
-}
 
 func distance(a, b int64) int64 { return max(a-b, b-a) }

@@ -10,6 +10,7 @@ import (
 
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
+	"whymem/internal/sys/clock"
 	"whymem/internal/sys/procfs"
 	"whymem/probe"
 	"whymem/test/harness"
@@ -27,7 +28,7 @@ func TestReservedRangesAreLeftAloneUntilTheyAreUsed(t *testing.T) {
 		}
 		return file, err
 	}
-	c := New(Options{Proc: proc, Tables: tables, Out: record.NewWriter(io.Discard)})
+	c := New(Options{Clock: clock.System(), Proc: proc, Tables: tables, Out: record.NewWriter(io.Discard)})
 	job := exec.Command(harness.Python(t), harness.Testdata("reserves.py"))
 	job.Env = probe.Environment(os.Environ(), need(probe.Install()), tables.Name)
 	input := need(job.StdinPipe())

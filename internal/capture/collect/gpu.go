@@ -46,7 +46,7 @@ func (c *Collector) hasGPU() bool { return len(c.gpu.devices) > 0 }
 func (c *Collector) readGPUSoon() {
 	if c.gpu.monitor != nil {
 		c.writeGPUSample()
-		c.gpu.journal.wantedAfter = time.Now()
+		c.gpu.journal.wantedAfter = c.Clock.Now()
 		c.gpu.monitor.Hurry()
 	}
 }
@@ -56,7 +56,9 @@ func (c *Collector) readGPUSoon() {
 func (c *Collector) readGPU() {
 	g := &c.gpu
 	if g.monitor == nil && c.GPUEnvironment != nil {
-		g.monitor = nvml.Watch(nvml.Options{Environment: c.GPUEnvironment, Pause: gpuPause(c.started)})
+		g.monitor = nvml.Watch(nvml.Options{Environment: c.GPUEnvironment, Pause: func(cost time.Duration) time.Duration {
+			return gpuPause(c.Clock.Now().Sub(c.started), cost)
+		}})
 	}
 	for g.monitor != nil && (g.early != nil || len(g.monitor.Updates) > 0) {
 		if g.early == nil {
@@ -73,12 +75,9 @@ func (c *Collector) readGPU() {
 	}
 }
 
-func gpuPause(started time.Time) func(time.Duration) time.Duration {
-	return func(cost time.Duration) time.Duration {
-		age := time.Since(started)
-		affordable := seconds(cost.Seconds() / shareAt(age.Seconds(), earlyGPUShare, gpuShare))
-		return max(min(max(age/ticksPerRun, shortestTick), longestGPUPause), affordable)
-	}
+func gpuPause(age, cost time.Duration) time.Duration {
+	affordable := seconds(cost.Seconds() / shareAt(age.Seconds(), earlyGPUShare, gpuShare))
+	return max(min(max(age/ticksPerRun, shortestTick), longestGPUPause), affordable)
 }
 
 func (c *Collector) timeOf(reading nvml.Reading) float64 {

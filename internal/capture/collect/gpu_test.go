@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"whymem/internal/record"
+	"whymem/internal/sys/clock"
 	"whymem/internal/sys/nvml"
 	"whymem/internal/sys/procfs"
 )
@@ -23,7 +24,7 @@ const gpuJobPID = 4_900_000
 
 func newGPURig(t *testing.T) *gpuRig {
 	r := &gpuRig{t: t}
-	r.Collector = New(Options{Proc: procfs.New("/proc"), Out: record.NewWriter(&r.out)})
+	r.Collector = New(Options{Clock: clock.System(), Proc: procfs.New("/proc"), Out: record.NewWriter(&r.out)})
 	t.Cleanup(r.Proc.Close)
 	r.Out.Add(record.Line{Header: &record.Header{Format: record.Format}})
 	r.job = r.admit(r.Proc.Process(gpuJobPID), procfs.Stat{}, nil)
@@ -100,8 +101,7 @@ func TestNumberingFromInsideWinsEvenBeforeTheDriverAnswers(t *testing.T) {
 }
 
 func TestDearGPUReadingsAreMadeLessOften(t *testing.T) {
-	early, late := gpuPause(time.Now()), gpuPause(time.Now().Add(-time.Hour))
-	got := []time.Duration{early(time.Millisecond), late(time.Microsecond), late(10 * time.Millisecond)}
+	got := []time.Duration{gpuPause(time.Second, time.Millisecond), gpuPause(time.Hour, time.Microsecond), gpuPause(time.Hour, 10*time.Millisecond)}
 	if want := []time.Duration{shortestTick, longestGPUPause, 5 * time.Second}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -3,6 +3,7 @@ package collect
 import (
 	"reflect"
 
+	"whymem/internal/analysis/trend"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )
@@ -15,8 +16,6 @@ const (
 	peakStep = 1.01
 	// Changes under this size wait until they add up.
 	smallestChange = 64 * units.KiB
-	// Sites get a symbol from this size, which is a quarter of the least that can be a finding.
-	smallestNamed = 8 * units.MiB
 )
 
 // journal is what has been written, and what is waiting to be.
@@ -111,7 +110,7 @@ func (c *Collector) changedAmounts(h *heap) (changed []record.Amount) {
 		if h.written[source] = amount; amount.Bytes == 0 && amount.Count == 0 {
 			delete(h.written, source)
 		}
-		if amount.Bytes >= smallestNamed {
+		if amount.Bytes >= trend.SmallestSite {
 			c.stacks.name(source.Stack)
 		}
 		c.stacks.write(source.Stack)

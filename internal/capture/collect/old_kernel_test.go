@@ -17,6 +17,7 @@ import (
 	"whymem/internal/capture/collect"
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
+	"whymem/internal/sys/clock"
 	"whymem/internal/sys/procfs"
 	"whymem/probe"
 	"whymem/test/harness"
@@ -95,7 +96,7 @@ func diagnoseOnOldKernel(t *testing.T, script string, fallbacks ...string) *repo
 	job := exec.CommandContext(t.Context(), launcher, harness.Python(t), script)
 	job.Env, job.Stderr = probe.Environment(os.Environ(), library, tables.Name), os.Stderr
 	var file bytes.Buffer
-	watch(t, job, collect.Options{Proc: proc, Tables: tables, Out: record.NewWriter(&file), MaxPause: 2 * time.Second})
+	watch(t, job, collect.Options{Clock: clock.System(), Proc: proc, Tables: tables, Out: record.NewWriter(&file), MaxPause: 2 * time.Second})
 	for _, name := range fallbacks {
 		if !kernel.opened[name] {
 			t.Errorf("%s was never read", name)

@@ -133,7 +133,7 @@ func (c *Collector) dropSnapshot(p *process) {
 // awaitSnapshots lets a census that began before the job's end name its holders.
 func (c *Collector) awaitSnapshots() {
 	isWalking := func(p *process) bool { return p.census.request != nil }
-	for deadline := time.Now().Add(lastCensusWait); time.Now().Before(deadline); time.Sleep(lastCensusPoll) {
+	for deadline := c.Clock.Now().Add(lastCensusWait); c.Clock.Now().Before(deadline); c.Clock.Sleep(lastCensusPoll) {
 		if c.followSnapshots(); !slices.ContainsFunc(c.census.snapshots, isWalking) {
 			break
 		}

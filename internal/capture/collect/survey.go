@@ -102,16 +102,16 @@ func (c *Collector) survey() {
 		if payer == nil || tasks[next.task].drift(c, next.process) < smallestDrift {
 			continue
 		}
-		began := cpuTime()
+		began := c.Clock.ThreadCPU()
 		grew := tasks[next.task].run(c, next.process)
-		cost := cpuTime() - began
+		cost := c.Clock.ThreadCPU() - began
 		if grew {
 			cost -= min(cost, mostDiscounted) * (discountForGrowth - 1) / discountForGrowth
 		}
 		payer.balance -= cost
 		next.process.surveyedAt[next.task] = c.now
 	}
-	began := cpuTime()
+	began := c.Clock.ThreadCPU()
 	c.files.total(c.tree.ordered)
-	c.budget.balance -= cpuTime() - began
+	c.budget.balance -= c.Clock.ThreadCPU() - began
 }

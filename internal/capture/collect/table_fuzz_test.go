@@ -21,6 +21,7 @@ import (
 	"whymem/internal/app/load"
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
+	"whymem/internal/sys/clock"
 	"whymem/internal/sys/procfs"
 	"whymem/probe"
 	"whymem/test/harness"
@@ -54,7 +55,7 @@ func newSpecimen(f *testing.F) specimen {
 	input := need(job.StdinPipe())
 	proc := procfs.New("/proc")
 	defer proc.Close()
-	c := New(Options{Proc: proc, Tables: tables, Out: record.NewWriter(io.Discard), MaxPause: time.Minute})
+	c := New(Options{Clock: clock.System(), Proc: proc, Tables: tables, Out: record.NewWriter(io.Discard), MaxPause: time.Minute})
 	running := harness.Start(f, job)
 	running.Await("filled")
 	pid := job.Process.Pid
@@ -170,7 +171,7 @@ func FuzzACorruptTable(f *testing.F) {
 			return interrupted{opened, change}, err
 		}
 		var out bytes.Buffer
-		c := New(Options{Proc: proc, Out: record.NewWriter(&out), MaxPause: time.Second})
+		c := New(Options{Clock: clock.System(), Proc: proc, Out: record.NewWriter(&out), MaxPause: time.Second})
 		need(0, c.Begin(record.Header{}, job.pid))
 		c.updateTree()
 		c.attach(arrived)

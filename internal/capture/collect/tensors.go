@@ -18,7 +18,7 @@ import (
 
 const (
 	// A watch begins when the floor has risen by half of what can be a finding, and again whenever that has doubled.
-	watchedGrowth = 16 * units.MiB
+	watchedGrowth = trend.SmallestFinding / 2
 	// It slows each tensor operation by a few microseconds, so it lasts for this share of the time so far, in seconds
 	// between these two. Half as long again lets the tensors of the last step go.
 	watchShare                  = 0.25

@@ -183,7 +183,7 @@ func (c *Collector) discover() {
 }
 
 func (t *tree) exists(pid int) bool {
-	return t.byPID[pid] != nil || t.foreign[pid] || identify(t.proc, pid).PID != 0
+	return t.byPID[pid] != nil || t.foreign[pid] || t.proc.Identify(pid).PID != 0
 }
 
 func (c *Collector) admit(handle *procfs.Process, stat procfs.Stat, parent *process) *process {

@@ -5,7 +5,7 @@ import (
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"whymem/internal/sys/clock"
 )
 
 // CensusBounds says what a census may take. It gives up at any of them.
@@ -64,9 +64,8 @@ func (t *Table) Pause() time.Duration {
 	if t.CensusResumed() {
 		return time.Duration(min(t.Header.Census.PauseNanoseconds, math.MaxInt64))
 	}
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
-	return time.Duration(now.Nano() - int64(min(t.Header.Census.BeganNanoseconds, uint64(now.Nano()))))
+	now := clock.Monotonic()
+	return now - time.Duration(min(t.Header.Census.BeganNanoseconds, uint64(now)))
 }
 
 // Culprit is the type in whose tp_traverse the census ended, or "".

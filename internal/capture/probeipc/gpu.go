@@ -5,7 +5,7 @@ import (
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"whymem/internal/sys/clock"
 )
 
 // RequestGPU asks for a look at CUDA, which comes when the process next allocates.
@@ -18,9 +18,8 @@ func (t *Table) RequestGPU() {
 // the time given, in case whymem has ended.
 func (t *Table) WatchStorages(length time.Duration) {
 	var until uint32
-	var now unix.Timespec
-	if length > 0 && unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) == nil {
-		until = uint32(now.Sec) + uint32(length.Seconds()) + 2
+	if length > 0 {
+		until = uint32(clock.Monotonic().Seconds()) + uint32(length.Seconds()) + 2
 	}
 	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.watchesStorages), until)
 }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"whymem/internal/capture/launch"
+	"whymem/internal/sys/clock"
 	"whymem/internal/sys/install"
 	"whymem/probe"
 )
@@ -103,15 +104,7 @@ func (b *bridge) close() {
 }
 
 // cpuTime is what the bridge and the calling thread have used.
-func (b *bridge) cpuTime() (sum time.Duration) {
-	const scheduledTime = 2
-	for _, clock := range []int32{int32(^b.process.Pid<<3 | scheduledTime), unix.CLOCK_THREAD_CPUTIME_ID} { // see clock_getcpuclockid
-		var used unix.Timespec
-		_ = unix.ClockGettime(clock, &used)
-		sum += time.Duration(used.Nano())
-	}
-	return sum
-}
+func (b *bridge) cpuTime() time.Duration { return clock.ProcessCPU(b.process.Pid) + clock.ThreadCPU() }
 
 // has reports whether the library exports a function.
 func (b *bridge) has(function string) bool {

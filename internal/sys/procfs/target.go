@@ -4,7 +4,7 @@ import (
 	"os"
 	"strconv"
 
-	"golang.org/x/sys/unix"
+	"whymem/internal/sys/clock"
 )
 
 // ticksPerSecond is USER_HZ, which is the same on every architecture that we run on.
@@ -12,9 +12,7 @@ const ticksPerSecond = 100
 
 // Age is how many seconds ago the process started.
 func (s Stat) Age() float64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now)
-	return max(float64(now.Nano())/1e9-float64(s.Started)/ticksPerSecond, 0)
+	return max(clock.SinceBoot().Seconds()-float64(s.Started)/ticksPerSecond, 0)
 }
 
 // IsHidden reports whether we may read only the process's counters, and not its mappings, environment and files.
@@ -35,3 +33,20 @@ func (p *Process) Tmpfs() map[uint64]string { return p.fs.tmpfsIn(p.path + "moun
 
 // SharedMemory is the path by which we reach the process's /dev/shm.
 func (p *Process) SharedMemory() string { return p.path + "root/dev/shm" }
+
+// Identity tells a process from a later one with the same PID.
+type Identity struct {
+	PID     int
+	Started uint64
+}
+
+// Identify returns the zero Identity for a process that has ended.
+func (fs *FS) Identify(pid int) Identity {
+	process := fs.Process(pid)
+	defer process.Close()
+	stat, err := process.Stat()
+	if err != nil || stat.Ended || stat.Size == 0 { // a killed process has no size while its memory is being freed
+		return Identity{}
+	}
+	return Identity{pid, stat.Started}
+}

@@ -1,0 +1,112 @@
+package collect
+
+import (
+	"io"
+	"math"
+	"testing"
+	"time"
+
+	"whymem/internal/record"
+	"whymem/internal/sys/clock"
+	"whymem/internal/sys/procfs"
+	"whymem/internal/units"
+)
+
+// fakeTime moves only when a test moves it. Each reading of the CPU clock adds cpuStep.
+type fakeTime struct{ wall, cpu, cpuStep time.Duration }
+
+// newIdleCollector has an empty /proc, and so no processes.
+func newIdleCollector(t *testing.T) (*Collector, *fakeTime) {
+	f, proc := &fakeTime{}, procfs.New(t.TempDir())
+	t.Cleanup(proc.Close)
+	return New(Options{Proc: proc, Out: record.NewWriter(io.Discard), Clock: clock.Clock{
+		Now:       func() time.Time { return time.Unix(0, 0).Add(f.wall) },
+		Sleep:     func(length time.Duration) { f.wall += length },
+		ThreadCPU: func() time.Duration { f.cpu += f.cpuStep; return f.cpu },
+	}}), f
+}
+
+func TestTicksSlowDownWithAgeAndQuiet(t *testing.T) {
+	for _, test := range []struct {
+		now, lastActivity float64
+		wantMilliseconds  int64
+	}{{2, 0, 100}, {2.1, 0, 200}, {10, 8, 100}, {10, 7.9, 200}, {75, 75, 500}, {150, 0, 1000}, {9000, 0, 1000}} {
+		c, f := newIdleCollector(t)
+		f.wall, c.stirredAt = seconds(test.now), test.lastActivity
+		if got := need(c.Tick()); got.Milliseconds() != test.wantMilliseconds {
+			t.Errorf("%+v: waits %v", test, got)
+		}
+	}
+}
+
+func TestACostlyReadWaitsUntilItFitsTheCPUShare(t *testing.T) {
+	// A read of 30 ms fits 3% of a core after 1 s, 1.5% after 2 s, and 0.5% after 6 s.
+	for _, test := range []struct {
+		now, sinceRead float64
+		wantRead       bool
+	}{{20, 0.99, false}, {20, 1.01, true}, {60, 1.99, false}, {60, 2.01, true}, {600, 5.99, false}, {600, 6.01, true}} {
+		c, f := newIdleCollector(t)
+		f.wall, c.journal.lastRead, c.tickCost = seconds(test.now), test.now-test.sinceRead, 30*time.Millisecond
+		need(c.Tick())
+		if didRead := c.journal.lastRead == test.now; didRead != test.wantRead {
+			t.Errorf("%+v: read is %v", test, didRead)
+		}
+	}
+}
+
+func TestOneSlowReadDoesNotOpenAGap(t *testing.T) {
+	c, f := newIdleCollector(t)
+	f.cpuStep, c.tickCost = time.Second, time.Millisecond
+	c.read()
+	if want := 1250 * time.Microsecond; c.tickCost != want {
+		t.Errorf("a read is taken to cost %v, want %v", c.tickCost, want)
+	}
+}
+
+func TestSurveysStayInTheirCPUShare(t *testing.T) {
+	// In 1,000 s the budget earns 4 s, and the reserve of an urgent task 0.8 s. They start with 25 ms and 250 ms.
+	for name, test := range map[string]struct {
+		drift            int64
+		cost             time.Duration
+		grows, isUrgent  bool
+		wantRuns, within float64
+	}{
+		"too little drift":        {drift: 2*units.MiB - 1, cost: time.Millisecond},
+		"cheap":                   {drift: 2 * units.MiB, cost: time.Millisecond, wantRuns: 1000},
+		"costly":                  {drift: units.GiB, cost: 40 * time.Millisecond, wantRuns: 101, within: 1},
+		"growth costs a tenth":    {drift: units.GiB, cost: 50 * time.Millisecond, grows: true, wantRuns: 805, within: 2},
+		"the discount is bounded": {drift: units.GiB, cost: 145 * time.Millisecond, grows: true, wantRuns: 41, within: 1},
+		"urgent":                  {drift: units.GiB, cost: 40 * time.Millisecond, isUrgent: true, wantRuns: 127, within: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, f := newIdleCollector(t)
+			c.tree.ordered = []*process{c.admit(c.Proc.Process(1), procfs.Stat{}, nil)}
+			runs, original := 0.0, tasks
+			t.Cleanup(func() { tasks = original })
+			for i := range tasks {
+				tasks[i] = task{drift: func(*Collector, *process) int64 { return 0 }}
+			}
+			tasks[0] = task{
+				drift:    func(*Collector, *process) int64 { return test.drift },
+				isUrgent: func(*Collector, *process) bool { return test.isUrgent },
+				run:      func(*Collector, *process) bool { runs++; f.cpu += test.cost; return test.grows },
+			}
+			for c.now = 1; c.now <= 1000; c.now++ {
+				c.survey()
+			}
+			if math.Abs(runs-test.wantRuns) > test.within {
+				t.Errorf("%v surveys, want %v", runs, test.wantRuns)
+			}
+		})
+	}
+}
+
+func TestAQuietJobSavesABoundedBudget(t *testing.T) {
+	for now, want := range map[float64]time.Duration{50: 200 * time.Millisecond, 3600: 250 * time.Millisecond} {
+		var b budget
+		b.earn(now, surveyShare)
+		if b.balance != want {
+			t.Errorf("%v after %v s, want %v", b.balance, now, want)
+		}
+	}
+}
