@@ -24,19 +24,22 @@ func explainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:       "explain [CAUSE | REMEDY | remedies]",
 		Short:     "Say what a cause means, with a bad and a fixed example, or what a remedy does",
-		Example:   "  whymem explain\n  whymem explain gc-cycles\n  whymem explain remedies\n  whymem explain trim",
+		Example:   "  whymem explain\n  whymem explain gc-cycles\n  whymem explain fragmentation\n  whymem explain remedies\n  whymem explain trim",
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: slices.Concat(names, ids, []string{"remedies"}),
 		RunE: func(_ *cobra.Command, asked []string) error {
-			word, style := strings.ToLower(strings.ReplaceAll(append(asked, "")[0], "_", "-")), styleFor(os.Stdout)
+			word := strings.ToLower(strings.NewReplacer("_", "-", " ", "-").Replace(strings.Join(asked, "")))
+			causes, style := rules.CausesNamed(word), styleFor(os.Stdout)
 			var page string
 			switch {
 			case len(asked) == 0:
 				page = text.Causes(rules.Causes(), style)
 			case word == "remedies":
 				page = text.Remedies(remedy.All, style)
-			case slices.Contains(names, word):
-				page = text.Explanation(rules.Causes()[slices.Index(names, word)], style)
+			case len(causes) == 1:
+				page = text.Explanation(causes[0], style)
+			case len(causes) > 1:
+				page = text.Causes(causes, style)
 			case slices.Contains(ids, word):
 				page = text.Remedy(remedy.All[slices.Index(ids, word)], style)
 			default:

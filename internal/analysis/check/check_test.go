@@ -25,7 +25,7 @@ func run(peak, growth int64, changes ...func(*report.Report)) *report.Report {
 
 func finds(cause string, size int64) func(*report.Report) {
 	return func(r *report.Report) {
-		r.Verdict, r.Findings = report.Problem, append(r.Findings, report.Finding{Cause: cause, Traits: rules.CauseNamed(cause).Traits, Bytes: size * mib})
+		r.Verdict, r.Findings = report.Problem, append(r.Findings, report.Finding{Cause: cause, Traits: rules.CausesNamed(cause)[0].Traits, Bytes: size * mib})
 	}
 }
 

@@ -54,7 +54,8 @@ func (g *Facts) findFailure() *Failure {
 	}
 	if ordinal := f.Ordinal; ordinal != record.Unknown {
 		named := slices.DeleteFunc(slices.Clone(own), func(t *ledger.GPUUsage) bool { return t.Ordinal != ordinal })
-		if f.Usage = tightest(named, f.Time); f.Usage == nil {
+		f.Usage = tightest(named, f.Time)
+		if f.Usage == nil {
 			f.GPU = g.GPUOf(line.Process, ordinal)
 		}
 	}

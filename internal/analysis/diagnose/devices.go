@@ -36,7 +36,8 @@ func (d *diagnosis) describeDevices() {
 		}
 		all.Add(held.Bytes)
 		device := d.describeDevice(gpu, held)
-		if r.GPUs = append(r.GPUs, device); device.PeakBytes != nil && len(gpu.Usages) > 0 {
+		r.GPUs = append(r.GPUs, device)
+		if device.PeakBytes != nil && len(gpu.Usages) > 0 {
 			r.GPUGrowthBytes = cmp.Or(r.GPUGrowthBytes, new(int64))
 			*r.GPUGrowthBytes += device.GrowthBytes
 			r.GPUPeakBytes = new(int64(all.Peak()))

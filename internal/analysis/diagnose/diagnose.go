@@ -104,11 +104,11 @@ func (d *diagnosis) describeVerdict() {
 	host.IsSaved = relief != nil && r.Limit != nil && d.Last == d.Index(relief.Time)
 }
 
-// nearestLimit is the limit that was met, or else the one that the growth would meet first, or else the one with the
+// nearestLimit is the limit that was reached, or else the one that the growth would reach first, or else the one with the
 // least room. /dev/shm counts only when it is the job that fills it.
 func (d *diagnosis) nearestLimit() *report.Limit {
-	if met := d.Job.Death.Met(); met != nil {
-		return &report.Limit{Limit: *met, UsedBytes: int64(d.Usage(met.Counts).Peak())}
+	if reached := d.Job.Death.Reached(); reached != nil {
+		return &report.Limit{Limit: *reached, UsedBytes: int64(d.Usage(reached.Counts).Peak())}
 	}
 	var nearest *report.Limit
 	soonest, tightest := math.Inf(1), math.Inf(1)
@@ -119,7 +119,7 @@ func (d *diagnosis) nearestLimit() *report.Limit {
 		}
 		usage := d.Usage(applied.Counts)
 		candidate, t := &report.Limit{Limit: applied, UsedBytes: int64(usage.Peak())}, d.TrendOf(usage)
-		// It is the peaks that meet a limit, and not the floor.
+		// It is the peaks that reach a limit, and not the floor.
 		room := max(d.Headroom(applied, usage, slices.Index(usage, usage.Peak())), 0)
 		if d.report.Host.BytesPerSecond > 0 && t.Ongoing && t.Growth >= trend.SmallestFinding/2 {
 			if left := room / t.Rate; left < soonest {

@@ -20,7 +20,8 @@ func (d *diagnosis) describeRank() {
 	for _, applied := range d.Header.Limits {
 		if applied.CanKill() && len(d.Times) > 0 {
 			load := d.loadOn(applied)
-			if r.Loads = append(r.Loads, load); rank.HeadroomBytes == nil || load.Headroom < *rank.HeadroomBytes {
+			r.Loads = append(r.Loads, load)
+			if rank.HeadroomBytes == nil || load.Headroom < *rank.HeadroomBytes {
 				rank.HeadroomBytes = &load.Headroom
 			}
 		}

@@ -27,7 +27,8 @@ type splitter struct {
 // add takes site to be where a stack without any frame of the user's was started from.
 func (s *splitter) add(share report.Share, site ledger.Place, stack record.StackID, bytes float64, leaf ...report.Frame) {
 	s.exact += bytes
-	if share.Bytes = int64(math.Round(s.exact)) - s.rounded; share.Bytes <= 0 {
+	share.Bytes = int64(math.Round(s.exact)) - s.rounded
+	if share.Bytes <= 0 {
 		return
 	}
 	s.rounded += share.Bytes
@@ -47,7 +48,8 @@ func (s *splitter) add(share report.Share, site ledger.Place, stack record.Stack
 	if (record.Frame{File: site.File}).IsUser() && site.Line > 0 && !slices.ContainsFunc(share.Stack, isSite) {
 		share.Stack = slices.Insert(share.Stack, 0, report.Frame{Place: site, Kind: report.UserFrame})
 	}
-	if share.Stack = append(share.Stack, leaf...); len(share.Stack) == 0 {
+	share.Stack = append(share.Stack, leaf...)
+	if len(share.Stack) == 0 {
 		share.Stack = []report.Frame{label("(no stack is known)")}
 	}
 	s.shares = append(s.shares, share)

@@ -112,25 +112,25 @@ func stopStart(l *ledger.Ledger, death report.Death, first int) int {
 	return max(len(l.Times)-1, 0)
 }
 
-// stallStart returns the sample at which a job that the kernel killed had met its limit, or else stopStart. The kernel
+// stallStart returns the sample at which a job that the kernel killed had reached its limit, or else stopStart. The kernel
 // first evicts the job's own code, and the job then crawls, which is not its growth having stopped. The same goes for a
 // job that passes memory.high.
 func stallStart(l *ledger.Ledger, death report.Death, first int) int {
 	// A job that stood for longer than this many times its rise was level, and a level within this share is a stall.
 	const longestStall, stallShare = 2, 0.02
-	met, last := death.Met(), stopStart(l, death, first)
-	if high := slices.IndexFunc(l.Header.Limits, func(applied limit.Limit) bool { return applied.Kind == limit.High }); met == nil && high >= 0 {
-		met = &l.Header.Limits[high]
+	reached, last := death.Reached(), stopStart(l, death, first)
+	if high := slices.IndexFunc(l.Header.Limits, func(applied limit.Limit) bool { return applied.Kind == limit.High }); reached == nil && high >= 0 {
+		reached = &l.Header.Limits[high]
 	}
-	if met == nil || met.Counts != limit.Unreclaimable || met.Kind == limit.Given || len(l.Times) == 0 {
+	if reached == nil || reached.Counts != limit.Unreclaimable || reached.Kind == limit.Given || len(l.Times) == 0 {
 		return last
 	}
-	usage := l.Usage(met.Counts)
+	usage := l.Usage(reached.Counts)
 	full := (1 - stallShare) * usage[first:].Peak()
 	at := first + slices.IndexFunc(usage[first:], func(bytes float64) bool { return bytes >= full })
-	rise, isAtLimit := l.Times[at]-l.Times[first], l.Headroom(*met, usage, at) <= limit.NearShare*float64(met.Bytes)
+	rise, isAtLimit := l.Times[at]-l.Times[first], l.Headroom(*reached, usage, at) <= limit.NearShare*float64(reached.Bytes)
 	// Just below memory.high nothing holds a job back, so one that stands there has stopped of itself.
-	isHeldBack := met.CanKill() || usage.Peak() >= (1-stallShare)*float64(met.Bytes)
+	isHeldBack := reached.CanKill() || usage.Peak() >= (1-stallShare)*float64(reached.Bytes)
 	if isAtLimit && isHeldBack && rise >= trend.ShortestJudged && l.Times[last]-l.Times[at] <= longestStall*rise {
 		return at
 	}

@@ -109,7 +109,8 @@ func tightestLimit(l *ledger.Ledger, victim *report.Victim, wanted func(limit.Li
 			if applied.Kind == limit.SharedMemory && l.End != nil {
 				room = min(room, float64(applied.Bytes-l.End.ShmUsed))
 			}
-			if room -= rate * min(unseen, unrecordedSeconds); room < least {
+			room -= rate * min(unseen, unrecordedSeconds)
+			if room < least {
 				least, tightest = room, &applied
 			}
 		}
@@ -117,10 +118,11 @@ func tightestLimit(l *ledger.Ledger, victim *report.Victim, wanted func(limit.Li
 	return tightest, tightest != nil && least <= limit.NearShare*float64(tightest.Bytes)
 }
 
-// limitMet is tightestLimit among those that can kill. One that is known and near comes before one that is assumed.
-func limitMet(l *ledger.Ledger, victim *report.Victim) (met *limit.Limit, isNear bool) {
-	if met, isNear = tightestLimit(l, victim, func(applied limit.Limit) bool { return applied.CanKill() && !applied.IsAssumed }); isNear {
-		return met, true
+// limitReached is tightestLimit among those that can kill. One that is known and near comes before one that is assumed.
+func limitReached(l *ledger.Ledger, victim *report.Victim) (reached *limit.Limit, isNear bool) {
+	reached, isNear = tightestLimit(l, victim, func(applied limit.Limit) bool { return applied.CanKill() && !applied.IsAssumed })
+	if isNear {
+		return reached, true
 	}
 	return tightestLimit(l, victim, limit.Limit.CanKill)
 }
@@ -141,13 +143,13 @@ func firstOf(victims []report.Victim) *report.Victim {
 func cutOff(l *ledger.Ledger) report.Death {
 	victims := victimsOf(l)
 	fatal := fatalOf(victims, l.Duration())
-	switch met, isNear := limitMet(l, fatal); {
-	case isNear && met.IsAssumed && fatal == nil:
-		return report.Death{Kind: report.CutOffAtAssumedLimit, OfMemory: true, Limit: met}
+	switch reached, isNear := limitReached(l, fatal); {
+	case isNear && reached.IsAssumed && fatal == nil:
+		return report.Death{Kind: report.CutOffAtAssumedLimit, OfMemory: true, Limit: reached}
 	case isNear:
-		return report.Death{Kind: report.CutOffAtLimit, OfMemory: true, Limit: met, Fatal: fatal}
+		return report.Death{Kind: report.CutOffAtLimit, OfMemory: true, Limit: reached, Fatal: fatal}
 	case fatal != nil:
-		return report.Death{Kind: report.CutOffAtOOMKill, OfMemory: true, Limit: met, Killed: fatal, Fatal: fatal}
+		return report.Death{Kind: report.CutOffAtOOMKill, OfMemory: true, Limit: reached, Killed: fatal, Fatal: fatal}
 	case len(victims) > 0:
 		return report.Death{Kind: report.CutOffAfterOOMKill, Killed: firstOf(victims)}
 	default:
@@ -164,18 +166,18 @@ func ended(l *ledger.Ledger) report.Death {
 	signal, failed := SignalOf(l.End), l.End.Code != 0 || l.End.Signal != 0
 	victims := victimsOf(l)
 	fatal := fatalOf(victims, l.End.Time)
-	met, isNear := limitMet(l, fatal)
+	reached, isNear := limitReached(l, fatal)
 	shm, isFull := tightestLimit(l, nil, func(applied limit.Limit) bool { return applied.Kind == limit.SharedMemory })
 	usesShm := l.Sum(l.Select(ledger.Shared)).Peak() > 0
 	switch {
 	case signal == syscall.SIGKILL && endsWithOOMKill(l, fatal):
-		return report.Death{Kind: report.OOMKill, OfMemory: true, Limit: met, Fatal: fatal}
+		return report.Death{Kind: report.OOMKill, OfMemory: true, Limit: reached, Fatal: fatal}
 	case len(victims) > 0 && (failed || isNear):
-		return report.Death{Kind: report.ProcessOOMKill, OfMemory: true, Limit: met, Killed: firstOf(victims), Fatal: fatal}
+		return report.Death{Kind: report.ProcessOOMKill, OfMemory: true, Limit: reached, Killed: firstOf(victims), Fatal: fatal}
 	case len(victims) > 0:
 		return report.Death{Kind: report.UnrelatedOOMKill, Killed: firstOf(victims)}
 	case signal == syscall.SIGKILL && isNear:
-		return report.Death{Kind: report.KilledAtLimit, OfMemory: true, Limit: met}
+		return report.Death{Kind: report.KilledAtLimit, OfMemory: true, Limit: reached}
 	case failed && isFull && (usesShm || signal == syscall.SIGBUS):
 		return report.Death{Kind: report.SharedMemoryFull, OfMemory: true, Limit: shm}
 	case failed && WasRefused(l):
@@ -194,22 +196,22 @@ func ended(l *ledger.Ledger) report.Death {
 func departed(l *ledger.Ledger) (report.Ending, report.Death) {
 	left, victims := l.Departure, victimsOf(l)
 	fatal := fatalOf(victims, left.Time)
-	met, isNear := limitMet(l, fatal)
+	reached, isNear := limitReached(l, fatal)
 	ending := report.Unknown
 	if left.JobRuns {
 		ending = report.Running
 	}
 	switch {
 	case fatal != nil && !left.JobRuns:
-		return report.OOMKilled, report.Death{Kind: report.LikelyOOMKill, OfMemory: true, Limit: met, Killed: fatal, Fatal: fatal}
+		return report.OOMKilled, report.Death{Kind: report.LikelyOOMKill, OfMemory: true, Limit: reached, Killed: fatal, Fatal: fatal}
 	case len(victims) > 0 && isNear:
-		return ending, report.Death{Kind: report.ProcessOOMKill, OfMemory: true, Limit: met, Killed: firstOf(victims)}
+		return ending, report.Death{Kind: report.ProcessOOMKill, OfMemory: true, Limit: reached, Killed: firstOf(victims)}
 	case len(victims) > 0:
 		return ending, report.Death{Kind: report.UnrelatedOOMKill, Killed: firstOf(victims)}
 	case left.JobRuns:
 		return ending, report.Death{}
 	case isNear:
-		return ending, report.Death{Kind: report.EndedNearLimit, Limit: met}
+		return ending, report.Death{Kind: report.EndedNearLimit, Limit: reached}
 	default:
 		return ending, report.Death{Kind: report.EndedWhileAttached}
 	}

@@ -22,7 +22,8 @@ func (t *Tally) Add(name string, holding ledger.Holding, bytes float64) {
 	if name == "" {
 		return
 	}
-	if t.bytes[name] += bytes; holding.Bytes >= t.examples[name].Bytes {
+	t.bytes[name] += bytes
+	if holding.Bytes >= t.examples[name].Bytes {
 		t.examples[name] = holding
 	}
 }

@@ -36,7 +36,7 @@ func wasKilled(job report.Job) bool {
 type death struct {
 	*Task
 	headroom report.Headroom
-	// ofNode is set if it was the sum of the node's ranks that met the limit.
+	// ofNode is set if it was the sum of the node's ranks that reached the limit.
 	ofNode bool
 }
 

@@ -36,7 +36,8 @@ func Diagnose(recording *record.Recording, liveness diagnose.Liveness) *report.R
 	if len(inner) == 0 {
 		return r
 	}
-	if r.Ranks = inner; len(inner) == 1 {
+	r.Ranks = inner
+	if len(inner) == 1 {
 		return r
 	}
 	r.RankGroups = group(inner)

@@ -41,7 +41,8 @@ func NewJob(tasks []*Task) *Job {
 	}
 	j.nodes = nodesOf(j.tasks)
 	j.Lead = slices.MaxFunc(j.tasks, byBadness)
-	if j.deaths = deathsOf(j.tasks, j.nodes); len(j.deaths) > 0 {
+	j.deaths = deathsOf(j.tasks, j.nodes)
+	if len(j.deaths) > 0 {
 		j.Lead = firstOf(j.deaths).Task
 	}
 	return j
@@ -95,11 +96,11 @@ func (j *Job) describeDeath(r *report.Report) {
 	if !first.IsOfNode {
 		return
 	}
-	met := *first.Headroom.Limit
+	reached := *first.Headroom.Limit
 	r.Verdict, r.Job.OutOfMemory = report.Problem, true
-	r.Limit = &report.Limit{Limit: met, UsedBytes: met.Bytes - first.Headroom.Bytes}
+	r.Limit = &report.Limit{Limit: reached, UsedBytes: reached.Bytes - first.Headroom.Bytes}
 	if len(r.Findings) == 0 {
-		r.Findings = []report.Finding{rules.NodeOverCapacity(first.Host, met)}
+		r.Findings = []report.Finding{rules.NodeOverCapacity(first.Host, reached)}
 	}
 }
 

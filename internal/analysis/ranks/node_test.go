@@ -18,7 +18,7 @@ func TestANodeFillsOnlyWithWhatItsLimitCounts(t *testing.T) {
 		"shared-memory":   {limit.Unreclaimable, limit.PSS, limit.SummedRSS},
 	} {
 		for _, counts := range all {
-			findings := []report.Finding{{Cause: "gc-cycles", BytesPerSecond: 1}, {Cause: cause, Traits: rules.CauseNamed(cause).Traits, BytesPerSecond: 4}}
+			findings := []report.Finding{{Cause: "gc-cycles", BytesPerSecond: 1}, {Cause: cause, Traits: rules.CausesNamed(cause)[0].Traits, BytesPerSecond: 4}}
 			r := &report.Report{Findings: findings}
 			shared := &node{
 				Node:  report.Node{Limit: limit.Limit{Kind: limit.Slurm, Bytes: 1000, Counts: counts}},

@@ -3,7 +3,7 @@ package report
 // Cause is one kind of finding.
 type Cause struct {
 	ID string
-	// Aliases are other words that `explain` takes for it.
+	// Aliases are other words that `explain` takes for it. Several causes may share one.
 	Aliases []string
 	// Brief is one line of help, and Means the rest. Bad is a small example of it, and Fixed the same without it.
 	Brief, Means, Bad, Fixed string

@@ -44,8 +44,8 @@ type Death struct {
 	MayHaveStepLimit bool
 }
 
-// Met is the limit that ended the job, or nil.
-func (d Death) Met() *limit.Limit {
+// Reached is the limit that ended the job, or nil.
+func (d Death) Reached() *limit.Limit {
 	if !d.OfMemory {
 		return nil
 	}

@@ -107,7 +107,7 @@ type Job struct {
 	Attached *Attachment `json:"attached,omitempty"`
 }
 
-// Limit is the limit that the job would meet first, or did.
+// Limit is the limit that the job would reach first, or did.
 type Limit struct {
 	limit.Limit
 	// UsedBytes is the job's peak, as this limit counts it.

@@ -15,11 +15,13 @@ import (
 )
 
 var allocatorSlack = &report.Cause{
-	ID:    "allocator-slack",
-	Brief: "freed memory that the allocator keeps",
+	ID:      "allocator-slack",
+	Aliases: []string{"fragmentation", "heap-fragmentation"},
+	Brief:   "heap fragmentation: freed memory that the allocator keeps",
 	Means: `The job has freed this memory, but the kernel has not got it back. glibc returns only the top of a heap, so one
 small block that stays can pin all that was freed below it, and each thread's arena keeps its own free blocks.
-pymalloc returns an arena only when every object in it is dead. Nothing leaks, so leak finders see nothing.`,
+pymalloc returns an arena only when every object in it is dead. Nothing leaks, so leak finders see nothing. On a GPU
+this is gpu-slack.`,
 	Bad: `for i, path in enumerate(paths):
     field = load(path)              # large, freed soon
     peaks[i] = field.max(axis=0)    # small, kept, and placed above it`,
@@ -71,7 +73,7 @@ func heapSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend)
 	blames := sites.AddBlame(p.Ledger, record.FreedBlocks, func(blame record.Blame) bool { return blame.Time <= p.Times[t.Last] })
 	finding := engine.Finding{
 		Bytes: t.Growth, Rate: t.Rate, Claims: engine.Whole(accounts), Sites: p.Sites(sites, t.Growth),
-		Summary: "freed, but " + allocator + " keeps it", Holders: []string{allocator + ", main arena"},
+		Summary: "heap fragmentation (freed, but glibc keeps it)", Holders: []string{allocator + ", main arena"},
 		Evidence: []string{fmt.Sprintf("%s of the heap is resident with no live block in it", size(t.To))},
 		Remedies: []report.Remedy{
 			remedy("trim", `call ctypes.CDLL("libc.so.6").malloc_trim(0) every few steps`),
@@ -83,7 +85,7 @@ func heapSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend)
 	}
 	switch {
 	case allocator != "glibc":
-		finding.Holders, finding.IsGuess = []string{allocator}, true
+		finding.Summary, finding.Holders, finding.IsGuess = "freed, but "+allocator+" keeps it", []string{allocator}, true
 		finding.Evidence = append(finding.Evidence, allocator+" serves C++'s new unseen, so this may be live C++ objects")
 		finding.Remedies = []report.Remedy{advice("run once without " + allocator + " preloaded, to tell freed memory from a C++ leak")}
 	case len(blames) > 0 && blames[0].InThreadArenas > 0.5:
@@ -104,7 +106,7 @@ func arenaSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend
 	}
 	return engine.Finding{
 		Bytes: t.Growth, Rate: t.Rate, Claims: engine.Whole(accounts), Sites: p.Sites(sites, t.Growth),
-		Summary: "freed, but pymalloc keeps it for the few objects that survive", Holders: []string{"pymalloc arenas"},
+		Summary: "heap fragmentation (freed, but pymalloc keeps it for the few objects that survive)", Holders: []string{"pymalloc arenas"},
 		Evidence: []string{fmt.Sprintf("%s of pymalloc's arenas is free blocks", size(t.To))},
 		Remedies: []report.Remedy{
 			advice("pack the survivors into one string or array, so that their arenas can empty"),

@@ -12,8 +12,9 @@ import (
 )
 
 var fileCache = &report.Cause{
-	ID:    "file-cache",
-	Brief: "clean pages of mapped files",
+	ID:      "file-cache",
+	Aliases: []string{"page-cache", "mmap"},
+	Brief:   "clean pages of mapped files",
 	Means: `Each page of a mapped file that is read stays in the process's RSS, once for every worker that read it. The
 kernel can drop these pages at any time, so they do not bring an OOM kill. They do kill a job under Slurm, where that
 enforces its limit by adding up RSS, and they make every RSS plot look like a leak.`,
@@ -26,7 +27,7 @@ for start in starts:
 	Traits: report.Traits{Memory: report.FilePages, Opening: "RSS grows as mapped files are read, by"},
 }
 
-var fileCacheRule = register(engine.Rule{Cause: fileCache, After: []*engine.Rule{sharedMemoryRule}, Run: findFileCache})
+var _ = register(engine.Rule{Cause: fileCache, After: []*engine.Rule{sharedMemoryRule}, Run: findFileCache})
 
 // A rise over this many samples was the job working through its data, and stopped only because the data ran out.
 const sustainedSamples = 5

@@ -14,8 +14,9 @@ import (
 )
 
 var forkCow = &report.Cause{
-	ID:    "fork-cow",
-	Brief: "forked workers copy the pages that they inherited",
+	ID:      "fork-cow",
+	Aliases: []string{"cow", "copy-on-write"},
+	Brief:   "copy-on-write: forked workers copy the pages that they inherited",
 	Means: `A forked worker shares its parent's memory until it writes to a page. Reading a Python object writes its
 reference count, so a worker that walks a large list of objects ends up with its own copy of all of it. No process's
 RSS changes, so the growth shows only in the machine's or the container's total.`,
@@ -58,7 +59,7 @@ func findForkCopies(p *engine.Pass) (result engine.Result) {
 	}
 	result.Add(engine.Finding{
 		Bytes: bytes, Rate: t.Rate, Claims: engine.Whole(accounts), Sites: p.Sites(sites, bytes), Holders: groups.Names(),
-		Summary:  "forked workers copy their parent's data as they read it",
+		Summary:  "copy-on-write (forked workers copy their parent's data as they read it)",
 		Evidence: []string{fmt.Sprintf("each worker has copied about %s", size(t.To/max(workers, 1))), counted},
 		Remedies: []report.Remedy{
 			advice("keep the data in a few large objects (a numpy or Arrow array), not in many Python objects"),

@@ -13,8 +13,9 @@ import (
 )
 
 var gcCycles = &report.Cause{
-	ID:    "gc-cycles",
-	Brief: "dead objects in reference cycles wait for the collector",
+	ID:      "gc-cycles",
+	Aliases: []string{"cycles", "garbage"},
+	Brief:   "dead objects in reference cycles wait for the collector",
 	Means: `Nothing leads to these objects any more, but they refer to each other, so only the garbage collector can free
 them. It runs by the number of objects and not by their size: a few dead objects that own large arrays can wait for a
 long time. Lowering gc's thresholds can make this worse, since it moves them to the oldest generation sooner.`,

@@ -59,7 +59,8 @@ func whoHeld(gpu *ledger.GPU, time float64) string {
 	unlisted := float64(reading.Used) - own
 	for i, other := range others {
 		amount := "an unknown amount"
-		if isSized = isSized && other.Bytes != nil; other.Bytes != nil {
+		isSized = isSized && other.Bytes != nil
+		if other.Bytes != nil {
 			amount, unlisted = units.Bytes(*other.Bytes), unlisted-float64(*other.Bytes)
 		}
 		if i < maxNamed {

@@ -11,8 +11,9 @@ import (
 )
 
 var gpuRetained = &report.Cause{
-	ID:    "gpu-retained",
-	Brief: "live tensors pile up on a GPU",
+	ID:      "gpu-retained",
+	Aliases: []string{"leak"},
+	Brief:   "live tensors pile up on a GPU",
 	Means: `More and more tensors on the device are still referred to, so torch cannot reuse their memory, and
 empty_cache() frees none of it. The site is the line that allocated them; the holder is the path that keeps them. Where
 only the driver's figure is known, or another library than torch allocates, the growth is certain and its cause a guess.`,

@@ -12,8 +12,9 @@ import (
 )
 
 var gpuSlack = &report.Cause{
-	ID:    "gpu-slack",
-	Brief: "torch has reserved GPU memory that it cannot use",
+	ID:      "gpu-slack",
+	Aliases: []string{"gpu-fragmentation"},
+	Brief:   "torch has reserved GPU memory that it cannot use",
 	Means: `torch keeps the blocks that it frees, and that cache is healthy while it covers a step's peak. When sizes vary,
 the cache breaks into pieces that are too small for the next request and that live tensors keep from being released. It
 then grows beyond any peak, and a request can fail with gigabytes unused. The holder is the device.`,
@@ -66,7 +67,7 @@ func (g deviceRule) findTorchSlack() {
 	if slack := g.slackInTheWay(); slack > 0 {
 		share := cache.byDevice[g.Failure.GPU]
 		cache.byDevice[g.Failure.GPU] = engine.DeviceShare{Bytes: max(share.Bytes, slack), Rate: share.Rate}
-		finding.Summary = "torch had the memory reserved, but in pieces too small to use"
+		finding.Summary = "fragmentation (torch had the memory reserved, but in pieces too small to use)"
 		finding.Evidence = slices.Insert(finding.Evidence, 0,
 			fmt.Sprintf("%s failed with %s reserved and unused", describeRequest(g.Failure.Request), size(slack)))
 	}

@@ -166,7 +166,8 @@ func cellsThatPiled(p *engine.Pass, series ledger.Series) []*report.Cell {
 	floor := notebook.FloorFrom(series, p.Last)
 	for i, cell := range p.Cells {
 		kept := floor[cell.Last] - series[cell.First]
-		if inCells += max(kept, 0); kept < trend.Noise {
+		inCells += max(kept, 0)
+		if kept < trend.Noise {
 			continue
 		}
 		added = append(added, &p.Cells[i])
@@ -223,7 +224,8 @@ func describePiling(byCell map[*report.Cell]float64) string {
 	if cells[0] == nil {
 		return "it grows between cells too, as from a thread or a task"
 	}
-	if cells = slices.DeleteFunc(cells, func(cell *report.Cell) bool { return cell == nil }); len(cells) == 1 {
+	cells = slices.DeleteFunc(cells, func(cell *report.Cell) bool { return cell == nil })
+	if len(cells) == 1 {
 		return fmt.Sprintf("it grew all through %s, for %s%s", cells[0].Name, units.Duration(cells[0].Seconds), unlessMeant)
 	}
 	slices.SortFunc(cells, func(a, b *report.Cell) int { return cmp.Compare(a.First, b.First) })

@@ -127,7 +127,8 @@ func (r *retention) complete(p *engine.Pass, finding engine.Finding, unpaid floa
 	for account, share := range r.shares {
 		finding.Claims.Accounts[account] = share * p.Left(account)
 	}
-	if finding.IsGuess = r.guessed > r.bytes/2; finding.IsGuess {
+	finding.IsGuess = r.guessed > r.bytes/2
+	if finding.IsGuess {
 		finding.Evidence = append(finding.Evidence, "whether Python or native code holds it is a guess: "+whyNoCensus(p))
 	}
 	return finding

@@ -12,8 +12,9 @@ import (
 )
 
 var nativeRetained = &report.Cause{
-	ID:    "native-retained",
-	Brief: "live memory that no Python object leads to",
+	ID:      "native-retained",
+	Aliases: []string{"leak"},
+	Brief:   "live memory that no Python object leads to",
 	Means: `C or C++ code has allocated memory and not freed it: a missing free, close or Py_DECREF, or a cache inside a
 library. The collector cannot see it. The site is the line that called in; the holder is the library.`,
 	Bad: `for n in range(frames):

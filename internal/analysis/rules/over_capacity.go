@@ -14,8 +14,9 @@ import (
 )
 
 var overCapacity = &report.Cause{
-	ID:    "over-capacity",
-	Brief: "the job does not grow, but needs more than it may have",
+	ID:      "over-capacity",
+	Aliases: []string{"oom"},
+	Brief:   "the job does not grow, but needs more than it may have",
 	Means: `Nothing leaks: the job's ordinary working set is larger than its limit, or than /dev/shm, which is 64 MiB in a
 Docker container unless it is raised. The site is the line that brought in the largest part; the footprint has the
 rest. After a CUDA out-of-memory error the limit is the GPU, and the site is the line whose request failed.`,
@@ -60,30 +61,31 @@ func findRefusal(p *engine.Pass) (result engine.Result) {
 }
 
 func findOverCapacity(p *engine.Pass) (result engine.Result) {
-	met := p.Job.Death.Met()
-	if met == nil && p.Job.Death.OfMemory && ending.WasRefused(p.Ledger) {
+	reached := p.Job.Death.Reached()
+	if reached == nil && p.Job.Death.OfMemory && ending.WasRefused(p.Ledger) {
 		return findRefusal(p)
 	}
-	if met == nil {
-		if met = exceededAllocation(p, &result); met == nil {
+	if reached == nil {
+		reached = exceededAllocation(p, &result)
+		if reached == nil {
 			return result
 		}
 	}
 	var explained float64
 	for _, finding := range p.Outcome().Findings {
-		if finding.Cause.Traits.Memory != report.FilePages || met.Counts.CountsFiles() {
+		if finding.Cause.Traits.Memory != report.FilePages || reached.Counts.CountsFiles() {
 			explained += math.Trunc(finding.Bytes)
 		}
 	}
-	used := p.Usage(met.Counts).Peak()
+	used := p.Usage(reached.Counts).Peak()
 	if explained > 0 && explained >= explainingShare*used {
 		return result
 	}
 	sites, at := engine.NewSiteTally(), p.PeakSample()
 	for _, account := range p.Accounts {
 		isWaste := account.Kind == ledger.HeapSlack || account.Kind == ledger.ArenaSlack
-		counts := !account.Kind.Reclaimable() || met.Counts.CountsFiles()
-		if met.Kind == limit.SharedMemory {
+		counts := !account.Kind.Reclaimable() || reached.Counts.CountsFiles()
+		if reached.Kind == limit.SharedMemory {
 			counts = account.Kind == ledger.Shared
 		}
 		if counts && !isWaste {
@@ -92,26 +94,26 @@ func findOverCapacity(p *engine.Pass) (result engine.Result) {
 	}
 	// The last allocation may have been cut short between two samples, so the limit is the better figure.
 	bytes := used
-	if met.Kind != limit.RAM {
-		bytes = max(used, float64(met.Bytes))
+	if reached.Kind != limit.RAM {
+		bytes = max(used, float64(reached.Bytes))
 	}
 	finding := engine.Finding{
-		Bytes: bytes - explained, Holders: []string{met.Phrase()},
-		Summary:  "the job needs more than " + met.Phrase(),
+		Bytes: bytes - explained, Holders: []string{reached.Phrase()},
+		Summary:  "the job needs more than " + reached.Phrase(),
 		Evidence: []string{fmt.Sprintf("it reached %s, as that limit counts, and not by growing towards it", size(used))},
 		Remedies: []report.Remedy{advice("ask for more memory, or make the largest part smaller: fewer workers, smaller batches")},
 	}
 	if p.Job.End == report.StoppedAtLimit {
-		finding.Bytes, finding.Summary = used-explained, "the job needs about all of "+met.Phrase()+", or more"
+		finding.Bytes, finding.Summary = used-explained, "the job needs about all of "+reached.Phrase()+", or more"
 	}
 	if p.Job.Death.OfMemory && p.JudgedSeconds() < trend.ShortestJudged {
 		finding.Evidence[0] = fmt.Sprintf("it was last seen at %s, and ended too soon to tell how much more it would have taken", size(used))
 	}
 	finding.Sites = p.Sites(sites, sites.Sum())
 	switch {
-	case met.Kind == limit.SharedMemory:
+	case reached.Kind == limit.SharedMemory:
 		finding.Remedies[0] = advice("make /dev/shm larger (docker --shm-size; in Kubernetes an emptyDir of medium Memory), or use fewer workers")
-	case met.Kind == limit.RAM && used < float64(met.Bytes)/2:
+	case reached.Kind == limit.RAM && used < float64(reached.Bytes)/2:
 		finding.Evidence = append(finding.Evidence, "other programs, or a limit that whymem could not see, took the rest")
 	}
 	result.Add(finding)
@@ -119,10 +121,10 @@ func findOverCapacity(p *engine.Pass) (result engine.Result) {
 }
 
 // NodeOverCapacity is the finding for ranks that reached their node's limit together, although none of them grew.
-func NodeOverCapacity(host string, met limit.Limit) report.Finding {
+func NodeOverCapacity(host string, reached limit.Limit) report.Finding {
 	return engine.Finding{
-		Cause: overCapacity, Bytes: float64(met.Bytes), Holders: []string{met.Phrase()},
-		Summary: "the ranks on " + host + " together need more than " + met.Phrase(), Evidence: []string{"none of them grows"},
+		Cause: overCapacity, Bytes: float64(reached.Bytes), Holders: []string{reached.Phrase()},
+		Summary: "the ranks on " + host + " together need more than " + reached.Phrase(), Evidence: []string{"none of them grows"},
 		Remedies: []report.Remedy{advice("ask for more memory on each node, or run fewer ranks on one")},
 	}.Report()
 }

@@ -9,8 +9,9 @@ import (
 )
 
 var processLeak = &report.Cause{
-	ID:    "process-leak",
-	Brief: "child processes pile up",
+	ID:      "process-leak",
+	Aliases: []string{"leak"},
+	Brief:   "child processes pile up",
 	Means: `Children are started and never stopped: pools, simulators or loaders that are made again and not closed. No
 single process grows, so a profiler that looks at one sees nothing. The site is the line that started them.`,
 	Bad: `def evaluate(policy):

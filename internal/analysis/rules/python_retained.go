@@ -10,8 +10,9 @@ import (
 )
 
 var pythonRetained = &report.Cause{
-	ID:    "python-retained",
-	Brief: "Python objects that are still reachable keep piling up",
+	ID:      "python-retained",
+	Aliases: []string{"leak"},
+	Brief:   "Python objects that are still reachable keep piling up",
 	Means: `A global, or a local of a running function, leads to more and more objects: a list, a cache, a queue, a
 stored exception, a view of a large array, a tensor with its autograd graph. No collection can free them. The site is
 the line that allocated the memory; the holder is the path that keeps it, and that is usually the line to change.`,

@@ -27,7 +27,8 @@ func noteRecycling(p *engine.Pass, result *engine.Result, group *ledger.SpawnGro
 	for _, member := range group.Members {
 		end := member.First + len(member.Own)
 		if t := trend.Of(p.Times[member.First:end], member.Own, 0, trend.Noise); t.Ongoing && t.Growth >= trend.SmallestFinding {
-			if growths = append(growths, t.Growth); end <= lastStart+1 && end < len(p.Times) {
+			growths = append(growths, t.Growth)
+			if end <= lastStart+1 && end < len(p.Times) {
 				replacedPeaks = append(replacedPeaks, member.Own.Peak())
 			}
 		}

@@ -35,14 +35,9 @@ func Causes() (causes []report.Cause) {
 	return causes
 }
 
-// CauseNamed returns the cause with an ID or an alias, or nil.
-func CauseNamed(word string) *report.Cause {
-	for _, cause := range Causes() {
-		if cause.ID == word || slices.Contains(cause.Aliases, word) {
-			return &cause
-		}
-	}
-	return nil
+// CausesNamed returns the cause with an ID, or those with an alias.
+func CausesNamed(word string) []report.Cause {
+	return slices.DeleteFunc(Causes(), func(cause report.Cause) bool { return cause.ID != word && !slices.Contains(cause.Aliases, word) })
 }
 
 func size(bytes float64) string { return units.Bytes(int64(bytes)) }

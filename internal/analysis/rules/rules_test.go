@@ -80,18 +80,16 @@ func jobOf(processes ...rt.Process) rt.Job { return rt.Job{Processes: processes}
 
 func heapOf(blocks ...rt.Block) rt.Job { return jobOf(holding(blocks...)) }
 
-func TestEveryCauseHasItsHelpAndNamesOfItsOwn(t *testing.T) {
+func TestEveryCauseHasItsHelpAndAnIDOfItsOwn(t *testing.T) {
 	seen := map[string]bool{}
 	for _, cause := range rules.Causes() {
 		if slices.Contains([]string{cause.ID, cause.Brief, cause.Means, cause.Bad, cause.Fixed}, "") || cause.Bad == cause.Fixed {
 			t.Errorf("%q lacks its ID, its help or an example", cause.ID)
 		}
-		for _, name := range append([]string{cause.ID}, cause.Aliases...) {
-			if named := rules.CauseNamed(name); seen[name] || named == nil || named.ID != cause.ID {
-				t.Errorf("%q does not name %s alone", name, cause.ID)
-			}
-			seen[name] = true
+		if named := rules.CausesNamed(cause.ID); len(named) != 1 {
+			t.Errorf("%s names %d causes", cause.ID, len(named))
 		}
+		seen[cause.ID] = true
 	}
 	// Causes lists each ID once, and so would hide a second cause with the same one.
 	byID := map[string]*report.Cause{}

@@ -11,8 +11,9 @@ import (
 )
 
 var sharedMemory = &report.Cause{
-	ID:    "shared-memory",
-	Brief: "files in /dev/shm, on a tmpfs or in a memfd pile up",
+	ID:      "shared-memory",
+	Aliases: []string{"shm", "tmpfs"},
+	Brief:   "files in /dev/shm, on a tmpfs or in a memfd pile up",
 	Means: `A file on a tmpfs is memory. It counts against the job's limit and against the size of /dev/shm, it is in no
 process's RSS unless it is mapped, and it outlives the job unless it is deleted. Every batch from a DataLoader's
 worker is such a file, and any slice of the batch keeps all of it.`,

@@ -12,8 +12,9 @@ import (
 )
 
 var threadLeak = &report.Cause{
-	ID:    "thread-leak",
-	Brief: "threads pile up, with all that they hold",
+	ID:      "thread-leak",
+	Aliases: []string{"leak"},
+	Brief:   "threads pile up, with all that they hold",
 	Means: `Threads are started and never end. A thread that waits for ever keeps its stack and every object that its
 locals lead to, and the collector can free none of it. The site is the line that started them.`,
 	Bad: `def validate():
@@ -45,7 +46,8 @@ func findThreadLeaks(p *engine.Pass) (result engine.Result) {
 			if isFirst && census != nil {
 				target = cmp.Or(subclassRun(census), target)
 			}
-			if shares[account] = census.Share(isTheirs); account.Thread == threads.Origin && threads.Origin.File != "" {
+			shares[account] = census.Share(isTheirs)
+			if account.Thread == threads.Origin && threads.Origin.File != "" {
 				shares[account] = 1
 			}
 			held.AddScaled(account.Bytes, shares[account])

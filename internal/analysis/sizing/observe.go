@@ -66,8 +66,8 @@ func Observe(name string, recording *record.Recording, r *report.Report, dataSiz
 	}
 	run.Unfinished, run.IsBroken = endOf(r)
 	// The machine's RAM may have been filled by others.
-	if met := r.Limit; r.Job.OutOfMemory && met != nil && met.Kind != limit.RAM {
-		run.FatalLimit = &met.Limit
+	if reached := r.Limit; r.Job.OutOfMemory && reached != nil && reached.Kind != limit.RAM {
+		run.FatalLimit = &reached.Limit
 	}
 	run.UnconfirmedRate, run.Unsized = o.unconfirmedRate(), o.unsized()
 	for _, gpu := range r.GPUs {

@@ -177,10 +177,10 @@ func TestALimitAffordsTheWorkersWhoseRequestFits(t *testing.T) {
 }
 
 func TestARequestIsAboveTheLimitThatKilledTheJob(t *testing.T) {
-	met := limit.Limit{Kind: limit.Cgroup, Bytes: 8 * units.GiB, Counts: limit.Unreclaimable}
-	runs := []Run{ran(2, 1200, 100), ran(4, 1400, 100, killed, func(r *Run) { r.FatalLimit = &met })}
-	four, two := Size(runs, Question{LimitBytes: met.Bytes}).Kubernetes, Size(runs, Question{Workers: new(2)}).Kubernetes
-	if four.RequestBytes <= met.Bytes || *four.Affords >= 4 || two.RequestBytes > met.Bytes/2 {
+	reached := limit.Limit{Kind: limit.Cgroup, Bytes: 8 * units.GiB, Counts: limit.Unreclaimable}
+	runs := []Run{ran(2, 1200, 100), ran(4, 1400, 100, killed, func(r *Run) { r.FatalLimit = &reached })}
+	four, two := Size(runs, Question{LimitBytes: reached.Bytes}).Kubernetes, Size(runs, Question{Workers: new(2)}).Kubernetes
+	if four.RequestBytes <= reached.Bytes || *four.Affords >= 4 || two.RequestBytes > reached.Bytes/2 {
 		t.Errorf("four workers: %+v; two: %+v", four, two)
 	}
 }

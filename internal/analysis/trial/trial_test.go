@@ -14,7 +14,7 @@ import (
 const level = 400
 
 func finding(cause string, mib int64, ids ...string) report.Finding {
-	found := report.Finding{Cause: cause, Traits: rules.CauseNamed(cause).Traits, Bytes: mib * units.MiB}
+	found := report.Finding{Cause: cause, Traits: rules.CausesNamed(cause)[0].Traits, Bytes: mib * units.MiB}
 	for _, id := range ids {
 		found.Remedies = append(found.Remedies, report.Remedy{ID: &id})
 	}

@@ -57,7 +57,8 @@ func (w *Wrapper) Inside(whymem Invocation) []string {
 		return slices.Concat(head, options, []string{"whymem"}, whymem.Words, []string{"--"}, job)
 	}
 	options, entrypoint := withoutEntrypoint(options)
-	if job = slices.Concat(entrypoint, job); len(job) == 0 || strings.HasPrefix(job[0], "-") {
+	job = slices.Concat(entrypoint, job)
+	if len(job) == 0 || strings.HasPrefix(job[0], "-") {
 		job = slices.Concat([]string{Placeholder}, job)
 		entrypoint = job[:1]
 	}

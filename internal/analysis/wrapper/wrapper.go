@@ -63,7 +63,8 @@ func Of(command []string) *Wrapper {
 	}
 	w := &Wrapper{Program: path.Base(command[at]), words: command, verb: at}
 	w.syntax = programs[w.Program]
-	if w.HidesJob = w.syntax.hidesJob; w.syntax.verbs != nil {
+	w.HidesJob = w.syntax.hidesJob
+	if w.syntax.verbs != nil {
 		w.verb = w.afterOptions(at + 1)
 		if w.verb < len(command) && slices.Contains([]string{"container", "compose"}, command[w.verb]) {
 			w.verb = w.afterOptions(w.verb + 1)
@@ -72,7 +73,8 @@ func Of(command []string) *Wrapper {
 			return nil
 		}
 	}
-	if w.job = w.afterOptions(w.verb + 1); w.syntax.hasImage {
+	w.job = w.afterOptions(w.verb + 1)
+	if w.syntax.hasImage {
 		w.job = min(w.job+1, len(command))
 	}
 	return w

@@ -31,7 +31,7 @@ func newGuard(options Options, header *record.Header, group *cgroup.Group) *guar
 		guarding.Limits = []limit.Limit{{Kind: limit.Given, Bytes: given, Counts: limit.Unreclaimable}}
 		isLower := func(other limit.Limit) bool { return other.CanKill() && !other.IsAssumed && other.Bytes < given }
 		if at := slices.IndexFunc(header.Limits, isLower); at >= 0 {
-			options.Say("warning: the job would meet %s first; --limit auto guards that", header.Limits[at].Phrase())
+			options.Say("warning: the job would reach %s first; --limit auto guards that", header.Limits[at].Phrase())
 		}
 		header.Limits = slices.Concat(guarding.Limits, header.Limits)
 	case guarding.For == 0:

@@ -69,10 +69,10 @@ func (p *page) limit(nearest *report.Limit, timeline *report.Timeline) {
 		return
 	}
 	kind := string(nearest.Kind)
-	p.gauge("limit_bytes", "The limit that the job would meet first.", float64(nearest.Bytes), "limit", kind)
+	p.gauge("limit_bytes", "The limit that the job would reach first.", float64(nearest.Bytes), "limit", kind)
 	p.gauge("limit_used_bytes", "The job's memory as that limit counts it.", latest(timeline.AgainstLimit), "limit", kind)
 	if nearest.SecondsLeft != nil {
-		p.gauge("limit_left_seconds", "The time until a growing job meets that limit.", *nearest.SecondsLeft, "limit", kind)
+		p.gauge("limit_left_seconds", "The time until a growing job reaches that limit.", *nearest.SecondsLeft, "limit", kind)
 	}
 }
 

@@ -158,9 +158,9 @@ func (p *page) howToRun(result trial.Result) {
 	}
 	p.blank()
 	if strings.Contains(result.Line, scrub.Mask) {
-		p.line("run it so, with your secrets in place of %s:", scrub.Mask)
+		p.line("run it like this, with your secrets in place of %s:", scrub.Mask)
 	} else {
-		p.line("run it so:")
+		p.line("run it like this:")
 	}
 	p.styled(bold, "   %s", result.Line)
 }

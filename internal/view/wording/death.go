@@ -82,7 +82,7 @@ func Death(r *report.Report) string {
 func stopped(stop *record.Action, killed string) string {
 	sentence := "the job was stopped at " + stop.Limit.Phrase()
 	if stop.Used < stop.Limit.Bytes {
-		sentence = fmt.Sprintf("the job was stopped at %s, before it met %s", units.Bytes(stop.Used), stop.Limit.Phrase())
+		sentence = fmt.Sprintf("the job was stopped at %s, before it reached %s", units.Bytes(stop.Used), stop.Limit.Phrase())
 	}
 	if killed != "" {
 		sentence += ", though the kernel had killed " + killed

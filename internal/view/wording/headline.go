@@ -59,15 +59,15 @@ func hostHeadline(r *report.Report) string {
 }
 
 func forecast(nearest *report.Limit) string {
-	who, is, meets := "it", "is", "meets"
+	who, is, reaches := "it", "is", "reaches"
 	if nearest.Node != "" {
 		who = "the ranks on " + nearest.Node
-		is, meets = who+" are", "meet"
+		is, reaches = who+" are", "reach"
 	}
 	if nearest.UsedBytes >= nearest.Bytes {
 		return fmt.Sprintf(", and %s already above %s", is, nearest.Phrase())
 	}
-	return fmt.Sprintf("; at this rate %s %s %s in %s", who, meets, nearest.Phrase(), units.Duration(*nearest.SecondsLeft))
+	return fmt.Sprintf("; at this rate %s %s %s in %s", who, reaches, nearest.Phrase(), units.Duration(*nearest.SecondsLeft))
 }
 
 // quietHeadline is for a host without a problem. Of an attached job it claims no more than the time that was watched.

@@ -23,7 +23,8 @@ func Ranks(numbers []int) string {
 		for length < len(numbers) && numbers[length] == numbers[0]+length {
 			length++
 		}
-		if runs = append(runs, fmt.Sprint(numbers[0])); length > 1 {
+		runs = append(runs, fmt.Sprint(numbers[0]))
+		if length > 1 {
 			runs[len(runs)-1] += fmt.Sprint("-", numbers[length-1])
 		}
 		numbers = numbers[length:]

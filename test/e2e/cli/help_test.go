@@ -20,7 +20,20 @@ func TestExplainKnowsEachCause(t *testing.T) {
 		harness.WantText(t, strings.ToLower(result.Stdout), "bad", "fixed")
 	}
 	harness.WantText(t, harness.Whymem(t, "", "explain", "GC_Cycles").Stdout, "gc-cycles")
-	wantRefusal(t, harness.Whymem(t, "", "explain", "leak"), 2, `"leak" is not a cause`, "thread-leak")
+	wantRefusal(t, harness.Whymem(t, "", "explain", "bloat"), 2, `"bloat" is not a cause`, "thread-leak")
+}
+
+func TestExplainTakesTheWordsThatPeopleKnow(t *testing.T) {
+	for word, cause := range map[string]string{
+		"fragmentation": "allocator-slack", "Heap fragmentation": "allocator-slack", "COW": "fork-cow", "copy-on-write": "fork-cow",
+	} {
+		harness.WantText(t, harness.Whymem(t, "", "explain", word).Stdout, cause+": ", "Fixed:")
+	}
+	leaks := harness.Whymem(t, "", "explain", "leak").Stdout
+	harness.WantText(t, leaks, "python-retained", "native-retained", "thread-leak", "process-leak", "gpu-retained")
+	if strings.Contains(leaks, "spike") {
+		t.Errorf("a spike is no leak:\n%s", leaks)
+	}
 }
 
 func TestDoctor(t *testing.T) {

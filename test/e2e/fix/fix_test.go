@@ -74,7 +74,7 @@ func TestForBoundsAJobThatNeverEnds(t *testing.T) {
 func TestARemedyUnderWhichTheJobStaysBelowItsLimit(t *testing.T) {
 	flags := []string{"--runs=1", "--limit=150M", variant("level", job(t, "level"))}
 	printed := start(t, flags, job(t, "leak"), "STEPS=200").Wait()
-	harness.WantText(t, printed.Stdout, "your variant level works: the job finishes", "stopped at the limit", "run it so:\n   ")
+	harness.WantText(t, printed.Stdout, "your variant level works: the job finishes", "stopped at the limit", "run it like this:\n   ")
 }
 
 func TestJobsThatCannotBeJudged(t *testing.T) {

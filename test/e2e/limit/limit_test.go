@@ -89,7 +89,7 @@ func TestAFastLeakThatIgnoresTheSignalIsKilledBelowTheLimit(t *testing.T) {
 	if site.Line != harness.LineOf(t, harness.Testdata("leak.py"), "kept.append") {
 		t.Errorf("the site is %+v", site)
 	}
-	harness.WantText(t, r.Stderr, "sent it SIGTERM", "killed the job", "before it met the 2 GiB limit", "went on growing")
+	harness.WantText(t, r.Stderr, "sent it SIGTERM", "killed the job", "before it reached the 2 GiB limit", "went on growing")
 }
 
 func TestTheSignalComesEarlyEnoughForTheGrace(t *testing.T) {
