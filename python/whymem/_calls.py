@@ -10,21 +10,21 @@ from typing import Callable, Iterator, NamedTuple, Optional, Union
 import pytest
 
 from whymem import step
-from whymem._channel import BEGIN, LOOK, Channel, Verdict
-from whymem._pace import Pace
+from whymem._channel import BEGIN, JUDGE, Channel, Verdict
+from whymem._throttle import Throttle
 
 # The diagnosis needs 2 s of samples, and several separate rises.
-SHORTEST_SECONDS = 2.5
-FEWEST_CALLS = 10
-# The calls that a pass needs, from so many seconds on. Growth shows from 1 MiB, so 1,000 rule out 1 KiB in each.
+MIN_SECONDS = 2.5
+MIN_CALLS = 10
+# (seconds, calls): a pass needs both from one pair. Growth shows from 1 MiB, so 1,000 rule out 1 KiB in each.
 ENOUGH_CALLS = ((0, 1000), (4, 200), (10, 20))
-# Each look is at a stretch this much longer, so that a cache which was full at the last has a level last third.
-LOOK_FACTOR = 1.6
-AGREEING_LOOKS = 2
-# Growth is not given the benefit of a second look from this size, nor the rest of a given number of calls from that.
+# Each verdict covers this much more time, so a cache that was full at the previous one is flat in the last third.
+VERDICT_FACTOR = 1.6
+AGREEING_VERDICTS = 2
+# From the first size, growth fails on one verdict. From the second, it also cuts a given number of calls short.
 CERTAIN_BYTES = 256 << 20
 HARMFUL_BYTES = 1 << 30
-# Asking the pipe costs more than a small function does.
+# Polling the pipe costs more than calling a small function.
 POLL_SECONDS = 0.02
 
 
@@ -52,12 +52,12 @@ class GrowthCheck:
         budget = _parse_size(max_per_call)
         if not callable(function):
             raise TypeError(f"give a function to call, as in lambda: handle(request), not a {type(function).__name__}")
-        if calls is not None and calls < FEWEST_CALLS:
-            raise ValueError(f"calls={calls} is too few to tell a leak from a load; give {FEWEST_CALLS} or more")
+        if calls is not None and calls < MIN_CALLS:
+            raise ValueError(f"calls={calls} is too few to tell a leak from a load; give {MIN_CALLS} or more")
         if warmup < 0:
             raise ValueError("warmup cannot be negative")
-        if not max_seconds >= SHORTEST_SECONDS:
-            raise ValueError(f"max_seconds={max_seconds} is too short to judge; give {SHORTEST_SECONDS} or more")
+        if not max_seconds >= MIN_SECONDS:
+            raise ValueError(f"max_seconds={max_seconds} is too short to judge; give {MIN_SECONDS} or more")
         for _ in range(warmup):
             _call(function, is_first=True)
         with _without_pytests_records():
@@ -76,18 +76,18 @@ class GrowthCheck:
         channel = self._channel
         channel.send((BEGIN, None))
         channel.receive()
-        pace, count, is_awaited, polled = Pace(), 0, False, 0.0
+        throttle, count, is_awaited, polled = Throttle(), 0, False, 0.0
         try:
             while True:
                 _call(function, is_first=count == 0)
                 step()
                 count += 1
-                elapsed = pace.rest(plan.earliest_end(count))
+                elapsed = throttle.wait(plan.earliest_end(count))
                 if plan.is_over(count, elapsed):
-                    channel.send((LOOK, count))
+                    channel.send((JUDGE, count))
                     break
-                if not is_awaited and plan.wants_look(count, elapsed):
-                    channel.send((LOOK, count))
+                if not is_awaited and plan.wants_verdict(count, elapsed):
+                    channel.send((JUDGE, count))
                     is_awaited = True
                 elif is_awaited and elapsed >= polled + POLL_SECONDS:
                     polled = elapsed
@@ -98,29 +98,29 @@ class GrowthCheck:
                             return verdict
         finally:
             if is_awaited:
-                channel.receive()  # out of date, and it must not answer a later look
+                channel.receive()  # out of date, and it must not answer a later request
         last: Verdict = channel.receive()
         return last
 
 
 class _Plan:
-    """When to look, and when to stop."""
+    """When to ask for a verdict, and when to stop."""
 
     def __init__(self, calls: Optional[int], budget: float, max_seconds: float) -> None:
         self._calls, self._budget, self._max_seconds = calls, budget, max_seconds
-        self._looked_at, self._growing_looks = 0.0, 0
+        self._judged_at, self._growing_verdicts = 0.0, 0
 
     def earliest_end(self, count: int) -> float:
         """A given number of calls is spread over the time that the diagnosis needs."""
-        return SHORTEST_SECONDS * count / self._calls if self._calls else 0
+        return MIN_SECONDS * count / self._calls if self._calls else 0
 
     def is_over(self, count: int, elapsed: float) -> bool:
-        return count >= self._calls if self._calls else elapsed >= self._max_seconds and count >= FEWEST_CALLS
+        return count >= self._calls if self._calls else elapsed >= self._max_seconds and count >= MIN_CALLS
 
-    def wants_look(self, count: int, elapsed: float) -> bool:
-        if count < FEWEST_CALLS or elapsed < max(SHORTEST_SECONDS, LOOK_FACTOR * self._looked_at):
+    def wants_verdict(self, count: int, elapsed: float) -> bool:
+        if count < MIN_CALLS or elapsed < max(MIN_SECONDS, VERDICT_FACTOR * self._judged_at):
             return False
-        self._looked_at = elapsed
+        self._judged_at = elapsed
         return True
 
     def is_settled_by(self, verdict: Verdict) -> bool:
@@ -129,12 +129,12 @@ class _Plan:
             return True
         if self._calls:
             return excess >= HARMFUL_BYTES
-        self._growing_looks = self._growing_looks + 1 if verdict.drift == "growing" and excess > 0 else 0
+        self._growing_verdicts = self._growing_verdicts + 1 if verdict.drift == "growing" and excess > 0 else 0
         if excess > 0 and verdict.is_guess:  # a heap census may be under way
-            return self._growing_looks > AGREEING_LOOKS or excess >= HARMFUL_BYTES
+            return self._growing_verdicts > AGREEING_VERDICTS or excess >= HARMFUL_BYTES
         if excess > 0:
-            return self._growing_looks >= AGREEING_LOOKS or excess >= CERTAIN_BYTES
-        is_enough = any(self._looked_at >= seconds and verdict.calls >= calls for seconds, calls in ENOUGH_CALLS)
+            return self._growing_verdicts >= AGREEING_VERDICTS or excess >= CERTAIN_BYTES
+        is_enough = any(self._judged_at >= seconds and verdict.calls >= calls for seconds, calls in ENOUGH_CALLS)
         return is_enough and verdict.drift not in ("unseen", "unsettled")
 
 

@@ -1,4 +1,4 @@
-"""Tells whymem of each cell, and tells the user what whymem did meanwhile."""
+"""Reports each cell to whymem, and tells the user what whymem did meanwhile."""
 
 import ast
 import contextlib
@@ -10,9 +10,9 @@ from typing import Any, Dict, List, Optional
 from . import phase
 from ._recorder import Recorder
 
-# A recorder whose disk hangs may hold up a cell for this many seconds, and is then not waited for until it answers.
-PATIENCE = 3.0
-IMPATIENCE = 0.05
+# A hung recorder delays one cell by TIMEOUT seconds. Until it answers again, later cells wait only SHORT_TIMEOUT.
+TIMEOUT = 3.0
+SHORT_TIMEOUT = 0.05
 OUTPUT_NAME = re.compile(r"_\d+")
 SHELL_LINE = re.compile(r"^([ \t]*)(?:\w+[ \t]*=[ \t]*)?[%!].*$", re.MULTILINE)
 
@@ -23,7 +23,7 @@ def without_leading_blanks(source: str) -> str:
 
 
 def results_of(source: str) -> List[Dict[str, object]]:
-    """The variables that the cell sets outside any loop. What their statements allocate for them is a load."""
+    """The variables that the cell sets outside any loop. What they hold is loaded data, not a leak."""
     try:
         statements = ast.parse(SHELL_LINE.sub(r"\1pass", source)).body
     except (SyntaxError, ValueError, RecursionError):
@@ -49,7 +49,7 @@ class Cells:
         self._number: int = shell.execution_count
         self._running: Optional[Any] = None
         self._phase = contextlib.ExitStack()
-        self._patience = PATIENCE
+        self._timeout = TIMEOUT
 
     def before(self, info: Any) -> None:
         if threading.current_thread() is not threading.main_thread():
@@ -94,7 +94,7 @@ class Cells:
                 names[name] = names.pop(name)
 
     def _tell(self, what: str, **details: object) -> None:
-        answer = self._recorder.ask(what, self._patience, **details)
-        self._patience = PATIENCE if answer else IMPATIENCE
+        answer = self._recorder.ask(what, self._timeout, **details)
+        self._timeout = TIMEOUT if answer else SHORT_TIMEOUT
         if answer and answer.get("text"):
             print(answer["text"], end="", file=sys.stderr, flush=True)

@@ -6,14 +6,14 @@ from typing import Any, List, NamedTuple, Tuple
 
 import pytest
 
-# The child's messages, each sent with one value. The parent answers BEGIN with None, and LOOK with a Verdict.
+# The child's messages, each sent with one value. The parent answers BEGIN with None, and JUDGE with a Verdict.
 BEGIN = "begin"
-LOOK = "look"  # with the number of calls since BEGIN
+JUDGE = "judge"  # with the number of calls since BEGIN
 REPORT = "report"  # with a serialised report of pytest's
 
 
 class Verdict(NamedTuple):
-    drift: str  # a Drift of internal/analysis/diagnose/stretch.go
+    drift: str  # a Drift of internal/analysis/report/stretch.go
     bytes: int
     text: str
     calls: int
@@ -32,8 +32,8 @@ class Channel:
     def send(self, message: object) -> None:
         self._writer.send(message)
 
-    def has_message(self, patience: float = 0) -> bool:
-        return bool(self._reader.poll(patience))
+    def has_message(self, timeout: float = 0) -> bool:
+        return bool(self._reader.poll(timeout))
 
     def receive(self) -> Any:
         return self._reader.recv()

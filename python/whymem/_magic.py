@@ -5,13 +5,13 @@ import sys
 import time
 from typing import Any
 
-from . import _leftovers, _recorder
-from ._cells import PATIENCE, Cells
+from . import _ipython_caches, _recorder
+from ._cells import TIMEOUT, Cells
 
-# The probe hears of a census when it samples an allocation, and it all but surely samples one of this size.
-NUDGE_BYTES = 1 << 20
-CENSUS_PATIENCE = 3.0
-REPORT_PATIENCE = 60.0
+# The probe checks for a census request when it samples an allocation, and it almost always samples one of this size.
+SAMPLED_BYTES = 1 << 20
+CENSUS_TIMEOUT = 3.0
+REPORT_TIMEOUT = 60.0
 
 NOT_RECORDED = """\
 This kernel does not run under whymem, which has to see memory from the start to say where it came from. Run
@@ -22,11 +22,11 @@ then reload the page, and choose the kernel with "whymem" in its name."""
 
 
 def take_census(recorder: _recorder.Recorder) -> None:
-    answer = recorder.ask("census", PATIENCE)
-    deadline = time.monotonic() + CENSUS_PATIENCE
+    answer = recorder.ask("census", TIMEOUT)
+    deadline = time.monotonic() + CENSUS_TIMEOUT
     while answer and answer.get("waits") and time.monotonic() < deadline:
-        bytes(NUDGE_BYTES)  # zeroed by the kernel, and never touched
-        answer = recorder.ask("waits", PATIENCE)
+        bytes(SAMPLED_BYTES)  # zeroed by the kernel, and never touched
+        answer = recorder.ask("waits", TIMEOUT)
 
 
 def whymem(line: str) -> None:
@@ -44,13 +44,13 @@ def whymem(line: str) -> None:
     if options - {"--full", "--free"}:
         raise UsageError(f"%whymem takes --full and --free, and not: {line.strip()}")
     if "--free" in options:
-        _leftovers.forget(get_ipython())
+        _ipython_caches.forget(get_ipython())
     recorder = _recorder.current
     if not recorder:
         print(NOT_RECORDED.format(python=shlex.quote(sys.executable)))
         return
     take_census(recorder)
-    answer = recorder.ask("report", REPORT_PATIENCE, full="--full" in options)
+    answer = recorder.ask("report", REPORT_TIMEOUT, full="--full" in options)
     if not answer or answer.get("error"):
         reason = answer["error"] if answer else "the recorder does not answer; see the Jupyter server's log"
         print(f"whymem: no verdict: {reason}", file=sys.stderr)

@@ -22,8 +22,8 @@ OVERRIDES = {
 
 
 class Child:
-    def __init__(self, config: "pytest.Config", orders: str) -> None:
-        given = json.loads(orders)
+    def __init__(self, config: "pytest.Config", settings: str) -> None:
+        given = json.loads(settings)
         self.channel = Channel(*given["channel"])
         self._output: int = given["output"]
         self._test = (given["file"], given["names"])

@@ -16,8 +16,8 @@ from typing import Any, Dict, Generator, List
 import pytest
 
 from whymem._binary import find_binary
-from whymem._channel import BEGIN, LOOK, Channel, Verdict, locate
-from whymem.pytest_plugin import ORDERS_VARIABLE
+from whymem._channel import BEGIN, JUDGE, Channel, Verdict, locate
+from whymem.pytest_plugin import SETTINGS_VARIABLE
 
 # With the parent's sys.path, which depends on how that was started.
 START_PYTEST = "import json, sys; sys.path[:] = json.loads(sys.argv.pop(1)); import pytest; sys.exit(pytest.main())"
@@ -26,7 +26,7 @@ RUN_FLAGS = ("--quiet", "--max-pause=30s")
 # Thousands of calls can print without end, and the last lines matter most.
 KEPT_OUTPUT_BYTES = 4 << 10
 POLL_SECONDS = 0.1
-STOP_PATIENCE_SECONDS = 5
+STOP_TIMEOUT_SECONDS = 5
 
 
 class Tail(threading.Thread):
@@ -75,7 +75,7 @@ class ChildRun:
         (from_child, to_parent), (from_parent, to_child) = os.pipe(), os.pipe()
         channel, pytest_output, test_output = Channel(from_child, to_child), Tail(), Tail()
         file, names = locate(self.item)
-        orders = {
+        settings = {
             "channel": [from_parent, to_parent], "output": test_output.writing,
             "file": file, "names": names, "basetemp": str(self.folder / "tmp"),
         }  # fmt: skip
@@ -83,7 +83,7 @@ class ChildRun:
             process = subprocess.Popen(
                 [self.binary, "run", *RUN_FLAGS, "--output", str(self.recording), "--", *_pytest_command(config)],
                 cwd=str(config.invocation_params.dir),
-                env={**os.environ, ORDERS_VARIABLE: json.dumps(orders)},
+                env={**os.environ, SETTINGS_VARIABLE: json.dumps(settings)},
                 stdin=subprocess.DEVNULL,
                 stdout=pytest_output.writing,
                 stderr=subprocess.STDOUT,
@@ -109,7 +109,7 @@ class ChildRun:
             if kind == BEGIN:
                 began = time.time_ns()
                 channel.send(None)
-            elif kind == LOOK:
+            elif kind == JUDGE:
                 self.was_judged = True
                 channel.send(self._judge(began, time.time_ns(), value))
             else:
@@ -117,10 +117,10 @@ class ChildRun:
 
     def _judge(self, began: int, ended: int, calls: int) -> Verdict:
         command = [self.binary, "judge-calls", f"--from={began}", f"--to={ended}", f"--count={calls}"]
-        said = subprocess.run([*command, str(self.recording)], capture_output=True, encoding="utf-8", check=False)
-        if said.returncode:
-            return Verdict("error", 0, said.stderr.strip(), calls)
-        answer = json.loads(said.stdout)
+        result = subprocess.run([*command, str(self.recording)], capture_output=True, encoding="utf-8", check=False)
+        if result.returncode:
+            return Verdict("error", 0, result.stderr.strip(), calls)
+        answer = json.loads(result.stdout)
         return Verdict(answer["drift"], answer["bytes"], answer["text"].rstrip(), calls, answer["is_guess"])
 
 
@@ -136,7 +136,7 @@ def _pytest_command(config: "pytest.Config") -> List[str]:
 def _stop(process: "subprocess.Popen[bytes]") -> int:
     process.terminate()  # whymem passes it on; one that has ended is left alone
     with contextlib.suppress(subprocess.TimeoutExpired):
-        return process.wait(STOP_PATIENCE_SECONDS)
+        return process.wait(STOP_TIMEOUT_SECONDS)
     process.kill()
     return process.wait()
 
@@ -180,7 +180,7 @@ class Delegate:
             outcome.sections.append(("whymem", f"the whole test's recording: {command}"))
         self._outcomes[item] = outcome
 
-    # Outermost, to have the last word: the child has applied xfail already.
+    # Outermost, so that no plugin changes the outcome: the child has applied xfail already.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report = (yield).get_result()

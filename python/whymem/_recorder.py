@@ -1,4 +1,4 @@
-"""The kernel's line to the whymem that runs it. internal/app/jupyter/server.go is the other end."""
+"""The kernel's connection to the whymem that runs it. internal/app/jupyter/server.go is the other end."""
 
 import json
 import os
@@ -11,7 +11,7 @@ VARIABLE = "WHYMEM_KERNEL_FD"
 
 
 class Recorder:
-    """Asks and answers are lines of JSON. They are numbered, since an interrupt can leave an answer unread."""
+    """Requests and answers are lines of JSON. They are numbered, since an interrupt can leave an answer unread."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
@@ -21,18 +21,18 @@ class Recorder:
         self._asked = 0
         self._unread = b""
 
-    def ask(self, what: str, patience: float, **details: object) -> Optional[Dict[str, Any]]:
-        """Return the answer, or None if there is none in time. A fork's asks have none."""
+    def ask(self, what: str, timeout: float, **details: object) -> Optional[Dict[str, Any]]:
+        """Return the answer, or None if there is none in time. A forked child always gets None."""
         if os.getpid() != self._owner:
             return None
         with self._lock:
             self._asked += 1
-            # The first newline ends an ask that was cut short.
+            # The first newline ends a request that was cut short.
             line = "\n" + json.dumps({"id": self._asked, "ask": what, "pid": self._owner, **details}) + "\n"
             try:
-                self._socket.settimeout(patience)
+                self._socket.settimeout(timeout)
                 self._socket.sendall(line.encode(), socket.MSG_NOSIGNAL)
-                return self._await_answer(time.monotonic() + patience)
+                return self._await_answer(time.monotonic() + timeout)
             except (OSError, ValueError):
                 return None
 

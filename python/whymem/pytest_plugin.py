@@ -14,17 +14,17 @@ if TYPE_CHECKING:
 
 FIXTURE = "assert_no_growth"
 CHILD_PLUGIN = "whymem-child"
-ORDERS_VARIABLE = "WHYMEM_PYTEST_ORDERS"
+SETTINGS_VARIABLE = "WHYMEM_PYTEST_ORDERS"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: "pytest.Config") -> None:
-    # Taken away, since a pytest that the test itself starts is no child of ours.
-    orders = os.environ.pop(ORDERS_VARIABLE, None)
-    if orders:
+    # Removed, so that a pytest which the test itself starts does not act as our child.
+    settings = os.environ.pop(SETTINGS_VARIABLE, None)
+    if settings:
         from whymem._pytest_child import Child
 
-        config.pluginmanager.register(Child(config, orders), CHILD_PLUGIN)
+        config.pluginmanager.register(Child(config, settings), CHILD_PLUGIN)
 
 
 @pytest.hookimpl(trylast=True)

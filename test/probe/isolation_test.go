@@ -80,7 +80,7 @@ func awaitCensusEnd(t *testing.T, what string, pid int) {
 
 func TestTheJobCannotNoticeASnapshot(t *testing.T) {
 	t.Parallel()
-	job := start(t, harness.Python(t), harness.Testdata("watchful.py"), compileLibrary(t, "bad_traverse.c"), "ignores_signals")
+	job := start(t, harness.Python(t), harness.Testdata("detects_snapshot.py"), compileLibrary(t, "bad_traverse.c"), "ignores_signals")
 	job.Await("ready")
 	of := job.table()
 	of.RequestCensus(inSnapshot)
@@ -121,7 +121,7 @@ func wantHolder(t *testing.T, recording, prefix string) {
 	}
 }
 
-func TestTheReportTellsOfAFailedCensus(t *testing.T) {
+func TestAFailedCensusIsReported(t *testing.T) {
 	t.Parallel()
 	library := compileLibrary(t, "bad_traverse.c")
 	for function, want := range map[string]string{"faults": "crashed", "sleeps": "got stuck"} {
@@ -156,7 +156,7 @@ func TestACensusPausesWhereASnapshotHasHoles(t *testing.T) {
 	}
 }
 
-func TestASnapshotNeedsRoom(t *testing.T) {
+func TestASnapshotNeedsFreeMemory(t *testing.T) {
 	t.Parallel()
 	job := []string{"--", harness.Python(t), harness.Testdata("sessions.py"), "grow"}
 	roomy, tight := record(t, job...), record(t, append([]string{"--limit", "220M"}, job...)...)
@@ -183,7 +183,7 @@ func TestAHolderSurvivesAKillDuringItsCensus(t *testing.T) {
 	}
 }
 
-func TestADeathInOurCodeIsOwnedUpTo(t *testing.T) {
+func TestACrashInTheProbeIsReported(t *testing.T) {
 	t.Parallel()
 	for how, isOurs := range map[string]bool{"in a collection": true, "by itself": false} {
 		result := harness.Whymem(t, t.TempDir(), "run", "--remedy", "gc", "--", harness.Python(t), harness.Testdata("dies_in_finalizer.py"), how)

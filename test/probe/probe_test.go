@@ -100,7 +100,7 @@ func (j *job) table() *probeipc.Table {
 	return j.tableOf(j.Process.Process.Pid)
 }
 
-// finish lets the job end, which it must do with success and in silence, and returns its stdout.
+// finish lets the job end, which it must do with status 0 and an empty stderr, and returns its stdout.
 func (j *job) finish() string {
 	j.t.Helper()
 	harness.Write(j.t, j.Dir, "done", "")

@@ -17,7 +17,7 @@ func TestRegionsAddUpToWhatIsMapped(t *testing.T) {
 		tolerance float64
 	}{
 		{"cut", false, 0},
-		{"crowd", true, 0.05}, // over 7,000 samples remain, so this is five standard errors
+		{"overflow", true, 0.05}, // over 7,000 samples remain, so this is five standard errors
 	} {
 		job := start(t, program, test.mode)
 		left, _ := strconv.ParseFloat(job.Await("left"), 64)

@@ -13,7 +13,7 @@ import (
 	"whymem/test/harness"
 )
 
-// record starts `whymem run`, and returns what waits for its recording. The jobs mostly sleep, so several can run.
+// record starts `whymem run`, and returns a function that waits for its recording. The jobs mostly sleep, so several can run.
 func record(t *testing.T, arguments ...string) func() string {
 	t.Helper()
 	folder := t.TempDir()
@@ -95,9 +95,9 @@ func TestMarksGiveGrowthByStepAndPhase(t *testing.T) {
 	}
 }
 
-func TestOnlyPilesOfGarbageBringACensus(t *testing.T) {
+func TestOnlyCyclicGarbageTriggersACensus(t *testing.T) {
 	t.Parallel()
-	python, script := harness.Python(t), harness.Testdata("piles.py")
+	python, script := harness.Python(t), harness.Testdata("sawtooth.py")
 	temporaries, garbage := record(t, "--", python, script, "temporaries"), record(t, "--", python, script, "garbage")
 	if census := harness.Report(t, temporaries()).Census; census.Count != 0 {
 		t.Errorf("temporaries brought a census: %+v", census)

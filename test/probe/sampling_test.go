@@ -79,7 +79,7 @@ func TestAWorkersSmallObjectsAreWeighedWithoutBias(t *testing.T) {
 		}
 		small := liveByPlace(job.tableOf(worker), probeipc.Small)
 		many, few := small[place{script, "<module>", harness.LineOf(t, script, "# many")}], small[place{script, "<module>", harness.LineOf(t, script, "# few")}]
-		// The lot blurs the sum by a few of its 150 arenas. The smaller line has 150 samples, and a standard error of 7%.
+		// Hooking random arenas shifts the sum by a few of its 150. The smaller line has 150 samples, and a standard error of 7%.
 		wantNear(t, "both lines", many+few, 4*fewBytes, 0.15)
 		wantNear(t, "the smaller line", few, fewBytes, 0.4)
 		job.finish()

@@ -10,14 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// seat and board mirror probe/src/core/board.h, which documents each field.
-type seat struct{ renewed, bytes uint64 }
+// slot and board mirror probe/src/core/job_control.h, which documents each field.
+type slot struct{ renewed, bytes uint64 }
 
 type board struct {
-	token, mappedBound       uint64
-	reliefs, bell, seatsUsed uint32
-	_                        uint32
-	seats                    [2040]seat
+	token, mappedBound        uint64
+	reliefs, futex, slotsUsed uint32
+	_                         uint32
+	slots                     [2040]slot
 }
 
 // Board is how whymem speaks to all processes of a job at once, those that it has not seen yet included. It is a
@@ -67,6 +67,6 @@ func (b *Board) BoundMapped(bytes int64) {
 
 func (b *Board) ring() {
 	const futexWake = 1
-	atomic.AddUint32(&b.shared.bell, 1)
-	_, _, _ = unix.Syscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.shared.bell)), futexWake, math.MaxInt32)
+	atomic.AddUint32(&b.shared.futex, 1)
+	_, _, _ = unix.Syscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.shared.futex)), futexWake, math.MaxInt32)
 }

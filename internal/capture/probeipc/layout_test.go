@@ -18,7 +18,7 @@ var structNames = map[reflect.Type]string{
 	reflect.TypeFor[Event](): "wm_event", reflect.TypeFor[CodeRange](): "wm_code_range",
 	reflect.TypeFor[Link](): "wm_link", reflect.TypeFor[Label](): "wm_label", reflect.TypeFor[Census](): "wm_census",
 	reflect.TypeFor[Header](): "wm_header", reflect.TypeFor[control](): "wm_control", reflect.TypeFor[layout](): "wm_table",
-	reflect.TypeFor[seat](): "wm_seat", reflect.TypeFor[board](): "wm_board",
+	reflect.TypeFor[slot](): "wm_slot", reflect.TypeFor[board](): "wm_job_control",
 	reflect.TypeFor[GPU](): "wm_gpu", reflect.TypeFor[GPUDevice](): "wm_gpu_device",
 }
 
@@ -64,7 +64,7 @@ func expressions() map[string]uint64 {
 func TestLayoutMatchesTheHeader(t *testing.T) {
 	want := expressions()
 	want[fmt.Sprintf("!strcmp(WM_CENSUS_NAME,%q)", procfs.CensusName)] = 1
-	source := "#include <stddef.h>\n#include <stdio.h>\n#include <string.h>\n#include \"board.h\"\n#include \"table.h\"\nint main(void) {\n"
+	source := "#include <stddef.h>\n#include <stdio.h>\n#include <string.h>\n#include \"job_control.h\"\n#include \"table.h\"\nint main(void) {\n"
 	for expression := range want {
 		source += fmt.Sprintf("printf(\"%%s=%%llu\\n\", %q, (unsigned long long)%[1]s);\n", expression)
 	}

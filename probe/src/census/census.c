@@ -12,7 +12,7 @@ static struct roots roots;
 static bool has_subinterpreters;
 
 // Arrow's pools take whole mappings, so only Arrow knows how much of them is live. Its counter is a C function;
-// anything else by that name is a stand-in, and could run Python code.
+// anything else by that name is a mock, and could run Python code.
 static int64_t arrow_bytes(void) {
     py_object *module = dict_entry(roots.modules, "pyarrow.lib");
     py_object *counter = module ? dict_entry(globals_of(module), "total_allocated_bytes") : NULL;
@@ -45,11 +45,11 @@ static void copy_targets(struct target *copies, uint32_t slots) {
 
 static void prepare_snapshot(void) {
     read_mappings();
-    drop_foreign_mappings();
+    unmap_files_and_shared_memory();
 }
 
-// The search has no roots of subinterpreters, so what they hold would pass for native memory. 3.8 has one list for all.
-static void disown_external(void) {
+// The search has no roots of subinterpreters, so what they hold would look like native memory. 3.8 has one list for all.
+static void clear_external_owners(void) {
     for (struct target *target = graph.targets; target < graph.targets + graph.target_count; target++)
         if (target->reach == WM_EXTERNAL) target->reach = WM_UNREACHED, target->owner = NO_VERTEX;
 }
@@ -57,14 +57,14 @@ static void disown_external(void) {
 static void walk(void) {
     if (!has_mappings()) read_mappings();
     table->header.census.objects = search(&roots);
-    if (has_subinterpreters && python->minor == 8) disown_external();
+    if (has_subinterpreters && python->minor == 8) clear_external_owners();
     write_results();
     end_census(has_subinterpreters || !has_mappings() ? WM_PYTHON_ONLY : WM_COMPLETE);
 }
 
 // Returns whether the census goes on in a snapshot.
 static bool run(struct wm_census *result, const struct census_task *task) {
-    if (table->control.allows_snapshot && !adopts_orphans() && run_in_snapshot(task)) return true;
+    if (table->control.allows_snapshot && !is_subreaper() && run_in_snapshot(task)) return true;
     result->status = WM_OUT_OF_TIME; // stays if the process is killed at its deadline
     result->scratch_bytes = 0;
     PUBLISH(result->in_pause, 1);
@@ -75,7 +75,7 @@ static bool run(struct wm_census *result, const struct census_task *task) {
 }
 
 bool take_census(uint32_t request) {
-    // During a collection the garbage is on none of the lists, and would pass for native memory.
+    // During a collection the garbage is on none of the lists, and would look like native memory.
     if (*collecting_flag()) return false;
     uint64_t began = now_nanoseconds();
     int saved = errno;

@@ -9,7 +9,7 @@
 
 // A frame does not say how deep its value stack is. Loops and `with` blocks keep their objects in the first slots.
 #define VALUE_STACK_WORDS 16
-// Beyond any real recursion; a stale chain can be a ring.
+// Beyond any real recursion; a stale chain can be a cycle.
 #define MAX_DEPTH 1000000
 // Compiled functions are near the innermost frame, and a thread's stack may share its mapping with other memory.
 #define MAX_C_STACK_BYTES (256 * 1024)
@@ -64,18 +64,18 @@ py_object *name_of_local(void *frame, const py_object *value) {
 }
 
 // From 3.11 a callee's frame lies right behind its caller's, though one on the C stack may be chained between them.
-static int32_t slots_before_callee(size_t place) {
-    uintptr_t slots = ITEMS(uintptr_t, chain)[place] + (uintptr_t)layout.frame_locals, room = INT32_MAX;
-    for (size_t i = place < 2 ? 0 : place - 2; i < place; i++)
+static int32_t slots_before_callee(size_t index) {
+    uintptr_t slots = ITEMS(uintptr_t, chain)[index] + (uintptr_t)layout.frame_locals, room = INT32_MAX;
+    for (size_t i = index < 2 ? 0 : index - 2; i < index; i++)
         if ((ITEMS(uintptr_t, chain)[i] - slots) / WORD < room) room = (ITEMS(uintptr_t, chain)[i] - slots) / WORD;
     return (int32_t)room;
 }
 
-static void search_locals(size_t place, uint32_t thread) {
-    void *frame = ITEMS(void *, chain)[place];
+static void search_locals(size_t index, uint32_t thread) {
+    void *frame = ITEMS(void *, chain)[index];
     uint32_t root = add_vertex((uintptr_t)frame, FRAME);
     VERTEX(root).parent = thread;
-    VERTEX(root).external = slots_before_callee(place);
+    VERTEX(root).external = slots_before_callee(index);
     for (size_t i = 0; local_name(frame, i); i++) {
         py_object *value = slot_of(frame, i);
         if (!value || !is_object(value)) continue;
@@ -94,7 +94,7 @@ void search_value_stack(uint32_t root) {
         enqueue_if_external(find_vertex((uintptr_t)slot_of(frame, i)), root);
 }
 
-// Outer frames first: the variable that a person knows is the caller's, not the parameter that it became.
+// Outer frames first: the user knows an object by the caller's variable, not by the callee's parameter.
 void search_frames(void *thread_state) {
     void *frame = (void *)word_in(thread_state, layout.state_frame);
     if (layout.state_frame_hop >= 0) frame = (void *)word_in(frame, layout.state_frame_hop);

@@ -15,7 +15,7 @@ enum role {
     INTERPRETER,
 };
 
-// There is one for each object, so its size decides how near a limit a census can run.
+// There is one for each object, so its size decides how much memory a census needs.
 struct vertex {
     uintptr_t address : 48;
     uintptr_t reach : 2, role : 3, hops : 7;

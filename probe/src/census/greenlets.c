@@ -1,5 +1,5 @@
-// The locals of a greenlet that waits. From 3.11 its frames are neither objects nor any thread's: they lie in chunks
-// that only the greenlet's own record leads to. Without them, what they hold would pass for a native leak.
+// The locals of a suspended greenlet. From 3.11 its frames are neither objects nor any thread's: they lie in chunks
+// that only the greenlet's own record leads to. Without them, what they hold would look like a native leak.
 #include "greenlets.h"
 
 #include "mappings.h"

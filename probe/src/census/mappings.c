@@ -47,16 +47,16 @@ void read_mappings(void) {
 bool has_mappings(void) { return mappings.count; }
 
 // A library's mappings lie together, with at most its zeroed data or a gap between them.
-static bool is_library(size_t place) {
+static bool is_library(size_t index) {
     enum { MAX_SEGMENTS = 8 };
     const struct mapping *all = mappings.items;
-    for (size_t i = place < MAX_SEGMENTS ? 0 : place - MAX_SEGMENTS; i < mappings.count && i <= place + MAX_SEGMENTS; i++)
-        if (all[i].is_code && all[i].inode == all[place].inode) return true;
+    for (size_t i = index < MAX_SEGMENTS ? 0 : index - MAX_SEGMENTS; i < mappings.count && i <= index + MAX_SEGMENTS; i++)
+        if (all[i].is_code && all[i].inode == all[index].inode) return true;
     return false;
 }
 
-// A mapping keeps its file open, with any flock on it, and a shared one is the job's own memory and no copy.
-void drop_foreign_mappings(void) {
+// A mapping keeps its file open, with any flock on it, and a shared mapping is the job's own memory, not a copy.
+void unmap_files_and_shared_memory(void) {
     for (size_t i = 0; i < mappings.count; i++) {
         const struct mapping *mapping = &ITEMS(struct mapping, mappings)[i];
         bool is_table = mapping->start <= (uintptr_t)table && (uintptr_t)table < mapping->end;

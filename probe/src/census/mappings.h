@@ -5,7 +5,7 @@
 
 void read_mappings(void);
 bool has_mappings(void); // false where /proc cannot be read
-void drop_foreign_mappings(void);
+void unmap_files_and_shared_memory(void);
 // Only anonymous private memory is searched: never a file, a device or a library's globals.
 bool in_heap(uintptr_t address);
 uintptr_t end_of_mapping(uintptr_t address); // or 0

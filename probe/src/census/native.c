@@ -5,26 +5,26 @@
 #include "mappings.h"
 
 // A structure is at most this large. Anything larger is data, or an array that is mostly pointers.
-#define LARGEST_STRUCTURE 2048
+#define MAX_STRUCTURE 2048
 // An object's own buffer is at most this many structures away.
 #define BINDING_HOPS 3
-#define LARGEST_CHUNK (1u << 30)
+#define MAX_CHUNK (1u << 30)
 // A library that aligns a buffer by itself points at most this far into the block.
 #define ALIGNMENT_SLACK 64
 
 // A chunk with a mapping of its own ends where that does. From glibc 2.43 its size leaves out the last two words.
 static size_t mmapped_size(uintptr_t pointer, size_t size) {
-    if ((pointer - 2 * WORD + size) % SMALLEST_PAGE == 0) return size - 2 * WORD;
-    return (pointer + size) % SMALLEST_PAGE == 0 ? size - WORD : 0;
+    if ((pointer - 2 * WORD + size) % MIN_PAGE_SIZE == 0) return size - 2 * WORD;
+    return (pointer + size) % MIN_PAGE_SIZE == 0 ? size - WORD : 0;
 }
 
 // The size of the glibc chunk in use that starts exactly here, or 0. The chunk after it says whether it is in use.
 static size_t chunk_size(uintptr_t pointer) {
-    enum { PREVIOUS_IN_USE = 1, IS_MMAPPED = 2, FLAGS = 7, SMALLEST = 32 };
+    enum { PREVIOUS_IN_USE = 1, IS_MMAPPED = 2, FLAGS = 7, MIN_CHUNK = 32 };
     uintptr_t header, next;
     if (pointer % 16 || !in_heap(pointer - WORD) || !read_word(pointer - WORD, &header)) return 0;
     size_t size = header & ~(uintptr_t)FLAGS;
-    if (size < SMALLEST || size > LARGEST_CHUNK || size % 16) return 0;
+    if (size < MIN_CHUNK || size > MAX_CHUNK || size % 16) return 0;
     if (header & IS_MMAPPED) return mmapped_size(pointer, size);
     if (!in_heap(pointer + size - WORD) || !read_word(pointer + size - WORD, &next)) return 0;
     return next & PREVIOUS_IN_USE && next >= 2 * WORD && next >> 40 == 0 && !(next & 8) ? size - WORD : 0;
@@ -47,7 +47,7 @@ size_t block_size(uintptr_t pointer) {
     return size ? size : chunk_size(pointer);
 }
 
-// An object of the collector's begins this far into its block.
+// A tracked object starts after its PyGC_Head, or after its preheader.
 static bool starts_tracked_object(uintptr_t pointer) {
     uint32_t near = find_vertex(pointer + sizeof(py_gc_link)), far = find_vertex(pointer + sizeof(py_preheader));
     return (near && VERTEX(near).role != CHUNK) || (far && VERTEX(far).role != CHUNK);
@@ -94,9 +94,9 @@ void scan_chunk(uint32_t id) {
     // Below a library's bound objects lie its operator tables, which are most of a census's time and hold no data.
     bool is_binding = !graph.in_user_code && VERTEX(chunk.parent).role == UNTRACKED;
     if ((is_binding && chunk.hops >= BINDING_HOPS) || is_plain_value(chunk.address)) return;
-    for (uintptr_t part = chunk.address; part < end; part += LARGEST_STRUCTURE) {
-        uintptr_t part_end = part + LARGEST_STRUCTURE < end ? part + LARGEST_STRUCTURE : end;
-        if (chunk.external > LARGEST_STRUCTURE && !is_mostly_pointers(part, part_end)) return;
+    for (uintptr_t part = chunk.address; part < end; part += MAX_STRUCTURE) {
+        uintptr_t part_end = part + MAX_STRUCTURE < end ? part + MAX_STRUCTURE : end;
+        if (chunk.external > MAX_STRUCTURE && !is_mostly_pointers(part, part_end)) return;
         for (uintptr_t at = part, word; at < part_end && read_word(at, &word); at += WORD)
             follow_pointer(word, chunk.parent, chunk.hops + 1u);
     }

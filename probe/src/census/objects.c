@@ -104,7 +104,7 @@ void reach_object(py_object *object, uint32_t parent) {
 static int visit(py_object *child, void *parent_id) {
     uint32_t parent = (uint32_t)(uintptr_t)parent_id;
     if (!child) return 0;
-    // "instance -> its class -> a class attribute" is no path that a person would write, so it is tried last.
+    // "instance -> its class -> a class attribute" is not a path that a user would write, so it is tried last.
     if (graph.reach == WM_ROOTED && (py_type *)child == OBJECT(parent)->type) {
         VERTEX(find_vertex((uintptr_t)child)).is_deferred = true;
         return 0;

@@ -5,7 +5,7 @@
 #include "frames.h"
 #include "objects.h"
 
-// A longer path is a linked structure, and its beginning says all there is to say.
+// A longer path is a linked structure, and its beginning is enough to name it.
 #define MAX_PATH_LINKS 24
 
 static uint32_t link_heads[4096], name_heads[1024];

@@ -55,7 +55,7 @@ static void search_globals(py_object *modules) {
     }
 }
 
-// Any path from a name, however long, says more than one from a temporary.
+// Named variables come first: any path from one is more useful than a path from a temporary.
 static void search_names(const struct roots *roots, bool in_user_code) {
     graph.in_user_code = in_user_code;
     search_globals(roots->modules);
@@ -101,8 +101,8 @@ static void find_cycle_starts(size_t tracked, bool instances_only) {
     }
 }
 
-// Searching again from those starts, last first, begins each search in a cycle that no other garbage leads to:
-// the one that keeps the rest. Older objects and instances of classes make the better start.
+// Search again from those starts in reverse order. Each search then begins in a cycle that no other garbage leads to,
+// which is the one that keeps the rest alive. Older objects and instances of classes are preferred as starts.
 static void search_garbage(size_t tracked) {
     graph.reach = WM_GARBAGE;
     graph.in_user_code = true;
@@ -133,7 +133,7 @@ size_t search(const struct roots *roots) {
     size_t tracked = graph.vertices.count;
     index_vertices();
     for (uint32_t id = 1; id < tracked; id++) traverse(OBJECT(id), subtract, NULL);
-    // Until 3.10 the interpreter is a block like any other. It has its own turn, so no pointer may lead into it.
+    // Until 3.10 the interpreter is a block like any other. It is searched separately, so no pointer may lead into it.
     add_vertex((uintptr_t)roots->interpreter, CHUNK);
 
     graph.reach = WM_ROOTED;

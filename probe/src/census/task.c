@@ -1,7 +1,7 @@
 // The process of a census. It takes no lock, never calls malloc, and runs no fork handler.
 //
-// The job starts it without an exit signal, so that neither `wait` nor SIGCHLD tells of it. For a snapshot it forks
-// and ends at once, which leaves the fork to whymem, the job's subreaper. The walk runs in a second thread, and the
+// The job starts it without an exit signal, so that neither `wait` nor SIGCHLD reveals it. For a snapshot it forks
+// and ends at once, so the fork is reparented to whymem, the job's subreaper. The walk runs in a second thread, and the
 // first one ends: /proc then shows no memory for the process, and whoever sums RSS does not count the job twice.
 #include "task.h"
 
@@ -25,7 +25,7 @@ static const struct census_task *task;
 static bool is_snapshot;
 static long job;
 
-// The guard lies lowest, so that a tp_traverse that recurses without end runs into nothing of the job's.
+// The guard lies lowest, so that a tp_traverse that recurses without end cannot overwrite the job's memory.
 static struct {
     char guard[GUARD_BYTES], walker[256 * 1024], handler[64 * 1024], starter[64 * 1024];
 } *stacks;
@@ -186,7 +186,7 @@ static int run_process(const struct census_task *given, void (*body)(void)) {
     progress = (struct progress){0};
     stacks = map_scratch(sizeof *stacks);
     if (!stacks) return -1;
-    TOP(starter)[-1] = 0; // until it has its name, whymem knows the process by its having had no page fault
+    TOP(starter)[-1] = 0; // fault it in now: until it has its name, whymem knows the process by its zero page faults
     int status = -1;
     uint64_t all = UINT64_MAX, before;
     SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);

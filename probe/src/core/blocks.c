@@ -42,7 +42,7 @@ struct wm_block *find_block(uintptr_t address, unsigned kinds) {
     return NULL;
 }
 
-// Settles a hit of the filter without the lock. A removal can lead the walk astray, and so voids its answer.
+// Checks a hit of the filter without the lock. Returns false if a removal ran meanwhile, since the walk may be wrong.
 bool surely_untracked(uintptr_t address) {
     uint32_t before = LOAD(lookup->removals);
     if (before % 2) return false;
@@ -59,14 +59,14 @@ void remove_block(struct wm_block *block) {
     PUBLISH(*link, block->next);
     if (KIND(block->kind) & SAMPLES) {
         uint8_t *cell = filter_cell(lookup->filter, block->address);
-        if (*cell < UINT8_MAX) --*cell; // a full counter has lost count, and stays
+        if (*cell < UINT8_MAX) --*cell; // a saturated counter is never decremented
         lookup->samples--;
     }
     charge(block, -(int64_t)block->weight);
     PUBLISH(block->kind, WM_UNUSED);
-    PUBLISH(block->next, lookup->spare_blocks);
+    PUBLISH(block->next, lookup->free_list);
     PUBLISH(lookup->removals, lookup->removals + 1);
-    lookup->spare_blocks = slot;
+    lookup->free_list = slot;
     table->header.changes++;
 }
 
@@ -91,13 +91,13 @@ static void thin(void) {
 
 struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack) {
     bool is_sample = KIND(kind) & SAMPLES;
-    // An entry at this address means that its end went unseen, as when a signal handler freed it.
+    // An entry at this address means that we missed its free, as when a signal handler freed it.
     struct wm_block *stale = find_block(address, is_sample ? SAMPLES : KIND(kind));
     if (stale) remove_block(stale);
 
-    uint32_t slot = lookup->spare_blocks;
+    uint32_t slot = lookup->free_list;
     if (slot) {
-        lookup->spare_blocks = table->blocks[slot].next;
+        lookup->free_list = table->blocks[slot].next;
     } else if (table->header.blocks < WM_BLOCKS) {
         slot = table->header.blocks++;
     } else {

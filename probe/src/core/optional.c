@@ -1,4 +1,4 @@
-// The probe's own way to the functions that, before glibc 2.34, are in libpthread and libdl. To import them would
+// Wrappers for the functions that, before glibc 2.34, are in libpthread and libdl. To import them would
 // load both libraries into every process, and keep one in an image without them from starting. None is exported.
 #include "probe.h"
 

@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "board.h"
+#include "job_control.h"
 #include "table.h"
 
 // Every libc has these. The old libpthread has them too, and a strong reference would make the linker ask for it.
@@ -25,7 +25,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define NOINLINE __attribute__((noinline))
-#define SMALLEST_PAGE 4096
+#define MIN_PAGE_SIZE 4096
 #define WORD sizeof(uintptr_t)
 #define MILLISECOND 1000000ULL
 #define SECOND (1000 * MILLISECOND)
@@ -34,7 +34,7 @@
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define LOAD(x) __atomic_load_n(&(x), __ATOMIC_ACQUIRE)
-#define GLANCE(x) __atomic_load_n(&(x), __ATOMIC_RELAXED)
+#define LOAD_RELAXED(x) __atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define PUBLISH(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELEASE)
 
 #define CLOSE_RANGE 436 // from Linux 5.9
@@ -42,18 +42,18 @@
     system_call(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define SYSCALL(...) SYSCALL6(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
-// HOOKS(name) declares NEXT(name), the definition that our hook hides. It is looked up at its first use.
+// HOOKS(name) declares NEXT(name), the definition that our hook overrides. It is looked up at its first use.
 #define HOOKS(name) static __typeof__(name) *next_##name;
-#define NEXT(name)                                                                                                     \
-    (likely(GLANCE(next_##name)) ? GLANCE(next_##name) : (__typeof__(next_##name))bind_next((void **)&next_##name, #name))
+#define NEXT(name) (likely(LOAD_RELAXED(next_##name)) ? LOAD_RELAXED(next_##name) : BIND_NEXT(next_##name, #name))
+#define BIND_NEXT(pointer, symbol) (__typeof__(pointer))bind_next((void **)&pointer, symbol)
 
 // One sample in 256 KiB puts the 95th-percentile error of a 150 MB site near 8%, and costs about 1% with torch.
-#define FIRST_INTERVAL (256 * 1024)
+#define INITIAL_INTERVAL (256 * 1024)
 
 struct thread_state {
-    uint64_t countdown;    // bytes until this thread's next sample
-    uint64_t small_weight; // set while a sampled small object is on its way to malloc
-    uint64_t put_aside;    // the countdown, while every allocation must take the slow path
+    uint64_t countdown;       // bytes until this thread's next sample
+    uint64_t small_weight;    // set while a sampled small object is on its way to malloc
+    uint64_t saved_countdown; // the countdown, while every allocation must take the slow path
     uint64_t random;
     uint32_t tid;
     uint32_t origin; // the stack that started this thread
@@ -86,7 +86,7 @@ void *map_scratch(size_t bytes);                         // or NULL
 void read_own_status(char *text, size_t capacity);
 int64_t status_field(const char *status, const char *name); // or -1
 void close_all_descriptors(void);
-bool adopts_orphans(void);
+bool is_subreaper(void);
 
 // session.c. Everything below it needs the lock that enter() takes, unless it says otherwise.
 extern struct wm_table *table;
@@ -94,22 +94,22 @@ extern struct private_index *lookup;
 enum entry { IF_OPEN, OPENING, FROM_VFORK };
 bool enter(enum entry how);
 void leave(void);
-bool started(void);      // these three need no lock
+bool started(void);      // this and the next five need no lock
 bool switched_off(void);
-bool forked(void);       // the loader's locks may be held by a thread that the fork left behind
-int connect_to_recorder(void); // nor do these three
+bool forked(void);       // the loader's locks may be held by a thread that exists only in the parent
+int connect_to_recorder(void);
 void begin_activity(enum wm_activity activity);
 void end_activity(enum wm_activity activity);
 struct wm_event *begin_event(enum wm_event_kind kind, uintptr_t caller);
 void end_event(void);
 
-// What only the probe needs. It lies behind the table so that the job's own memory stays as it would be.
+// What only the probe needs. It follows the table in the same mapping, so it takes none of the job's heap.
 #define FILTER_SIZE (1 << 20)
-// Past this many samples their interval doubles. It keeps them within 1.5 MiB and the filter's false hits near 3%.
+// Past this many samples their interval doubles. It keeps them within 1.5 MiB and the filter's false positives near 3%.
 #define MAX_SAMPLES 32768
-// Likewise for regions, which are 16 GiB of pymalloc's arenas before they are sampled at all.
+// The same for regions. That many hold 16 GiB of pymalloc's arenas; below it, all are kept.
 #define MAX_REGIONS 16384
-struct frame_memo {
+struct frame_cache_entry {
     uint64_t key;
     uint32_t node;
 };
@@ -118,12 +118,12 @@ struct private_index {
     uint32_t block_heads[16384];
     uint32_t node_heads[8192];
     uint32_t text_heads[4096];
-    struct frame_memo memo[4096];
+    struct frame_cache_entry frame_cache[4096];
     uint32_t regions[MAX_REGIONS];
     uint32_t region_count;
     uint64_t region_interval; // 0 while every region is kept
-    uint32_t removals;        // odd during one
-    uint32_t spare_blocks;
+    uint32_t removals;        // a seqlock: odd during a removal
+    uint32_t free_list;
     uint32_t samples;
     uint32_t peak_request;
     int64_t live, peak;
@@ -149,7 +149,7 @@ bool survives_thinning(struct wm_block *block, uint64_t interval); // or else it
 
 // regions.c
 void add_region_like(const struct wm_block *model, uintptr_t address, uint64_t size); // in kind, stack and density
-struct wm_block cut_regions(uintptr_t start, uint64_t size); // returns one that was there, or one that is WM_UNUSED
+struct wm_block cut_regions(uintptr_t start, uint64_t size); // returns a removed region, or WM_UNUSED
 
 // stacks.c
 struct text_pool {
@@ -170,12 +170,12 @@ extern struct remedies {
     bool any, gc, trim, freeze, relief;
     uint64_t mapped_bound;
 } remedies;
-extern struct wm_board *board; // set if `any` is
+extern struct wm_job_control *job_control; // set if `any` is
 bool read_remedies(void);
 
 // The core's only calls into the folders above it: to fill in the table, at the start, and after a fork.
 uint32_t python_stack(uint32_t root);
 void python_describe(void);
 uintptr_t real_malloc_address(void); // the rest need no lock
-void prepare_keeper(void);
-void tasks_after_fork(void), python_after_fork(void), keeper_after_fork(void), collector_after_fork(void);
+void prepare_reclaim_thread(void);
+void tasks_after_fork(void), python_after_fork(void), reclaim_thread_after_fork(void), collector_after_fork(void);

@@ -1,4 +1,4 @@
-// The life of a process's table: made when first needed, handed to whymem, dropped at a fork.
+// The life of a process's table: created when first needed, sent to whymem, dropped at a fork.
 #include "probe.h"
 
 #include <fcntl.h>
@@ -62,8 +62,8 @@ static bool may_refuse_pages(void) {
 }
 
 static int create_file(void) {
-    struct rlimit largest; // growing a file past this limit raises SIGXFSZ
-    if (getrlimit(RLIMIT_FSIZE, &largest) != 0 || largest.rlim_cur < SHARED_SIZE) return -1;
+    struct rlimit limit; // growing a file past this limit raises SIGXFSZ
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < SHARED_SIZE) return -1;
     int file = (int)SYSCALL(SYS_memfd_create, "whymem-table", MEMFD_CLOEXEC);
     bool must_reserve = file < 0 || may_refuse_pages(); // /dev/shm may fill, too
     if (file < 0 && (file = create_in_dev_shm()) < 0) return -1;
@@ -93,7 +93,7 @@ static void share(int socket, int file) {
     mapped->header = (struct wm_header){.magic = WM_MAGIC,
                                         .image = getauxval(AT_RANDOM),
                                         .allocator = real_malloc_address(),
-                                        .interval = FIRST_INTERVAL,
+                                        .interval = INITIAL_INTERVAL,
                                         .blocks = 1,
                                         .nodes = 1,
                                         .text = 1};
@@ -101,8 +101,8 @@ static void share(int socket, int file) {
         SYSCALL(SYS_munmap, mapped, SHARED_SIZE);
         return;
     }
-    unforked_page = SYSCALL(SYS_mmap, 0, SMALLEST_PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    if (SYSCALL(SYS_madvise, unforked_page, SMALLEST_PAGE, MADV_DONTFORK) != 0) unforked_page = 0;
+    unforked_page = SYSCALL(SYS_mmap, 0, MIN_PAGE_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    if (SYSCALL(SYS_madvise, unforked_page, MIN_PAGE_SIZE, MADV_DONTFORK) != 0) unforked_page = 0;
     lookup = (struct private_index *)(mapped + 1);
     PUBLISH(table, mapped);
     PUBLISH(filter, lookup->filter);
@@ -113,7 +113,7 @@ static void share(int socket, int file) {
 // job and whymem are both done with it, however they end.
 static void open_table(void) {
     int socket = connect_to_recorder();
-    int file = socket < 0 && !remedies.any ? -1 : create_file(); // remedies go by the table, and outlive whymem
+    int file = socket < 0 && !remedies.any ? -1 : create_file(); // remedies use the table, and outlive whymem
     if (file >= 0) {
         share(socket, file);
         SYSCALL(SYS_close, file);
@@ -182,7 +182,7 @@ static void after_fork_in_child(void) {
     self.random = self.tid = self.origin = 0;
     tasks_after_fork();
     python_after_fork();
-    keeper_after_fork();
+    reclaim_thread_after_fork();
     collector_after_fork();
     errno = saved;
 }
@@ -206,6 +206,6 @@ __attribute__((constructor)) static void start(void) {
     memcpy(recorder.sun_path + 1, name, length);
     recorder_length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
     owner = SYSCALL(SYS_getpid);
-    if (read_remedies()) prepare_keeper();
+    if (read_remedies()) prepare_reclaim_thread();
     state = ON;
 }

@@ -3,7 +3,7 @@
 
 // operator new and std::string are a few small frames deep; a longer search would mostly meet stale addresses.
 #define CALLER_SEARCH_WORDS 96
-// A frame this small, as operator new's is, has no room for a stale address to be taken for its end.
+// A frame this small, as operator new's is, has no room for a stale address that looks like its return address.
 #define SMALL_FRAME_WORDS 4
 
 static char phase[128];
@@ -33,7 +33,7 @@ uint32_t intern_text(const char *text) {
     return at;
 }
 
-// When the tree is full, a new stack is known by the part of it that is there already.
+// When the tree is full, a new stack gets the id of its longest prefix that is in the tree.
 uint32_t intern_node(uint32_t parent, uint32_t file, uint32_t function, uint32_t line, uintptr_t address) {
     uint64_t hash = mix(mix((uint64_t)parent << 32 | line, (uint64_t)file << 32 | function), address);
     uint32_t *head = &lookup->node_heads[hash % COUNT(lookup->node_heads)];
@@ -79,7 +79,7 @@ __attribute__((no_sanitize("address"))) static uintptr_t past_runtime(uintptr_t 
     int passed = -1;
     const uintptr_t *word = __builtin_frame_address(0);
     for (int i = 0; i < CALLER_SEARCH_WORDS; i++, word++) {
-        if ((uintptr_t)word % SMALLEST_PAGE == 0 && !readable((uintptr_t)word)) break;
+        if ((uintptr_t)word % MIN_PAGE_SIZE == 0 && !readable((uintptr_t)word)) break;
         if (*word == caller) passed = i;
         if (passed < 0 || passed == i) continue;
         code = code_at(*word);

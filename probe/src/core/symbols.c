@@ -1,4 +1,4 @@
-// Finds the definitions that our hooks hide, in the loader's own tables. Unlike dlsym this needs no libdl, takes no
+// Finds the definitions that our hooks override, in the loader's own tables. Unlike dlsym this needs no libdl, takes no
 // lock, allocates nothing and sets no error, so it can wait for a hook's first call, wherever that comes.
 // It calls nothing in libc, since a sanitizer's versions may not be ready.
 #include "probe.h"

@@ -1,4 +1,4 @@
-// Small services that are safe anywhere.
+// Helpers that are safe in malloc, in signal handlers and after a fork.
 #include "probe.h"
 
 #include <fcntl.h>
@@ -14,20 +14,20 @@ long system_call(long number, long a, long b, long c, long d, long e, long f) {
     __attribute__((musttail)) return NEXT(syscall)(number, a, b, c, d, e, f);
 }
 
-// Not pthread's mutex, which a job's ThreadSanitizer would take for an order between the job's own threads.
-enum { FREE, HELD, AWAITED };
+// Not pthread's mutex, which a job's ThreadSanitizer would treat as synchronization between the job's own threads.
+enum { FREE, HELD, CONTENDED };
 
 void lock_mutex(uint32_t *lock) {
     uint32_t expected = FREE;
     if (likely(__atomic_compare_exchange_n(lock, &expected, HELD, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))) return;
     int saved = errno;
-    while (__atomic_exchange_n(lock, AWAITED, __ATOMIC_ACQUIRE) != FREE)
-        SYSCALL(SYS_futex, lock, FUTEX_WAIT_PRIVATE, AWAITED);
+    while (__atomic_exchange_n(lock, CONTENDED, __ATOMIC_ACQUIRE) != FREE)
+        SYSCALL(SYS_futex, lock, FUTEX_WAIT_PRIVATE, CONTENDED);
     errno = saved;
 }
 
 void unlock_mutex(uint32_t *lock) {
-    if (__atomic_exchange_n(lock, FREE, __ATOMIC_RELEASE) == AWAITED) SYSCALL(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
+    if (__atomic_exchange_n(lock, FREE, __ATOMIC_RELEASE) == CONTENDED) SYSCALL(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
 }
 
 // The kernel reads the new signal mask before it checks `how`, so a bad `how` tests eight bytes and changes nothing.
@@ -105,8 +105,8 @@ void close_all_descriptors(void) {
         SYSCALL(SYS_close, file);
 }
 
-bool adopts_orphans(void) {
-    int is_subreaper = 0;
-    SYSCALL(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
-    return is_subreaper;
+bool is_subreaper(void) {
+    int flag = 0;
+    SYSCALL(SYS_prctl, PR_GET_CHILD_SUBREAPER, &flag);
+    return flag;
 }

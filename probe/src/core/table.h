@@ -20,7 +20,7 @@
 #define WM_CENSUS_TEXT (1 << 18)
 #define WM_GPUS 64
 
-// The sizes that c10::StorageImpl, the host's part of a tensor's memory, has had, with room to grow.
+// The sizes of c10::StorageImpl (the host's part of a tensor) in known versions of torch, with a margin.
 #define WM_SMALLEST_STORAGE 72
 #define WM_LARGEST_STORAGE 128
 
@@ -58,7 +58,7 @@ struct wm_node {
     uint32_t next;
     uint32_t epoch;  // `at_peak` holds only while this equals the header's; otherwise `live` has not moved since
     int64_t live;    // the weight of this stack's blocks
-    int64_t at_peak; // the same, when the process last set a record
+    int64_t at_peak; // the same, at the process's last peak
 };
 
 // Where a sampled block was, after it was freed.
@@ -123,8 +123,8 @@ enum wm_census_status {
 };
 
 struct wm_census {
-    uint32_t request; // the last that was taken up
-    uint32_t resumed; // the last after which the job has gone on
+    uint32_t request; // the last request that was started
+    uint32_t resumed; // the last after which the job has resumed
     uint32_t served;  // the last whose results are final; a snapshot that is killed never gets here
     uint32_t in_pause; // the scratch memory is in the job's RSS
     uint32_t is_snapshot;
@@ -140,7 +140,7 @@ struct wm_census {
     uint64_t scratch_bytes;
     uint64_t fault_address; // if it crashed where nothing is mapped
     int64_t arrow_bytes; // live in Arrow's pool; -1 without pyarrow
-    char culprit[64];    // the type in whose tp_traverse it ended
+    char culprit[64];    // the type whose tp_traverse was running when it ended
 };
 
 // What torch's allocator counts; -1 where it does not.
@@ -165,7 +165,7 @@ struct wm_gpu {
 struct wm_control {
     uint32_t peak_request; // a change starts a new peak from the present level
     uint32_t census_request;
-    uint32_t gpu_request;      // a change asks for a look at CUDA
+    uint32_t gpu_request;      // a change asks for a CUDA query
     uint32_t watches_storages; // until this second of the monotonic clock, every block of a storage's size is recorded
     uint64_t max_pause_nanoseconds;
     uint64_t max_work_nanoseconds;
@@ -184,7 +184,7 @@ enum wm_flags {
     WM_ADOPTS_ORPHANS = 32, // it was a subreaper when it started a child
 };
 
-// What the probe is doing in the process, which may be why that died.
+// What the probe is doing now. If the process dies, this shows whether the probe may be the cause.
 enum wm_activity { WM_SAMPLING = 1, WM_IN_AGENT = 2, WM_IN_CENSUS = 4, WM_COLLECTING = 8, WM_TRIMMING = 16, WM_ASKING_CUDA = 32 };
 
 struct wm_header {

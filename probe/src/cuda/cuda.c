@@ -1,4 +1,4 @@
-// What CUDA and torch say of this process's GPUs. Needs the GIL.
+// Queries CUDA and torch about this process's GPUs. Needs the GIL.
 //
 // Nothing here can initialise CUDA or create a context: torch is asked only once the job has initialised it, and the
 // driver's one query fails until then. Only torch's native functions are called. A frame of Python would be seen by
@@ -8,7 +8,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-// The stack that made most of the driver's mappings since the last look. Creating a context takes dozens.
+// The stack that made most of the driver's mappings since the last query (a majority vote). A new context makes dozens.
 static struct {
     uint32_t stack, lead;
     bool is_new, is_contested;
@@ -17,7 +17,7 @@ static uint64_t known_contexts;
 static uint32_t request_seen;
 static bool is_inherited, is_used;
 
-bool cuda_look_is_due(void) {
+bool cuda_query_is_due(void) {
     struct wm_table *open = LOAD(table);
     return open && (vote.is_new || LOAD(open->control.gpu_request) != request_seen) && !is_inherited &&
            &_Py_TrueStruct && PyDict_GetItemString && PyObject_CallFunction && PyObject_GetAttrString &&
@@ -66,7 +66,7 @@ static int64_t number_from_torch(const char *name, int ordinal) {
 }
 
 // The number in nested dicts at up to three keys, or -1.
-static int64_t figure(py_object *value, const char *first, const char *second, const char *third) {
+static int64_t stat_at(py_object *value, const char *first, const char *second, const char *third) {
     for (const char **key = (const char *[]){first, second, third, NULL}; *key && value; key++)
         value = value->type->flags & DICT_SUBCLASS ? PyDict_GetItemString(value, *key) : NULL;
     int64_t number = value ? PyLong_AsLongLong(value) : -1;
@@ -76,20 +76,20 @@ static int64_t figure(py_object *value, const char *first, const char *second, c
 
 static void read_device(struct wm_gpu_device *device, int ordinal) {
     py_object *stats = call_torch("_cuda_memoryStats", ordinal);
-    *device = (struct wm_gpu_device){.allocated = figure(stats, "allocated_bytes", "all", "current"),
-                                     .reserved = figure(stats, "reserved_bytes", "all", "current"),
-                                     .peak_allocated = figure(stats, "allocated_bytes", "all", "peak"),
-                                     .fragments = figure(stats, "inactive_split_bytes", "all", "current"),
-                                     .allocations = figure(stats, "allocation", "all", "allocated"),
-                                     .failures = figure(stats, "num_ooms", NULL, NULL)};
+    *device = (struct wm_gpu_device){.allocated = stat_at(stats, "allocated_bytes", "all", "current"),
+                                     .reserved = stat_at(stats, "reserved_bytes", "all", "current"),
+                                     .peak_allocated = stat_at(stats, "allocated_bytes", "all", "peak"),
+                                     .fragments = stat_at(stats, "inactive_split_bytes", "all", "current"),
+                                     .allocations = stat_at(stats, "allocation", "all", "allocated"),
+                                     .failures = stat_at(stats, "num_ooms", NULL, NULL)};
     Py_DecRef(stats);
 }
 
-// Which of the two includes the cache has changed between versions.
+// Which of the two includes the cache depends on the version of torch.
 static int64_t pinned_bytes(void) {
     py_object *stats = call_torch("_cuda_hostMemoryStats", -1);
-    int64_t allocated = figure(stats, "allocated_bytes", "current", NULL);
-    int64_t reserved = figure(stats, "reserved_bytes", "current", NULL);
+    int64_t allocated = stat_at(stats, "allocated_bytes", "current", NULL);
+    int64_t reserved = stat_at(stats, "reserved_bytes", "current", NULL);
     Py_DecRef(stats);
     return allocated > reserved ? allocated : reserved;
 }
@@ -110,7 +110,7 @@ static uint64_t read_torch(struct wm_gpu *gpu) {
 
 // The figures come as dicts. Those count towards the next collection even once they are freed, and until 3.11 each
 // could start one.
-static uint64_t read_torch_unnoticed(void) {
+static uint64_t read_torch_without_gc(void) {
     if (!knows_collector() || *collecting_flag()) return read_torch(&table->gpu);
     int count = young_counter()->count;
     *collecting_flag() = 1;
@@ -158,12 +158,12 @@ static void note_contexts(uint64_t contexts) {
         end_event();
     }
     known_contexts |= contexts;
-    // Another thread may be in the middle of creating one, so the stack stands until a mapping outvotes it.
+    // Another thread may be in the middle of creating one, so keep the stack until a mapping from another replaces it.
     vote = (__typeof__(vote)){.stack = fresh ? 0 : vote.stack, .is_new = vote.is_new};
 }
 
-void look_at_cuda(void) {
-    if (!cuda_look_is_due()) return;
+void query_cuda(void) {
+    if (!cuda_query_is_due()) return;
     request_seen = LOAD(table->control.gpu_request);
     vote.is_new = false;
     bool has_torch = global_of(module_named("torch.cuda"), "_initialized") == &_Py_TrueStruct;
@@ -171,7 +171,7 @@ void look_at_cuda(void) {
     if (is_inherited || (!has_torch && !is_used)) return;
     is_used = true;
     begin_activity(WM_ASKING_CUDA);
-    uint64_t contexts = has_torch ? read_torch_unnoticed() : ask_driver();
+    uint64_t contexts = has_torch ? read_torch_without_gc() : ask_driver();
     end_activity(WM_ASKING_CUDA);
     if (!enter(IF_OPEN)) return;
     note_contexts(contexts);
@@ -200,7 +200,7 @@ static uint32_t stack_of(py_object *traceback) {
     return stack;
 }
 
-static const char *find_shortage(const char *message) {
+static const char *find_oom_message(const char *message) {
     static const char *const signs[] = {"CUDA out of memory", "CUDA error: out of memory",
                                         "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED",
                                         "Cuda failure 'out of memory'", "Cuda failure 2 'out of memory'"};
@@ -209,21 +209,21 @@ static const char *find_shortage(const char *message) {
     return NULL;
 }
 
-// At exit, the interpreter still has the exception that ended the program. Only CUDA's own words are kept of it.
+// At exit, the interpreter still has the exception that ended the program. Only CUDA's part of its message is kept.
 static void note_failure(void) {
     py_object *system = module_named("sys"), *error = global_of(system, "last_value");
     py_object *arguments = error ? PyObject_GetAttrString(error, "args") : NULL; // a property may make a new tuple
     bool has_text = arguments && arguments->type == &PyTuple_Type && ((py_sized *)arguments)->size > 0;
     const char *message = has_text ? PyUnicode_AsUTF8(FIELD(py_object *, arguments, layout.tuple_items)) : NULL;
-    const char *shortage = find_shortage(message);
+    const char *oom_message = find_oom_message(message);
     // A launcher repeats its child's error below that child's traceback.
-    bool is_own = shortage && !strstr(message, "Traceback (most recent call last)");
+    bool is_own = oom_message && !strstr(message, "Traceback (most recent call last)");
     uint32_t stack = is_own ? stack_of(global_of(system, "last_traceback")) : 0;
     PyErr_Clear();
-    if (shortage && enter(IF_OPEN)) {
+    if (oom_message && enter(IF_OPEN)) {
         struct wm_event *event = begin_event(WM_CUDA_FAILURE, 0);
-        size_t length = strcspn(shortage, "\n");
-        memcpy(event->path, shortage, length < sizeof event->path ? length : sizeof event->path - 1);
+        size_t length = strcspn(oom_message, "\n");
+        memcpy(event->path, oom_message, length < sizeof event->path ? length : sizeof event->path - 1);
         event->stack = stack;
         end_event();
         leave();
@@ -233,7 +233,7 @@ static void note_failure(void) {
 
 void finish_with_cuda(void) {
     vote.is_new = is_used || request_seen;
-    if (!cuda_look_is_due()) return;
-    look_at_cuda();
+    if (!cuda_query_is_due()) return;
+    query_cuda();
     note_failure();
 }

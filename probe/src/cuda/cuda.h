@@ -3,6 +3,6 @@
 #include "python/python.h"
 
 void vote_for_context(uint32_t stack); // needs the lock
-bool cuda_look_is_due(void), cuda_is_used(void);
+bool cuda_query_is_due(void), cuda_is_used(void);
 void cuda_after_fork(void);
-void look_at_cuda(void), finish_with_cuda(void); // need the GIL
+void query_cuda(void), finish_with_cuda(void); // need the GIL

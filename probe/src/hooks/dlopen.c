@@ -15,14 +15,14 @@ static int note_library(struct dl_phdr_info *library, size_t, void *) {
 }
 
 // dlopen searches the run path of its caller, so the hook must leave no frame behind, and cannot see the result.
-// Each call therefore settles what the one before it loaded; whymem gives the rest to `last_dlopen`.
+// So each call records what the previous one loaded; whymem gives the rest to `last_dlopen`.
 static NOINLINE void before_dlopen(void) {
     if (!python_present() || !enter(IF_OPEN)) return;
     leave();
     // glibc does not release this walk's lock in a forked child, whose next dlopen would then hang.
-    if (!hold_off_fork()) return;
+    if (!block_fork()) return;
     dl_iterate_phdr(note_library, NULL);
-    allow_fork();
+    unblock_fork();
     if (!enter(IF_OPEN)) return;
     table->header.last_dlopen = current_stack(0);
     leave();

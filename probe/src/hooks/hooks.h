@@ -8,8 +8,8 @@ uint64_t sample_weight(uint64_t *countdown, uint64_t cost); // malloc.c
 void watch_pymalloc(void), pymalloc_after_fork(void);       // pymalloc.c; needs the GIL
 
 // tasks.c. Keeps fork waiting while we hold a lock of libc's or Python's that its child would need.
-bool hold_off_fork(void); // false, and nothing is held, if a fork has begun
-void allow_fork(void);
+bool block_fork(void); // false, and nothing is held, if a fork has begun
+void unblock_fork(void);
 
 // python_agent.c
 bool python_present(void), python_starting(void), python_warns_of_threads(void);

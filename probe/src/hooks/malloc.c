@@ -4,12 +4,12 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-// A process gets a table only after this many samples, so that shell commands and other brief children stay free.
+// A process gets a table only after this many samples, so that shell commands and other brief children pay nothing.
 #define SAMPLES_BEFORE_TABLE 4
-// realloc samples a block anew when it moves, or grows into another of this many steps for each doubling. Below the
-// smallest size that would save nothing, and no step is longer than the interval between samples.
+// realloc samples a block again only if it moves or changes size step. Each doubling of size has 16 steps, and none is
+// longer than the sampling interval. For small blocks, steps would save nothing.
 #define RESIZE_STEPS_LOG2 4
-#define SMALLEST_STEPPED 4096
+#define MIN_STEPPED 4096
 
 static void *first_malloc(size_t size);
 static void *first_calloc(size_t count, size_t size);
@@ -49,7 +49,7 @@ HOOKS(posix_memalign) HOOKS(aligned_alloc) HOOKS(memalign) HOOKS(valloc)
 // must hold a point weighs its own size, and leaves the countdown alone.
 uint64_t sample_weight(uint64_t *countdown, uint64_t cost) {
     struct wm_table *open = LOAD(table);
-    uint64_t interval = open ? open->header.interval : FIRST_INTERVAL;
+    uint64_t interval = open ? open->header.interval : INITIAL_INTERVAL;
     if (cost >= interval + interval / 2) return cost;
     if (!*countdown) {
         // A new thread starts at a random place in a gap; with a whole gap, brief threads would never be sampled.
@@ -74,10 +74,10 @@ static inline bool unsampled(size_t size) {
 
 static bool wants_table(uint64_t weight) {
     static uint64_t sampled;
-    return __atomic_add_fetch(&sampled, weight, __ATOMIC_RELAXED) >= SAMPLES_BEFORE_TABLE * FIRST_INTERVAL;
+    return __atomic_add_fetch(&sampled, weight, __ATOMIC_RELAXED) >= SAMPLES_BEFORE_TABLE * INITIAL_INTERVAL;
 }
 
-// The watch may not cause a thinning, which would cost every other site its precision.
+// Recording every storage must not cause a thinning, which would make all other sites less precise.
 static bool watches_storages(void) {
     struct wm_table *open = LOAD(table);
     uint64_t until = open ? LOAD(open->control.watches_storages) : 0;
@@ -85,18 +85,18 @@ static bool watches_storages(void) {
 }
 
 static uint64_t weigh(size_t size) {
-    if (self.put_aside) self.countdown = self.put_aside;
-    self.put_aside = 0;
+    if (self.saved_countdown) self.countdown = self.saved_countdown;
+    self.saved_countdown = 0;
     if (likely(!watches_storages())) return sample_weight(&self.countdown, cost_of(size));
     bool may_be_storage = size >= WM_SMALLEST_STORAGE && size <= WM_LARGEST_STORAGE;
     uint64_t weight = may_be_storage ? cost_of(size) : sample_weight(&self.countdown, cost_of(size));
-    self.put_aside = self.countdown;
+    self.saved_countdown = self.countdown;
     self.countdown = 0;
     return weight;
 }
 
-static void note_refusal(size_t size, uintptr_t caller) {
-    if (size < FIRST_INTERVAL || !enter(IF_OPEN)) return;
+static void note_failed_allocation(size_t size, uintptr_t caller) {
+    if (size < INITIAL_INTERVAL || !enter(IF_OPEN)) return;
     begin_event(WM_REFUSED, caller)->amount = size;
     end_event();
     leave();
@@ -106,7 +106,7 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     // A sanitizer allocates before our constructor runs, while its versions of libc's functions would still crash.
     if (self.busy || !started()) return block;
     if (!block) {
-        note_refusal(size, caller);
+        note_failed_allocation(size, caller);
         return block;
     }
     if (switched_off()) {
@@ -122,7 +122,7 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
         add_block(small_weight ? WM_SMALL : WM_MALLOC, (uintptr_t)block, size, weight, stack);
         in_python = table->nodes[small_weight ? stack : table->nodes[stack].parent].file;
         leave();
-        if (remedies.trim || remedies.relief) start_keeper();
+        if (remedies.trim || remedies.relief) start_reclaim_thread();
     }
     python_poll(in_python);
     // Come back at the next allocation, so that the agent is in place before the script's first line.
@@ -130,16 +130,16 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     return block;
 }
 
-// Each place keeps its longest tenant, so a line that only churns neither takes many entries nor displaces others.
+// For each 64 KiB range, keep the freed block that lived longest, so that short-lived blocks do not fill the list.
 static void remember_freed(const struct wm_block *block) {
-    enum { PLACE_BITS = 16 };
-    struct wm_freed *entry = &table->freed[mix(block->address >> PLACE_BITS, 0) % WM_FREED];
+    enum { RANGE_BITS = 16 };
+    struct wm_freed *entry = &table->freed[mix(block->address >> RANGE_BITS, 0) % WM_FREED];
     uint32_t lifetime = table->header.serial - block->serial;
-    if (entry->address >> PLACE_BITS != block->address >> PLACE_BITS || lifetime >= entry->lifetime / 2)
+    if (entry->address >> RANGE_BITS != block->address >> RANGE_BITS || lifetime >= entry->lifetime / 2)
         *entry = (struct wm_freed){block->address, block->size, block->weight, block->stack, lifetime};
 }
 
-static bool is_false_hit(void *address) {
+static bool is_false_positive(void *address) {
     if (self.busy) return true;
     self.busy = true; // keeps the table mapped, should a signal handler fork
     bool is_false = !LOAD(table) || surely_untracked((uintptr_t)address);
@@ -149,7 +149,7 @@ static bool is_false_hit(void *address) {
 
 // Once a block is released another thread may own its address, so a sample that is newer than `serial` stays.
 static NOINLINE void forget(void *address, uint32_t serial) {
-    if (is_false_hit(address) || !enter(IF_OPEN)) return;
+    if (is_false_positive(address) || !enter(IF_OPEN)) return;
     struct wm_block *block = find_block((uintptr_t)address, SAMPLES);
     bool is_newer = block && block->serial - serial - 1 < last_serial - serial; // serials wrap around
     if (block && !is_newer) {
@@ -177,12 +177,12 @@ EXPORT void *calloc(size_t count, size_t size) {
 
 // The start of the step that a block's size is in. It does not depend on whether the block is sampled, and so adds no bias.
 static size_t step_of(void *block) {
-    size_t size = real.usable_size(block), step = (1ULL << (63 - __builtin_clzll(size | SMALLEST_STEPPED))) >> RESIZE_STEPS_LOG2;
-    return size & -(step < FIRST_INTERVAL ? step : FIRST_INTERVAL);
+    size_t size = real.usable_size(block), step = (1ULL << (63 - __builtin_clzll(size | MIN_STEPPED))) >> RESIZE_STEPS_LOG2;
+    return size & -(step < INITIAL_INTERVAL ? step : INITIAL_INTERVAL);
 }
 
 static NOINLINE void *resize(void *block, size_t size, uintptr_t caller) {
-    bool is_stepped = block && size >= SMALLEST_STEPPED && real.usable_size, may_be_sampled = maybe_tracked((uintptr_t)block);
+    bool is_stepped = block && size >= MIN_STEPPED && real.usable_size, may_be_sampled = maybe_tracked((uintptr_t)block);
     size_t step = is_stepped ? step_of(block) : 0;
     uint32_t serial = LOAD(last_serial);
     void *resized = real.realloc(block, size);
@@ -193,7 +193,7 @@ static NOINLINE void *resize(void *block, size_t size, uintptr_t caller) {
 }
 
 EXPORT void *realloc(void *block, size_t size) {
-    if (unlikely(size >= SMALLEST_STEPPED || maybe_tracked((uintptr_t)block))) return resize(block, size, CALLER);
+    if (unlikely(size >= MIN_STEPPED || maybe_tracked((uintptr_t)block))) return resize(block, size, CALLER);
     if (likely(unsampled(size))) return real.realloc(block, size);
     return sample(real.realloc(block, size), size, CALLER);
 }

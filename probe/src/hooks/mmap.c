@@ -1,12 +1,12 @@
-// mmap and its kin. glibc's malloc and the loader call the kernel directly, so their mappings are not seen here.
+// mmap, munmap and mremap. glibc's malloc and the loader call the kernel directly, so their mappings are not seen here.
 #include "hooks.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-// A smaller mapping does not make a table by itself: every dynamic program maps its locale.
-#define NOTABLE_MAPPING (1 << 20)
+// A smaller mapping does not create a table by itself: every dynamic program maps its locale.
+#define LARGE_MAPPING (1 << 20)
 
 HOOKS(mmap) HOOKS(munmap) HOOKS(mremap)
 
@@ -16,7 +16,7 @@ static uint64_t whole_pages(uint64_t size) {
 }
 
 static void remember(struct wm_block model, void *address, size_t size, uintptr_t caller) {
-    if (address == MAP_FAILED || !enter(size >= NOTABLE_MAPPING ? OPENING : IF_OPEN)) return;
+    if (address == MAP_FAILED || !enter(size >= LARGE_MAPPING ? OPENING : IF_OPEN)) return;
     model.stack = current_stack(caller);
     add_region_like(&model, (uintptr_t)address, whole_pages(size));
     leave();
@@ -41,7 +41,7 @@ static void note_device(int file) {
 }
 
 static inline void *map(void *hint, size_t size, int protection, int flags, int file, off_t offset, uintptr_t caller) {
-    if (flags & MAP_FIXED) drop_sheddable(hint, size);
+    if (flags & MAP_FIXED) remove_reclaimable(hint, size);
     void *address = NEXT(mmap)(hint, size, protection, flags, file, offset);
     note_mapping(address, size, protection, flags, file);
     if ((flags & MAP_SHARED) && !(flags & MAP_ANONYMOUS)) note_device(file);
@@ -62,7 +62,7 @@ EXPORT void *mmap64(void *hint, size_t size, int protection, int flags, int file
 
 EXPORT int munmap(void *address, size_t size) {
     forget(address, size);
-    drop_sheddable(address, size);
+    remove_reclaimable(address, size);
     return NEXT(munmap)(address, size);
 }
 
@@ -72,10 +72,10 @@ EXPORT void *mremap(void *address, size_t size, size_t new_size, int flags, ...)
     void *target = va_arg(rest, void *);
     va_end(rest);
     struct wm_block was = forget(address, size);
-    bool was_sheddable = drop_sheddable(address, size);
-    if (flags & MREMAP_FIXED) drop_sheddable(target, new_size);
+    bool was_reclaimable = remove_reclaimable(address, size);
+    if (flags & MREMAP_FIXED) remove_reclaimable(target, new_size);
     void *moved = NEXT(mremap)(address, size, new_size, flags, flags & ~MREMAP_MAYMOVE ? target : NULL);
-    if (was_sheddable && moved != MAP_FAILED) add_sheddable(moved, new_size);
+    if (was_reclaimable && moved != MAP_FAILED) add_reclaimable(moved, new_size);
     if (was.kind == WM_UNUSED) return moved;
     if (moved == MAP_FAILED) remember(was, address, size, CALLER);
     else remember(was, moved, new_size, CALLER);

@@ -1,24 +1,24 @@
 // Python's small objects, which pymalloc serves from arenas of its own.
 //
 // The line that asks for a new arena is rarely the one whose objects stay. So while the arenas grow, a sampled
-// object is requested as one byte more than pymalloc serves. It then comes from malloc, and free sees it die.
+// object is requested as one byte more than pymalloc serves. It then comes from malloc, and our free hook sees it freed.
 #include "hooks.h"
 
 #define OLD_ARENA_SIZE (256 << 10) // until 3.9
 #define ARENA_SIZE (1 << 20)
-// After 64 MiB of small objects without one more arena they only churn, and the hook's few percent buy nothing.
+// After 64 MiB of small objects with no new arena, nothing is growing: remove the hooks, which cost a few percent.
 #define QUIET_SAMPLES 256
-// Workers grow all their short lives, and are many. So a fork is hooked while it fills one arena in this many, drawn
-// by lot, and is then sampled that much more densely. That is unbiased, and blurs a site by a few arenas.
+// Forked workers are many, and grow until they exit. So a fork is hooked for one random arena in this many, and is
+// sampled that much more densely meanwhile. That is unbiased, with an error of a few arenas for each site.
 #define WORKERS_DENSITY 4
 
 enum { DOMAIN_MEMORY = 1, DOMAIN_OBJECT = 2 };
 
 static py_arena_allocator arenas;
 static py_allocator originals[3];
-static int64_t arena_count, most_arenas;
+static int64_t arena_count, max_arenas;
 static uint64_t countdown;
-static unsigned quiet_samples, density = 1, drawn;
+static unsigned quiet_samples, density = 1, hooked_arena;
 
 static void set_hooks(bool armed);
 
@@ -67,23 +67,23 @@ static void set_hooks(bool armed) {
     swap(DOMAIN_OBJECT, (py_allocator){0, malloc_DOMAIN_OBJECT, calloc_DOMAIN_OBJECT, realloc_DOMAIN_OBJECT, 0}, armed);
 }
 
-// From 3.11 frames come from here too, in smaller pieces. An arena also proves that pymalloc is in use: under
+// From 3.11 stack chunks come from here too, in smaller sizes. An arena also proves that pymalloc is in use: under
 // mimalloc a promoted object would never reach malloc.
 static bool is_arena(size_t size) { return size == ARENA_SIZE || size == OLD_ARENA_SIZE; }
 
 static void *allocate_arena(void *context, size_t size) {
-    // A loop at the edge of a piece of frames maps and unmaps one at every call, so those are kept from the hooks.
+    // A loop at the end of a stack chunk maps and unmaps a chunk at every call, so the mmap hook skips those.
     bool was_busy = self.busy;
     self.in_arena = is_arena(size);
     self.busy |= !is_arena(size);
     void *arena = arenas.allocate(context, size);
     self.in_arena = false;
     self.busy = was_busy;
-    if (arena && is_arena(size) && ++arena_count > most_arenas) {
-        most_arenas = arena_count;
+    if (arena && is_arena(size) && ++arena_count > max_arenas) {
+        max_arenas = arena_count;
         quiet_samples = 0;
-        if (arena_count % density == 0) drawn = (unsigned)random_below(density);
-        set_hooks(arena_count % density == drawn && walks_frames && !switched_off());
+        if (arena_count % density == 0) hooked_arena = (unsigned)random_below(density);
+        set_hooks(arena_count % density == hooked_arena && walks_frames && !switched_off());
     }
     return arena;
 }
@@ -98,7 +98,7 @@ static void free_arena(void *context, void *arena, size_t size) {
 
 void pymalloc_after_fork(void) {
     density = WORKERS_DENSITY;
-    quiet_samples = QUIET_SAMPLES * density; // the parent's turn ends at the next sample
+    quiet_samples = QUIET_SAMPLES * density; // inherited hooks are removed at the next sample
     countdown = 0;
 }
 

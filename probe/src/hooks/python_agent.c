@@ -8,11 +8,11 @@
 
 #define PEEK_BYTES 1024
 // Only the main thread serves pending calls. If it has not within this time, it is probably waiting for the others.
-#define PATIENCE_NANOSECONDS 150000000
+#define PENDING_CALL_TIMEOUT (150 * MILLISECOND)
 // A program that links Python may never start it, and must not stay on the slow path. Python starts within 20,000.
 #define STARTING_ALLOCATIONS 50000
 // A second, which is far longer than the helper needs once it has the GIL.
-#define NAPS_BEFORE_FORK 1000
+#define MAX_SLEEPS_BEFORE_FORK 1000
 
 static const char agent_source[] = {
 #embed "../../agent.py"
@@ -22,7 +22,7 @@ static enum { WAITING, QUEUED, STARTED, STOPPED } agent;
 static unsigned flags, polls;
 static char description[sizeof table->header.interpreter];
 static uint32_t queued_request;
-static uint64_t queued_at, chore_asked_at;
+static uint64_t queued_at, call_asked_at;
 static bool call_queued, helper_running, is_in_agent;
 static long helper_tid;
 int python_minor; // the 11 of 3.11
@@ -32,7 +32,7 @@ bool python_starting(void) { return python_present() && agent == WAITING && poll
 
 bool python_is_up(void) { return is_in_agent || Py_IsInitialized(); }
 
-// No block has the address 0, so this only asks.
+// No block has the address 0, so this changes nothing.
 bool python_is_traced(void) {
     enum { NOT_TRACING = -2 };
     return PyTraceMalloc_Untrack && PyTraceMalloc_Untrack(0, 0) != NOT_TRACING;
@@ -40,7 +40,7 @@ bool python_is_traced(void) {
 
 void python_after_fork(void) {
     queued_request = 0;
-    queued_at = chore_asked_at = 0;
+    queued_at = call_asked_at = 0;
     call_queued = helper_running = false;
     helper_tid = 0;
     cuda_after_fork();
@@ -79,7 +79,7 @@ static py_object *try_layout(py_object *, py_object *argument) {
     return PyErr_Occurred() ? NULL : PyLong_FromVoidPtr((void *)line);
 }
 
-// begin(): the layout has proved itself.
+// begin(): the layout is verified.
 static py_object *begin(py_object *, py_object *) {
     if (!enter(OPENING)) return none();
     walks_frames = true;
@@ -127,7 +127,7 @@ static py_object *note_fork(py_object *, py_object *) {
     return none();
 }
 
-static void nap_without_gil(void) {
+static void sleep_without_gil(void) {
     void *thread_state = PyEval_SaveThread();
     nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     PyEval_RestoreThread(thread_state);
@@ -142,7 +142,7 @@ static bool helper_exists(void) {
 
 // await_helper(), before os.fork(), which would warn of a helper that has outlived the job's own threads.
 static py_object *await_helper(py_object *, py_object *) {
-    for (int naps = 0; naps < NAPS_BEFORE_FORK && helper_exists(); naps++) nap_without_gil();
+    for (int sleeps = 0; sleeps < MAX_SLEEPS_BEFORE_FORK && helper_exists(); sleeps++) sleep_without_gil();
     helper_tid = 0;
     return none();
 }
@@ -154,7 +154,7 @@ static py_object *stop(py_object *, py_object *) {
     walks_frames = false;
     __atomic_store_n(&agent, STOPPED, __ATOMIC_SEQ_CST);
     if (entered) leave();
-    while (__atomic_load_n(&helper_running, __ATOMIC_SEQ_CST)) nap_without_gil();
+    while (__atomic_load_n(&helper_running, __ATOMIC_SEQ_CST)) sleep_without_gil();
     return none();
 }
 
@@ -184,7 +184,7 @@ static int run_agent(void *) {
         return 0;
     }
     is_in_agent = true;
-    if (enter(OPENING)) leave(); // the table, so that it can say that the agent runs
+    if (enter(OPENING)) leave(); // opens the table, for begin_activity
     begin_activity(WM_IN_AGENT);
     agent = STARTED;
     py_object *globals = PyDict_New();
@@ -225,9 +225,9 @@ static void serve_request(void) {
         if (!take_census(request)) queued_request = 0; // ask again
         end_activity(WM_IN_CENSUS);
     }
-    if (is_running()) look_at_cuda();
+    if (is_running()) query_cuda();
     if (is_running()) request_collection();
-    chore_asked_at = 0;
+    call_asked_at = 0;
 }
 
 // Until 3.8 any interpreter serves the call, even one that is ending and has no modules left to ask for.
@@ -244,9 +244,9 @@ static int serve_from_call(void *) {
 static void *serve_from_thread(void *) {
     // This takes the lock on the list of threads without the GIL, and a child forked meanwhile would hang on it.
     void *thread_state = NULL;
-    if (is_running() && hold_off_fork()) {
+    if (is_running() && block_fork()) {
         thread_state = PyThreadState_New(PyInterpreterState_Main());
-        allow_fork();
+        unblock_fork();
     }
     if (thread_state) {
         PyEval_RestoreThread(thread_state);
@@ -296,7 +296,7 @@ static void queue_call(void) {
 static void ask(uint64_t first_asked_at, bool may_start_thread) {
     queue_call();
     // Only a process that has threads already gets one more: from 3.12, os.fork() warns when there are any.
-    if (may_start_thread && self.origin && now_nanoseconds() - first_asked_at > PATIENCE_NANOSECONDS) start_helper();
+    if (may_start_thread && self.origin && now_nanoseconds() - first_asked_at > PENDING_CALL_TIMEOUT) start_helper();
 }
 
 static void ask_for_census(uint32_t request, bool may_start_thread) {
@@ -304,14 +304,14 @@ static void ask_for_census(uint32_t request, bool may_start_thread) {
     ask(queued_at, may_start_thread);
 }
 
-// A chore is a collection, or a look at CUDA.
-static void ask_for_chore(bool may_start_thread) {
-    uint64_t asked_at = LOAD(chore_asked_at);
-    if (!asked_at) chore_asked_at = asked_at = now_nanoseconds();
+// For a collection or a CUDA query.
+static void ask_for_call(bool may_start_thread) {
+    uint64_t asked_at = LOAD(call_asked_at);
+    if (!asked_at) call_asked_at = asked_at = now_nanoseconds();
     ask(asked_at, may_start_thread);
 }
 
-// With any other thread there is a warning in any case.
+// A fork from any other thread warns in any case.
 bool python_warns_of_threads(void) {
     return python_minor >= 12 && is_running() && SYSCALL(SYS_gettid) == SYSCALL(SYS_getpid);
 }
@@ -350,7 +350,7 @@ static bool may_start_agent(void) {
 }
 
 static bool is_supported(void) {
-    // Some emulators call every address readable, and the agent would then crash on its first guess.
+    // Some emulators report every address as readable, and the agent would then crash on its first guess.
     return python_minor >= 7 && has_every_function() && !readable(sizeof(void *));
 }
 
@@ -358,14 +358,14 @@ void python_poll(bool may_start_thread) {
     if (!python_present() || self.busy || switched_off()) return;
     uint32_t request = agent == STARTED && (flags & WM_HAS_CENSUS) ? open_request() : 0;
     bool collects = remedies.any && agent == STARTED && collection_is_due();
-    bool looks = agent == STARTED && (flags & WM_HAS_STACKS) && cuda_look_is_due();
-    if (agent != WAITING && !request && !collects && !looks) return;
+    bool queries_cuda = agent == STARTED && (flags & WM_HAS_STACKS) && cuda_query_is_due();
+    if (agent != WAITING && !request && !collects && !queries_cuda) return;
     int saved = errno;
     self.busy = true;
     if (request) {
         if (Py_IsInitialized()) ask_for_census(request, may_start_thread);
-    } else if (collects || looks) {
-        if (Py_IsInitialized()) ask_for_chore(may_start_thread && (collects || cuda_is_used()));
+    } else if (collects || queries_cuda) {
+        if (Py_IsInitialized()) ask_for_call(may_start_thread && (collects || cuda_is_used()));
     } else if (!may_start_agent()) {
         polls++;
     } else if (__atomic_exchange_n(&agent, QUEUED, __ATOMIC_RELAXED) == WAITING && is_supported()) {

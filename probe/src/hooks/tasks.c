@@ -7,7 +7,7 @@
 HOOKS(pthread_create) HOOKS(fork) HOOKS(execv) HOOKS(execve) HOOKS(posix_spawn) HOOKS(posix_spawnp)
 
 // Bounded, since from 3.13 os.fork() itself holds the lock that the other thread may be waiting for.
-#define FORK_PATIENCE_NANOSECONDS 250000000
+#define FORK_TIMEOUT (250 * MILLISECOND)
 
 struct launch {
     void *(*routine)(void *);
@@ -18,9 +18,9 @@ struct launch {
 
 // Not from malloc: a thread's first free gives it a glibc arena, 64 MiB of address space that it may never have had.
 static struct launch launches[1024];
-static unsigned forks_begun, forks_held_off;
-static pthread_key_t ending;
-static bool sees_endings;
+static unsigned forks_begun, fork_blockers;
+static pthread_key_t exit_key;
+static bool has_exit_key;
 
 static void end_thread(void *handle) {
     if (!enter(IF_OPEN)) return;
@@ -34,7 +34,7 @@ static void *begin_thread(void *data) {
     PUBLISH(((struct launch *)data)->taken, false);
     self.origin = launch.origin;
     void *handle = (void *)pthread_self();
-    if (pthread_setspecific(ending, handle) == 0 && enter(IF_OPEN)) {
+    if (pthread_setspecific(exit_key, handle) == 0 && enter(IF_OPEN)) {
         add_block(WM_THREAD, (uintptr_t)handle, 0, 0, launch.origin);
         leave();
     }
@@ -50,7 +50,7 @@ static struct launch *take_launch(void) {
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *),
                           void *argument) {
     if (!NEXT(pthread_create)) return EAGAIN; // before glibc 2.34, a program that only tests whether it has libpthread
-    if (!sees_endings || !enter(OPENING)) return NEXT(pthread_create)(thread, attributes, routine, argument);
+    if (!has_exit_key || !enter(OPENING)) return NEXT(pthread_create)(thread, attributes, routine, argument);
     uint32_t origin = current_stack(CALLER);
     leave();
     struct launch *launch = take_launch();
@@ -77,7 +77,7 @@ static uint64_t anonymous_pages(void) {
 
 static void note_child(enum entry how, enum wm_event_kind kind, long pid, uintptr_t caller) {
     if (!enter(how)) return;
-    if (adopts_orphans()) table->header.flags |= WM_ADOPTS_ORPHANS;
+    if (is_subreaper()) table->header.flags |= WM_ADOPTS_ORPHANS;
     struct wm_event *event = begin_event(kind, caller);
     event->id = (uint64_t)pid;
     event->amount = kind == WM_FORKED ? anonymous_pages() : 0;
@@ -87,38 +87,38 @@ static void note_child(enum entry how, enum wm_event_kind kind, long pid, uintpt
 
 static enum entry for_children(void) { return python_present() ? OPENING : IF_OPEN; }
 
-void allow_fork(void) { __atomic_sub_fetch(&forks_held_off, 1, __ATOMIC_SEQ_CST); }
+void unblock_fork(void) { __atomic_sub_fetch(&fork_blockers, 1, __ATOMIC_SEQ_CST); }
 
-bool hold_off_fork(void) {
-    __atomic_add_fetch(&forks_held_off, 1, __ATOMIC_SEQ_CST);
+bool block_fork(void) {
+    __atomic_add_fetch(&fork_blockers, 1, __ATOMIC_SEQ_CST);
     if (!__atomic_load_n(&forks_begun, __ATOMIC_SEQ_CST)) return true;
-    allow_fork();
+    unblock_fork();
     return false;
 }
 
-void tasks_after_fork(void) { forks_begun = forks_held_off = 0; }
+void tasks_after_fork(void) { forks_begun = fork_blockers = 0; }
 
 static void begin_fork(void) {
     int saved = errno;
     __atomic_add_fetch(&forks_begun, 1, __ATOMIC_SEQ_CST);
-    uint64_t deadline = now_nanoseconds() + FORK_PATIENCE_NANOSECONDS;
-    while (__atomic_load_n(&forks_held_off, __ATOMIC_SEQ_CST) && now_nanoseconds() < deadline)
+    uint64_t deadline = now_nanoseconds() + FORK_TIMEOUT;
+    while (__atomic_load_n(&fork_blockers, __ATOMIC_SEQ_CST) && now_nanoseconds() < deadline)
         SYSCALL(SYS_nanosleep, &(struct timespec){.tv_nsec = 100000});
     errno = saved;
 }
 
 static int resume_after_fork(void *) {
-    resume_keeper();
+    resume_reclaim_thread();
     return 0;
 }
 
 EXPORT pid_t fork(void) {
-    // os.fork() counts the threads just after the fork, so the keeper stays away until the next bytecode.
-    bool paused = remedies.any && python_warns_of_threads() && pause_keeper();
+    // os.fork() counts the threads just after the fork, so the reclaim thread stays paused until the next bytecode.
+    bool paused = remedies.any && python_warns_of_threads() && pause_reclaim_thread();
     begin_fork();
     pid_t pid = NEXT(fork)();
-    if (pid == 0) restart_keeper_in_child();
-    else if (paused && !python_call_soon(resume_after_fork)) resume_keeper();
+    if (pid == 0) restart_reclaim_thread_in_child();
+    else if (paused && !python_call_soon(resume_after_fork)) resume_reclaim_thread();
     if (pid != 0) __atomic_sub_fetch(&forks_begun, 1, __ATOMIC_SEQ_CST);
     if (pid > 0) note_child(for_children(), WM_FORKED, pid, CALLER);
     return pid;
@@ -153,4 +153,4 @@ EXPORT int execve(const char *path, char *const arguments[], char *const environ
 SPAWN_HOOK(posix_spawn)
 SPAWN_HOOK(posix_spawnp)
 
-__attribute__((constructor)) static void start(void) { sees_endings = pthread_key_create(&ending, end_thread) == 0; }
+__attribute__((constructor)) static void start(void) { has_exit_key = pthread_key_create(&exit_key, end_thread) == 0; }

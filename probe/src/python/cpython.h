@@ -14,7 +14,7 @@ static const struct py_version {
     int finishing;           // likewise, the flag that refuses pending calls
     int cell_names, free_names; // from a code object's names of locals, where those are three tuples
     int pool;                   // the size of a pool of pymalloc
-    bool is_incremental;        // in some releases, where the collector's lists are no generations
+    bool is_incremental;        // in some releases; the collector's lists are then not generations
     bool runs_site_first;       // before Py_IsInitialized() is true
     enum { IN_DICT, OWN_POINTER, TAGGED_POINTER, INLINE } attributes; // where an instance without a dict has them
 } py_versions[] = {

@@ -46,6 +46,6 @@ void bind_python(void *library) {
     bind_relocations(library, DT_JMPREL, DT_PLTRELSZ, is_last);
     bind_relocations(library, DT_RELA, DT_RELASZ, is_last);
     dlerror();
-    self.countdown = 0; // the next allocation looks whether Python has started
+    self.countdown = 0; // the next allocation checks whether Python has started
     errno = saved;
 }

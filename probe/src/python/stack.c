@@ -1,5 +1,5 @@
 // The Python stack of the calling thread. torch and ctypes allocate without the GIL, so this reads the frames
-// directly: they are this thread's own, and stand still while it is here.
+// directly: they are this thread's own, and cannot change while it runs this code.
 #include "python.h"
 
 // Deep imports reach 200 frames, and the user's own line is the outermost of them.
@@ -65,7 +65,7 @@ py_object *globals_of(py_object *module) {
     return NULL;
 }
 
-// PyDict_GetItemString would allocate the key, and could call a strange key's __eq__.
+// PyDict_GetItemString would allocate the key, and could call a custom key's __eq__.
 py_object *dict_entry(py_object *dict, const char *wanted) {
     char name[32];
     int64_t length = (int64_t)strlen(wanted);
@@ -77,7 +77,7 @@ py_object *dict_entry(py_object *dict, const char *wanted) {
     return NULL;
 }
 
-// A package's file is the __init__.py at its top.
+// PACKAGE_FILE is the __init__.py of a top-level package.
 enum file_kind kind_of_file(py_object *path) {
     char name[MAX_NAME];
     if (!utf8_of(path, name, sizeof name)) return LIBRARY_FILE;
@@ -104,13 +104,13 @@ static uint32_t node_of(void *frame, py_object *code, uint32_t parent) {
     if (file == name) return parent; // the shim under a constructor
     uint64_t place = mix((uintptr_t)code, (uint64_t)parent << 32 | (uint32_t)offset);
     uint64_t key = mix(place, mix((uintptr_t)file, (uintptr_t)name));
-    struct frame_memo *memo = &lookup->memo[key % COUNT(lookup->memo)];
-    if (memo->key != key) {
+    struct frame_cache_entry *cached = &lookup->frame_cache[key % COUNT(lookup->frame_cache)];
+    if (cached->key != key) {
         int line = PyCode_Addr2Line(code, offset);
         uint32_t node = intern_node(parent, intern_string(file), intern_string(name), line > 0 ? (uint32_t)line : 0, 0);
-        *memo = (struct frame_memo){key, node};
+        *cached = (struct frame_cache_entry){key, node};
     }
-    return memo->node;
+    return cached->node;
 }
 
 bool python_is_collecting(void) {

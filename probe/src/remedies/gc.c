@@ -3,24 +3,24 @@
 // Finalizers may run only where the job expects them, so we never start a collection. We bring CPython's next young one
 // forward, and collect further from its callback. A job that has disabled the collector gets none.
 //
-// A full one visits every object that the imports made, which takes 150 ms with torch. gc.freeze() would spare
+// A full collection visits every object that the imports made, which takes 150 ms with torch. gc.freeze() would avoid
 // that, but hides garbage from the job's own collector for ever. So we keep a marker in the oldest generation, and
-// set the objects before it aside for the length of one collection. Now and then a full one takes in those too.
+// unlink the objects before it during a collection. An occasional full collection includes them too.
 #include "remedies.h"
 
-// After a collection, so many times its cost pass before the next of its kind.
-enum { REST_AFTER_RECENT = 9, REST_AFTER_FULL = 40, REST_AFTER_RELIEF = 4, REST_AFTER_VAIN_RELIEF = 20 };
-#define SHORTEST_REST (20 * MILLISECOND)
+// The delay before the next collection of the same kind, as a multiple of the last one's CPU time.
+enum { DELAY_AFTER_RECENT = 9, DELAY_AFTER_FULL = 40, DELAY_AFTER_RELIEF = 4, DELAY_AFTER_NO_GAIN = 20 };
+#define MIN_DELAY (20 * MILLISECOND)
 // Survivors that make a collection take longer than this count as old from then on.
 #define BRIEF_COLLECTION (8 * MILLISECOND)
-// CPython collects where the count of young objects sets a record, and so never where a few come and go, as an iterator
-// under a lock does. We leave the count this far below the threshold, so that it takes a record still.
+// CPython collects only when the count of young objects reaches a new high, so never where a few come and go, such as
+// an iterator under a lock. To keep that true, we raise the count only to this far below the threshold.
 #define COUNT_LEFT 6
 
 static py_object *collect, *is_enabled, *callbacks, *callback;
 static py_object *after_old, *after_inherited; // the markers: empty lists
 static uint64_t next_request, next_any, next_full, next_relief;
-static int64_t lowest;
+static int64_t min_live;
 static uint32_t reliefs_seen;
 static bool is_requested, is_collecting;
 
@@ -49,7 +49,7 @@ static void place_marker(py_object **marker) {
     if (link != last) move(link, link, last);
 }
 
-// The job's own gc.freeze() takes the markers along.
+// The job's own gc.freeze() moves the markers to the permanent generation.
 static bool is_in_oldest(py_object *marker) {
     if (!marker) return false;
     py_gc_link *link = link_of(marker)->next;
@@ -59,22 +59,22 @@ static bool is_in_oldest(py_object *marker) {
 }
 
 static void collect_behind(py_object *marker) {
-    static py_gc_link aside;
-    if (!aside.next) join(&aside, &aside);
-    if (is_in_oldest(marker)) move(oldest_generation()->next, link_of(marker), &aside);
+    static py_gc_link skipped;
+    if (!skipped.next) join(&skipped, &skipped);
+    if (is_in_oldest(marker)) move(oldest_generation()->next, link_of(marker), &skipped);
     Py_DecRef(PyObject_CallObject(collect, NULL));
     PyErr_Clear();
-    if (aside.next != &aside) move(aside.next, before(&aside), oldest_generation());
+    if (skipped.next != &skipped) move(skipped.next, before(&skipped), oldest_generation());
 }
 
 static int64_t live_bytes(void) { return LOAD(table) ? LOAD(lookup->live) : 0; }
-static bool is_asked(void) { return LOAD(board->reliefs) != reliefs_seen; }
+static bool is_asked(void) { return LOAD(job_control->reliefs) != reliefs_seen; }
 
 bool collection_is_due(void) {
     if (likely(!collect) || is_collecting) return false;
     int64_t live = live_bytes();
-    if (live < lowest) lowest = live;
-    bool has_grown = live >= lowest + NOTABLE_GROWTH;
+    if (live < min_live) min_live = live;
+    bool has_grown = live >= min_live + MIN_GROWTH;
     if (!is_asked() && !(remedies.gc && has_grown)) return false;
     uint64_t now = now_nanoseconds();
     return now >= next_request && now >= next_any && (has_grown || now >= next_relief);
@@ -83,7 +83,7 @@ bool collection_is_due(void) {
 static void collect_now(void) {
     uint64_t now = now_nanoseconds();
     bool asked = is_asked(), is_full = now >= (asked ? next_relief : next_full);
-    if (is_full) reliefs_seen = LOAD(board->reliefs);
+    if (is_full) reliefs_seen = LOAD(job_control->reliefs);
     int64_t live = live_bytes();
     uint64_t began = cpu_nanoseconds();
     is_collecting = true;
@@ -91,13 +91,13 @@ static void collect_now(void) {
     collect_behind(is_full ? after_inherited : after_old);
     uint64_t cost = cpu_nanoseconds() - began;
     if (is_full || cost > BRIEF_COLLECTION) place_marker(&after_old);
-    lowest = live_bytes();
+    min_live = live_bytes();
     now = now_nanoseconds();
     // After a full one, the next has only new objects to visit.
-    next_any = now + SHORTEST_REST + (is_full && after_old ? 0 : cost * REST_AFTER_RECENT);
+    next_any = now + MIN_DELAY + (is_full && after_old ? 0 : cost * DELAY_AFTER_RECENT);
     if (is_full) {
-        next_full = now + cost * REST_AFTER_FULL;
-        next_relief = now + cost * (live - lowest >= NOTABLE_GAIN ? REST_AFTER_RELIEF : REST_AFTER_VAIN_RELIEF);
+        next_full = now + cost * DELAY_AFTER_FULL;
+        next_relief = now + cost * (live - min_live >= MIN_GAIN ? DELAY_AFTER_RELIEF : DELAY_AFTER_NO_GAIN);
     }
     is_collecting = false;
     if (asked) request_trim();
@@ -109,7 +109,7 @@ static bool is_stop(py_object *arguments) {
            !strcmp(phase, "stop");
 }
 
-// At "stop" CPython's own collection is over in all but its flag, which would make gc.collect() do nothing.
+// At "stop" CPython's own collection is over, but its flag is still set, which would make gc.collect() do nothing.
 static py_object *after_collection(py_object *, py_object *arguments) {
     if (is_requested && is_stop(arguments) && *collecting_flag() && walks_frames) {
         is_requested = false;
@@ -128,13 +128,13 @@ static bool has_callback(void) {
 
 static bool collects_by_itself(void) {
     py_object *answer = PyObject_CallObject(is_enabled, NULL);
-    Py_DecRef(answer); // True and False live on
+    Py_DecRef(answer); // True and False are never freed
     return answer == &_Py_TrueStruct && young_counter()->threshold > 0;
 }
 
 void request_collection(void) {
     if (!collection_is_due()) return;
-    next_request = now_nanoseconds() + SHORTEST_REST;
+    next_request = now_nanoseconds() + MIN_DELAY;
     if (!*collecting_flag() && collects_by_itself() && has_callback()) {
         is_requested = true;
         py_gc_counter *young = young_counter();
@@ -145,14 +145,14 @@ void request_collection(void) {
 
 void collector_after_fork(void) {
     is_collecting = false;
-    lowest = 0; // the child's table starts empty
+    min_live = 0; // the child's table starts empty
 }
 
 // The callback is made now, since making an object can itself start a collection.
 void collect_with(py_object *module) {
     static py_method method = {"whymem_collect", after_collection, TAKES_TUPLE, 0};
     if (!knows_collector() || !PyObject_GetAttrString || !PyList_New || !PyList_Append || !PySequence_Contains) return;
-    reliefs_seen = LOAD(board->reliefs);
+    reliefs_seen = LOAD(job_control->reliefs);
     if ((callback = PyCFunction_NewEx(&method, NULL, NULL)) && (callbacks = PyObject_GetAttrString(module, "callbacks")) &&
         (is_enabled = PyObject_GetAttrString(module, "isenabled")))
         collect = PyObject_GetAttrString(module, "collect");

@@ -1,9 +1,9 @@
 // Bounds the job's resident pages of mapped data files, by MADV_DONTNEED.
 //
 // On a shared mapping that loses nothing, whatever its protection: the pages, dirty or not, stay in the page cache.
-// The kernel refuses it for locked pages. On a private mapping it would destroy data, so a range is shed only if
+// The kernel refuses it for locked pages. On a private mapping it would destroy data, so we drop a range only if
 // the mmap hook saw it made, nothing has unmapped it since, and the kernel lists it as shared at that moment.
-// Whatever unmaps or replaces memory first takes the lock that shedding holds.
+// Whatever unmaps or replaces memory first takes the lock that drop_pages() holds.
 #include "remedies.h"
 
 #include <fcntl.h>
@@ -13,15 +13,15 @@
 #include <sys/vfs.h>
 
 // Smaller mappings are libc's caches and databases' lock files.
-#define SMALLEST_DATA (256 * 1024)
-// About the fastest that page faults map cached pages in. It says how long the bound can go unwatched.
+#define MIN_DATA_BYTES (256 * 1024)
+// About the fastest that page faults map cached pages in. It sets how long the thread may sleep between checks.
 #define BYTES_PER_NANOSECOND 32
-#define SHORTEST_SLEEP (MILLISECOND / 2)
-#define LONGEST_SLEEP (100 * MILLISECOND)
-#define SEAT_LEASE (5 * LONGEST_SLEEP)
+#define MIN_SLEEP (MILLISECOND / 2)
+#define MAX_SLEEP (100 * MILLISECOND)
+#define SLOT_LEASE (5 * MAX_SLEEP)
 #define FUSE_MAGIC 0x65735546
 
-// In order, and apart from each other. A data set can have thousands of shards.
+// Sorted, with no overlap. A data set can have thousands of shards.
 static struct range {
     uintptr_t start, end;
 } ranges[16384];
@@ -31,11 +31,11 @@ static uint32_t lock;
 static __thread bool holds_lock __attribute__((tls_model("initial-exec")));
 static long owner;
 
-static struct wm_seat *seat;
-static uint64_t seat_renewed;
-static int64_t unsheddable; // the file pages that shedding leaves: libraries, mostly
+static struct wm_slot *own_slot;
+static uint64_t slot_renewed;
+static int64_t baseline; // the file pages that drop_pages() leaves: libraries, mostly
 
-// A signal handler may unmap while its thread has the lock, and the child of a raw clone has only a dead copy of it.
+// A signal handler may unmap while its thread has the lock, and the child of a raw clone has a copy that nobody unlocks.
 static bool take_lock(void) {
     if (holds_lock || SYSCALL(SYS_getpid) != owner) return false;
     holds_lock = true;
@@ -72,7 +72,7 @@ static uintptr_t end_of(void *address, size_t size) {
     return ((uintptr_t)address + size + page - 1) & ~(page - 1);
 }
 
-bool drop_sheddable(void *address, size_t size) {
+bool remove_reclaimable(void *address, size_t size) {
     if (likely(!LOAD(range_count)) || !take_lock()) return false;
     uintptr_t start = (uintptr_t)address, end = end_of(address, size);
     struct range *first = first_ending_after(start), *beyond = first;
@@ -90,23 +90,23 @@ bool drop_sheddable(void *address, size_t size) {
     return found;
 }
 
-static uint64_t present_bound(void) {
-    uint64_t asked = LOAD(board->mapped_bound);
+static uint64_t current_bound(void) {
+    uint64_t asked = LOAD(job_control->mapped_bound);
     return asked && (!remedies.mapped_bound || asked < remedies.mapped_bound) ? asked : remedies.mapped_bound;
 }
 
-void add_sheddable(void *address, size_t size) {
+void add_reclaimable(void *address, size_t size) {
     int saved = errno;
-    drop_sheddable(address, size);
+    remove_reclaimable(address, size);
     if (!owner) owner = SYSCALL(SYS_getpid);
     if (!take_lock()) return;
     bool is_first = !range_count;
     add_range((uintptr_t)address, end_of(address, size));
     release_lock();
-    // With a huge page at each fault, a reader would pass the bound before the keeper could look.
-    if (present_bound() && size > present_bound()) SYSCALL(SYS_madvise, address, size, MADV_NOHUGEPAGE);
-    start_keeper();
-    if (is_first) wake_keeper();
+    // With a huge page at each fault, a reader would pass the bound before the reclaim thread's next check.
+    if (current_bound() && size > current_bound()) SYSCALL(SYS_madvise, address, size, MADV_NOHUGEPAGE);
+    start_reclaim_thread();
+    if (is_first) wake_reclaim_thread();
     errno = saved;
 }
 
@@ -124,14 +124,14 @@ void note_mapping(void *address, size_t size, int protection, int flags, int fil
     if (likely(!remedies.mapped_bound && !remedies.relief) || address == MAP_FAILED) return;
     int saved = errno;
     if ((flags & MAP_SHARED) && !(flags & (MAP_ANONYMOUS | MAP_LOCKED | MAP_HUGETLB)) && !(protection & PROT_EXEC) &&
-        size >= SMALLEST_DATA && is_data_file(file))
-        add_sheddable(address, size);
-    else if (!(flags & MAP_ANONYMOUS)) drop_sheddable(address, size); // in case the last tenant left unseen
+        size >= MIN_DATA_BYTES && is_data_file(file))
+        add_reclaimable(address, size);
+    else if (!(flags & MAP_ANONYMOUS)) remove_reclaimable(address, size); // in case we missed a munmap here
     errno = saved;
 }
 
 // A line of /proc/self/maps begins "start-end rwxs".
-static void shed_line(const char *line) {
+static void drop_pages_of_line(const char *line) {
     uintptr_t start = parse_number(&line, 16), end = parse_number(&line, 16);
     if (line[3] != 's' || strstr(line, " /dev/")) return;
     for (struct range *range = first_ending_after(start); range < ranges + range_count && range->start < end; range++) {
@@ -140,7 +140,7 @@ static void shed_line(const char *line) {
     }
 }
 
-static void shed(void) {
+static void drop_pages(void) {
     if (!take_lock()) return;
     long maps = SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
     char text[4096], line[128];
@@ -150,7 +150,7 @@ static void shed(void) {
             if (used < sizeof line - 1) line[used++] = *at;
             if (*at != '\n') continue;
             line[used] = 0;
-            shed_line(line);
+            drop_pages_of_line(line);
             used = 0;
         }
     }
@@ -158,62 +158,62 @@ static void shed(void) {
     release_lock();
 }
 
-static bool renew(struct wm_seat *wanted, uint64_t last, uint64_t now) {
+static bool renew(struct wm_slot *wanted, uint64_t last, uint64_t now) {
     if (!__atomic_compare_exchange_n(&wanted->renewed, &last, now, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
         return false;
-    seat = wanted;
-    seat_renewed = now;
+    own_slot = wanted;
+    slot_renewed = now;
     return true;
 }
 
-static void take_seat(uint64_t now) {
-    if (seat && renew(seat, seat_renewed, now)) return;
-    seat = NULL;
-    for (uint32_t i = 0; i < WM_SEATS && !seat; i++) {
-        uint64_t last = LOAD(board->seats[i].renewed);
-        if (last + SEAT_LEASE < now) renew(&board->seats[i], last, now);
-        if (i >= LOAD(board->seats_used)) __atomic_add_fetch(&board->seats_used, 1, __ATOMIC_SEQ_CST);
+static void take_slot(uint64_t now) {
+    if (own_slot && renew(own_slot, slot_renewed, now)) return;
+    own_slot = NULL;
+    for (uint32_t i = 0; i < WM_SLOTS && !own_slot; i++) {
+        uint64_t last = LOAD(job_control->slots[i].renewed);
+        if (last + SLOT_LEASE < now) renew(&job_control->slots[i], last, now);
+        if (i >= LOAD(job_control->slots_used)) __atomic_add_fetch(&job_control->slots_used, 1, __ATOMIC_SEQ_CST);
     }
 }
 
-// Counting each range's pages would cost as much as shedding them. Any rise in file pages since the last shedding
-// stands in for that; where it was a library's, one needless shedding corrects it.
+// Counting each range's pages would cost as much as dropping them, so use the rise in RssFile since the last drop.
+// If a library caused that rise, one needless drop corrects the estimate.
 static int64_t held_bytes(void) {
-    int64_t file = read_usage().file, most = LOAD(mapped_bytes);
-    if (file < unsheddable) unsheddable = file;
-    return file - unsheddable < most ? file - unsheddable : most;
+    int64_t file = read_usage().file, max = LOAD(mapped_bytes);
+    if (file < baseline) baseline = file;
+    return file - baseline < max ? file - baseline : max;
 }
 
-uint64_t keep_mapped_bound(void) {
-    int64_t bound = (int64_t)present_bound();
+uint64_t enforce_mapped_bound(void) {
+    int64_t bound = (int64_t)current_bound();
     if (!bound || !LOAD(range_count)) return UINT64_MAX;
     uint64_t now = now_nanoseconds();
-    take_seat(now);
-    int64_t own = held_bytes(), total = own, holders = 1;
-    for (struct wm_seat *other = board->seats; other < board->seats + WM_SEATS; other++) {
-        if (other - board->seats >= LOAD(board->seats_used)) break;
-        if (other == seat || LOAD(other->renewed) + SEAT_LEASE < now) continue;
+    take_slot(now);
+    int64_t own = held_bytes(), total = own, processes = 1;
+    for (struct wm_slot *other = job_control->slots; other < job_control->slots + WM_SLOTS; other++) {
+        if (other - job_control->slots >= LOAD(job_control->slots_used)) break;
+        if (other == own_slot || LOAD(other->renewed) + SLOT_LEASE < now) continue;
         total += (int64_t)LOAD(other->bytes);
-        holders++;
+        processes++;
     }
-    // Shedding starts at two thirds, since the job reads on meanwhile. It falls to those who hold more than the mean.
-    if (total > bound / 3 * 2 && own >= total / holders && own >= SMALLEST_DATA) {
-        shed();
-        // What is left may be what the job read meanwhile, so it is believed only a little at a time.
-        unsheddable += bound / 16;
+    // Start at two thirds of the bound, since the job keeps reading. Only processes at or above the mean drop pages.
+    if (total > bound / 3 * 2 && own >= total / processes && own >= MIN_DATA_BYTES) {
+        drop_pages();
+        // What is left may be pages that the job read meanwhile, so raise the baseline only in small steps.
+        baseline += bound / 16;
         total -= own;
         own = held_bytes();
         total += own;
     }
-    if (seat) PUBLISH(seat->bytes, (uint64_t)own);
+    if (own_slot) PUBLISH(own_slot->bytes, (uint64_t)own);
     uint64_t sleep = total < bound ? (uint64_t)(bound - total) / BYTES_PER_NANOSECOND : 0;
-    return sleep < SHORTEST_SLEEP ? SHORTEST_SLEEP : sleep > LONGEST_SLEEP ? LONGEST_SLEEP : sleep;
+    return sleep < MIN_SLEEP ? MIN_SLEEP : sleep > MAX_SLEEP ? MAX_SLEEP : sleep;
 }
 
-// Ranges that another thread was just moving are at worst listed twice, lost or stale, which shed() puts up with.
-void shed_after_fork(void) {
+// Ranges that another thread was just moving are at worst listed twice, lost or stale, which drop_pages() tolerates.
+void mapped_files_after_fork(void) {
     lock = 0;
     owner = SYSCALL(SYS_getpid);
-    seat = NULL;
-    unsheddable = 0;
+    own_slot = NULL;
+    baseline = 0;
 }

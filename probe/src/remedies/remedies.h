@@ -5,16 +5,16 @@
 
 #define MIB (1LL << 20)
 // Growth that is worth a collection or a trim: small beside any job that has a memory problem.
-#define NOTABLE_GROWTH (16 * MIB)
-// A collection or a trim that returns less found nothing.
-#define NOTABLE_GAIN MIB
+#define MIN_GROWTH (16 * MIB)
+// A collection or a trim that frees less counts as a failure.
+#define MIN_GAIN MIB
 
-// reclaim_thread.c: the thread that trims and sheds
-void start_keeper(void);
-void wake_keeper(void);
-bool pause_keeper(void); // returns once the process is without it; if true, resume_keeper must follow
-void resume_keeper(void);
-void restart_keeper_in_child(void);
+// reclaim_thread.c: the thread that calls malloc_trim and drops pages of mapped files
+void start_reclaim_thread(void);
+void wake_reclaim_thread(void);
+bool pause_reclaim_thread(void); // waits until the thread has exited; if true, the caller must resume it
+void resume_reclaim_thread(void);
+void restart_reclaim_thread_in_child(void);
 void request_trim(void);
 struct usage {
     int64_t anonymous, file;
@@ -23,10 +23,10 @@ struct usage read_usage(void);
 
 // mapped_files.c
 void note_mapping(void *address, size_t size, int protection, int flags, int file);
-void add_sheddable(void *address, size_t size);
-bool drop_sheddable(void *address, size_t size); // call before the range is unmapped or replaced
-uint64_t keep_mapped_bound(void);                // returns how long the keeper may sleep
-void shed_after_fork(void);
+void add_reclaimable(void *address, size_t size);
+bool remove_reclaimable(void *address, size_t size); // call before the range is unmapped or replaced
+uint64_t enforce_mapped_bound(void);                // returns how long the reclaim thread may sleep
+void mapped_files_after_fork(void);
 
 // gc.c; all but the first need the GIL
 bool collection_is_due(void);

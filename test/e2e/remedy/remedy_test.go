@@ -131,7 +131,7 @@ func TestShedMappedHoldsForAnUnprivilegedReaderAndItsForks(t *testing.T) {
 	if err := os.Chmod(data, 0o444); err != nil {
 		t.Fatal(err)
 	}
-	// On a busy machine the keeper can be kept from its core, so one run in a few has to do.
+	// On a busy machine the reclaim thread can be kept from its core, so one run in a few has to do.
 	least := math.MaxInt
 	for try := 0; try < 5 && least > bound*5/4; try++ {
 		command := harness.Command(folder, "run", "-q", "--remedy", "shed-mapped=40M", "--", reader, data, "2", "16")

@@ -1,5 +1,5 @@
 // many_regions cut: maps regions and cuts them at random, and prints how many bytes it has left.
-// many_regions crowd: holds far more regions than the table keeps, then cuts some and moves others.
+// many_regions overflow: holds far more regions than the table keeps, then cuts some and moves others.
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,7 +36,7 @@ static void cut(void) {
     printf("left %zu\n", left * page);
 }
 
-static void crowd(void) {
+static void overflow(void) {
     enum { REGIONS = 60000 };
     static char *regions[REGIONS];
     map(1 << 16);
@@ -49,6 +49,6 @@ static void crowd(void) {
 int main(int count, char **words) {
     if (count != 2) return 2;
     page = (size_t)getpagesize();
-    if (strcmp(words[1], "cut")) crowd();
+    if (strcmp(words[1], "cut")) overflow();
     else cut();
 }

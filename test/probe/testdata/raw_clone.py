@@ -1,4 +1,4 @@
-"""Starts one child behind libc's back and one in the usual way, and prints their pids."""
+"""Starts one child with a raw clone and one in the usual way, and prints their pids."""
 
 import ctypes
 import os

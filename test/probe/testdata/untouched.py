@@ -75,7 +75,7 @@ counts = [ctypes.c_ssize_t.from_address(address) for address in watched.values()
 places = range(len(counts))
 before, after = array.array("q", [0] * len(names)), array.array("q", [0] * len(names))
 
-watch(b"", turns=30)  # a rehearsal, since Python allocates on a function's first calls
+watch(b"", turns=30)  # a warm-up, since Python allocates on a function's first calls
 changed = watch(f"ready {json.dumps({'pid': os.getpid(), 'blocks': blocks})}\n".encode(), turns=0)
 print("changed", changed)
 print("ran", ran)

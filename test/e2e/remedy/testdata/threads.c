@@ -1,4 +1,4 @@
-// Allocates enough to be given the keeper, and prints what a program might notice of it.
+// Allocates enough to be given the reclaim thread, and prints what a program might notice of it.
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <pthread.h>

@@ -1,4 +1,4 @@
-"""Lets go of what IPython keeps by itself. Its own `%reset out` leaves a second reference to each result."""
+"""Frees IPython's cached outputs and traceback. Its own `%reset out` leaves a second reference to each result."""
 
 import builtins
 import gc

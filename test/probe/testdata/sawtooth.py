@@ -1,4 +1,4 @@
-"""Piles blocks up and drops them, again and again: as temporaries, or in a cycle that waits for the collector."""
+"""Accumulates blocks and drops them, again and again: as temporaries, or in a cycle that waits for the collector."""
 
 import gc
 import sys

@@ -8,11 +8,11 @@ from time import sleep  # the real one, whatever a test patches later
 
 # At this rate the few seconds that a verdict needs cost some hundred MiB.
 BYTES_PER_SECOND = 64 << 20
-# Even the largest leak gets ten calls in the shortest stretch.
-LONGEST_REST = 0.25
+# Even the largest leak gets ten calls before the first verdict.
+MAX_SLEEP = 0.25
 # Measuring takes at most a tenth of the time, and is frequent enough for calls that fill gigabytes a second.
 COST_FACTOR = 10
-SHORTEST_GAP = 0.001
+MIN_INTERVAL = 0.001
 
 
 def now() -> float:
@@ -41,22 +41,22 @@ def _rough_bytes() -> int:
     return shared + _tree_bytes(os.getpid())
 
 
-class Pace:
+class Throttle:
     def __init__(self) -> None:
         self._start, self._start_bytes = now(), _rough_bytes()
         self._due = self._last_cost = 0.0
 
-    def rest(self, until: float = 0) -> float:
-        """Wait as the growth so far asks, and at least until a time. Return the time; both count from the start."""
+    def wait(self, until: float = 0) -> float:
+        """Sleep to keep growth under BYTES_PER_SECOND, and at least to `until`. Return the seconds since the start."""
         elapsed = now() - self._start
         if elapsed >= self._due:
-            earned = (_rough_bytes() - self._start_bytes) / BYTES_PER_SECOND
+            allowed_at = (_rough_bytes() - self._start_bytes) / BYTES_PER_SECOND
             cost = now() - self._start - elapsed
-            # One long measurement was held up, as by a heap census, and must not leave the next calls unwatched.
-            self._due = elapsed + max(COST_FACTOR * min(cost, self._last_cost), SHORTEST_GAP)
+            # Use the smaller of two costs: one measurement that a heap census delayed must not postpone the next.
+            self._due = elapsed + max(COST_FACTOR * min(cost, self._last_cost), MIN_INTERVAL)
             self._last_cost = cost
-            if earned > elapsed:
-                until, self._due = max(until, min(earned, elapsed + LONGEST_REST)), 0
+            if allowed_at > elapsed:
+                until, self._due = max(until, min(allowed_at, elapsed + MAX_SLEEP)), 0
         if until > elapsed:
             sleep(until - elapsed)
         return max(until, elapsed)
