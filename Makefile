@@ -100,11 +100,11 @@ accuracy: build ## score the verdicts on testdata/cases; CASES="a b" picks some
 	$(need_cases)
 	scripts/score --whymem bin/whymem --python "$$python" $(CASES)
 
-recordings: build ## record the cases anew for test/replay
+recordings: build ## record the cases anew for test/replay; CASES="a b" picks some
 	$(need_cases)
 	fresh=$$(mktemp -d)
 	trap 'rm -rf "$$fresh"' EXIT
-	scripts/score --whymem bin/whymem --python "$$python" --keep "$$fresh"
+	scripts/score --whymem bin/whymem --python "$$python" --keep "$$fresh" $(CASES)
 	go test ./test/replay -run Import -import "$$fresh" -prefix "$${python%/bin/python}"
 
 overhead: build ## measure the CPU cost on bench/; RUNS=5 pairs a job, JOB=train picks one, and MAX=1.05 is the ratio that fails

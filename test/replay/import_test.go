@@ -3,7 +3,9 @@ package replay
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,7 +35,9 @@ func TestImport(t *testing.T) {
 	defer decoder.Close()
 	for _, job := range readTruth(t) {
 		packed, err := os.ReadFile(filepath.Join(*importFrom, job.Name+".wm"))
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // not among the cases that were asked for
+		} else if err != nil {
 			t.Fatal(err)
 		}
 		lines, err := decoder.DecodeAll(packed, nil)
