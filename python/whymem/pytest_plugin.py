@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 FIXTURE = "assert_no_growth"
 CHILD_PLUGIN = "whymem-child"
-SETTINGS_VARIABLE = "WHYMEM_PYTEST_ORDERS"
+SETTINGS_VARIABLE = "WHYMEM_PYTEST_SETTINGS"
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -48,7 +48,7 @@ static void prepare_snapshot(void) {
     unmap_files_and_shared_memory();
 }
 
-// The search has no roots of subinterpreters, so what they hold would look like native memory. 3.8 has one list for all.
+// The search has no roots of subinterpreters, so what they hold would look native. 3.8 has one list for all.
 static void clear_external_owners(void) {
     for (struct target *target = graph.targets; target < graph.targets + graph.target_count; target++)
         if (target->reach == WM_EXTERNAL) target->reach = WM_UNREACHED, target->owner = NO_VERTEX;

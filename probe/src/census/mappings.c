@@ -47,11 +47,11 @@ void read_mappings(void) {
 bool has_mappings(void) { return mappings.count; }
 
 // A library's mappings lie together, with at most its zeroed data or a gap between them.
-static bool is_library(size_t index) {
+static bool is_library(size_t at) {
     enum { MAX_SEGMENTS = 8 };
     const struct mapping *all = mappings.items;
-    for (size_t i = index < MAX_SEGMENTS ? 0 : index - MAX_SEGMENTS; i < mappings.count && i <= index + MAX_SEGMENTS; i++)
-        if (all[i].is_code && all[i].inode == all[index].inode) return true;
+    for (size_t i = at < MAX_SEGMENTS ? 0 : at - MAX_SEGMENTS; i < mappings.count && i <= at + MAX_SEGMENTS; i++)
+        if (all[i].is_code && all[i].inode == all[at].inode) return true;
     return false;
 }
 

@@ -1,7 +1,7 @@
 // Python's small objects, which pymalloc serves from arenas of its own.
 //
 // The line that asks for a new arena is rarely the one whose objects stay. So while the arenas grow, a sampled
-// object is requested as one byte more than pymalloc serves. It then comes from malloc, and our free hook sees it freed.
+// object is requested as one byte more than pymalloc serves. It then comes from malloc, so our free hook sees it.
 #include "hooks.h"
 
 #define OLD_ARENA_SIZE (256 << 10) // until 3.9

@@ -64,7 +64,7 @@ static inline bool frames_are_objects(void) { return layout.instruction_unit; }
 
 extern const struct py_version *python; // null for a version that cpython.h lacks
 
-// The next three are valid only if knows_collector() is true.
+// The three functions after this one are valid only if it returns true.
 static inline bool knows_collector(void) { return layout.generations > 0; }
 static inline py_gc_link *generation(int age) { return (py_gc_link *)(layout.generations + age * python->generation); }
 static inline py_gc_counter *young_counter(void) { return &FIELD(py_gc_counter, layout.generations, python->gc_link); }

@@ -35,7 +35,7 @@ static struct wm_slot *own_slot;
 static uint64_t slot_renewed;
 static int64_t baseline; // the file pages that drop_pages() leaves: libraries, mostly
 
-// A signal handler may unmap while its thread has the lock, and the child of a raw clone has a copy that nobody unlocks.
+// A signal handler may unmap while its thread has the lock, and nobody unlocks the copy in a raw clone's child.
 static bool take_lock(void) {
     if (holds_lock || SYSCALL(SYS_getpid) != owner) return false;
     holds_lock = true;

@@ -21,7 +21,7 @@ static int (*create_thread)(pthread_t *, const pthread_attr_t *, void *(*)(void 
 static int (*trim_heap)(size_t);
 static uint32_t reliefs_seen;
 static uint64_t next_trim, next_without_growth; // freeing does not show in the process's size
-static int64_t min_anonymous;
+static int64_t min_anon;
 
 struct usage read_usage(void) {
     char status[8192];
@@ -39,8 +39,8 @@ static uint64_t trim_if_due(void) {
     uint64_t now = now_nanoseconds();
     if (now < next_trim) return next_trim - now;
     int64_t before = read_usage().anonymous;
-    if (before < min_anonymous) min_anonymous = before;
-    if (!is_asked && before < min_anonymous + MIN_GROWTH && now < next_without_growth) return TRIM_POLL;
+    if (before < min_anon) min_anon = before;
+    if (!is_asked && before < min_anon + MIN_GROWTH && now < next_without_growth) return TRIM_POLL;
     reliefs_seen = reliefs;
     PUBLISH(trim_requested, false);
     uint64_t began = cpu_nanoseconds();
@@ -48,8 +48,8 @@ static uint64_t trim_if_due(void) {
     trim_heap(0);
     end_activity(WM_TRIMMING);
     uint64_t cost = cpu_nanoseconds() - began;
-    min_anonymous = read_usage().anonymous;
-    next_trim = now_nanoseconds() + cost * (before - min_anonymous >= MIN_GAIN ? DELAY_AFTER_GAIN : DELAY_AFTER_NO_GAIN);
+    min_anon = read_usage().anonymous;
+    next_trim = now_nanoseconds() + cost * (before - min_anon >= MIN_GAIN ? DELAY_AFTER_GAIN : DELAY_AFTER_NO_GAIN);
     next_without_growth = next_trim + IDLE_POLL + cost * DELAY_WITHOUT_GROWTH;
     return TRIM_POLL;
 }
@@ -75,7 +75,9 @@ static void ask_for_short_slices(void) {
 
 // All processes of the job share the futex. The mask keeps most others asleep when one wakes its own thread.
 static uint32_t wake_mask(void) { return 1u << (owner % 32); }
-static void futex_wake(void) { SYSCALL(SYS_futex, &job_control->futex, FUTEX_WAKE_BITSET, INT32_MAX, 0, 0, wake_mask()); }
+static void futex_wake(void) {
+    SYSCALL(SYS_futex, &job_control->futex, FUTEX_WAKE_BITSET, INT32_MAX, 0, 0, wake_mask());
+}
 
 static void *reclaim_loop(void *) {
     enum { SET_NAME = 15 };
