@@ -14,8 +14,10 @@ import (
 
 // A context takes 300 to 600 MiB with lazy loading, and up to 1 GiB or a little more without.
 const (
-	SmallestContext, LazyContext = 256 * units.MiB, 640 * units.MiB
-	EagerContext, LargestContext = units.GiB, 1536 * units.MiB
+	SmallestContext = 256 * units.MiB
+	LazyContext     = 640 * units.MiB
+	EagerContext    = units.GiB
+	LargestContext  = 1536 * units.MiB
 )
 
 // Facts is what the rules for GPUs share.

@@ -30,7 +30,7 @@ func TestDepartures(t *testing.T) {
 		"ended close to its limit":  {departing(job(10, level(1010), container), false, 0), report.Unknown, report.Healthy, "may have been killed"},
 		"ended as the kernel kills": {departing(job(10, leak, container), false, 1), report.OOMKilled, report.Problem, "most likely killed process 100"},
 	} {
-		r := worded(c.recording, Liveness{})
+		r := worded(c.recording)
 		said := r.Headline + "\n" + strings.Join(r.Notes, "\n")
 		if r.Job.End != c.end || r.Verdict != c.verdict || r.Job.ExitCode != nil || !strings.Contains(said, c.says) {
 			t.Errorf("%s: %s and %s, saying %q; want %s, %s and %q", name, r.Job.End, r.Verdict, said, c.end, c.verdict, c.says)

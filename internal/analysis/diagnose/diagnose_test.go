@@ -13,6 +13,6 @@ var (
 )
 
 // worded is the report as users get it.
-func worded(recording *record.Recording, liveness Liveness) *report.Report {
-	return wording.Complete(Diagnose(recording, liveness))
+func worded(recording *record.Recording) *report.Report {
+	return wording.Complete(Diagnose(recording, Liveness{}))
 }

@@ -33,7 +33,7 @@ func TestEndings(t *testing.T) {
 		"someone else's OOM kill":         {endedWith(job(10, level(300), container), 0, 0, 1), report.Exited, "", "healthy"},
 		"cut off far from the limit":      {job(10, level(300), container), report.Unknown, "", "far from any limit"},
 	} {
-		r := worded(c.recording, Liveness{})
+		r := worded(c.recording)
 		said := r.Headline + "\n" + strings.Join(r.Notes, "\n")
 		if r.Job.End != c.end || !strings.Contains(said, c.says) {
 			t.Errorf("%s: ended %s, saying %q; want %s and %q", name, r.Job.End, said, c.end, c.says)
@@ -50,7 +50,7 @@ func TestEndings(t *testing.T) {
 }
 
 func TestTimeLeftIsToTheNearestLimit(t *testing.T) {
-	r := worded(endedWith(job(10, func(time float64) float64 { return 24 + 10*time }, container), 0, 0, 0), Liveness{})
+	r := worded(endedWith(job(10, func(time float64) float64 { return 24 + 10*time }, container), 0, 0, 0))
 	if got := r.Limit; got == nil || got.Kind != limit.Cgroup || got.SecondsLeft == nil || *got.SecondsLeft != 90 {
 		t.Fatalf("got %+v, want 90 s to the cgroup's limit", got)
 	}
@@ -62,14 +62,14 @@ func TestTimeLeftIsToTheNearestLimit(t *testing.T) {
 func TestASlowLeakCountsOnlyInALongRun(t *testing.T) {
 	for seconds, want := range map[float64]report.Verdict{60: report.Healthy, 7200: report.Problem} {
 		slow := func(time float64) float64 { return 10000 + 100*time/seconds }
-		if got := worded(endedWith(job(seconds, slow), 0, 0, 0), Liveness{}).Verdict; got != want {
+		if got := worded(endedWith(job(seconds, slow), 0, 0, 0)).Verdict; got != want {
 			t.Errorf("1%% of growth in %v s is %s, want %s", seconds, got, want)
 		}
 	}
 }
 
 func TestLiveGrowthWithoutACensusIsAGuess(t *testing.T) {
-	finding := worded(endedWith(job(10, func(time float64) float64 { return 30 * time }), 0, 0, 0), Liveness{}).Findings[0]
+	finding := worded(endedWith(job(10, func(time float64) float64 { return 30 * time }), 0, 0, 0)).Findings[0]
 	if !finding.IsGuess || !strings.Contains(strings.Join(finding.Evidence, " "), "is a guess") {
 		t.Errorf("got %+v, want a guess that says so", finding)
 	}
@@ -77,7 +77,7 @@ func TestLiveGrowthWithoutACensusIsAGuess(t *testing.T) {
 
 func TestAnAllocationThatNothingEnforcesStillCounts(t *testing.T) {
 	allocation := limit.Limit{Kind: limit.Slurm, Bytes: 200 * units.MiB, Counts: limit.SummedRSS}
-	r := worded(endedWith(job(10, level(300), allocation), 0, 0, 0), Liveness{})
+	r := worded(endedWith(job(10, level(300), allocation), 0, 0, 0))
 	if want := "the job needs more than the 200 MiB Slurm limit"; r.Verdict != report.Problem || r.Headline != want {
 		t.Errorf("got %s, %q; want a problem, %q", r.Verdict, r.Headline, want)
 	}

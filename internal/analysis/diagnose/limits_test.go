@@ -42,7 +42,7 @@ func TestLimitsThatMayNotKill(t *testing.T) {
 		"killed for its page cache":          {killed(reader), report.Problem, true, "counts the page cache too"},
 		"a step killed far from the job's":   {killed(step), report.Healthy, false, "a --mem of its own"},
 	} {
-		rep := worded(c.recording, Liveness{})
+		rep := worded(c.recording)
 		said := rep.Headline + "\n" + strings.Join(rep.Notes, "\n")
 		if rep.Verdict != c.verdict || rep.Job.OutOfMemory != c.ofMemory || !strings.Contains(said, c.says) {
 			t.Errorf("%s: %s, out of memory %t, saying %q", name, rep.Verdict, rep.Job.OutOfMemory, said)

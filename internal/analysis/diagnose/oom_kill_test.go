@@ -67,11 +67,11 @@ func TestAKillIsTheJobsOnlyIfItWasDyingThen(t *testing.T) {
 		"at work on a machine that is full":   {oomCase{20, [2]float64{43, 43}, 60, 66, 66, true}, false},
 		"its own memory is taken as it comes": {oomCase{1, [2]float64{62, 22}, 900, 901, 60, false}, false},
 	} {
-		killed := worded(c.record(c.goneAt, record.End{Signal: int(syscall.SIGKILL)}), Liveness{})
+		killed := worded(c.record(c.goneAt, record.End{Signal: int(syscall.SIGKILL)}))
 		if (killed.Job.End == report.OOMKilled) != c.isOurs || strings.Contains(killed.Headline, "the kernel killed the job") != c.isOurs {
 			t.Errorf("%s: the job ended %s, saying %q", name, killed.Job.End, killed.Headline)
 		}
-		failed := worded(c.record(c.goneAt+30, record.End{Code: 1}), Liveness{})
+		failed := worded(c.record(c.goneAt+30, record.End{Code: 1}))
 		if failed.Job.OutOfMemory != c.isOurs || strings.Contains(failed.Headline, "the kernel killed process 101 (worker") != c.isOurs {
 			t.Errorf("%s: when only the worker goes, the headline is %q", name, failed.Headline)
 		}
@@ -80,7 +80,7 @@ func TestAKillIsTheJobsOnlyIfItWasDyingThen(t *testing.T) {
 
 func TestASIGKILLLongAfterAWorkersOOMKillIsAnother(t *testing.T) {
 	worker := oomCase{20, [2]float64{4, 4}, killAt, 24, 24, true}
-	r := worded(worker.record(300, record.End{Signal: int(syscall.SIGKILL)}), Liveness{})
+	r := worded(worker.record(300, record.End{Signal: int(syscall.SIGKILL)}))
 	if r.Job.End != report.Signaled || !strings.Contains(r.Headline, "the kernel killed process 101") {
 		t.Errorf("the job ended %s, saying %q", r.Job.End, r.Headline)
 	}

@@ -50,7 +50,7 @@ func (d *diagnosis) describeTimeline() *report.Timeline {
 		}
 	}
 	if d.report.Limit != nil {
-		c.AgainstLimit = d.Usage(d.report.Limit.Limit.Counts)
+		c.AgainstLimit = d.Usage(d.report.Limit.Counts)
 	}
 	if d.Steps.Peak() > 0 {
 		// The count does not fall when the process that kept it ends.

@@ -15,7 +15,7 @@ func TestAJobThatReliefSavedIsNotHealthy(t *testing.T) {
 	given := limit.Limit{Kind: limit.Given, Bytes: units.GiB, Counts: limit.Unreclaimable}
 	relieved := func(r *record.Recording) *report.Report {
 		r.Add(record.Line{Action: &record.Action{Time: 9.95, Did: record.Relieved, Limit: &given}})
-		return worded(endedWith(r, 0, 0, 0), Liveness{})
+		return worded(endedWith(r, 0, 0, 0))
 	}
 	trimmed := job(40, level(200), given)
 	for i, sample := range trimmed.Samples {
@@ -34,7 +34,7 @@ func TestALeakThatPausesToCheckpointIsStillALeak(t *testing.T) {
 	given := limit.Limit{Kind: limit.Given, Bytes: units.GiB, Counts: limit.Unreclaimable}
 	r := job(35, func(time float64) float64 { return min(100*time, 900) }, given)
 	r.Add(record.Line{Action: &record.Action{Time: 9, Did: record.Signaled, Limit: &given, Used: 900 * units.MiB, Signal: 15}})
-	rep := worded(endedWith(r, 0, 0, 0), Liveness{})
+	rep := worded(endedWith(r, 0, 0, 0))
 	if rep.Job.End != report.StoppedAtLimit || len(rep.Findings) != 1 || rep.Findings[0].Cause != "python-retained" {
 		t.Errorf("%s: %+v", rep.Headline, rep.Findings)
 	}

@@ -13,8 +13,10 @@ import (
 
 // The remedies that are settings of CUDA's or torch's, and how to apply each by hand.
 const (
-	LazyLoadingID, LazyLoading               = "cuda-lazy", "set CUDA_MODULE_LOADING=LAZY, so that only the kernels in use are loaded"
-	ExpandableSegmentsID, ExpandableSegments = "expandable-segments", "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+	LazyLoadingID        = "cuda-lazy"
+	LazyLoading          = "set CUDA_MODULE_LOADING=LAZY, so that only the kernels in use are loaded"
+	ExpandableSegmentsID = "expandable-segments"
+	ExpandableSegments   = "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
 )
 
 // PinnedAdvice is for page-locked memory that grows.

@@ -121,7 +121,7 @@ func piledUp(p *engine.Pass) map[string]*store {
 			}
 			for cell, kept := range keptIn(p, cells, account.Bytes) {
 				for _, part := range partHeld(account, kept, isUnwanted) {
-					key := cmp.Or(rootOf(part.Account.LastCensus()), usual)
+					key := cmp.Or(rootOf(part.LastCensus()), usual)
 					if stores[key] == nil {
 						stores[key] = &store{byCell: map[*report.Cell]float64{}}
 					}
