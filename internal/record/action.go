@@ -5,7 +5,7 @@ import "whymem/internal/limit"
 // ActionKind is what whymem did to a job.
 type ActionKind string
 
-// The actionKinds.
+// The kinds of action.
 const (
 	Relieved ActionKind = "relieved" // asked it to collect and trim; written once for each approach to a limit
 	Signaled ActionKind = "signaled" // told it to stop
@@ -14,7 +14,7 @@ const (
 	Interrupted ActionKind = "interrupted" // sent it what Ctrl-C would, and let it live
 )
 
-// Action is one kind of --limit or of --for.
+// Action is one thing that whymem did because of --limit or --for.
 type Action struct {
 	Time float64    `json:"t"`
 	Did  ActionKind `json:"did"`

@@ -25,17 +25,17 @@ type Follower struct {
 	decoder              *zstd.Decoder
 	text                 []byte
 	fast                 fastReader
-	keeper               keeper
+	builder              builder
 }
 
 // Follow returns a follower that has read nothing yet, and is Lean. After an io.EOF, in may give more.
 func Follow(in io.Reader) *Follower { return follow(in, Lean) }
 
-func follow(in io.Reader, room Room) *Follower {
+func follow(in io.Reader, budget MemoryBudget) *Follower {
 	// These options are valid, and a decoder of one goroutine needs no closing.
 	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxFrame))
-	r := newRecording(room)
-	return &Follower{Recording: r, in: in, decoder: decoder, keeper: newKeeper(r)}
+	r := newRecording(budget)
+	return &Follower{Recording: r, in: in, decoder: decoder, builder: newBuilder(r)}
 }
 
 // CatchUp takes in what has been added since the last call. Its errors complete a sentence about the file.
@@ -139,7 +139,7 @@ func (f *Follower) readLines() error {
 			f.Add(line)
 		default:
 			f.Changes++
-			if err := f.keeper.add(line); err != nil {
+			if err := f.builder.add(line); err != nil {
 				return err
 			}
 		}

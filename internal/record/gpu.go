@@ -31,13 +31,13 @@ type GPUSample struct {
 
 // DeviceUsage is one device in a GPUSample.
 type DeviceUsage struct {
-	ID      int      `json:"id"`
-	Used    int64    `json:"used"`
-	Tenants []Tenant `json:"tenants,omitempty"`
+	ID        int               `json:"id"`
+	Used      int64             `json:"used"`
+	Processes []GPUProcessUsage `json:"tenants,omitempty"`
 }
 
-// Tenant is a process that has a context on a device.
-type Tenant struct {
+// GPUProcessUsage is a process that has a context on a device.
+type GPUProcessUsage struct {
 	// Process is set for one of the job's. Any other has the driver's PID, and its Program and User where we can see them.
 	Process int    `json:"process,omitempty"`
 	PID     int    `json:"pid,omitempty"`

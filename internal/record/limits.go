@@ -11,7 +11,7 @@ import (
 // These limits keep a wrong file from taking the reader's time or memory. None is on the length of a run, and Writer
 // keeps within those that a job could reach.
 const (
-	// maxFrame bounds a frame's text. A line leaves room in it for the lines before, and for padding.
+	// maxFrame bounds a frame's text. A line leaves budget in it for the lines before, and for padding.
 	maxFrame = 16 * units.MiB
 	maxLine  = 15 * units.MiB
 	// mostItems bounds a line's objects, and mostFields its commas: three bytes of text can take a hundred of memory.
@@ -20,7 +20,7 @@ const (
 	freeText, mostRatio = maxFrame, 500
 	// mostNames bounds the memory of frames, files and packages, which any later line may refer to.
 	mostNames = 128 * units.MiB
-	// mostHeld bounds the memory of what is left after thinning: a few samples, in the end.
+	// mostHeld bounds the memory of what is left after downsampling: a few samples, in the end.
 	mostHeld = 256 * units.MiB
 	// No recorder can watch more new processes than this between two samples, and no machine has so many GPUs.
 	mostNewProcesses, mostDevices = 1 << 16, 1 << 12

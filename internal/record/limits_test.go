@@ -161,7 +161,7 @@ func TestTheWriterKeepsWithinTheLimits(t *testing.T) {
 	})
 }
 
-func TestThinningKeepsFloorsAndPeaks(t *testing.T) {
+func TestDownsamplingKeepsFloorsAndPeaks(t *testing.T) {
 	const points, most = 5000, 200
 	random := rand.New(rand.NewPCG(1, 2))
 	times, levels := make([]float64, points), make([]float64, points)

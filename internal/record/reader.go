@@ -12,13 +12,13 @@ import (
 func Open(path string) (*Recording, error) { return OpenWithin(path, Ample) }
 
 // OpenWithin is Open with a choice of how much memory to take.
-func OpenWithin(path string, room Room) (*Recording, error) {
+func OpenWithin(path string, budget MemoryBudget) (*Recording, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	recording, err := ReadWithin(file, room)
+	recording, err := ReadWithin(file, budget)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
@@ -29,8 +29,8 @@ func OpenWithin(path string, room Room) (*Recording, error) {
 func Read(in io.Reader) (*Recording, error) { return ReadWithin(in, Ample) }
 
 // ReadWithin is Read with a choice of how much memory to take.
-func ReadWithin(in io.Reader, room Room) (*Recording, error) {
-	f := follow(in, room)
+func ReadWithin(in io.Reader, budget MemoryBudget) (*Recording, error) {
+	f := follow(in, budget)
 	switch err := f.readOn(); {
 	case err != nil:
 		return nil, err

@@ -1,6 +1,6 @@
 package record
 
-// Recording is a recording in memory: whole, unless that would pass its Room.
+// Recording is a recording in memory: whole, unless that would pass its MemoryBudget.
 type Recording struct {
 	Header    Header
 	Frames    Frames
@@ -21,13 +21,13 @@ type Recording struct {
 	// Damaged counts the bytes that could not be read. Truncated means that the file stops within a frame.
 	Damaged   int64
 	Truncated bool
-	// Room is what it was read within, and Thinned what was let go for that.
-	Room    Room
-	Thinned Thinned
+	// MemoryBudget is what it was read within, and Downsampled what was let go for that.
+	Budget      MemoryBudget
+	Downsampled Downsampled
 }
 
-func newRecording(room Room) *Recording {
-	return &Recording{Room: room, Frames: Frames{}, Processes: map[int]Process{}, Files: map[int]File{}, Packages: map[string]string{}}
+func newRecording(budget MemoryBudget) *Recording {
+	return &Recording{Budget: budget, Frames: Frames{}, Processes: map[int]Process{}, Files: map[int]File{}, Packages: map[string]string{}}
 }
 
 // HasBegun reports whether a header or a sample has been read.

@@ -60,7 +60,7 @@ func (h Header) Attempt() string {
 // ends well where they were last seen, since how they ended is not recorded.
 func (r *Recording) Only(keeps func(process int) bool) *Recording {
 	part := &Recording{
-		Room: r.Room, Header: r.Header, Frames: r.Frames, Processes: r.Processes, Packages: r.Packages, GPU: r.GPU.only(keeps),
+		Budget: r.Budget, Header: r.Header, Frames: r.Frames, Processes: r.Processes, Packages: r.Packages, GPU: r.GPU.only(keeps),
 		Blames:   kept(r.Blames, func(b Blame) bool { return keeps(b.Process) }),
 		Censuses: kept(r.Censuses, func(c Census) bool { return keeps(c.Process) }),
 	}
@@ -87,7 +87,7 @@ func (g GPU) only(keeps func(process int) bool) GPU {
 	for i := range g.Samples {
 		devices := slices.Clone(g.Samples[i].Devices)
 		for j := range devices {
-			devices[j].Tenants = kept(devices[j].Tenants, func(t Tenant) bool { return t.Process == 0 || keeps(t.Process) })
+			devices[j].Processes = kept(devices[j].Processes, func(t GPUProcessUsage) bool { return t.Process == 0 || keeps(t.Process) })
 		}
 		g.Samples[i].Devices = devices
 	}

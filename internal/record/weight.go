@@ -2,7 +2,7 @@ package record
 
 // A weight is roughly the memory that something takes, with what the ledger makes of it.
 const (
-	smallWeight   = 64  // an amount, a file's usage, a tenant
+	smallWeight   = 64  // an amount, a file's usage, a process
 	mediumWeight  = 160 // a usage, a link, most kinds of line
 	largeWeight   = 320 // a frame or a file in its map, a holding with its path
 	processWeight = 640
@@ -73,7 +73,7 @@ func (n Numbering) weight() int64 { return int64(smallWeight + 8*len(n.Devices))
 
 func (s GPUSample) weight() int64 {
 	return smallWeight + sumOf(s.Devices, func(d DeviceUsage) int64 {
-		return smallWeight + sumOf(d.Tenants, func(t Tenant) int64 { return smallWeight + textWeight(t.Program, t.User) })
+		return smallWeight + sumOf(d.Processes, func(t GPUProcessUsage) int64 { return smallWeight + textWeight(t.Program, t.User) })
 	})
 }
 
@@ -96,7 +96,7 @@ func weightOf[T weighed](item *T) int64 {
 	return (*item).weight()
 }
 
-// weight is that of a line which thinning can take back.
+// weight is that of a line which downsampling can take back.
 func (l Line) weight() int64 {
 	weight := weightOf(l.Process) + weightOf(l.Sample) + weightOf(l.Blame) + weightOf(l.Census) + weightOf(l.Cell) + weightOf(l.Action)
 	if g := l.GPU; g != nil {

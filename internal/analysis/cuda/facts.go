@@ -59,7 +59,7 @@ func (g *Facts) LoadsDriver() bool {
 func UnattributedOn(gpu *ledger.GPU) (track ledger.Track) {
 	for _, reading := range gpu.Readings {
 		var bytes float64
-		for _, tenant := range reading.Tenants {
+		for _, tenant := range reading.Processes {
 			if tenant.Unattributed {
 				bytes += float64(max(tenant.Bytes, 1))
 			}
@@ -85,7 +85,7 @@ func (g *Facts) MayUse(gpu *ledger.GPU) bool {
 // OthersIn lists the processes of a reading that are not known to be the job's, largest first.
 func OthersIn(reading ledger.Reading) []report.GPUTenant {
 	others := []report.GPUTenant{}
-	for _, tenant := range reading.Tenants {
+	for _, tenant := range reading.Processes {
 		if tenant.Process == 0 {
 			others = append(others, report.GPUTenant{
 				PID: tenant.PID, Program: tenant.Program, User: tenant.User, Bytes: report.Known[int64](tenant.Bytes), IsUnattributed: tenant.Unattributed,

@@ -21,8 +21,8 @@ func (d *diagnosis) describeConditions() {
 		Interval: d.CoarsestInterval(), Driver: d.driverGaps(),
 	}
 	// A lean reader's verdict is short, and names the command that gives the full one.
-	if d.Room != record.Lean {
-		c.ThinnedSamples = d.Thinned.Samples
+	if d.Budget != record.Lean {
+		c.ThinnedSamples = d.Downsampled.Samples
 	}
 	for _, group := range d.Groups {
 		for _, member := range group.Members {
@@ -41,7 +41,7 @@ func (d *diagnosis) describeConditions() {
 
 func (d *diagnosis) describeCensuses() {
 	cost, c := &d.report.Census, &d.report.Conditions
-	cost.Count, cost.PauseSeconds, cost.LongestPauseSeconds = d.Thinned.Censuses, d.Thinned.Pause, d.Thinned.LongestPause
+	cost.Count, cost.PauseSeconds, cost.LongestPauseSeconds = d.Downsampled.Censuses, d.Downsampled.Pause, d.Downsampled.LongestPause
 	for _, census := range d.Censuses {
 		cost.Count++
 		cost.PauseSeconds += census.Pause

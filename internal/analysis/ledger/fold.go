@@ -7,7 +7,7 @@ import (
 	"whymem/internal/record"
 )
 
-// Every account, group and kind of thread has a value for each sample. Where those would pass the recording's Room, the
+// Every account, group and kind of thread has a value for each sample. Where those would pass the recording's Budget, the
 // smallest are folded into one of their kind, so that the accounts still add up.
 
 // The names of what was folded.
@@ -54,7 +54,7 @@ func (r *ranking[K]) allButTop(n int) map[K]bool {
 
 func (b *builder) maxSeries() int {
 	const valueBytes = 8
-	return max(int(b.Room.Bytes())/valueBytes/max(len(b.Times), 1), minSeries)
+	return max(int(b.Budget.Bytes())/valueBytes/max(len(b.Times), 1), minSeries)
 }
 
 // planGroups chooses the groups to fold: those with the least memory, summed over all samples.

@@ -78,14 +78,14 @@ func (g *gpuBuilder) usageOn(gpu *GPU, process int, time float64) *GPUUsage {
 func (g *gpuBuilder) addReading(reading Reading) {
 	gpu := g.device(reading.ID)
 	if len(gpu.Readings) > 0 {
-		for _, tenant := range gpu.Readings[len(gpu.Readings)-1].Tenants {
+		for _, tenant := range gpu.Readings[len(gpu.Readings)-1].Processes {
 			if tenant.Process != 0 {
 				g.usageOn(gpu, tenant.Process, reading.Time).until = reading.Time
 			}
 		}
 	}
 	gpu.Readings = append(gpu.Readings, reading)
-	for _, tenant := range reading.Tenants {
+	for _, tenant := range reading.Processes {
 		if tenant.Process == 0 {
 			continue
 		}

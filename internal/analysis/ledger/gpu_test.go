@@ -13,8 +13,8 @@ import (
 func onGPU(process rt.Process, driver, allocated, reserved, pinned int64) *ledger.Ledger {
 	r := rt.Job{Times: rt.Every(1, 1), Processes: []rt.Process{process}}.Record()
 	r.Add(record.Line{GPU: &record.GPULine{Device: &record.Device{ID: 1, Total: 1000 * units.MiB}}})
-	tenants := []record.Tenant{{Process: 1, Bytes: driver * units.MiB}, {PID: 7, Bytes: 100 * units.MiB}}
-	r.GPU.Samples = []record.GPUSample{{Time: 1, Devices: []record.DeviceUsage{{ID: 1, Used: (driver + 100) * units.MiB, Tenants: tenants}}}}
+	tenants := []record.GPUProcessUsage{{Process: 1, Bytes: driver * units.MiB}, {PID: 7, Bytes: 100 * units.MiB}}
+	r.GPU.Samples = []record.GPUSample{{Time: 1, Devices: []record.DeviceUsage{{ID: 1, Used: (driver + 100) * units.MiB, Processes: tenants}}}}
 	if reserved > 0 {
 		usage := record.TorchUsage{Allocated: allocated * units.MiB, Reserved: reserved * units.MiB}
 		r.GPU.Torch = []record.TorchSample{{Time: 1, Process: 1, Devices: []record.TorchUsage{usage}, Pinned: pinned * units.MiB}}

@@ -18,8 +18,8 @@ func TestOutOfDeviceMemory(t *testing.T) {
 	const noContext = "RuntimeError: CUDA error: out of memory"
 	tight := refusal("2.00 GiB", "15.50 GiB", "120.00 MiB")
 	full := []user{{process: 1, allocated: level(15900)}}
-	alice := func(gpu int, size float64) map[int][]record.Tenant {
-		return map[int][]record.Tenant{gpu: {{PID: 4242, Program: "python", User: "alice", Bytes: mib(size)}}}
+	alice := func(gpu int, size float64) map[int][]record.GPUProcessUsage {
+		return map[int][]record.GPUProcessUsage{gpu: {{PID: 4242, Program: "python", User: "alice", Bytes: mib(size)}}}
 	}
 	forward, moving := list("train.py main loss = model(x)"), list("train.py main model.to(device)", "torch/nn/modules/module.py _apply")
 	atEnd := func(time float64) float64 { return math.Floor(time / 29.5) }

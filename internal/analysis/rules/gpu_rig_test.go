@@ -46,8 +46,8 @@ type user struct {
 type node struct {
 	seconds     float64
 	users       []user
-	others      map[int][]record.Tenant // by GPU
-	visible     map[int][]int           // by process: the GPUs that it calls cuda:0, cuda:1...
+	others      map[int][]record.GPUProcessUsage // by GPU
+	visible     map[int][]int                    // by process: the GPUs that it calls cuda:0, cuda:1...
 	isGuess     bool
 	environment map[string]string
 	torch       string
@@ -131,7 +131,7 @@ func (n node) record() *record.Recording {
 	for _, host := range r.Samples {
 		sample, inside := record.GPUSample{Time: host.Time}, map[int]*record.TorchSample{}
 		for gpu := range 4 {
-			sample.Devices = append(sample.Devices, record.DeviceUsage{ID: gpu + 1, Tenants: append([]record.Tenant{}, n.others[gpu]...)})
+			sample.Devices = append(sample.Devices, record.DeviceUsage{ID: gpu + 1, Processes: append([]record.GPUProcessUsage{}, n.others[gpu]...)})
 		}
 		for i, u := range n.users {
 			size := 0.0
@@ -146,11 +146,11 @@ func (n node) record() *record.Recording {
 				size = u.driver(host.Time)
 			}
 			if size != absent && size != 0 {
-				sample.Devices[u.gpu].Tenants = append(sample.Devices[u.gpu].Tenants, record.Tenant{Process: u.process, Bytes: mib(size), Busy: u.busy})
+				sample.Devices[u.gpu].Processes = append(sample.Devices[u.gpu].Processes, record.GPUProcessUsage{Process: u.process, Bytes: mib(size), Busy: u.busy})
 			}
 		}
 		for i, usage := range sample.Devices {
-			for _, tenant := range usage.Tenants {
+			for _, tenant := range usage.Processes {
 				sample.Devices[i].Used += max(tenant.Bytes, 0)
 			}
 		}

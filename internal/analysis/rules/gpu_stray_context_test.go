@@ -53,7 +53,7 @@ func TestStrayContextsFromTheDriverAlone(t *testing.T) {
 			node: node{users: []user{sized(1, 0, unknown), sized(1, 1, unknown)}}, says: list(`"peak_bytes":null`, "did not say"), omits: list("gpu_peak_bytes"),
 		},
 		"someone else's": {
-			node: node{users: []user{sized(1, 1, 6000)}, others: map[int][]record.Tenant{0: {{PID: 7, Bytes: mib(420)}}}},
+			node: node{users: []user{sized(1, 1, 6000)}, others: map[int][]record.GPUProcessUsage{0: {{PID: 7, Bytes: mib(420)}}}},
 		},
 	})
 }
@@ -117,7 +117,7 @@ func TestStrayContextsWithTorch(t *testing.T) {
 		"in a container": {
 			node: node{
 				users:  []user{{process: 1, allocated: level(0), driver: level(absent)}, {process: 1, gpu: 1, allocated: level(900), driver: level(absent)}},
-				others: map[int][]record.Tenant{1: {{PID: 7, Unattributed: true, Bytes: mib(1200)}}},
+				others: map[int][]record.GPUProcessUsage{1: {{PID: 7, Unattributed: true, Bytes: mib(1200)}}},
 			},
 			causes: strayed, says: list(`"is_size_unknown":true`, `"is_partial":true`, "are unattributed"),
 		},

@@ -116,13 +116,13 @@ func TestLazyLoadingIsOfferedOnlyWhereItHelps(t *testing.T) {
 }
 
 func TestWhatIsSaidOfDevices(t *testing.T) {
-	stranger := map[int][]record.Tenant{0: {{PID: 7, Unattributed: true, Bytes: mib(900)}}}
+	stranger := map[int][]record.GPUProcessUsage{0: {{PID: 7, Unattributed: true, Bytes: mib(900)}}}
 	checkGPUCases(t, map[string]gpuCase{
 		"an unused driver": {
 			node: node{others: stranger}, says: list(`"gpus":[]`, `"warnings":[]`, `"notes":[]`), omits: list("gpu_peak"),
 		},
 		"a process that came with the job": {
-			node: node{others: stranger, change: func(r *record.Recording) { r.GPU.Samples[0].Devices[0].Tenants = nil }},
+			node: node{others: stranger, change: func(r *record.Recording) { r.GPU.Samples[0].Devices[0].Processes = nil }},
 			says: list("are unattributed", `"peak_bytes":null`, `"is_unattributed":true`),
 		},
 		"a hung driver": {
@@ -155,7 +155,7 @@ func TestGPULinesThatMakeNoSenseDoNoHarm(t *testing.T) {
 			r.Add(record.Line{GPU: &[]record.GPULine{
 				{Device: &record.Device{ID: id(), Index: id(), Instance: id(), Total: bytes()}},
 				{Numbering: &record.Numbering{Process: id(), Devices: []int{id(), id()}, IsGuess: id() > 1}},
-				{Sample: &record.GPUSample{Time: time, Devices: []record.DeviceUsage{{ID: id(), Used: bytes(), Tenants: []record.Tenant{
+				{Sample: &record.GPUSample{Time: time, Devices: []record.DeviceUsage{{ID: id(), Used: bytes(), Processes: []record.GPUProcessUsage{
 					{Process: id(), Bytes: bytes()}, {Process: id(), Bytes: bytes(), Unattributed: true},
 				}}}}},
 				{Torch: &record.TorchSample{Time: time, Process: id(), Pinned: bytes(), Devices: []record.TorchUsage{

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"whymem/internal/record"
+	"whymem/internal/capture/launch"
 	"whymem/internal/sys/nvml"
 	"whymem/internal/sys/procfs"
 	"whymem/internal/units"
 )
 
 func gpu(proc *procfs.FS) Check {
-	monitor := nvml.Watch(nvml.Options{Environment: os.Environ(), Pause: func(time.Duration) time.Duration { return time.Hour }})
+	monitor := nvml.Watch(nvml.Options{Start: launch.StartBackground, Environment: os.Environ(), Pause: func(time.Duration) time.Duration { return time.Hour }})
 	defer monitor.Stop()
 	first := <-monitor.Updates
 	switch {
@@ -37,7 +37,7 @@ func inventory(devices []nvml.Device) string {
 	counts := map[string]int{}
 	for _, device := range devices {
 		kind := cmp.Or(device.Name, "unknown")
-		if device.Total != record.Unknown {
+		if device.Total != nvml.Unknown {
 			kind += " (" + units.Bytes(device.Total) + ")"
 		}
 		counts[kind]++
@@ -56,7 +56,7 @@ func shortcoming(proc *procfs.FS, reading nvml.Reading) string {
 		if device.Trouble != "" {
 			return fmt.Sprintf("GPU %d: %s", device.Index, device.Trouble)
 		}
-		if slices.ContainsFunc(device.Processes, func(p nvml.Process) bool { return p.Bytes == record.Unknown }) {
+		if slices.ContainsFunc(device.Processes, func(p nvml.Process) bool { return p.Bytes == nvml.Unknown }) {
 			return "it does not say how much each process holds"
 		}
 	}

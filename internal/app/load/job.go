@@ -95,7 +95,7 @@ func (j Job) Report(recording *record.Recording, liveness diagnose.Liveness) *re
 	return wording.Complete(r)
 }
 
-func (j Job) readOne(room record.Room) (Snapshot, error) {
+func (j Job) readOne(room record.MemoryBudget) (Snapshot, error) {
 	recording, err := record.OpenWithin(j.Path, room)
 	if errors.Is(err, fs.ErrPermission) {
 		err = errPrivate(j.Path)

@@ -112,7 +112,7 @@ func (s *supervisor) record(work func() error) {
 		s.fail(cause)
 	})
 	if s.guard != nil {
-		s.collector.Guarded(s.guard.Room())
+		s.collector.Guarded(s.guard.Headroom())
 	}
 	err := work()
 	if s.guard != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"whymem/internal/capture/launch"
 	"whymem/internal/record"
 	"whymem/internal/sys/nvml"
 	"whymem/internal/units"
@@ -56,7 +57,7 @@ func (c *Collector) readGPUSoon() {
 func (c *Collector) readGPU() {
 	g := &c.gpu
 	if g.monitor == nil && c.GPUEnvironment != nil {
-		g.monitor = nvml.Watch(nvml.Options{Environment: c.GPUEnvironment, Pause: func(cost time.Duration) time.Duration {
+		g.monitor = nvml.Watch(nvml.Options{Start: launch.StartBackground, Environment: c.GPUEnvironment, Pause: func(cost time.Duration) time.Duration {
 			return gpuPause(c.Clock.Now().Sub(c.started), cost)
 		}})
 	}
@@ -155,7 +156,7 @@ func (c *Collector) showDevice(id int) {
 	if at < 0 {
 		return
 	}
-	line := g.devices[at].Device
+	line := record.Device(g.devices[at].Info)
 	if before, ok := g.written[id]; ok && line.UUID == "" {
 		line.UUID, line.Name, line.Total = before.UUID, before.Name, before.Total
 	}

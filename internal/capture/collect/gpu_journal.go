@@ -24,7 +24,7 @@ type gpuUsage struct {
 	isTenant             bool
 }
 
-func usageOf(usage record.DeviceUsage, t record.Tenant) gpuUsage {
+func usageOf(usage record.DeviceUsage, t record.GPUProcessUsage) gpuUsage {
 	return gpuUsage{usage.ID, t.Process, t.PID, true}
 }
 
@@ -36,7 +36,7 @@ func (c *Collector) noteGPUReading(reading nvml.Reading, usages []record.DeviceU
 	levels := map[gpuUsage]int64{}
 	for _, usage := range usages {
 		levels[gpuUsage{device: usage.ID}] = usage.Used
-		for _, t := range usage.Tenants {
+		for _, t := range usage.Processes {
 			levels[usageOf(usage, t)] = t.Bytes
 		}
 	}
@@ -69,13 +69,13 @@ func (c *Collector) noteGPUReading(reading nvml.Reading, usages []record.DeviceU
 func carryBusy(dropped, later []record.DeviceUsage) {
 	busy := map[gpuUsage]*bool{}
 	for _, usage := range dropped {
-		for _, t := range usage.Tenants {
+		for _, t := range usage.Processes {
 			busy[usageOf(usage, t)] = t.Busy
 		}
 	}
 	for _, usage := range later {
-		for i, t := range usage.Tenants {
-			usage.Tenants[i].Busy = eitherBusy(busy[usageOf(usage, t)], t.Busy)
+		for i, t := range usage.Processes {
+			usage.Processes[i].Busy = eitherBusy(busy[usageOf(usage, t)], t.Busy)
 		}
 	}
 }

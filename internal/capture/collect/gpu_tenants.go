@@ -12,7 +12,7 @@ import (
 // tenant is who a PID of the driver's is: one of the job's processes, or else as the line says.
 type tenant struct {
 	process *process
-	line    record.Tenant
+	line    record.GPUProcessUsage
 }
 
 // attribute turns a reading into the usage of the devices that the job can see or uses.
@@ -28,11 +28,11 @@ func (c *Collector) attribute(reading nvml.Reading) (usages []record.DeviceUsage
 				tenants[listed.PID] = who
 			}
 			if who.process != nil {
-				who.line = record.Tenant{Process: who.process.ID}
+				who.line = record.GPUProcessUsage{Process: who.process.ID}
 				c.noteContext(who.process, device.ID, listed.Kind)
 			}
 			who.line.Bytes, who.line.Busy = listed.Bytes, listed.Busy
-			usage.Tenants = addTenant(usage.Tenants, who.line)
+			usage.Processes = addTenant(usage.Processes, who.line)
 		}
 		usages = append(usages, usage)
 	}
@@ -41,7 +41,7 @@ func (c *Collector) attribute(reading nvml.Reading) (usages []record.DeviceUsage
 }
 
 // addTenant merges a process that is listed under the IDs of several threads.
-func addTenant(tenants []record.Tenant, next record.Tenant) []record.Tenant {
+func addTenant(tenants []record.GPUProcessUsage, next record.GPUProcessUsage) []record.GPUProcessUsage {
 	for i, t := range tenants {
 		if t.Process != 0 && t.Process == next.Process {
 			tenants[i].Bytes, tenants[i].Busy = max(t.Bytes, next.Bytes), eitherBusy(t.Busy, next.Busy)
@@ -52,7 +52,7 @@ func addTenant(tenants []record.Tenant, next record.Tenant) []record.Tenant {
 }
 
 func (c *Collector) identifyTenant(pid int) tenant {
-	unattributed := tenant{line: record.Tenant{PID: pid, Unattributed: true}}
+	unattributed := tenant{line: record.GPUProcessUsage{PID: pid, Unattributed: true}}
 	before, wasListed := c.gpu.tenants[pid]
 	switch {
 	case pid == 0:
@@ -84,7 +84,7 @@ func (c *Collector) identifyTenant(pid int) tenant {
 	case err != nil || stat.Ended: // one of the job's can come and go between two ticks
 		return unattributed
 	}
-	return tenant{line: record.Tenant{PID: pid, Program: owner.Program, User: userName(owner.UID)}}
+	return tenant{line: record.GPUProcessUsage{PID: pid, Program: owner.Program, User: userName(owner.UID)}}
 }
 
 func (c *Collector) getsForeignPIDs() bool {

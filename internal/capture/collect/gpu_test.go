@@ -36,8 +36,8 @@ func newGPURig(t *testing.T) *gpuRig {
 func (r *gpuRig) feed(at float64, processes ...nvml.Process) {
 	r.now = at
 	r.takeGPUUpdate(nvml.Update{Reading: nvml.Reading{At: r.started.Add(seconds(at)), Version: "570.1", Devices: []nvml.Device{
-		{Device: record.Device{UUID: "GPU-a", Instance: record.Unknown}, Processes: processes},
-		{Device: record.Device{UUID: "GPU-b", Index: 1, Instance: record.Unknown}},
+		{Info: nvml.Info{UUID: "GPU-a", Instance: record.Unknown}, Processes: processes},
+		{Info: nvml.Info{UUID: "GPU-b", Index: 1, Instance: record.Unknown}},
 	}}})
 }
 
@@ -68,12 +68,12 @@ func TestAWeekOfGPUReadingsStaysSmallAndKeepsWhatMatters(t *testing.T) {
 	if len(samples) > 3000 {
 		t.Errorf("%d samples were written", len(samples))
 	}
-	for what, shows := range map[string]func([]record.Tenant) bool{
-		"visitor": func(tenants []record.Tenant) bool { return len(tenants) == 2 },
-		"peak":    func(tenants []record.Tenant) bool { return tenants[0].Bytes == 1100 },
-		"work":    func(tenants []record.Tenant) bool { return *tenants[0].Busy },
+	for what, shows := range map[string]func([]record.GPUProcessUsage) bool{
+		"visitor": func(tenants []record.GPUProcessUsage) bool { return len(tenants) == 2 },
+		"peak":    func(tenants []record.GPUProcessUsage) bool { return tenants[0].Bytes == 1100 },
+		"work":    func(tenants []record.GPUProcessUsage) bool { return *tenants[0].Busy },
 	} {
-		if !slices.ContainsFunc(samples, func(s record.GPUSample) bool { return shows(s.Devices[0].Tenants) }) {
+		if !slices.ContainsFunc(samples, func(s record.GPUSample) bool { return shows(s.Devices[0].Processes) }) {
 			t.Errorf("the %s was dropped", what)
 		}
 	}
@@ -86,7 +86,7 @@ func TestAContextIsTheJobsThoughItsProcessHasEndedSince(t *testing.T) {
 	r.tree.ordered = nil
 	r.feed(2, nvml.Process{PID: gpuJobPID, Bytes: 1})
 	gpu := r.recorded()
-	if got := gpu.Samples[1].Devices[0].Tenants[0]; got.Process != r.job.ID || len(gpu.Numberings) != 1 {
+	if got := gpu.Samples[1].Devices[0].Processes[0]; got.Process != r.job.ID || len(gpu.Numberings) != 1 {
 		t.Errorf("got %+v, numbered %v", got, gpu.Numberings)
 	}
 }

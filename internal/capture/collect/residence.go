@@ -59,7 +59,7 @@ func (r *residence) read(from *procfs.Process, m procfs.Mapping) (written int64)
 	for (end-first)/chunkPages/r.stride > mostChunks {
 		r.stride *= 2
 	}
-	length, step := uint64(procfs.MostPages), uint64(procfs.MostPages)
+	length, step := uint64(procfs.MaxPages), uint64(procfs.MaxPages)
 	if r.stride > 1 {
 		length, step = chunkPages, chunkPages*r.stride
 	}

@@ -62,7 +62,7 @@ type Guard struct {
 	Done chan struct{}
 
 	insight  atomic.Pointer[Insight]
-	room     atomic.Int64
+	headroom atomic.Int64
 	released chan struct{}
 	outcome  *record.Action
 	fault    error
@@ -103,7 +103,7 @@ func New(options Options) *Guard {
 		}
 	}
 	g.Learn(Insight{})
-	g.room.Store(math.MaxInt64)
+	g.headroom.Store(math.MaxInt64)
 	g.family.refresh()
 	return g
 }
@@ -133,8 +133,8 @@ func (g *Guard) Start() {
 // Learn passes on what the recorder has seen.
 func (g *Guard) Learn(seen Insight) { g.insight.Store(&seen) }
 
-// Room is what was left of the nearest limit at the last reading.
-func (g *Guard) Room() int64 { return g.room.Load() }
+// Headroom is what was left of the nearest limit at the last reading.
+func (g *Guard) Headroom() int64 { return g.headroom.Load() }
 
 // Release says that the command has ended. A stop that has begun is still carried through, for the rest of the tree.
 func (g *Guard) Release() { close(g.released) }

@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// A job that lives on needs room to print a traceback, and for its user to look around and free something. So
+	// A job that lives on needs headroom to print a traceback, and for its user to look around and free something. So
 	// the signal comes earlier by this share of its capacity, within these sizes, and by no more than an eighth.
 	workingShare, largestWorkingShare       = 0.03, 0.125
 	smallestWorkingRoom, largestWorkingRoom = 32 * units.MiB, 1 * units.GiB
 	// What is taken within this many seconds of an interrupt was under way, and does not call for another.
 	settlingTime = 0.25
-	// The next interrupt comes when this share is left of the most room that there has been since.
+	// The next interrupt comes when this share is left of the most headroom that there has been since.
 	nextInterruptShare = 0.6
 	// The first interrupt gets this many seconds to work, however late it came.
 	interruptPatience = 0.1
@@ -31,16 +31,16 @@ func workingRoom(capacity float64) float64 {
 type approach struct {
 	hasBegun    bool
 	first, last float64
-	room        int64
+	headroom    int64
 }
 
 // temper turns the stage that would stop a job into the one for a job that is to live: staying near the limit is
 // allowed, and only coming nearer is not.
 func (p *approach) temper(now float64, a assessment) stage {
 	if now-p.last < settlingTime {
-		p.room = a.room
+		p.headroom = a.headroom
 	}
-	p.room = max(p.room, a.room)
+	p.headroom = max(p.headroom, a.headroom)
 	switch {
 	case a.stage < needsSignal:
 		return a.stage
@@ -48,10 +48,10 @@ func (p *approach) temper(now float64, a assessment) stage {
 		p.hasBegun, p.first = true, now
 	case a.stage == needsKill && now-p.first >= interruptPatience:
 		return needsKill
-	case now-p.last < settlingTime || float64(a.room) >= nextInterruptShare*float64(p.room):
+	case now-p.last < settlingTime || float64(a.headroom) >= nextInterruptShare*float64(p.headroom):
 		return needsRelief
 	}
-	p.last, p.room = now, a.room
+	p.last, p.headroom = now, a.headroom
 	return needsSignal
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// An exact measurement is due when this share of the room may have gone unseen.
+	// An exact measurement is due when this share of the headroom may have gone unseen.
 	unseenShare = 0.25
 	// However few of the last faults copied a page, this share of the next ones is taken to.
 	leastYield = 1.0 / 16
@@ -50,8 +50,8 @@ func (s *surveyor) isDue(unmeasured int64, all totals, notable float64) bool {
 	case s.yield == 0:
 		return true // the first
 	case s.yield > leastYield && unseenShare*s.yield*float64(unmeasured) > notable:
-		return true // pages are being copied, and may have taken all the room
-	case float64(all.anon-s.lowest) > notable: // MADV_FREE shows in no counter, and may have made the room for this
+		return true // pages are being copied, and may have taken all the headroom
+	case float64(all.anon-s.lowest) > notable: // MADV_FREE shows in no counter, and may have made the headroom for this
 		return rests >= 1
 	case s.yield*float64(unmeasured) > notable:
 		return rests >= 1

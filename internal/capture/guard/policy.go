@@ -34,7 +34,7 @@ const (
 	// A job that made less than this share of the last rise is not its cause. It allows for 128 ranks on a node.
 	blameShare = 1.0 / 200
 
-	// The next reading comes before half the room could go at this pace, or at twice the present one.
+	// The next reading comes before half the headroom could go at this pace, or at twice the present one.
 	plausibleRate             = 4 * units.GiB
 	shortestWait, longestWait = 2 * time.Millisecond, 250 * time.Millisecond
 )
@@ -61,10 +61,10 @@ const (
 
 // assessment is what one reading calls for.
 type assessment struct {
-	stage stage
-	room  int64
-	rate  float64
-	wait  time.Duration
+	stage    stage
+	headroom int64
+	rate     float64
+	wait     time.Duration
 }
 
 // policy decides from the readings of one limit. It reads nothing itself.
@@ -84,8 +84,8 @@ type policy struct {
 func (p *policy) assess(now float64, r reading) assessment {
 	p.growth.add(now, r.used-r.mapped-r.imported)
 	mapped, mappedRate := p.lastingMapped(now, r.mapped)
-	room := r.Bytes - (r.used - r.mapped + mapped)
-	left, capacity, burst := float64(room), float64(r.Bytes-(r.used-r.own)), p.growth.burstRate()+mappedRate
+	headroom := r.Bytes - (r.used - r.mapped + mapped)
+	left, capacity, burst := float64(headroom), float64(r.Bytes-(r.used-r.own)), p.growth.burstRate()+mappedRate
 	reserve := min(max(reserveShare*capacity, reserveShareOfLimit*float64(r.Bytes), smallestReserve), largestReserve)
 	killLine := reserve/2 + min(burst*killLead, killLeadShare*capacity)
 	signalLine := reserve + min(burst*signalLead, signalLeadShare*capacity)
@@ -94,7 +94,7 @@ func (p *policy) assess(now float64, r reading) assessment {
 		killLine, signalLine = reserve/2, signalLine+workingRoom(capacity)
 	}
 
-	a := assessment{room: room, rate: burst}
+	a := assessment{headroom: headroom, rate: burst}
 	a.wait = min(max(time.Duration(left/2/max(plausibleRate, 2*burst)*float64(time.Second)), shortestWait), longestWait)
 	if early := p.growth.expect(p.grace, p.trusted/reliefHaste).bytes; early > 0 && left < signalLine+reliefReach*early {
 		p.nearUntil = now + p.grace // a rise in steps shows only at each new peak
@@ -144,7 +144,7 @@ func (p *policy) lastingMapped(now float64, mapped int64) (bytes int64, rate flo
 	return min(lately.bytes+int64(rate*(now-lately.at)), mapped), rate
 }
 
-// isBystander reports whether others have taken the room, and hold more than the job: the kernel would then kill one
+// isBystander reports whether others have taken the headroom, and hold more than the job: the kernel would then kill one
 // of them, and to stop the job would help nobody.
 func (p *policy) isBystander(r reading) bool {
 	return r.own < r.used/2 && float64(r.own-p.lastFar.own) < blameShare*float64(r.used-p.lastFar.used)

@@ -18,7 +18,7 @@ const (
 	reliefEvery, noteReliefAfter = 250 * time.Millisecond, time.Second
 	// Near a limit the readings may take a tenth of a core, and more only while the job is rising towards it.
 	restAfterReading = 10
-	// Mapped files may take this share of the room: twice that would leave none while they are being dropped.
+	// Mapped files may take this share of the headroom: twice that would leave none while they are being dropped.
 	mappedShare         = 0.5
 	smallestMappedBound = 4 * units.MiB
 	// A change of one part in so many is worth writing to every process.
@@ -37,7 +37,7 @@ func (g *Guard) watchLimits() time.Duration {
 	}
 	g.anon = anon
 
-	wait, room, isRising := longestWait, int64(math.MaxInt64), false
+	wait, headroom, isRising := longestWait, int64(math.MaxInt64), false
 	for _, gauge := range g.gauges {
 		r, ok := gauge.read(g.family, machine, seen)
 		if !ok {
@@ -54,10 +54,10 @@ func (g *Guard) watchLimits() time.Duration {
 		}
 		g.act(gauge, r, a)
 		g.sharpen(gauge, r, a, machine)
-		wait, room = min(wait, a.wait), min(room, a.room)
-		isRising = isRising || (gauge.CanKill() && a.rate*longestWait.Seconds() > float64(a.room))
+		wait, headroom = min(wait, a.wait), min(headroom, a.headroom)
+		isRising = isRising || (gauge.CanKill() && a.rate*longestWait.Seconds() > float64(a.headroom))
 	}
-	g.room.Store(room)
+	g.headroom.Store(headroom)
 	if isRising {
 		return wait
 	}
@@ -65,7 +65,7 @@ func (g *Guard) watchLimits() time.Duration {
 }
 
 func (g *Guard) act(gauge *gauge, r reading, a assessment) {
-	action := record.Action{Did: record.Relieved, Limit: &r.Limit, Used: r.Bytes - a.room}
+	action := record.Action{Did: record.Relieved, Limit: &r.Limit, Used: r.Bytes - a.headroom}
 	if a.stage >= needsRelief && time.Since(g.relievedAt) >= reliefEvery {
 		if gauge.stage == far && time.Since(g.relievedAt) >= noteReliefAfter {
 			g.note(action)
@@ -99,18 +99,18 @@ func (g *Guard) sendMappedBound(gauge *gauge, bound int64) {
 	}
 }
 
-// mappedBound is this task's share. The room that it is taken from is less the pages themselves, so it settles lower.
+// mappedBound is this task's share. The headroom that it is taken from is less the pages themselves, so it settles lower.
 func (g *Guard) mappedBound(r reading) int64 {
 	return max(int64(mappedShare*float64(r.Bytes-r.used))/int64(g.family.tasks()), smallestMappedBound)
 }
 
-// sharpen asks for the costly figures when the cheap ones may have drifted by a good part of the room.
+// sharpen asks for the costly figures when the cheap ones may have drifted by a good part of the headroom.
 func (g *Guard) sharpen(gauge *gauge, r reading, a assessment, machine procfs.Meminfo) {
 	if !gauge.isCounted() || gauge.Counts == limit.SummedRSS || gauge.Counts == limit.Anonymous {
 		return
 	}
 	all := g.family.total(ofJob, ours, neighbour)
-	notable := unseenShare * float64(max(a.room, smallestReserve))
+	notable := unseenShare * float64(max(a.headroom, smallestReserve))
 	if most := r.used + all.over.Anon + all.over.Lazy; a.stage > far || float64(most) >= (1-reliefShare)*float64(r.Bytes) {
 		g.surveyor.consider(g.family, all, notable)
 	}

@@ -43,6 +43,17 @@ func StartHelper(cmd *exec.Cmd) (<-chan Exit, error) {
 	return finished, nil
 }
 
+// StartBackground is StartHelper for a caller that only waits. The channel is closed when cmd has ended.
+func StartBackground(cmd *exec.Cmd) (<-chan struct{}, error) {
+	exits, err := StartHelper(cmd)
+	if err != nil {
+		return nil, err
+	}
+	ended := make(chan struct{})
+	go func() { <-exits; close(ended) }()
+	return ended, nil
+}
+
 // IsHelper reports whether pid is a child that works for us rather than for the job:
 // one from StartHelper, or the idle process that helps to relay signals. Whoever walks
 // our children must skip these.

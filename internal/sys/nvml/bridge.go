@@ -18,7 +18,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"whymem/internal/capture/launch"
 	"whymem/internal/sys/clock"
 	"whymem/internal/sys/install"
 	"whymem/probe"
@@ -42,14 +41,14 @@ type request struct {
 type bridge struct {
 	process  *os.Process
 	channel  *os.File
-	exited   <-chan launch.Exit
+	exited   <-chan struct{}
 	patience time.Duration
 	forget   func() bool
 	failure  error
 }
 
 // startBridge starts a bridge that dies with the calling thread, and whose calls fail once ctx has ended.
-func startBridge(ctx context.Context, environment []string) (*bridge, error) {
+func startBridge(ctx context.Context, options Options) (*bridge, error) {
 	path, err := install.Program("whymem-nvml-", program)
 	if err != nil {
 		return nil, fmt.Errorf("no safe place for the program that reads NVML: %w", err)
@@ -61,9 +60,9 @@ func startBridge(ctx context.Context, environment []string) (*bridge, error) {
 	ours, theirs := os.NewFile(uintptr(ends[0]), "bridge"), os.NewFile(uintptr(ends[1]), "bridge")
 	defer theirs.Close()
 	command := exec.Command(path)
-	command.Env, command.ExtraFiles = withoutProbe(environment), []*os.File{theirs}
+	command.Env, command.ExtraFiles = withoutProbe(options.Environment), []*os.File{theirs}
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
-	exited, err := launch.StartHelper(command)
+	exited, err := options.Start(command)
 	if err != nil {
 		_ = ours.Close()
 		return nil, fmt.Errorf("the program that reads NVML, which needs glibc, did not start: %w", err)

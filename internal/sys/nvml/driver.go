@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"whymem/internal/record"
 )
 
 // ErrNoGPU marks the errors which mean that a job here has no GPU to use, so that there is nothing to tell.
@@ -21,9 +19,21 @@ type Reading struct {
 	Devices []Device
 }
 
+// Unknown stands for a number that the driver does not give.
+const Unknown = -1
+
+// Info is what seldom changes about a device. It converts to record.Device, which documents the fields.
+type Info struct {
+	ID              int
+	UUID, Name      string
+	Index, Instance int
+	Total           int64
+	Trouble         string
+}
+
 // Device is a GPU or a MIG instance. Its ID is not set, and one that was lost from the start has no UUID.
 type Device struct {
-	record.Device
+	Info
 	// Parent is the UUID of an instance's GPU.
 	Parent    string
 	Used      int64
@@ -76,7 +86,7 @@ func (d *driver) addGPU(index int) {
 	if result.isForbidden() {
 		return
 	}
-	gpu := d.describe(handle, result, index, record.Unknown)
+	gpu := d.describe(handle, result, index, Unknown)
 	before := len(d.devices)
 	for number := range d.mostInstances(gpu) {
 		if handle, result := d.number("nvmlDeviceGetMigDeviceHandleByIndex", gpu.handle, number); result == success {
@@ -103,7 +113,7 @@ func (d *driver) mostInstances(gpu *device) int {
 
 func (d *driver) describe(handle uint64, result status, index, instance int) *device {
 	found := &device{handle: handle, refusal: result, unsupported: map[string]bool{}, sampledUpTo: uint64(time.Now().UnixMicro())}
-	found.Index, found.Instance, found.Total = index, instance, record.Unknown
+	found.Index, found.Instance, found.Total = index, instance, Unknown
 	if result == success {
 		found.UUID, found.Name = d.text("nvmlDeviceGetUUID", handle), d.text("nvmlDeviceGetName", handle)
 	}
@@ -113,7 +123,7 @@ func (d *driver) describe(handle uint64, result status, index, instance int) *de
 func (d *driver) read() (Reading, error) {
 	reading := Reading{At: time.Now(), Version: d.version}
 	for _, of := range d.devices {
-		of.Used, of.Processes, of.Trouble = record.Unknown, nil, ""
+		of.Used, of.Processes, of.Trouble = Unknown, nil, ""
 		memory, processes := of.refusal, of.refusal
 		if of.refusal == success {
 			memory, processes = d.readMemory(of), d.readProcesses(of)
@@ -149,7 +159,7 @@ func (d *driver) readMemory(of *device) status {
 }
 
 // size reads a number of bytes. All ones means that the driver does not know.
-func size(field []byte) int64 { return max(int64(native.Uint64(field)), record.Unknown) }
+func size(field []byte) int64 { return max(int64(native.Uint64(field)), Unknown) }
 
 // number calls a function whose last argument receives a count or a handle.
 func (b *bridge) number(function string, arguments ...any) (uint64, status) {

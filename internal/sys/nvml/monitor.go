@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,8 @@ const (
 
 // Options says how to read.
 type Options struct {
+	// Start starts the bridge, and returns a channel that is closed when it has ended.
+	Start func(*exec.Cmd) (<-chan struct{}, error)
 	// Environment leads the loader to the library.
 	Environment []string
 	// Pause says how long to wait after a reading that took so much CPU time. It is called from another goroutine.
@@ -108,7 +111,7 @@ func (m *Monitor) run(ctx context.Context) {
 
 // session reads through one bridge until that fails or ctx ends.
 func (m *Monitor) session(ctx context.Context) (mayRecover bool, err error) {
-	b, err := startBridge(ctx, m.options.Environment)
+	b, err := startBridge(ctx, m.options)
 	if err != nil {
 		if _, absent := os.Stat("/dev/nvidiactl"); errors.Is(absent, os.ErrNotExist) {
 			err = fmt.Errorf("%w: there is no /dev/nvidiactl", ErrNoGPU)

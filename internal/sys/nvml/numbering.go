@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"whymem/internal/record"
 )
 
 // Settings are the variables by which CUDA numbers devices. One that is not set is nil.
@@ -67,7 +65,7 @@ func Number(devices []Device, s Settings) (ids []int, isGuess bool) {
 	return ids, isGuess
 }
 
-func isWhole(d Device) bool { return d.Instance == record.Unknown }
+func isWhole(d Device) bool { return d.Instance == Unknown }
 
 // byGPU gives each GPU as itself, or as its instances.
 func byGPU(devices []Device) (gpus [][]Device) {

@@ -4,16 +4,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"whymem/internal/record"
 )
 
 func TestNumber(t *testing.T) {
 	gpu := func(id, index int, uuid, name string) Device {
-		return Device{Device: record.Device{ID: id, Index: index, Instance: record.Unknown, UUID: uuid, Name: name}}
+		return Device{Info: Info{ID: id, Index: index, Instance: Unknown, UUID: uuid, Name: name}}
 	}
 	instance := func(id, number int, uuid string) Device {
-		return Device{Device: record.Device{ID: id, Index: 1, Instance: number, UUID: uuid}, Parent: "GPU-b"}
+		return Device{Info: Info{ID: id, Index: 1, Instance: number, UUID: uuid}, Parent: "GPU-b"}
 	}
 	like := []Device{gpu(1, 0, "GPU-aa1", "T4"), gpu(2, 1, "GPU-aa2", "T4"), gpu(3, 2, "GPU-b", "T4")}
 	unlike := []Device{like[0], gpu(2, 1, "GPU-b", "A100")}

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-
-	"whymem/internal/record"
 )
 
 const (
 	// widestEntry is the room given to each entry of any table, so that a wrong stride cannot overrun it.
 	widestEntry = 32
-	// firstRoom, in entries, suits nearly every table, and mostRoom keeps one within the bridge's memory.
-	firstRoom, mostRoom = 128, 16384
+	// firstEntries, in entries, suits nearly every table, and maxEntries keeps one within the bridge's memory.
+	firstEntries, maxEntries = 128, 16384
 	// A table can grow between two calls, so a short buffer is doubled, a few times.
 	mostTries = 4
 )
@@ -81,7 +79,7 @@ func (d *driver) readProcesses(of *device) status {
 		}
 		for _, entry := range entries {
 			// No context is empty: 0 is what some drivers say of a process that they cannot look up.
-			of.add(Process{PID: int(native.Uint32(entry)), Kind: l.kind, Bytes: cmp.Or(size(entry[8:]), record.Unknown)})
+			of.add(Process{PID: int(native.Uint32(entry)), Kind: l.kind, Bytes: cmp.Or(size(entry[8:]), Unknown)})
 		}
 	}
 	slices.SortStableFunc(of.Processes, func(a, b Process) int { return a.PID - b.PID })
@@ -145,7 +143,7 @@ func (of *device) table(function string, stride int, call func(count, room []byt
 	if of.unsupported[function] {
 		return nil, notSupported
 	}
-	entries := firstRoom
+	entries := firstEntries
 	for range mostTries {
 		count, room := native.AppendUint32(nil, uint32(entries)), make([]byte, entries*widestEntry)
 		result := call(count, room)
@@ -154,7 +152,7 @@ func (of *device) table(function string, stride int, call func(count, room []byt
 		case success:
 			return slices.Collect(slices.Chunk(room[:min(found, entries)*stride], stride)), success
 		case insufficientSize:
-			entries = min(2*max(found, entries), mostRoom)
+			entries = min(2*max(found, entries), maxEntries)
 		default:
 			of.unsupported[function] = result == notSupported || result == functionNotFound
 			return nil, result

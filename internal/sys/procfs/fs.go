@@ -30,7 +30,7 @@ type FS struct {
 	Open func(path string) (File, error)
 
 	buffer []byte
-	pages  [MostPages]Page
+	pages  [MaxPages]Page
 	kept   map[string]File
 }
 

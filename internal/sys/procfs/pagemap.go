@@ -21,12 +21,12 @@ func (p Page) OfFile() bool { return p>>61&1 != 0 }
 // Exclusive reports whether only this process maps the page. It is never set before Linux 4.2.
 func (p Page) Exclusive() bool { return p>>56&1 != 0 }
 
-// MostPages is how many entries one read can return.
-const MostPages = 1024
+// MaxPages is how many entries one read can return.
+const MaxPages = 1024
 
 // Pages returns up to count entries, from the page that holds address, or none on failure. They hold until the next read.
 func (p *Process) Pages(address, count uint64) []Page {
-	buffer := p.fs.pages[:min(count, MostPages)]
+	buffer := p.fs.pages[:min(count, MaxPages)]
 	file, err := p.file("pagemap")
 	if err != nil || len(buffer) == 0 {
 		return nil
@@ -43,7 +43,7 @@ const slicePages = 32
 func (p *Process) Share(start, size uint64, most int, counts func(Page) bool) (share float64, ok bool) {
 	page := uint64(PageSize)
 	first, end := start/page, (start+size+page-1)/page
-	length, step := uint64(MostPages), uint64(MostPages)
+	length, step := uint64(MaxPages), uint64(MaxPages)
 	if end-first > uint64(most)*slicePages {
 		length, step = slicePages, (end-first)/uint64(most)
 	}

@@ -120,7 +120,7 @@ func withGPUs(t *testing.T, count int) string {
 			reserved := (live/units.GiB + 1) * units.GiB
 			held := reserved + 500*units.MiB
 			driver.Devices = append(driver.Devices, record.DeviceUsage{
-				ID: i + 1, Used: held + units.GiB, Tenants: []record.Tenant{{Process: 1, Bytes: held, Busy: new(true)}},
+				ID: i + 1, Used: held + units.GiB, Processes: []record.GPUProcessUsage{{Process: 1, Bytes: held, Busy: new(true)}},
 			})
 			torch.Devices = append(torch.Devices, record.TorchUsage{
 				Ordinal: i, Allocated: live, Reserved: reserved, PeakAllocated: live, Allocations: int64(time * 1000),

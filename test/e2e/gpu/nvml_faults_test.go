@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"whymem/internal/capture/launch"
 	"whymem/internal/record"
 	"whymem/internal/sys/nvml"
 	"whymem/test/harness"
@@ -96,7 +97,7 @@ func TestNVMLThatCrashesIsStartedAgain(t *testing.T) {
 func TestNVMLThatKeepsHangingIsGivenUp(t *testing.T) {
 	t.Parallel()
 	double := harness.FakeNVML(t, harness.Driver{HangsIn: "GetComputeRunning", GPUs: make([]harness.GPU, 1)})
-	monitor := nvml.Watch(nvml.Options{Environment: double.Environment(), Patience: 200 * time.Millisecond})
+	monitor := nvml.Watch(nvml.Options{Start: launch.StartBackground, Environment: double.Environment(), Patience: 200 * time.Millisecond})
 	defer monitor.Stop()
 	attempts := 0
 	for update := range monitor.Updates {
@@ -113,7 +114,7 @@ func TestNVMLThatKeepsHangingIsGivenUp(t *testing.T) {
 func TestNVMLReadsAtOnceWhenHurried(t *testing.T) {
 	t.Parallel()
 	double := harness.FakeNVML(t, harness.GPUs(1))
-	monitor := nvml.Watch(nvml.Options{Environment: double.Environment(), Pause: func(time.Duration) time.Duration { return time.Minute }})
+	monitor := nvml.Watch(nvml.Options{Start: launch.StartBackground, Environment: double.Environment(), Pause: func(time.Duration) time.Duration { return time.Minute }})
 	defer monitor.Stop()
 	first := <-monitor.Updates
 	monitor.Hurry()

@@ -46,7 +46,7 @@ func fullest(t *testing.T, gpu record.GPU, uuid string) (found record.DeviceUsag
 	t.Helper()
 	for _, sample := range gpu.Samples {
 		for _, usage := range sample.Devices {
-			if gpu.Devices[usage.ID].UUID == uuid && len(usage.Tenants) >= len(found.Tenants) {
+			if gpu.Devices[usage.ID].UUID == uuid && len(usage.Processes) >= len(found.Processes) {
 				found = usage
 			}
 		}
@@ -80,11 +80,11 @@ func TestNVMLSeesTheJobAndStrangers(t *testing.T) {
 		3: {ID: 3, UUID: wholeGPU(2), Name: "Tesla T4", Index: 2, Instance: record.Unknown, Total: 16 * harness.GiB},
 	})
 	wantEqual(t, "numberings", r.GPU.Numberings, map[int]record.Numbering{1: {Process: 1, Devices: []int{3, 1}}})
-	wantEqual(t, "GPU 2", fullest(t, r.GPU, wholeGPU(2)).Tenants, []record.Tenant{{Process: 1, Bytes: 900 * harness.MiB, Busy: new(true)}})
+	wantEqual(t, "GPU 2", fullest(t, r.GPU, wholeGPU(2)).Processes, []record.GPUProcessUsage{{Process: 1, Bytes: 900 * harness.MiB, Busy: new(true)}})
 	shared := fullest(t, r.GPU, wholeGPU(0))
-	slices.SortFunc(shared.Tenants, func(a, b record.Tenant) int { return a.PID - b.PID })
+	slices.SortFunc(shared.Processes, func(a, b record.GPUProcessUsage) int { return a.PID - b.PID })
 	owner, _ := exec.Command("id", "-un").Output()
-	wantEqual(t, "GPU 0", shared, record.DeviceUsage{ID: 1, Used: 3*harness.GiB + 300*harness.MiB, Tenants: []record.Tenant{
+	wantEqual(t, "GPU 0", shared, record.DeviceUsage{ID: 1, Used: 3*harness.GiB + 300*harness.MiB, Processes: []record.GPUProcessUsage{
 		{Process: 1, Bytes: 300 * harness.MiB, Busy: new(false)},
 		{PID: stranger, Program: "sleep", User: strings.TrimSpace(string(owner)), Bytes: harness.GiB, Busy: new(false)},
 		{PID: nobodysPID, Unattributed: true, Bytes: 2 * harness.GiB, Busy: new(false)},
@@ -104,9 +104,9 @@ func TestNVMLReadsEachReleasesLayout(t *testing.T) {
 			double := harness.FakeNVML(t, harness.Driver{Release: release, GPUs: []harness.GPU{{Reserved: reserved}}})
 			want := record.DeviceUsage{ID: 1}
 			for i := range strangers {
-				tenant := record.Tenant{PID: nobodysPID + i, Unattributed: true, Bytes: int64(i+1) << 16, Busy: new(false)}
+				tenant := record.GPUProcessUsage{PID: nobodysPID + i, Unattributed: true, Bytes: int64(i+1) << 16, Busy: new(false)}
 				double.Stranger(0, tenant.PID, tenant.Bytes)
-				want.Tenants, want.Used = append(want.Tenants, tenant), want.Used+tenant.Bytes
+				want.Processes, want.Used = append(want.Processes, tenant), want.Used+tenant.Bytes
 			}
 			if suffix != "_v3" {
 				want.Used += reserved // the first version cannot tell it apart
@@ -128,7 +128,7 @@ func TestNVMLKeepsUnknownApartFromZero(t *testing.T) {
 	}})
 	gpu := recordGPU(t, double, "hold(0, 300*MiB, busy=True); await_readings()").GPU
 	wantEqual(t, "usage", fullest(t, gpu, wholeGPU(0)),
-		record.DeviceUsage{ID: 1, Used: record.Unknown, Tenants: []record.Tenant{{Process: 1, Bytes: record.Unknown}}})
+		record.DeviceUsage{ID: 1, Used: record.Unknown, Processes: []record.GPUProcessUsage{{Process: 1, Bytes: record.Unknown}}})
 	wantEqual(t, "total", gpu.Devices[1].Total, record.Unknown)
 	wantEqual(t, "troubles", []string{gpu.Devices[1].Trouble, gpu.Devices[2].Trouble, gpu.Devices[3].Trouble}, []string{
 		"its memory cannot be read: not supported", "its processes cannot be listed: not supported",
@@ -160,7 +160,7 @@ func TestNVMLReadsMIGInstances(t *testing.T) {
 	uuid := harness.UUID(3, true)
 	gpu := recordGPU(t, double, "hold(3, 300*MiB, busy=True); await_readings()", "CUDA_VISIBLE_DEVICES="+uuid).GPU
 	wantEqual(t, "devices", gpu.Devices, map[int]record.Device{3: {ID: 3, UUID: uuid, Name: slice.Name, Index: 1, Instance: 2, Total: slice.Total}})
-	wantEqual(t, "tenants", fullest(t, gpu, uuid).Tenants, []record.Tenant{{Process: 1, Bytes: 300 * harness.MiB}})
+	wantEqual(t, "tenants", fullest(t, gpu, uuid).Processes, []record.GPUProcessUsage{{Process: 1, Bytes: 300 * harness.MiB}})
 	wantEqual(t, "numbering", gpu.Numberings[1], record.Numbering{Process: 1, Devices: []int{3}})
 }
 
@@ -168,8 +168,8 @@ func TestNVMLReadsMPSAndGraphicsLists(t *testing.T) {
 	t.Parallel()
 	double := harness.FakeNVML(t, harness.GPUs(2))
 	gpu := recordGPU(t, double, "hold(1, MiB, kind='mps'); hold(0, 2*MiB, kind='graphics'); await_readings()", "CUDA_VISIBLE_DEVICES=1").GPU
-	wantEqual(t, "the MPS client", fullest(t, gpu, wholeGPU(1)).Tenants, []record.Tenant{{Process: 1, Bytes: harness.MiB}})
-	wantEqual(t, "the renderer", fullest(t, gpu, wholeGPU(0)).Tenants, []record.Tenant{{Process: 1, Bytes: 2 * harness.MiB, Busy: new(false)}})
+	wantEqual(t, "the MPS client", fullest(t, gpu, wholeGPU(1)).Processes, []record.GPUProcessUsage{{Process: 1, Bytes: harness.MiB}})
+	wantEqual(t, "the renderer", fullest(t, gpu, wholeGPU(0)).Processes, []record.GPUProcessUsage{{Process: 1, Bytes: 2 * harness.MiB, Busy: new(false)}})
 	wantEqual(t, "numbering", gpu.Numberings[1], record.Numbering{Process: 1, Devices: []int{2}})
 }
 
@@ -193,7 +193,7 @@ func TestNVMLSeesAContextMadeAtTeardown(t *testing.T) {
 	t.Parallel()
 	double := harness.FakeNVML(t, harness.GPUs(2))
 	gpu := recordGPU(t, double, "hold(1, MiB); await_readings(2); hold(0, 300*MiB); time.sleep(0.5); os._exit(0)").GPU
-	wantEqual(t, "tenants", fullest(t, gpu, wholeGPU(0)).Tenants, []record.Tenant{{Process: 1, Bytes: 300 * harness.MiB, Busy: new(false)}})
+	wantEqual(t, "tenants", fullest(t, gpu, wholeGPU(0)).Processes, []record.GPUProcessUsage{{Process: 1, Bytes: 300 * harness.MiB, Busy: new(false)}})
 }
 
 func TestNVMLKnowsTheJobsThreads(t *testing.T) {
@@ -202,7 +202,7 @@ func TestNVMLKnowsTheJobsThreads(t *testing.T) {
 	gpu := recordGPU(t, double, `
 thread = threading.Thread(target=lambda: (hold(0, MiB), await_readings(3)))
 thread.start(); thread.join(); await_readings(2)`).GPU
-	wantEqual(t, "tenants", fullest(t, gpu, wholeGPU(0)).Tenants, []record.Tenant{{Process: 1, Bytes: record.Unknown, Busy: new(false)}})
+	wantEqual(t, "tenants", fullest(t, gpu, wholeGPU(0)).Processes, []record.GPUProcessUsage{{Process: 1, Bytes: record.Unknown, Busy: new(false)}})
 }
 
 // The job lists its own PID in both cases. From an old driver that can only be some process of the host's.
@@ -220,11 +220,11 @@ func TestNVMLInAContainer(t *testing.T) {
 			command.Path, command.Args = "/usr/bin/env", slices.Concat([]string{"env"}, contained, command.Args)
 			wantEqual(t, "status", harness.Start(t, command).Wait().Code, 0)
 			r := openRecording(t, filepath.Join(folder, "job.wm"))
-			want := record.Tenant{PID: r.Header.Job.PID, Unattributed: true, Bytes: harness.MiB, Busy: new(false)}
+			want := record.GPUProcessUsage{PID: r.Header.Job.PID, Unattributed: true, Bytes: harness.MiB, Busy: new(false)}
 			if isOurs {
 				want.Process, want.PID, want.Unattributed = 1, 0, false
 			}
-			wantEqual(t, "tenants", fullest(t, r.GPU, wholeGPU(0)).Tenants, []record.Tenant{want})
+			wantEqual(t, "tenants", fullest(t, r.GPU, wholeGPU(0)).Processes, []record.GPUProcessUsage{want})
 		})
 	}
 }

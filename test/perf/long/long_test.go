@@ -50,7 +50,7 @@ func write(t testing.TB, job long.Job) (string, long.Truth) {
 	return file.Name(), truth
 }
 
-func open(t testing.TB, path string, room record.Room) *record.Recording {
+func open(t testing.TB, path string, room record.MemoryBudget) *record.Recording {
 	t.Helper()
 	recording, err := record.OpenWithin(path, room)
 	if err != nil {
@@ -64,7 +64,7 @@ func checkBoth(t *testing.T, job long.Job, check func(*testing.T, *report.Report
 	t.Helper()
 	path, truth := write(t, job)
 	lean := open(t, path, record.Lean)
-	if lean.Thinned.Samples == 0 {
+	if lean.Downsampled.Samples == 0 {
 		t.Fatal("the recorder's reading was not thinned")
 	}
 	reports := map[string]*report.Report{"report": harness.Report(t, path), "recorder": load.Report(lean, diagnose.Liveness{})}
@@ -148,8 +148,8 @@ func TestAWeek(t *testing.T) { checkBoth(t, leakingWeek, leaks) }
 func TestThinningChangesNoSampleThatStays(t *testing.T) {
 	path, _ := write(t, leakingNight)
 	whole, lean := ledger.Build(open(t, path, record.Ample)), ledger.Build(open(t, path, record.Lean))
-	if whole.Thinned.Samples > 0 || len(lean.Times)+lean.Thinned.Samples != len(whole.Times) {
-		t.Fatalf("%d samples less %d, and %d less %d", len(whole.Times), whole.Thinned.Samples, len(lean.Times), lean.Thinned.Samples)
+	if whole.Downsampled.Samples > 0 || len(lean.Times)+lean.Downsampled.Samples != len(whole.Times) {
+		t.Fatalf("%d samples less %d, and %d less %d", len(whole.Times), whole.Downsampled.Samples, len(lean.Times), lean.Downsampled.Samples)
 	}
 	for _, kind := range []ledger.Kind{ledger.Live, ledger.Imported, ledger.HeapSlack, ledger.Shared, ledger.Libraries} {
 		want, got := whole.Sum(whole.Select(kind)), lean.Sum(lean.Select(kind))

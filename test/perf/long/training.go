@@ -214,9 +214,9 @@ func (t *training) readGPU() {
 	t.lastGPU = t.now
 	live := 8*units.GiB + pages(t.GPULeak*t.now)
 	reserved, context := live+units.GiB, int64(500*units.MiB)
-	tenant := record.Tenant{Process: 1, Bytes: reserved + context, Busy: new(true)}
+	tenant := record.GPUProcessUsage{Process: 1, Bytes: reserved + context, Busy: new(true)}
 	t.Add(record.Line{GPU: &record.GPULine{Sample: &record.GPUSample{
-		Time: t.now, Devices: []record.DeviceUsage{{ID: 1, Used: tenant.Bytes, Tenants: []record.Tenant{tenant}}},
+		Time: t.now, Devices: []record.DeviceUsage{{ID: 1, Used: tenant.Bytes, Processes: []record.GPUProcessUsage{tenant}}},
 	}}})
 	t.Add(record.Line{GPU: &record.GPULine{Torch: &record.TorchSample{Time: t.now, Process: 1, Devices: []record.TorchUsage{{
 		Allocated: live + t.upTo(16*units.MiB), Reserved: reserved, PeakAllocated: reserved, Allocations: int64(900 * t.now),

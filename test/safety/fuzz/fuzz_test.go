@@ -108,7 +108,7 @@ func FuzzRecordingLines(f *testing.F) {
 		f.Add(choices, edits)
 	}
 	f.Fuzz(func(t *testing.T, choices uint8, edits []byte) {
-		room, liveness := []record.Room{record.Ample, cramped}[choices>>2&1], diagnose.Liveness{Recorder: choices>>3&3 == 3}
+		room, liveness := []record.MemoryBudget{record.Ample, cramped}[choices>>2&1], diagnose.Liveness{Recorder: choices>>3&3 == 3}
 		render(t, encoder.EncodeAll(edited(sound[int(choices)%len(sound)], edits), nil), room, liveness)
 	})
 }

@@ -35,11 +35,11 @@ const (
 	// mostAllocated is twenty times what the largest seed takes, garbage included.
 	mostAllocated = 512 * units.MiB
 	// cramped is a room in which even the seeds are thinned.
-	cramped record.Room = 16 * units.KiB
+	cramped record.MemoryBudget = 16 * units.KiB
 )
 
 // render takes a file through everything that reads one. It may be refused, and nothing may panic.
-func render(t *testing.T, file []byte, room record.Room, liveness diagnose.Liveness) {
+func render(t *testing.T, file []byte, room record.MemoryBudget, liveness diagnose.Liveness) {
 	before := allocated()
 	if recording, err := record.ReadWithin(bytes.NewReader(file), room); err == nil {
 		r := load.Report(recording, liveness)

@@ -91,10 +91,10 @@ func (r *Recording) sampleAt(time float64) int {
 	return max(sort.Search(len(r.Samples), func(i int) bool { return r.Samples[i].Time > time })-1, 0)
 }
 
-func (r *Recording) thinSamples(most int) {
+func (r *Recording) downsampleSamples(most int) {
 	levels := r.levels()
 	// A cell needs the samples at both its ends, and cells may take half of all.
-	r.thinCells(most/4, levels)
+	r.downsampleCells(most/4, levels)
 	keep := choose(mapped(r.Samples, func(s Sample) float64 { return s.Time }), levels, most-2*len(r.Cells))
 	for _, cell := range r.Cells {
 		keep[r.sampleAt(cell.From)], keep[r.sampleAt(cell.To)] = true, true
@@ -112,8 +112,8 @@ func (r *Recording) thinSamples(most int) {
 	r.keepSamples(keep)
 }
 
-// thinCells keeps the newest cells, and those of the others that moved the most memory.
-func (r *Recording) thinCells(most int, levels []float64) {
+// downsampleCells keeps the newest cells, and those of the others that moved the most memory.
+func (r *Recording) downsampleCells(most int, levels []float64) {
 	if len(r.Cells) <= most {
 		return
 	}
@@ -155,11 +155,11 @@ func (r *Recording) keepSamples(keep []bool) {
 		}
 		samples, files = append(samples, sample), files[:0]
 	}
-	r.Thinned.Samples += len(r.Samples) - len(samples)
+	r.Downsampled.Samples += len(r.Samples) - len(samples)
 	r.Samples = samples
 }
 
-// latestOf returns the last change of each key, in a new list that has no spare room.
+// latestOf returns the last change of each key, in a new list that has no spare budget.
 func latestOf[T any, K comparable](changes []T, keyOf func(T) K) []T {
 	var latest []T
 	places := map[K]int{}

@@ -10,16 +10,16 @@ func (g *GPU) weight() int64 {
 		sumOf(g.Samples, GPUSample.weight) + sumOf(g.Torch, TorchSample.weight)
 }
 
-// thin keeps each kind of line within some room, and each kind of reading within twice that.
-func (g *GPU) thin(room int64, running map[int]bool) {
-	g.thinReadings(2 * room)
-	g.thinTorch(2*room, running)
-	g.Contexts = fittest(g.Contexts, room, func(at int) float64 { return count(running[g.Contexts[at].Process]) })
-	g.Failures = fittest(g.Failures, room, func(at int) float64 { return count(at == 0) })
-	g.Survivors = fittest(g.Survivors, room, func(at int) float64 {
+// thin keeps each kind of line within some budget, and each kind of reading within twice that.
+func (g *GPU) downsample(budget int64, running map[int]bool) {
+	g.downsampleReadings(2 * budget)
+	g.downsampleTorch(2*budget, running)
+	g.Contexts = fittest(g.Contexts, budget, func(at int) float64 { return count(running[g.Contexts[at].Process]) })
+	g.Failures = fittest(g.Failures, budget, func(at int) float64 { return count(at == 0) })
+	g.Survivors = fittest(g.Survivors, budget, func(at int) float64 {
 		return count(running[g.Survivors[at].Process], len(g.Survivors[at].Links) > 0)
 	})
-	if sumOfValues(g.Numberings, Numbering.weight) > room {
+	if sumOfValues(g.Numberings, Numbering.weight) > budget {
 		used := g.processes()
 		maps.DeleteFunc(g.Numberings, func(process int, _ Numbering) bool { return !used[process] && !running[process] })
 	}
@@ -30,8 +30,8 @@ func (g *GPU) processes() map[int]bool {
 	named := map[int]bool{}
 	for _, sample := range g.Samples {
 		for _, device := range sample.Devices {
-			for _, tenant := range device.Tenants {
-				named[tenant.Process] = true
+			for _, process := range device.Processes {
+				named[process.Process] = true
 			}
 		}
 	}
@@ -48,28 +48,28 @@ func (g *GPU) processes() map[int]bool {
 }
 
 // mostThatFit is how many of some items may stay, if they weigh too much.
-func mostThatFit(items int, weight, room int64) int {
-	return int(int64(items) * (room - room/slackShare) / weight)
+func mostThatFit(items int, weight, budget int64) int {
+	return int(int64(items) * (budget - budget/slackShare) / weight)
 }
 
-func (g *GPU) thinReadings(room int64) {
+func (g *GPU) downsampleReadings(budget int64) {
 	weight := sumOf(g.Samples, GPUSample.weight)
-	if weight <= room {
+	if weight <= budget {
 		return
 	}
 	levels := mapped(g.Samples, func(s GPUSample) float64 {
 		return float64(sumOf(s.Devices, func(d DeviceUsage) int64 { return d.Used }))
 	})
 	times := mapped(g.Samples, func(s GPUSample) float64 { return s.Time })
-	keep := choose(times, levels, max(mostThatFit(len(g.Samples), weight, room), fewestSamples))
+	keep := choose(times, levels, max(mostThatFit(len(g.Samples), weight, budget), fewestSamples))
 	// Busy is since the sample before, so the work that a dropped one saw goes to the next that stays.
 	worked := map[[3]int]bool{}
 	for at, sample := range g.Samples {
 		for _, device := range sample.Devices {
-			for i, tenant := range device.Tenants {
-				key := [3]int{device.ID, tenant.Process, tenant.PID}
-				if worked[key] = worked[key] || tenant.Busy != nil && *tenant.Busy; worked[key] && keep[at] {
-					device.Tenants[i].Busy = new(true)
+			for i, process := range device.Processes {
+				key := [3]int{device.ID, process.Process, process.PID}
+				if worked[key] = worked[key] || process.Busy != nil && *process.Busy; worked[key] && keep[at] {
+					device.Processes[i].Busy = new(true)
 				}
 			}
 		}
@@ -80,11 +80,11 @@ func (g *GPU) thinReadings(room int64) {
 	g.Samples = only(g.Samples, keep)
 }
 
-// thinTorch shares the room among the running processes, and the ended ones that were read last.
-func (g *GPU) thinTorch(room int64, running map[int]bool) {
+// downsampleTorch shares the budget among the running processes, and the ended ones that were read last.
+func (g *GPU) downsampleTorch(budget int64, running map[int]bool) {
 	const mostEnded = 16
 	weight := sumOf(g.Torch, TorchSample.weight)
-	if weight <= room {
+	if weight <= budget {
 		return
 	}
 	places, ended := map[int][]int{}, map[int]bool{}
@@ -102,7 +102,7 @@ func (g *GPU) thinTorch(room int64, running map[int]bool) {
 		figure := func(of func(TorchUsage) int64) []float64 {
 			return mapped(own, func(at int) float64 { return float64(sumOf(g.Torch[at].Devices, of)) })
 		}
-		times, most := mapped(own, func(at int) float64 { return g.Torch[at].Time }), mostThatFit(len(g.Torch), weight, room)/len(places)
+		times, most := mapped(own, func(at int) float64 { return g.Torch[at].Time }), mostThatFit(len(g.Torch), weight, budget)/len(places)
 		chosen := choose(times, figure(func(u TorchUsage) int64 { return u.Allocated }), max(most, fewestSamples))
 		// The first to reach the last count of failures is the one at that failure.
 		for _, figures := range [][]float64{
