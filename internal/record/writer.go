@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"github.com/klauspost/compress/zstd"
+
+	"whymem/internal/units"
 )
 
 // windowSize keeps the encoder small; a frame is rarely longer.
@@ -100,4 +102,19 @@ func (w *Writer) pack() {
 		_ = w.lines.Encode(map[string][]byte{"padding": noise})
 		w.packed = w.encoder.EncodeAll(w.text.Bytes(), w.packed[:0])
 	}
+}
+
+const (
+	// SamplesPerRun sets the minimum gap between samples: the run's age divided by this. Every tick is written for the
+	// first 30 s, and a week has about 3,300 samples.
+	SamplesPerRun = 300
+	// PeakStep is the factor by which a peak must exceed the last one written, to be written at once.
+	PeakStep = 1.01
+	// SmallestChange is the size below which changes wait until they add up.
+	SmallestChange = 64 * units.KiB
+)
+
+// WorthWriting reports whether a size has changed enough since it was written.
+func WorthWriting(now, written int64) bool {
+	return max(now-written, written-now) >= SmallestChange || (now == 0 && written != 0)
 }

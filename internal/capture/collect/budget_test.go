@@ -3,6 +3,7 @@ package collect
 import (
 	"io"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ func TestTicksSlowDownWithAgeAndQuiet(t *testing.T) {
 		wantMilliseconds  int64
 	}{{2, 0, 100}, {2.1, 0, 200}, {10, 8, 100}, {10, 7.9, 200}, {75, 75, 500}, {150, 0, 1000}, {9000, 0, 1000}} {
 		c, f := newIdleCollector(t)
-		f.wall, c.stirredAt = seconds(test.now), test.lastActivity
+		f.wall, c.lastActivityAt = clock.Seconds(test.now), test.lastActivity
 		if got := need(c.Tick()); got.Milliseconds() != test.wantMilliseconds {
 			t.Errorf("%+v: waits %v", test, got)
 		}
@@ -46,7 +47,7 @@ func TestACostlyReadWaitsUntilItFitsTheCPUShare(t *testing.T) {
 		wantRead       bool
 	}{{20, 0.99, false}, {20, 1.01, true}, {60, 1.99, false}, {60, 2.01, true}, {600, 5.99, false}, {600, 6.01, true}} {
 		c, f := newIdleCollector(t)
-		f.wall, c.journal.lastRead, c.tickCost = seconds(test.now), test.now-test.sinceRead, 30*time.Millisecond
+		f.wall, c.journal.lastRead, c.tickCost = clock.Seconds(test.now), test.now-test.sinceRead, 30*time.Millisecond
 		need(c.Tick())
 		if didRead := c.journal.lastRead == test.now; didRead != test.wantRead {
 			t.Errorf("%+v: read is %v", test, didRead)
@@ -80,18 +81,18 @@ func TestSurveysStayInTheirCPUShare(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, f := newIdleCollector(t)
-			c.tree.ordered = []*process{c.admit(c.Proc.Process(1), procfs.Stat{}, nil)}
-			runs, original := 0.0, tasks
-			t.Cleanup(func() { tasks = original })
-			for i := range tasks {
-				tasks[i] = task{drift: func(*Collector, *process) int64 { return 0 }}
+			c.tree.Add(c.Proc.Process(1), procfs.Stat{}, nil)
+			c.heap.Sync()
+			runs := 0.0
+			for i := range c.tasks {
+				c.tasks[i] = task{drift: func(*process) int64 { return 0 }}
 			}
-			tasks[0] = task{
-				drift:    func(*Collector, *process) int64 { return test.drift },
-				isUrgent: func(*Collector, *process) bool { return test.isUrgent },
-				run:      func(*Collector, *process) bool { runs++; f.cpu += test.cost; return test.grows },
+			c.tasks[0] = task{
+				drift:    func(*process) int64 { return test.drift },
+				isUrgent: func(*process) bool { return test.isUrgent },
+				run:      func(*process) bool { runs++; f.cpu += test.cost; return test.grows },
 			}
-			for c.now = 1; c.now <= 1000; c.now++ {
+			for c.tree.Now = 1; c.tree.Now <= 1000; c.tree.Now++ {
 				c.survey()
 			}
 			if math.Abs(runs-test.wantRuns) > test.within {
@@ -108,5 +109,12 @@ func TestAQuietJobSavesABoundedBudget(t *testing.T) {
 		if b.balance != want {
 			t.Errorf("%v after %v s, want %v", b.balance, now, want)
 		}
+	}
+}
+
+func TestCostlyGPUReadingsAreMadeLessOften(t *testing.T) {
+	got := []time.Duration{gpuPause(time.Second, time.Millisecond), gpuPause(time.Hour, time.Microsecond), gpuPause(time.Hour, 10*time.Millisecond)}
+	if want := []time.Duration{shortestTick, longestGPUPause, 5 * time.Second}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

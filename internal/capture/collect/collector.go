@@ -1,17 +1,25 @@
 // Package collect watches a job and writes its recording. It decides what to read when: the cheap counters at
-// every tick, and the costly surveys only when something has moved and the budget allows.
+// every tick, and the costly surveys only when something has moved and the budget allows. The packages proctree, heap,
+// files and gpu make the readings.
 package collect
 
 import (
 	"os"
 	"time"
 
+	"whymem/internal/capture/files"
+	"whymem/internal/capture/gpu"
+	"whymem/internal/capture/heap"
+	"whymem/internal/capture/launch"
 	"whymem/internal/capture/probeipc"
+	"whymem/internal/capture/proctree"
 	"whymem/internal/capture/remedy"
+	"whymem/internal/capture/stacks"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/sys/cgroup"
 	"whymem/internal/sys/clock"
+	"whymem/internal/sys/nvml"
 	"whymem/internal/sys/procfs"
 )
 
@@ -30,7 +38,13 @@ const (
 	earlySeconds   = 30
 	// flushEvery keeps a killed recording under two seconds behind, even at the longest tick.
 	flushEvery = 900 * time.Millisecond
+	// After the job's end its snapshots get this long, a third of what Slurm and Kubernetes allow between TERM and KILL.
+	lastCensusWait, lastCensusPoll = 10 * time.Second, 10 * time.Millisecond
+
+	unknown = -1
 )
+
+type process = heap.Process
 
 // Options says what to watch.
 type Options struct {
@@ -54,55 +68,55 @@ type Options struct {
 // calling thread, so its goroutine should be locked to one.
 type Collector struct {
 	Options
-	started time.Time
-	now     float64
-	// stirredAt is when the job last set a peak or dropped garbage.
-	stirredAt float64
+	tree   *proctree.Tree
+	stacks *stacks.Tree
+	heap   *heap.Reader
+	files  *files.Tracker
+	gpu    gpu.Tracker
 
-	task     record.Task // of whymem itself
-	tree     tree
-	stacks   *stacks
-	files    *files
-	budget   budget
-	reserves [taskCount]budget
-	census   censusPlan
-	journal  journal
-	board    *probeipc.Board
-	gpu      gpus
-	visit    visit
+	tasks      [taskCount]task
+	surveyedAt map[*process][taskCount]float64
+	budget     budget
+	reserves   [taskCount]budget
+	// lastActivityAt is when the job last set a peak.
+	lastActivityAt float64
+
+	births     map[int]birth
+	journal    journal
+	notebook   notebook
+	board      *probeipc.Board
+	attachment attachment
 
 	machine record.Machine
-	// headroom is what is left before the nearest limit. polledLimit is Slurm's, where no cgroup enforces it.
-	headroom, polledLimit int64
-	isPolledLimitAssumed  bool
-	guardedRoom           *int64 // nil without a guard
-	machineShmem          int64
-	oomKillsBefore        int64
-	limitsReadAt          float64
-	rssAtLimits           int64
-	steps                 int64
-	tickCost              time.Duration
+	// polledLimit is Slurm's, where no cgroup enforces it.
+	polledLimit          int64
+	isPolledLimitAssumed bool
+	guardHeadroom        *int64 // nil without a guard
+	oomKillsBefore       int64
+	limitsReadAt         float64
+	rssAtLimits          int64
+	steps                int64
+	tickCost             time.Duration
 
 	probeExit *record.ProbeExit
-
-	hasPagemap, tellsExclusive, forkKeepsPins bool
-	blocks                                    []probeipc.Block
 }
 
 // New returns a collector whose clock starts now. Call it before the job starts.
-func New(options Options) *Collector { return newCollector(options, visit{}) }
+func New(options Options) *Collector { return newCollector(options, attachment{}) }
 
-func newCollector(options Options, visit visit) *Collector {
-	c := &Collector{Options: options, started: options.Clock.Now(), stacks: newStacks(options.Out), visit: visit}
-	c.budget.balance, c.census.requestedAt = surveyStart, -requestPatience
-	for i := range c.reserves {
-		c.reserves[i].balance = mostSaved
+func newCollector(options Options, attachment attachment) *Collector {
+	c := &Collector{
+		Options: options, attachment: attachment, tree: proctree.New(options.Proc, options.Clock.Now()), stacks: stacks.New(options.Out),
+		births: map[int]birth{}, surveyedAt: map[*process][taskCount]float64{}, limitsReadAt: unknown,
 	}
-	c.tree = newTree(options.Proc, os.Getpid())
-	c.files = newFiles(options.Proc.Tmpfs(), c.stacks.hasUser)
-	c.hasPagemap, c.tellsExclusive = options.Proc.PagemapSupport()
-	c.forkKeepsPins = forkKeepsPins(options.Proc.KernelRelease())
-	c.limitsReadAt = unknown
+	c.tree.IsAttached, c.tree.IsHelper, c.tree.OnEnd = attachment.target != nil, c.IsHelper, c.retire
+	c.heap = heap.New(heap.Reader{Tree: c.tree, Stacks: c.stacks, Out: c.Out, Clock: c.Clock, MaxPause: c.MaxPause})
+	c.files = files.New(c.heap)
+	c.gpu = gpu.Tracker{Tree: c.tree, Out: c.Out, Clock: c.Clock, WriteProcess: c.writeProcess, NVML: nvml.Options{
+		Start: launch.StartBackground, Environment: c.GPUEnvironment,
+		Pause: func(cost time.Duration) time.Duration { return gpuPause(c.Clock.Now().Sub(c.tree.Started), cost) },
+	}}
+	c.planSurveys()
 	c.readMachine()
 	c.oomKillsBefore, c.machine.OOMKills = c.machine.OOMKills, 0
 	return c
@@ -110,13 +124,14 @@ func newCollector(options Options, visit visit) *Collector {
 
 // Begin completes the header with what the collector knows, and writes it.
 func (c *Collector) Begin(header record.Header, pid int) error {
-	c.task, _ = record.TaskOf(header.Environment)
-	header.Format, header.Started = record.Format, c.started.UTC()
-	header.Boot, header.NoPagemap = c.Proc.BootID(), !c.hasPagemap
+	c.tree.Task, _ = record.TaskOf(header.Environment)
+	header.Format, header.Started = record.Format, c.tree.Started.UTC()
+	header.Boot, header.NoPagemap = c.Proc.BootID(), !c.heap.HasPagemap
 	header.Recorder, header.Job = record.Identity(c.Proc.Identify(os.Getpid())), record.Identity(c.Proc.Identify(pid))
 	for _, applied := range header.Limits {
 		if applied.Kind == limit.Slurm && applied.Counts != limit.Unreclaimable {
 			c.polledLimit, c.isPolledLimitAssumed = applied.Bytes, applied.IsAssumed
+			c.heap.LimitSumsRSS = c.polledLimit > 0
 		}
 	}
 	c.Out.Add(record.Line{Header: &header})
@@ -126,25 +141,26 @@ func (c *Collector) Begin(header record.Header, pid int) error {
 // Tick reads the job once, and returns how long to wait for the next. An error means that the recording cannot be
 // written.
 func (c *Collector) Tick() (time.Duration, error) {
-	c.now = c.elapsed()
-	age := c.stacks.notebook.age(c.now)
-	wait := min(max(seconds(age)/ticksPerRun, shortestTick), longestTick)
-	if min(age, c.now-c.stirredAt) > calmSeconds && !c.isNearLimit() {
+	c.tree.Now = c.elapsed()
+	age := c.notebook.age(c.tree.Now)
+	wait := min(max(clock.Seconds(age)/ticksPerRun, shortestTick), longestTick)
+	if min(age, c.tree.Now-max(c.lastActivityAt, c.heap.LastGarbageAt)) > calmSeconds && !c.isNearLimit() {
 		wait = max(wait, calmTick)
 	}
 	// A slow reading is put off; the heartbeat is not.
-	if c.now-c.journal.lastRead >= c.tickCost.Seconds()/shareAt(c.now, earlyTickShare, tickShare) {
+	if c.tree.Now-c.journal.lastRead >= c.tickCost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare) {
 		c.read()
 	}
-	if c.followSnapshots(); len(c.census.snapshots) > 0 || c.now-c.census.requestedAt < requestPatience {
+	c.followSnapshots()
+	if c.heap.CensusIsBusy() {
 		wait = shortestTick
 	}
 	c.heartbeat()
 	// Near a limit whymem may be killed with the job at any moment, and the last samples matter most.
-	if seconds(c.now-c.journal.lastFlush)+wait < flushEvery && !c.isNearLimit() {
+	if clock.Seconds(c.tree.Now-c.journal.lastFlush)+wait < flushEvery && !c.isNearLimit() {
 		return wait, nil
 	}
-	c.journal.lastFlush = c.now
+	c.journal.lastFlush = c.tree.Now
 	return wait, c.Out.Flush()
 }
 
@@ -155,56 +171,76 @@ func shareAt(now, early, lasting float64) float64 {
 
 func (c *Collector) read() {
 	began := c.Clock.ThreadCPU()
-	c.journal.lastRead = c.now
+	c.journal.lastRead = c.tree.Now
 	c.updateTree()
-	c.readGPU()
+	c.gpu.Read()
 	kills := c.machine.OOMKills
 	c.readMachine()
-	if c.visit.target != nil {
+	if c.attachment.target != nil {
 		c.followTarget(kills)
 	}
-	for _, p := range c.tree.ordered {
+	for _, p := range c.heap.Processes {
 		c.readProcess(p)
 	}
-	// The average keeps one dear tick, such as the one after a large import, from opening a gap.
+	// The average keeps one costly tick, such as the one after a large import, from opening a gap.
 	const memory = 8
 	c.tickCost += (min(c.Clock.ThreadCPU()-began, 2*c.tickCost+time.Millisecond) - c.tickCost) / memory
 	c.survey()
-	c.planCensus()
+	c.heap.PlanCensus()
 	c.writeSampleIfDue()
+}
+
+func (c *Collector) readProcess(p *process) {
+	if c.heap.Read(p) && p.Table != nil && p.HasStacks && c.gpu.HasDevices() {
+		times, floor := c.gpu.ReadTorch(p.Process)
+		c.heap.WatchTensors(p, times, floor)
+	}
+}
+
+// followSnapshots reads the limits first, because a snapshot is killed when the job may need its memory.
+func (c *Collector) followSnapshots() {
+	if c.heap.HasSnapshots() {
+		c.limitsReadAt = unknown
+		c.readMachine()
+		c.heap.FollowSnapshots()
+	}
 }
 
 // End writes the last line and lets go of everything. The job has been reaped by now.
 func (c *Collector) End(code, signal int) error {
-	for _, p := range c.tree.ordered {
-		if p.table != nil && p.table.Refresh() == nil {
-			c.readCensus(p)
+	for _, p := range c.heap.Processes {
+		if p.Table != nil && p.Table.Refresh() == nil {
+			c.heap.ReadCensus(p)
 		}
 	}
 	c.writeSample()
-	c.now = c.elapsed()
+	c.tree.Now = c.elapsed()
 	c.updateTree()
-	c.endGPU()
+	c.gpu.End()
 	c.limitsReadAt = unknown
 	c.readMachine()
 	end := record.End{
-		Time: c.now, Code: code, Signal: signal, Left: len(c.tree.ordered), Steps: c.steps, InProbe: c.probeExit, Machine: c.machine,
+		Time: c.tree.Now, Code: code, Signal: signal, Left: len(c.heap.Processes), Steps: c.steps, InProbe: c.probeExit, Machine: c.machine,
 	}
-	if len(c.census.snapshots) > 0 {
+	if c.heap.HasSnapshots() {
 		_ = c.Out.Flush() // the last one reports a failure
-		c.awaitSnapshots()
+		for deadline := c.Clock.Now().Add(lastCensusWait); c.Clock.Now().Before(deadline); c.Clock.Sleep(lastCensusPoll) {
+			c.followSnapshots()
+			if !c.heap.AwaitsSnapshots() {
+				break
+			}
+		}
+		c.heap.EndSnapshots()
 	}
 	c.Out.Add(record.Line{End: &end})
-	for _, p := range c.tree.ordered {
-		p.close()
+	for _, p := range c.heap.Processes {
+		p.Close()
 	}
 	return c.Out.Flush()
 }
 
 func (c *Collector) elapsed() float64 {
-	return float64(c.Clock.Now().Sub(c.started).Milliseconds()) / 1000
+	return float64(c.Clock.Now().Sub(c.tree.Started).Milliseconds()) / 1000
 }
-
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
 func distance(a, b int64) int64 { return max(a-b, b-a) }

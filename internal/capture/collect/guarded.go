@@ -9,13 +9,13 @@ import (
 // Note records what was done to the job. The job is read at once, and all is written out, since what follows may be
 // the end of whymem too.
 func (c *Collector) Note(action record.Action) {
-	c.now = c.elapsed()
-	action.Time = c.now
+	c.tree.Now = c.elapsed()
+	action.Time = c.tree.Now
 	c.Out.Add(record.Line{Action: &action})
 	if action.Did == record.Relieved {
 		return
 	}
-	if n := &c.stacks.notebook; action.Did == record.Interrupted && n.cell.ID > 0 {
+	if n := &c.notebook; action.Did == record.Interrupted && n.cell.ID > 0 {
 		n.interruptions = append(n.interruptions, action)
 	}
 	_ = c.Out.Flush() // the next tick reports a failure
@@ -26,33 +26,23 @@ func (c *Collector) Note(action record.Action) {
 
 // MeasureShared measures the job's tmpfs files now, whatever the budget says.
 func (c *Collector) MeasureShared() {
-	c.now = c.elapsed()
+	c.tree.Now = c.elapsed()
 	c.updateTree()
 	c.readMachine()
-	c.surveyTmpfs(nil)
-	c.files.total(c.tree.ordered)
+	c.files.SurveyTmpfs(nil)
+	c.files.Total()
 }
 
 // Shared returns the size of the job's tmpfs files, and of the other shared memory that it maps.
-func (c *Collector) Shared() (written, other int64) {
-	for _, file := range c.files.written {
-		written += file.bytes
-	}
-	for _, s := range c.files.series {
-		if s.Kind == record.SharedFile {
-			other += s.usage.Bytes
-		}
-	}
-	return written, max(other-written, 0)
-}
+func (c *Collector) Shared() (written, other int64) { return c.files.Shared() }
 
 // IsImporting reports whether the job's latest allocations were made by an import.
 func (c *Collector) IsImporting() bool {
-	return slices.ContainsFunc(c.tree.ordered, func(p *process) bool { return p.heap.importing })
+	return slices.ContainsFunc(c.heap.Processes, func(p *process) bool { return p.IsImporting() })
 }
 
 // Guarded tells the collector how much room the guard sees, so that no census takes more than a part of it.
-func (c *Collector) Guarded(room int64) { c.guardedRoom = &room }
+func (c *Collector) Guarded(room int64) { c.guardHeadroom = &room }
 
 // StopListening lets the processes that start from now on run without the probe.
 func (c *Collector) StopListening() {

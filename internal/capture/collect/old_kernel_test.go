@@ -30,7 +30,8 @@ var laterLines = regexp.MustCompile(`(?m)^(RssAnon:|RssFile:|RssShmem:|MemAvaila
 
 func (k oldKernel) open(name string) (procfs.File, error) {
 	base := path.Base(name)
-	if k.opened[base] = true; base == "smaps_rollup" {
+	k.opened[base] = true
+	if base == "smaps_rollup" {
 		return nil, fs.ErrNotExist
 	}
 	file, err := procfs.OpenFile(name)

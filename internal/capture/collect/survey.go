@@ -5,11 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"whymem/internal/units"
+	"whymem/internal/capture/heap"
+	"whymem/internal/sys/clock"
 )
 
 const (
-	// Surveys may take this share of a core, and start with enough in hand for a short job's first look.
+	// Surveys may take this share of a core, and start with enough for a short job's first look.
 	surveyShare = 0.004
 	surveyStart = 25 * time.Millisecond
 	mostSaved   = 250 * time.Millisecond
@@ -17,12 +18,10 @@ const (
 	// What it takes beyond mostDiscounted is charged in full, so that a huge job is surveyed seldom in any case.
 	discountForGrowth = 10
 	mostDiscounted    = 50 * time.Millisecond
-	// Less change than this is not worth a survey...
-	smallestDrift = 2 * units.MiB
-	// ...this much above anything seen before is urgent...
-	urgentRise = 8 * units.MiB
-	// ...and more than this makes it no more urgent, so that one restless counter cannot starve the others.
-	largestDrift = 32 * units.MiB
+	// GPU readings start as close together as ticks, but stay closer: a context may exist only while a job tears down.
+	longestGPUPause = 400 * time.Millisecond
+	// Those that cost more than this share of a core are made less often.
+	gpuShare, earlyGPUShare = 0.002, 0.05
 )
 
 type budget struct {
@@ -31,34 +30,40 @@ type budget struct {
 }
 
 func (b *budget) earn(now, share float64) {
-	b.balance = min(b.balance+seconds((now-b.at)*share), mostSaved)
+	b.balance = min(b.balance+clock.Seconds((now-b.at)*share), mostSaved)
 	b.at = now
 }
 
 // A task is one kind of costly reading.
 type task struct {
 	// drift is how many bytes have moved, or may have, since the last time.
-	drift func(*Collector, *process) int64
+	drift func(*process) int64
 	// run reports whether it found growth.
-	run func(*Collector, *process) bool
+	run func(*process) bool
 	// isUrgent, if set, reports a sign of growth that must not wait for the budget.
-	isUrgent func(*Collector, *process) bool
+	isUrgent func(*process) bool
 }
 
 const taskCount = 5
 
-var tasks = [taskCount]task{
-	{drift: (*Collector).dataDrift, run: (*Collector).surveyData, isUrgent: (*Collector).dataIsUrgent},
-	{drift: (*Collector).tmpfsDrift, run: (*Collector).surveyTmpfs, isUrgent: (*Collector).tmpfsIsUrgent},
-	{drift: (*Collector).layoutDrift, run: (*Collector).surveyLayout, isUrgent: (*Collector).layoutIsUrgent},
-	{drift: (*Collector).sharingDrift, run: (*Collector).surveySharing, isUrgent: (*Collector).sharingIsUrgent},
-	{drift: (*Collector).libraryDrift, run: (*Collector).surveyLibraries},
+func (c *Collector) planSurveys() {
+	c.tasks = [taskCount]task{
+		{c.files.DataDrift, c.files.SurveyData, c.files.DataIsUrgent},
+		{c.files.TmpfsDrift, c.files.SurveyTmpfs, c.files.TmpfsIsUrgent},
+		{c.heap.LayoutDrift, c.heap.SurveyLayout, c.heap.LayoutIsUrgent},
+		{c.heap.SharingDrift, c.heap.SurveySharing, c.heap.SharingIsUrgent},
+		{c.files.LibraryDrift, c.files.SurveyLibraries, nil},
+	}
+	c.budget.balance = surveyStart
+	for i := range c.reserves {
+		c.reserves[i].balance = mostSaved
+	}
 }
 
 // payer returns the budget that can pay for a task, or nil. What is urgent has a reserve for each task, so that one
-// dear reading cannot blind the others just as the job grows.
+// costly reading cannot block the others just as the job grows.
 func (c *Collector) payer(task int, p *process) *budget {
-	if isUrgent := tasks[task].isUrgent; isUrgent != nil && c.reserves[task].balance > 0 && isUrgent(c, p) {
+	if isUrgent := c.tasks[task].isUrgent; isUrgent != nil && c.reserves[task].balance > 0 && isUrgent(p) {
 		return &c.reserves[task]
 	}
 	if c.budget.balance > 0 {
@@ -74,24 +79,24 @@ func (c *Collector) survey() {
 		task    int
 		urgency float64
 	}
-	c.budget.earn(c.now, surveyShare)
+	c.budget.earn(c.tree.Now, surveyShare)
 	for i := range c.reserves {
-		c.reserves[i].earn(c.now, surveyShare/taskCount)
+		c.reserves[i].earn(c.tree.Now, surveyShare/taskCount)
 	}
 	var candidates []candidate
-	for _, p := range c.tree.ordered {
+	for _, p := range c.heap.Processes {
 		// An import changes everything at every tick, and all of it is footprint: look when it is over.
-		if p.heap.importing {
-			c.lookForRuntime(p)
+		if p.IsImporting() {
+			c.heap.LookForRuntime(p)
 			continue
 		}
-		for i, task := range tasks {
+		for i, task := range c.tasks {
 			if c.payer(i, p) == nil {
 				continue
 			}
-			if drift := task.drift(c, p); drift >= smallestDrift {
-				waited := c.now - max(p.surveyedAt[i], p.born)
-				candidates = append(candidates, candidate{p, i, float64(min(drift, largestDrift)) * waited})
+			if drift := task.drift(p); drift >= heap.SmallestDrift {
+				waited := c.tree.Now - max(c.surveyedAt[p][i], p.Born)
+				candidates = append(candidates, candidate{p, i, float64(min(drift, heap.LargestDrift)) * waited})
 			}
 		}
 	}
@@ -99,19 +104,27 @@ func (c *Collector) survey() {
 	for _, next := range candidates {
 		// An earlier task may have done this one's work too.
 		payer := c.payer(next.task, next.process)
-		if payer == nil || tasks[next.task].drift(c, next.process) < smallestDrift {
+		if payer == nil || c.tasks[next.task].drift(next.process) < heap.SmallestDrift {
 			continue
 		}
 		began := c.Clock.ThreadCPU()
-		grew := tasks[next.task].run(c, next.process)
+		grew := c.tasks[next.task].run(next.process)
 		cost := c.Clock.ThreadCPU() - began
 		if grew {
 			cost -= min(cost, mostDiscounted) * (discountForGrowth - 1) / discountForGrowth
 		}
 		payer.balance -= cost
-		next.process.surveyedAt[next.task] = c.now
+		times := c.surveyedAt[next.process]
+		times[next.task] = c.tree.Now
+		c.surveyedAt[next.process] = times
 	}
 	began := c.Clock.ThreadCPU()
-	c.files.total(c.tree.ordered)
+	c.files.Total()
 	c.budget.balance -= c.Clock.ThreadCPU() - began
+}
+
+// gpuPause is the wait after a reading of NVML that took cost, in a run of this age.
+func gpuPause(age, cost time.Duration) time.Duration {
+	affordable := clock.Seconds(cost.Seconds() / shareAt(age.Seconds(), earlyGPUShare, gpuShare))
+	return max(min(max(age/ticksPerRun, shortestTick), longestGPUPause), affordable)
 }

@@ -59,12 +59,12 @@ func newSpecimen(f *testing.F) specimen {
 	running := harness.Start(f, job)
 	running.Await("filled")
 	pid := job.Process.Pid
-	harness.WaitFor(f, "the request for a census", func() bool { c.RequestCensus(pid); return c.tree.byPID[pid].census.request != nil })
+	harness.WaitFor(f, "the request for a census", func() bool { c.RequestCensus(pid); return c.heap.CensusIsBusy() })
 	harness.WaitFor(f, "the census", func() bool { return !c.AwaitsCensus(pid) })
 	need(input.Write([]byte("\n")))
 	defer func() { _ = c.End(0, 0) }()
 	for _, link := range need(filepath.Glob("/proc/self/fd/*")) {
-		if target, _ := os.Readlink(link); strings.Contains(target, tablePrefix) {
+		if target, _ := os.Readlink(link); strings.Contains(target, "whymem-table") {
 			whole := need(os.ReadFile(link))
 			return specimen{pid, int64(len(whole)), partsOf(whole)}
 		}
@@ -180,7 +180,7 @@ func FuzzACorruptTable(f *testing.F) {
 		}
 		changes = slices.Collect(slices.Chunk(during, editBytes))
 		for range 2 {
-			readEverything(c, c.tree.byPID[job.pid])
+			readEverything(c, c.heap.ByPID(job.pid))
 		}
 		need(0, c.End(0, 0))
 		recording := need(record.Read(&out))
@@ -195,16 +195,26 @@ func FuzzACorruptTable(f *testing.F) {
 
 // readEverything does what the budgets and the job's quiet would put off.
 func readEverything(c *Collector, p *process) {
+	c.heap.Read(p)
+	c.heap.PlanCensus()
 	c.RequestCensus(p.PID)
-	for _, task := range tasks {
-		task.drift(c, p)
-		task.run(c, p)
+	for _, task := range c.tasks {
+		task.drift(p)
+		task.run(p)
 	}
-	c.blameFreed(p, spans{{0, math.MaxUint64}}, 0)
-	p.burstsBy = p.table.AbovePresent()
-	c.blameBurst(p)
-	c.takeTorch(p)
-	c.readStorages(p)
-	c.countUnseen(p)
+	c.heap.BlameFreed(p)
+	c.gpu.ReadTorch(p.Process)
+	// Live tensors that rise steadily start a watch, and two later calls read its blocks.
+	var times, floor []float64
+	for at := range 100 {
+		times, floor = append(times, float64(at)), append(floor, float64(at)*8*harness.MiB)
+	}
+	for range 3 {
+		c.tree.Now += 100
+		c.heap.WatchTensors(p, times, floor)
+	}
+	for node := range p.Table.AbovePresent() {
+		p.Stack(node)
+	}
 	need(0, c.WriteOut())
 }

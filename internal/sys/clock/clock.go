@@ -38,3 +38,6 @@ func read(id int32) time.Duration {
 	_ = unix.ClockGettime(id, &now) // fails only for a process that is gone, which reads as 0
 	return time.Duration(now.Nano())
 }
+
+// Seconds converts a time as the recording has it.
+func Seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -1,0 +1,213 @@
+package heap
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"whymem/internal/capture/probeipc"
+	"whymem/internal/capture/stacks"
+	"whymem/internal/record"
+	"whymem/internal/sys/clock"
+)
+
+var (
+	statuses = map[probeipc.CensusStatus]record.CensusStatus{
+		probeipc.Complete: record.Complete, probeipc.PythonOnly: record.PythonOnly, probeipc.OutOfTime: record.OutOfTime,
+		probeipc.OutOfMemory: record.OutOfMemory, probeipc.Crashed: record.Crashed, probeipc.Stuck: record.Stuck, probeipc.NotStarted: record.NotStarted,
+	}
+	reaches   = []record.Reach{record.Unreached, record.Rooted, record.External, record.Garbage}
+	linkKinds = []record.LinkKind{"", record.ModuleLink, record.FrameLink, record.InterpreterLink, record.NamespaceLink, record.ViewLink, record.CStackLink}
+)
+
+// censusBlock is a slot as it was when a census began. The job may have freed it by the time that the census ends.
+type censusBlock struct {
+	source   record.Source
+	resident int64
+	serial   uint32
+}
+
+// ReadCensus reports whether the process has just gone on after a census's pause. Call it before the heap is read.
+func (r *Reader) ReadCensus(p *Process) bool {
+	request := p.census.request
+	if request == nil || request.isTaken || p.Table == nil || !p.Table.CensusResumed() {
+		return false
+	}
+	request.isTaken, request.takenAt = true, r.Tree.Now
+	request.blocks = make([]censusBlock, len(p.heap.slots))
+	for i, s := range p.heap.slots {
+		request.blocks[i] = censusBlock{s.source, s.resident, s.Serial}
+	}
+	r.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.shown = bytes })
+	if p.Table.Header.Census.IsSnapshot != 0 && p.census.snapshot == nil {
+		r.noteSnapshot(p)
+	} else {
+		r.concludeCensus(p)
+	}
+	return true
+}
+
+// NoteDeathInPause records the pause of a process that has ended in one, in which it only seemed to stop growing.
+func (r *Reader) NoteDeathInPause(p *Process) {
+	if request := p.census.request; request != nil && !request.isTaken && p.Table.CensusBegun() {
+		request.takenAt = r.Tree.Now
+		r.concludeCensus(p)
+	}
+}
+
+// concludeCensus writes the outcome of a census that is over, however it ended.
+func (r *Reader) concludeCensus(p *Process) {
+	request, result := p.census.request, &p.Table.Header.Census
+	if request == nil {
+		return
+	}
+	longest := r.Clock.Now().Sub(r.Tree.Started) // the table may be corrupt
+	status, pause, beside := p.censusStatus(), min(p.Table.Pause(), longest), time.Duration(0)
+	if result.IsSnapshot != 0 {
+		beside = cmp.Or(time.Duration(min(result.WorkNanoseconds, uint64(longest))), clock.Seconds(r.Tree.Now-request.takenAt))
+	}
+	r.census.paused, r.census.worked = r.census.paused+pause, r.census.worked+beside
+	p.census.conclude(status, pause, beside, r.MaxPause)
+
+	census := record.Census{
+		Time: request.takenAt, Process: p.ID, Status: status, Objects: int64(result.Objects),
+		Pause: pause.Round(time.Millisecond).Seconds(), Beside: beside.Round(time.Millisecond).Seconds(),
+	}
+	if status == record.Crashed || status == record.Stuck {
+		census.Culprit = strings.ToValidUTF8(result.Culprit(), "\uFFFD")
+	}
+	if status.HasResults() {
+		if result.ArrowBytes >= 0 {
+			census.Arrow = new(result.ArrowBytes)
+		}
+		links, labels := p.Table.CensusResults()
+		r.translateCensus(request.blocks, &census, r.newPathIndex(p, links), labels)
+		if p.watch.wantsCensus() && len(labels) > 0 {
+			r.writeSurvivors(p, labels, r.newPathIndex(p, links))
+		}
+	}
+	r.Out.Add(record.Line{Census: &census})
+}
+
+func (p *Process) censusStatus() record.CensusStatus {
+	result := &p.Table.Header.Census
+	switch m := p.Maps.Find(result.FaultAddress); {
+	case !p.Table.CensusServed():
+		return record.Abandoned
+	case result.Status == probeipc.Crashed && result.IsSnapshot != 0 && m != nil && m.Readable:
+		p.census.hasHoles = true // as MADV_DONTFORK makes
+		return record.Abandoned
+	case result.Status == probeipc.Complete && p.Allocator != glibc:
+		return record.PythonOnly // the census knows where a block ends by glibc's headers
+	default:
+		return cmp.Or(statuses[result.Status], record.Crashed)
+	}
+}
+
+func (s *censusState) conclude(status record.CensusStatus, pause, beside, maxPause time.Duration) {
+	s.request = nil
+	if status == record.Abandoned {
+		return // the growth is still unseen
+	}
+	// The next comes when the heap has doubled, or because this one ran out of time.
+	s.unseen, s.needs, s.isCostly = 0, 2*(pause+beside), pause > costlyPause || beside > costlyWork
+	if status.HasResults() {
+		s.needs = min(s.needs, max(maxPause, pause+beside))
+	}
+	for _, site := range s.sites {
+		site.seen = max(site.seen, site.shown)
+	}
+}
+
+// pathIndex numbers the links of a census that some paths use.
+type pathIndex struct {
+	stacks  *stacks.Tree
+	process *Process
+	all     []probeipc.Link
+	numbers map[uint32]int
+	names   map[uint32]string
+	links   []record.Link
+}
+
+func (r *Reader) newPathIndex(p *Process, links []probeipc.Link) *pathIndex {
+	return &pathIndex{stacks: r.Stacks, process: p, all: links, numbers: map[uint32]int{}, names: map[uint32]string{}}
+}
+
+func (b *pathIndex) name(offset uint32) string {
+	if _, found := b.names[offset]; !found {
+		b.names[offset] = strings.ToValidUTF8(b.process.Table.CensusText(offset), "\uFFFD")
+	}
+	return b.names[offset]
+}
+
+func (b *pathIndex) number(id uint32) int {
+	if _, found := b.numbers[id]; found || id == 0 || int(id) >= len(b.all) || b.all[id].Parent >= id {
+		return b.numbers[id]
+	}
+	link, p := b.all[id], b.process
+	added := record.Link{
+		Parent: b.number(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length),
+		Edge: b.name(link.Edge), Type: b.name(link.Type), Label: b.name(link.Label),
+		Count: int(link.Count), Thread: p.Stack(link.Thread), ClosingEdge: b.name(link.ClosingEdge),
+	}
+	b.stacks.Write(added.Thread)
+	b.links = append(b.links, added)
+	b.numbers[id] = len(b.links)
+	closer := b.number(link.Closer)
+	b.links[b.numbers[id]-1].Closer = closer
+	return b.numbers[id]
+}
+
+func reachOf(label probeipc.Label) record.Reach { return reaches[int(label.Reach)%len(reaches)] }
+
+// translateCensus adds up the labelled blocks by source and path.
+func (r *Reader) translateCensus(blocks []censusBlock, census *record.Census, paths *pathIndex, labels []probeipc.Label) {
+	places := map[record.Held]int{}
+	for _, label := range labels {
+		if int(label.Slot) >= len(blocks) {
+			continue
+		}
+		// Blocks that came or went between the last tick and the census are left out: it is their shares that matter.
+		s := &blocks[label.Slot]
+		if s.serial != label.Serial || s.resident == 0 || r.Stacks.InLibraryImport(s.source.Stack) {
+			continue
+		}
+		key := record.Held{Source: s.source, Reach: reachOf(label), Link: paths.number(label.Link)}
+		place, found := places[key]
+		if !found {
+			place, places[key] = len(census.Held), len(census.Held)
+			census.Held = append(census.Held, key)
+			r.Stacks.Write(key.Stack)
+			r.Stacks.Write(key.Thread)
+		}
+		held := &census.Held[place]
+		held.Bytes, held.Hops = held.Bytes+s.resident, max(held.Hops, int(label.Hops))
+	}
+	census.Links = paths.links
+}
+
+func (r *Reader) requestIfOwed(p *Process) {
+	if p.census.isOwed && p.census.request == nil && p.census.snapshot == nil {
+		p.census.isOwed = false
+		r.request(p, r.newRequest(p, r.MaxPause))
+	}
+}
+
+// RequestCensus asks a process for a census, whatever the budget says.
+func (r *Reader) RequestCensus(p *Process) {
+	if p.HasCensus && p.Table != nil && r.MaxPause > 0 {
+		p.census.isOwed = true
+		r.requestIfOwed(p)
+	}
+}
+
+// AwaitsCensus reports whether a process has yet to finish the census that it was asked for.
+func (r *Reader) AwaitsCensus(p *Process) bool {
+	r.requestIfOwed(p)
+	return p.census.request != nil || p.census.isOwed
+}
+
+// CensusIsBusy is true while a snapshot runs, and for a moment after each request.
+func (r *Reader) CensusIsBusy() bool {
+	return r.HasSnapshots() || r.Tree.Now-r.census.requestedAt < requestPatience
+}

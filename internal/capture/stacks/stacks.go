@@ -1,0 +1,239 @@
+// Package stacks merges the stacks in the probes' tables into the recording's one tree of frames, and adds their
+// symbols, source lines and package versions.
+package stacks
+
+import (
+	"path/filepath"
+	"strings"
+
+	"whymem/internal/capture/proctree"
+	"whymem/internal/record"
+	"whymem/internal/sys/elfsym"
+	"whymem/internal/sys/procfs"
+)
+
+// unknownLibrary marks a native frame until a reading of the mappings names it, and for good if none does.
+const unknownLibrary = "?"
+
+const (
+	// Such a frame serves one process alone. Past this many the mappings are read at once, which costs time and no memory.
+	mostUnresolved = 4096
+	// Past this many frames, about 20 MiB, a new stack is known by the part of it that is there already.
+	mostFrames = 1 << 16
+)
+
+// Tree holds the frames of all processes. A frame is written when it is first used.
+type Tree struct {
+	out       *record.Writer
+	ids       map[record.Frame]record.StackID
+	frames    []frame
+	sources   *sources
+	userFiles map[string]bool
+	symbols   map[symbolKey]elfsym.Location
+	// cellFiles has the cell behind each name that IPython compiled code under. No such file exists.
+	cellFiles  map[string]cellFile
+	unresolved int
+}
+
+type symbolKey struct {
+	library string
+	offset  uint64
+}
+
+type frame struct {
+	record.Frame
+	written, named            bool
+	hasUser, hasPython        bool
+	isImport, inLibraryImport bool
+}
+
+// New returns a tree with no frames.
+func New(out *record.Writer) *Tree {
+	return &Tree{
+		out: out, ids: map[record.Frame]record.StackID{}, frames: make([]frame, 1),
+		sources: newSources(out), symbols: map[symbolKey]elfsym.Location{}, userFiles: map[string]bool{},
+	}
+}
+
+// InLibraryImport reports whether a stack is importing something that is not the user's own code.
+func (s *Tree) InLibraryImport(id record.StackID) bool { return s.frames[id].inLibraryImport }
+
+// HasUser reports whether a stack passes through the user's own code.
+func (s *Tree) HasUser(id record.StackID) bool { return s.frames[id].hasUser }
+
+// isUser also notes the package of each file that it has not seen.
+func (s *Tree) isUser(added record.Frame) bool {
+	isUser, known := s.userFiles[added.File]
+	if !known {
+		isUser = added.IsUser()
+		s.userFiles[added.File] = isUser
+		s.sources.notePackage(added)
+	}
+	return isUser
+}
+
+func (s *Tree) intern(added record.Frame) (id record.StackID, isNew bool) {
+	parent := s.frames[added.Parent]
+	isImport := added.IsImport()
+	// The import machinery is six frames deep for each module, and one says as much. Below a library's top module,
+	// which names the import, no frame matters at all.
+	isWithinImport := parent.inLibraryImport && !parent.isImport && added.IsPython() && !s.isUser(added)
+	if isWithinImport || (isImport && parent.isImport) {
+		return added.Parent, false
+	}
+	if isImport {
+		added = record.Frame{Parent: added.Parent, File: "<frozen importlib>", Function: "import"}
+	}
+	if id, found := s.ids[added]; found {
+		return id, false
+	}
+	if s.IsFull() {
+		return added.Parent, false
+	}
+	id = record.StackID(len(s.frames))
+	s.ids[added] = id
+	added.ID = id
+	isUser := s.isUser(added)
+	s.frames = append(s.frames, frame{
+		Frame: added, isImport: isImport, inLibraryImport: isImport || parent.inLibraryImport && !isUser,
+		hasUser: parent.hasUser || isUser, hasPython: parent.hasPython || added.IsPython(),
+	})
+	return id, true
+}
+
+// Library returns the stack of a library's own data, under the stack that loaded it.
+func (s *Tree) Library(loader record.StackID, path string) record.StackID {
+	id, _ := s.intern(record.Frame{Parent: loader, Library: path})
+	return id
+}
+
+// IsFull reports whether new frames are being left out.
+func (s *Tree) IsFull() bool { return len(s.frames) == mostFrames }
+
+// Resolver translates the stacks of one process's table.
+type Resolver struct {
+	// Unresolved holds the native frames whose library is not known yet.
+	Unresolved []record.StackID
+
+	tree     *Tree
+	process  *proctree.Process
+	stackIDs map[uint32]record.StackID
+	texts    map[uint32]string
+	namedAt  proctree.MapsVersion // when the mappings were last read only to name a frame
+}
+
+// NewResolver returns the resolver for a process.
+func (s *Tree) NewResolver(p *proctree.Process) *Resolver {
+	return &Resolver{tree: s, process: p, stackIDs: map[uint32]record.StackID{}, texts: map[uint32]string{}}
+}
+
+// Stack returns the recording's ID for a node of the table.
+func (r *Resolver) Stack(node uint32) record.StackID {
+	s, p := r.tree, r.process
+	if id, found := r.stackIDs[node]; found || node == 0 || p.Table == nil {
+		return id
+	}
+	entry, ok := p.Table.Node(node)
+	if !ok {
+		return 0
+	}
+	added := record.Frame{Parent: r.Stack(entry.Parent)}
+	switch {
+	case entry.Address != 0:
+		added = r.caller(added, entry.Address)
+	case entry.File == 0:
+		added.Phase = r.text(entry.Function, false)
+	default:
+		added.File, added.Function, added.Line = r.text(entry.File, true), r.text(entry.Function, false), int(entry.Line)
+		s.locate(&added)
+	}
+	id, isNew := s.intern(added)
+	if isNew && added.Library == unknownLibrary && added.Offset != 0 {
+		r.Unresolved, s.unresolved = append(r.Unresolved, id), s.unresolved+1
+	}
+	r.stackIDs[node] = id
+	return id
+}
+
+func (r *Resolver) text(offset uint32, isPath bool) string {
+	text, found := r.texts[offset]
+	if !found {
+		text = strings.ToValidUTF8(r.process.Table.Text(offset), "\uFFFD")
+		// Until Python 3.9 the script's own path is as it was typed.
+		if isPath && strings.HasSuffix(text, ".py") && !filepath.IsAbs(text) {
+			text = r.absolute(text)
+		}
+		r.texts[offset] = text
+	}
+	return text
+}
+
+func (r *Resolver) caller(added record.Frame, address uint64) record.Frame {
+	s, p := r.tree, r.process
+	added = native(added, p.Maps, address)
+	if added.Library != unknownLibrary || s.unresolved < mostUnresolved {
+		return added
+	}
+	if r.namedAt != p.MapsVersion() {
+		r.namedAt = p.MapsVersion()
+		if maps, _ := p.Handle.Maps(); len(maps) > 0 {
+			p.Maps = maps
+		}
+	}
+	added = native(added, p.Maps, address)
+	if added.Library == unknownLibrary {
+		added.Offset = 0
+	}
+	return added
+}
+
+func native(added record.Frame, maps procfs.Maps, address uint64) record.Frame {
+	added.Library, added.Offset = unknownLibrary, address
+	if m := maps.Find(address); m != nil && m.Executable && m.Inode != 0 {
+		added.Library, added.Offset = strings.TrimSuffix(m.Path, " (deleted)"), address-m.Start+m.Offset
+	}
+	return added
+}
+
+// ResolveLibraries names the libraries that were loaded after the mappings had last been read.
+func (r *Resolver) ResolveLibraries() {
+	s, p := r.tree, r.process
+	for _, id := range r.Unresolved {
+		f := &s.frames[id]
+		f.Frame = native(f.Frame, p.Maps, f.Offset)
+		if f.written && f.Library != unknownLibrary {
+			s.out.Add(record.Line{Frame: &f.Frame})
+		}
+	}
+	r.Unresolved = nil
+}
+
+// FindSymbol finds the symbol of a stack's native frame. That takes milliseconds, so it is for large sites only.
+func (s *Tree) FindSymbol(id record.StackID) {
+	f := &s.frames[id]
+	if f.named || f.Offset == 0 || f.Library == unknownLibrary || f.inLibraryImport {
+		return
+	}
+	key := symbolKey{f.Library, f.Offset}
+	location, found := s.symbols[key]
+	if !found {
+		location = elfsym.Lookup(f.Library, f.Offset, !f.hasPython)
+		s.symbols[key] = location
+	}
+	f.Function, f.File, f.Line = location.Function, location.File, location.Line
+	f.named, f.written = true, false
+}
+
+// Write makes sure that the recording has a stack's frames.
+func (s *Tree) Write(id record.StackID) {
+	f := &s.frames[id]
+	if id == 0 || f.written {
+		return
+	}
+	s.Write(f.Parent)
+	if f.IsUser() || (!f.IsPython() && f.File != "") {
+		f.Source = s.sources.line(f.File, f.Line)
+	}
+	f.written = true
+	s.out.Add(record.Line{Frame: &f.Frame})
+}
