@@ -8,8 +8,8 @@ import (
 	"whymem/internal/units"
 )
 
-// MemoryBudget is the memory that a recording's samples may take, however long the run. Each other kind of line has a share as
-// large as noteShare of that, and the ledger's series have as much again.
+// MemoryBudget is the memory that a recording's samples may take, however long the run. Each other kind of line
+// may take that divided by noteShare, and the ledger's series may take a whole budget too.
 type MemoryBudget int64
 
 const (
@@ -22,27 +22,27 @@ const (
 const (
 	noteShare = 8
 	// The ledger has a series for each account, so a sample takes at least this much, however little is in it.
-	leastSampleWeight = 2 * units.KiB
-	// Three samples to each of the parts that a trend is judged by. A very wide job passes its MemoryBudget for these...
-	fewestSamples = 72
-	// ...until that would pass half of mostHeld.
+	minSampleWeight = 2 * units.KiB
+	// Three samples to each of the parts that a trend is judged by. A very wide job may exceed its budget to keep these...
+	minSamples = 72
+	// ...until that would pass half of maxHeld.
 	lastResortSamples = 8
-	// Downsampling leaves this share of the MemoryBudget free, and is due when as much has been added.
+	// Downsampling leaves this share of the budget free, and is due when as much has been added.
 	slackShare = 4
 )
 
-// Bytes takes no MemoryBudget to mean Ample.
-func (r MemoryBudget) Bytes() int64 { return int64(cmp.Or(r, Ample)) }
+// Bytes treats a budget of 0 as Ample.
+func (m MemoryBudget) Bytes() int64 { return int64(cmp.Or(m, Ample)) }
 
-// Downsampled counts what was let go.
+// Downsampled counts what was dropped.
 type Downsampled struct {
 	Samples, Censuses int
 	// Pause and LongestPause are of those censuses.
 	Pause, LongestPause float64
 }
 
-// builder adds lines to a recording, and keeps that within its MemoryBudget. What it does depends on the lines alone, so a
-// follower and a later reader with the same MemoryBudget agree.
+// builder adds lines to a recording, and keeps that within its budget. What it does depends on the lines alone, so a
+// follower and a later reader with the same budget agree.
 type builder struct {
 	*Recording
 	names, held, added int64
@@ -63,7 +63,7 @@ func (b *builder) add(line Line) error {
 		b.announced[line.Process.ID] = true
 	case line.Sample != nil:
 		clear(b.announced)
-		b.added += max(leastSampleWeight-line.Sample.weight(), 0)
+		b.added += max(minSampleWeight-line.Sample.weight(), 0)
 	}
 	b.Add(line)
 	b.names, b.added = b.names+line.nameWeight(), b.added+line.weight()
@@ -71,11 +71,11 @@ func (b *builder) add(line Line) error {
 		b.downsample()
 	}
 	switch {
-	case b.names > mostNames:
+	case b.names > maxNames:
 		return errNames
-	case len(b.announced) > mostNewProcesses || len(b.GPU.Devices) > mostDevices:
+	case len(b.announced) > maxNewProcesses || len(b.GPU.Devices) > maxDevices:
 		return errAtOnce
-	case b.held > mostHeld:
+	case b.held > maxHeld:
 		return errHeld
 	default:
 		return nil
@@ -102,19 +102,19 @@ func (b *builder) downsample() {
 	b.downsampleNotes(budget / noteShare)
 	b.GPU.downsample(budget/noteShare, b.isRunning())
 	weight := b.sampleWeight()
-	load := func() int64 { return max(weight, leastSampleWeight*int64(len(b.Samples))) }
+	load := func() int64 { return max(weight, minSampleWeight*int64(len(b.Samples))) }
 	// The changes that dropped samples held move into those that stay, so one round may not be enough.
 	for goal, isDue := budget-budget/slackShare, load() > budget; isDue; {
-		before, fewest := len(b.Samples), fewestSamples
-		if weight > mostHeld/2 {
-			fewest = lastResortSamples
+		before, minCount := len(b.Samples), minSamples
+		if weight > maxHeld/2 {
+			minCount = lastResortSamples
 		}
-		if before > fewest {
-			b.downsampleSamples(max(int(int64(before)*goal/load()), fewest))
+		if before > minCount {
+			b.downsampleSamples(max(int(int64(before)*goal/load()), minCount))
 		}
 		b.foldProcesses()
 		weight = b.sampleWeight()
-		isDue = load() > goal && len(b.Samples) < before && len(b.Samples) > fewest
+		isDue = load() > goal && len(b.Samples) < before && len(b.Samples) > minCount
 	}
 	b.held, b.added = weight+b.GPU.weight(), 0
 }
@@ -159,9 +159,9 @@ func (b *builder) foldProcesses() {
 	}
 }
 
-// fittest returns the items of the highest scores that fit in some budget, in their order. The best few always stay.
-func fittest[T weighed](list []T, budget int64, score func(at int) float64) []T {
-	const fewest = 4
+// bestThatFit returns the items of the highest scores that fit in a budget, in their order. The best few always stay.
+func bestThatFit[T weighed](list []T, budget int64, score func(at int) float64) []T {
+	const minCount = 4
 	if sumOf(list, T.weight) <= budget {
 		return list
 	}
@@ -173,7 +173,7 @@ func fittest[T weighed](list []T, budget int64, score func(at int) float64) []T 
 	keep, left := make([]bool, len(list)), budget-budget/slackShare
 	for place, at := range order {
 		left -= list[at].weight()
-		keep[at] = left >= 0 || place < fewest
+		keep[at] = left >= 0 || place < minCount
 	}
 	return only(list, keep)
 }

@@ -10,13 +10,13 @@ func (g *GPU) weight() int64 {
 		sumOf(g.Samples, GPUSample.weight) + sumOf(g.Torch, TorchSample.weight)
 }
 
-// thin keeps each kind of line within some budget, and each kind of reading within twice that.
+// downsample keeps each kind of line within a budget, and each kind of reading within twice that.
 func (g *GPU) downsample(budget int64, running map[int]bool) {
 	g.downsampleReadings(2 * budget)
 	g.downsampleTorch(2*budget, running)
-	g.Contexts = fittest(g.Contexts, budget, func(at int) float64 { return count(running[g.Contexts[at].Process]) })
-	g.Failures = fittest(g.Failures, budget, func(at int) float64 { return count(at == 0) })
-	g.Survivors = fittest(g.Survivors, budget, func(at int) float64 {
+	g.Contexts = bestThatFit(g.Contexts, budget, func(at int) float64 { return count(running[g.Contexts[at].Process]) })
+	g.Failures = bestThatFit(g.Failures, budget, func(at int) float64 { return count(at == 0) })
+	g.Survivors = bestThatFit(g.Survivors, budget, func(at int) float64 {
 		return count(running[g.Survivors[at].Process], len(g.Survivors[at].Links) > 0)
 	})
 	if sumOfValues(g.Numberings, Numbering.weight) > budget {
@@ -47,8 +47,8 @@ func (g *GPU) processes() map[int]bool {
 	return named
 }
 
-// mostThatFit is how many of some items may stay, if they weigh too much.
-func mostThatFit(items int, weight, budget int64) int {
+// countThatFits is how many of some items may stay, if they weigh too much.
+func countThatFits(items int, weight, budget int64) int {
 	return int(int64(items) * (budget - budget/slackShare) / weight)
 }
 
@@ -61,14 +61,15 @@ func (g *GPU) downsampleReadings(budget int64) {
 		return float64(sumOf(s.Devices, func(d DeviceUsage) int64 { return d.Used }))
 	})
 	times := mapped(g.Samples, func(s GPUSample) float64 { return s.Time })
-	keep := choose(times, levels, max(mostThatFit(len(g.Samples), weight, budget), fewestSamples))
-	// Busy is since the sample before, so the work that a dropped one saw goes to the next that stays.
+	keep := choose(times, levels, max(countThatFits(len(g.Samples), weight, budget), minSamples))
+	// Busy covers the time since the sample before, so a dropped sample passes it on to the next one that stays.
 	worked := map[[3]int]bool{}
 	for at, sample := range g.Samples {
 		for _, device := range sample.Devices {
 			for i, process := range device.Processes {
 				key := [3]int{device.ID, process.Process, process.PID}
-				if worked[key] = worked[key] || process.Busy != nil && *process.Busy; worked[key] && keep[at] {
+				worked[key] = worked[key] || process.Busy != nil && *process.Busy
+				if worked[key] && keep[at] {
 					device.Processes[i].Busy = new(true)
 				}
 			}
@@ -82,14 +83,14 @@ func (g *GPU) downsampleReadings(budget int64) {
 
 // downsampleTorch shares the budget among the running processes, and the ended ones that were read last.
 func (g *GPU) downsampleTorch(budget int64, running map[int]bool) {
-	const mostEnded = 16
+	const maxEnded = 16
 	weight := sumOf(g.Torch, TorchSample.weight)
 	if weight <= budget {
 		return
 	}
 	places, ended := map[int][]int{}, map[int]bool{}
 	for at, sample := range slices.Backward(g.Torch) {
-		if !running[sample.Process] && len(ended) < mostEnded {
+		if !running[sample.Process] && len(ended) < maxEnded {
 			ended[sample.Process] = true
 		}
 		if running[sample.Process] || ended[sample.Process] {
@@ -102,8 +103,8 @@ func (g *GPU) downsampleTorch(budget int64, running map[int]bool) {
 		figure := func(of func(TorchUsage) int64) []float64 {
 			return mapped(own, func(at int) float64 { return float64(sumOf(g.Torch[at].Devices, of)) })
 		}
-		times, most := mapped(own, func(at int) float64 { return g.Torch[at].Time }), mostThatFit(len(g.Torch), weight, budget)/len(places)
-		chosen := choose(times, figure(func(u TorchUsage) int64 { return u.Allocated }), max(most, fewestSamples))
+		times, maxCount := mapped(own, func(at int) float64 { return g.Torch[at].Time }), countThatFits(len(g.Torch), weight, budget)/len(places)
+		chosen := choose(times, figure(func(u TorchUsage) int64 { return u.Allocated }), max(maxCount, minSamples))
 		// The first to reach the last count of failures is the one at that failure.
 		for _, figures := range [][]float64{
 			figure(func(u TorchUsage) int64 { return u.Reserved }), figure(func(u TorchUsage) int64 { return u.Failures }),

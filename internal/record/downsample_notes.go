@@ -5,14 +5,14 @@ import (
 	"slices"
 )
 
-// downsampleNotes keeps what explains the samples within some budget for each kind.
+// downsampleNotes keeps what explains the samples within a budget for each kind.
 func (b *builder) downsampleNotes(budget int64) {
 	running := b.isRunning()
 	b.downsampleBlames(budget, running)
 	b.downsampleCensuses(budget, running)
-	b.Cells = fittest(b.Cells, budget, newest)
+	b.Cells = bestThatFit(b.Cells, budget, newest)
 	firsts := firstOfEach(b.Actions, func(a Action) ActionKind { return a.Did })
-	b.Actions = fittest(b.Actions, budget, func(at int) float64 { return count(firsts[at]) })
+	b.Actions = bestThatFit(b.Actions, budget, func(at int) float64 { return count(firsts[at]) })
 }
 
 func count(facts ...bool) (n float64) {
@@ -65,7 +65,7 @@ func (b *builder) downsampleBlames(budget int64, running map[int]bool) {
 		return count(blame.Topic == BurstBlocks) * float64(sumOf(blame.Sites, func(site Amount) int64 { return site.Bytes }))
 	})
 	largest := slices.Max(append(sizes, 1))
-	b.Blames = fittest(blames, budget, func(at int) float64 {
+	b.Blames = bestThatFit(blames, budget, func(at int) float64 {
 		if blames[at].Topic == BurstBlocks {
 			return 3 * sizes[at] / largest
 		}
@@ -79,7 +79,7 @@ func (b *builder) downsampleCensuses(budget int64, running map[int]bool) {
 	isLast := lastOfEach(all, func(c Census) int { return c.Process })
 	sizes := mapped(all, func(c Census) float64 { return float64(sumOf(c.Held, func(h Held) int64 { return h.Bytes })) })
 	largest := slices.Max(append(sizes, 1))
-	b.Censuses = fittest(all, budget, func(at int) float64 {
+	b.Censuses = bestThatFit(all, budget, func(at int) float64 {
 		c := all[at]
 		return count(b.isKnown(c.Process, c.Time), isLast[at] && running[c.Process]) + sizes[at]/largest*(1+float64(at)/float64(len(all)))/2
 	})

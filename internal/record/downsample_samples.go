@@ -15,14 +15,14 @@ const (
 	// Spans are even in time, as trends are judged, and for this share even in its logarithm, so that start-up stays.
 	logShare = 0.4
 	// The first of the OOM kills names the victim, unless it was another job's.
-	mostKills = 4
+	maxKills = 4
 )
 
 // choose marks at most about so many points of a series, with its floor and its peaks among them.
-func choose(times, levels []float64, most int) []bool {
+func choose(times, levels []float64, maxCount int) []bool {
 	keep := make([]bool, len(times))
-	old := len(times) - max(most/recentShare, 1)
-	if len(times) <= most {
+	old := len(times) - max(maxCount/recentShare, 1)
+	if len(times) <= maxCount {
 		old = 0
 	}
 	for at := max(old, 0); at < len(times); at++ {
@@ -31,7 +31,7 @@ func choose(times, levels []float64, most int) []bool {
 	if old <= 0 {
 		return keep
 	}
-	spans, length := max((most-most/recentShare)/keptOfSpan, 1), max(times[old]-times[0], 1e-3)
+	spans, length := max((maxCount-maxCount/recentShare)/keptOfSpan, 1), max(times[old]-times[0], 1e-3)
 	spanOf := func(at int) int {
 		age := times[at] - times[0]
 		return min(int(float64(spans)*((1-logShare)*age/length+logShare*math.Log1p(age)/math.Log1p(length))), spans-1)
@@ -56,11 +56,11 @@ func mapped[T any](list []T, figure func(T) float64) []float64 {
 
 func (s Sample) sum(figure func(Usage) int64) float64 { return float64(sumOf(s.Processes, figure)) }
 
-func (s Sample) burst() (most float64) {
+func (s Sample) burst() (largest float64) {
 	for _, usage := range s.Processes {
-		most = max(most, float64(usage.Burst))
+		largest = max(largest, float64(usage.Burst))
 	}
-	return most
+	return largest
 }
 
 // levels is near to the ledger's total at each sample, with the burst before it.
@@ -91,11 +91,11 @@ func (r *Recording) sampleAt(time float64) int {
 	return max(sort.Search(len(r.Samples), func(i int) bool { return r.Samples[i].Time > time })-1, 0)
 }
 
-func (r *Recording) downsampleSamples(most int) {
+func (r *Recording) downsampleSamples(maxCount int) {
 	levels := r.levels()
 	// A cell needs the samples at both its ends, and cells may take half of all.
-	r.downsampleCells(most/4, levels)
-	keep := choose(mapped(r.Samples, func(s Sample) float64 { return s.Time }), levels, most-2*len(r.Cells))
+	r.downsampleCells(maxCount/4, levels)
+	keep := choose(mapped(r.Samples, func(s Sample) float64 { return s.Time }), levels, maxCount-2*len(r.Cells))
 	for _, cell := range r.Cells {
 		keep[r.sampleAt(cell.From)], keep[r.sampleAt(cell.To)] = true, true
 	}
@@ -103,7 +103,7 @@ func (r *Recording) downsampleSamples(most int) {
 		figures := mapped(r.Samples, figure)
 		keep[slices.Index(figures, slices.Max(figures))] = true
 	}
-	for at, kills := 1, 0; at < len(keep) && kills < mostKills; at++ {
+	for at, kills := 1, 0; at < len(keep) && kills < maxKills; at++ {
 		if r.Samples[at].OOMKills > r.Samples[at-1].OOMKills {
 			keep[at-1], keep[at], keep[min(at+1, len(keep)-1)], kills = true, true, true, kills+1
 		}
@@ -113,8 +113,8 @@ func (r *Recording) downsampleSamples(most int) {
 }
 
 // downsampleCells keeps the newest cells, and those of the others that moved the most memory.
-func (r *Recording) downsampleCells(most int, levels []float64) {
-	if len(r.Cells) <= most {
+func (r *Recording) downsampleCells(maxCount int, levels []float64) {
+	if len(r.Cells) <= maxCount {
 		return
 	}
 	order, moved := make([]int, len(r.Cells)), make([]float64, len(r.Cells))
@@ -122,25 +122,26 @@ func (r *Recording) downsampleCells(most int, levels []float64) {
 		first := r.sampleAt(cell.From)
 		during := levels[first : max(r.sampleAt(cell.To), first)+1]
 		order[at], moved[at] = at, slices.Max(during)-slices.Min(during)
-		if at >= len(r.Cells)-max(most/recentShare, 1) {
+		if at >= len(r.Cells)-max(maxCount/recentShare, 1) {
 			moved[at] = math.Inf(1)
 		}
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(moved[b], moved[a]), b-a) })
 	keep := make([]bool, len(r.Cells))
-	for _, at := range order[:most] {
+	for _, at := range order[:maxCount] {
 		keep[at] = true
 	}
 	r.Cells = only(r.Cells, keep)
 }
 
-// keepSamples moves the changes of each sample that goes into the next that stays, which then says what it said before.
+// keepSamples merges the changes of each dropped sample into the next one that stays, so that its totals do not change.
 func (r *Recording) keepSamples(keep []bool) {
 	var samples []Sample
 	var files []FileUsage
 	heaps := map[int][]Amount{}
 	for at, sample := range r.Samples {
-		if files = append(files, sample.Files...); !keep[at] {
+		files = append(files, sample.Files...)
+		if !keep[at] {
 			for _, usage := range sample.Processes {
 				heaps[usage.ID] = append(heaps[usage.ID], usage.Heap...)
 			}
@@ -159,7 +160,7 @@ func (r *Recording) keepSamples(keep []bool) {
 	r.Samples = samples
 }
 
-// latestOf returns the last change of each key, in a new list that has no spare budget.
+// latestOf returns the last change of each key, in a new list that has no spare capacity.
 func latestOf[T any, K comparable](changes []T, keyOf func(T) K) []T {
 	var latest []T
 	places := map[K]int{}

@@ -49,12 +49,12 @@ func (s *scanner) word() []byte {
 }
 
 func (s *scanner) digits() (value int64) {
-	const mostDigits = 18
+	const maxDigits = 18
 	start, end := s.at, s.at
 	for ; end < len(s.text) && s.text[end]-'0' <= 9; end++ {
 		value = value*10 + int64(s.text[end]-'0')
 	}
-	s.at, s.failed = end, s.failed || end == start || end-start > mostDigits
+	s.at, s.failed = end, s.failed || end == start || end-start > maxDigits
 	return value
 }
 
@@ -75,7 +75,8 @@ func (s *scanner) integer() int64 {
 
 func (s *scanner) decimal() float64 {
 	start := s.at
-	if s.whole(); s.take('.') {
+	s.whole()
+	if s.take('.') {
 		s.digits()
 	}
 	value, err := strconv.ParseFloat(string(s.text[start:s.at]), 64)

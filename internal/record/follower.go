@@ -19,7 +19,7 @@ type Follower struct {
 
 	in io.Reader
 	// pending is the start of a frame whose end has not been read. lost counts the bytes before it that were no frame,
-	// which are damage if one follows and otherwise a cut.
+	// which count as damage if a frame follows, and otherwise as a file that was cut short.
 	pending              []byte
 	read, lost, unpacked int64
 	decoder              *zstd.Decoder
@@ -111,9 +111,9 @@ func (f *Follower) unpack(data []byte, frame extent) (isSound bool, err error) {
 	// A frame that fails has cost its time too.
 	f.unpacked += int64(max(len(f.text), frame.length))
 	switch {
-	case errors.Is(err, zstd.ErrDecoderSizeExceeded) && frame.mostText > maxFrame:
+	case errors.Is(err, zstd.ErrDecoderSizeExceeded) && frame.maxText > maxFrame:
 		return false, errLargeFrame
-	case f.unpacked > freeText+mostRatio*f.read:
+	case f.unpacked > freeText+maxRatio*f.read:
 		return false, errBomb
 	default:
 		return err == nil, nil

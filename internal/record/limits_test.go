@@ -20,17 +20,17 @@ const headerLine = `{"header":{"format":1}}` + "\n"
 
 // endless gives a start, and then what next makes, for ever. It notes the most heap that was in use meanwhile.
 type endless struct {
-	unread   []byte
-	next     func() []byte
-	read     int64
-	mostHeap uint64
+	unread  []byte
+	next    func() []byte
+	read    int64
+	maxHeap uint64
 }
 
 func (e *endless) Read(into []byte) (int, error) {
 	if len(e.unread) == 0 {
 		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)
-		e.unread, e.mostHeap = e.next(), max(e.mostHeap, stats.HeapAlloc)
+		e.unread, e.maxHeap = e.next(), max(e.maxHeap, stats.HeapAlloc)
 	}
 	n := copy(into, e.unread)
 	e.unread, e.read = e.unread[n:], e.read+int64(n)
@@ -81,8 +81,8 @@ func wantRefused(t *testing.T, cases map[string]refusal) {
 		t.Run(name, func(t *testing.T) {
 			runtime.GC()
 			file := &endless{unread: slices.Concat(framed(headerLine), c.start), next: c.next}
-			if _, err := Read(file); !errors.Is(err, c.want) || file.read > 2*maxFrame || file.mostHeap > 3*mostHeld {
-				t.Errorf("got %v after %d bytes, with a heap of %d", err, file.read, file.mostHeap)
+			if _, err := Read(file); !errors.Is(err, c.want) || file.read > 2*maxFrame || file.maxHeap > 3*maxHeld {
+				t.Errorf("got %v after %d bytes, with a heap of %d", err, file.read, file.maxHeap)
 			}
 		})
 	}
@@ -145,10 +145,10 @@ func TestTheWriterKeepsWithinTheLimits(t *testing.T) {
 		}
 	})
 	t.Run("a wide sample", func(t *testing.T) {
-		heap := make([]Amount, mostItems)
+		heap := make([]Amount, maxItems)
 		heap[7].Bytes = units.GiB
 		r := written(t, func(w *Writer) { w.Add(Line{Sample: &Sample{Processes: []Usage{{ID: 1, Heap: heap}}}}) })
-		if got := r.Samples[0].Processes[0].Heap; len(got) != mostItems/2 || got[0].Bytes != units.GiB {
+		if got := r.Samples[0].Processes[0].Heap; len(got) != maxItems/2 || got[0].Bytes != units.GiB {
 			t.Errorf("%d amounts, the first %v", len(got), got[0])
 		}
 	})

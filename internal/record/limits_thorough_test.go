@@ -25,7 +25,7 @@ func TestAFileThatFillsTheReadersMemoryIsRefused(t *testing.T) {
 }
 
 func TestTheWriterStopsWritingStacksAtTheLimit(t *testing.T) {
-	const frames = mostNames / largeWeight
+	const frames = maxNames / largeWeight
 	r := written(t, func(w *Writer) {
 		w.Add(Line{Header: &Header{Format: Format}})
 		for id := range StackID(frames) {

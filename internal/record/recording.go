@@ -21,7 +21,7 @@ type Recording struct {
 	// Damaged counts the bytes that could not be read. Truncated means that the file stops within a frame.
 	Damaged   int64
 	Truncated bool
-	// MemoryBudget is what it was read within, and Downsampled what was let go for that.
+	// MemoryBudget is what it was read within, and Downsampled what was dropped for that.
 	Budget      MemoryBudget
 	Downsampled Downsampled
 }

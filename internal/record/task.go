@@ -20,14 +20,14 @@ var launchers = []struct{ rank, size string }{
 	{"SLURM_PROCID", "SLURM_NTASKS"}, {"JOB_COMPLETION_INDEX", ""},
 }
 
-// mostRanks is beyond any real job, and keeps a wrong variable from making a list of missing ranks without end.
-const mostRanks = 1 << 20
+// maxRanks is beyond any real job, and keeps a wrong variable from making a list of missing ranks without end.
+const maxRanks = 1 << 20
 
 // TaskOf reads a task's place from its environment.
 func TaskOf(environment map[string]string) (Task, bool) {
 	number := func(name string) (int, bool) {
 		value, err := strconv.Atoi(environment[name])
-		return value, err == nil && value >= 0 && value <= mostRanks
+		return value, err == nil && value >= 0 && value <= maxRanks
 	}
 	for _, launcher := range launchers {
 		rank, isSet := number(launcher.rank)

@@ -2,7 +2,7 @@ package record
 
 // A weight is roughly the memory that something takes, with what the ledger makes of it.
 const (
-	smallWeight   = 64  // an amount, a file's usage, a process
+	smallWeight   = 64  // an amount, a file's usage, a process on a GPU
 	mediumWeight  = 160 // a usage, a link, most kinds of line
 	largeWeight   = 320 // a frame or a file in its map, a holding with its path
 	processWeight = 640

@@ -45,12 +45,13 @@ func NewWriter(out io.Writer) *Writer {
 // Add puts a line in the open frame.
 func (w *Writer) Add(line Line) {
 	weight := line.nameWeight()
-	if w.failure != nil || w.names+weight > mostNames {
+	if w.failure != nil || w.names+weight > maxNames {
 		return
 	}
 	w.names += weight
 	start := w.text.Len()
-	if w.failure = w.lines.Encode(line); !fits(w.text.Bytes()[start:]) {
+	w.failure = w.lines.Encode(line)
+	if !fits(w.text.Bytes()[start:]) {
 		w.text.Truncate(start)
 		if shorter, ok := line.shortened(); ok {
 			w.Add(shorter)
@@ -96,8 +97,8 @@ func (w *Writer) Flush() error {
 // pack adds noise to text that would otherwise pack as well as a bomb does. Readers skip a kind that they do not know.
 func (w *Writer) pack() {
 	w.packed = w.encoder.EncodeAll(w.text.Bytes(), w.packed[:0])
-	for w.text.Len() > mostRatio*len(w.packed) {
-		noise := make([]byte, w.text.Len()/mostRatio)
+	for w.text.Len() > maxRatio*len(w.packed) {
+		noise := make([]byte, w.text.Len()/maxRatio)
 		_, _ = rand.Read(noise) // never fails
 		_ = w.lines.Encode(map[string][]byte{"padding": noise})
 		w.packed = w.encoder.EncodeAll(w.text.Bytes(), w.packed[:0])

@@ -9,8 +9,8 @@ type extent struct {
 	// length is set for a whole frame.
 	length            int
 	isCut, isTooLarge bool
-	// mostText is what its blocks could hold, and claimsTooMuch is set if its header says more.
-	mostText      int
+	// maxText is what its blocks could hold, and claimsTooMuch is set if its header says more.
+	maxText       int
 	claimsTooMuch bool
 }
 
@@ -19,7 +19,7 @@ func measureFrame(data []byte) extent {
 	const (
 		runLengthBlock, checksumBytes, largestBlock = 1, 4, 128 << 10
 		// Four times what we write for the largest frame. Damage does not chain so many sound block headers.
-		mostBlocks = 4 * maxFrame / windowSize
+		maxBlocks = 4 * maxFrame / windowSize
 	)
 	var header zstd.Header
 	if err := header.Decode(data); err != nil || header.Skippable {
@@ -27,7 +27,7 @@ func measureFrame(data []byte) extent {
 	}
 	at, blocks := header.HeaderSize, 0
 	for last := false; !last; blocks++ {
-		if blocks > mostBlocks || at > maxFrame+largestBlock {
+		if blocks > maxBlocks || at > maxFrame+largestBlock {
 			return extent{isTooLarge: true}
 		}
 		if at+3 > len(data) {
@@ -49,5 +49,5 @@ func measureFrame(data []byte) extent {
 	if at > len(data) {
 		return extent{isCut: true}
 	}
-	return extent{length: at, mostText: blocks * largestBlock, claimsTooMuch: header.FrameContentSize > uint64(blocks*largestBlock)}
+	return extent{length: at, maxText: blocks * largestBlock, claimsTooMuch: header.FrameContentSize > uint64(blocks*largestBlock)}
 }

@@ -117,7 +117,7 @@ func (s *supervisor) record(work func() error) {
 	err := work()
 	if s.guard != nil {
 		written, other := s.collector.Shared()
-		s.guard.Learn(guard.Insight{Written: written, SharedOnly: other, Importing: s.collector.IsImporting()})
+		s.guard.Learn(guard.Observations{Written: written, SharedOnly: other, Importing: s.collector.IsImporting()})
 	}
 	if err != nil {
 		s.fail(err)

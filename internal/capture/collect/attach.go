@@ -64,11 +64,11 @@ func (c *Collector) sharedMemory() string {
 
 // countKills goes on by the machine's count where the cgroup's is unknown. A container's or a service's cgroup is
 // removed as soon as its job is killed, and unlike under run, whymem is not in it.
-func (v *attachment) countKills(ofCgroup, ofMachine int64) int64 {
+func (a *attachment) countKills(ofCgroup, ofMachine int64) int64 {
 	if ofCgroup >= 0 {
-		v.cgroupLead = ofCgroup - ofMachine
+		a.cgroupLead = ofCgroup - ofMachine
 	}
-	return ofMachine + v.cgroupLead
+	return ofMachine + a.cgroupLead
 }
 
 // followTarget notes what IsOver needs, given the count of OOM kills before the latest reading.

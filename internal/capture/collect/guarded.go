@@ -41,8 +41,8 @@ func (c *Collector) IsImporting() bool {
 	return slices.ContainsFunc(c.heap.Processes, func(p *process) bool { return p.IsImporting() })
 }
 
-// Guarded tells the collector how much room the guard sees, so that no census takes more than a part of it.
-func (c *Collector) Guarded(room int64) { c.guardHeadroom = &room }
+// Guarded tells the collector how much headroom the guard sees, so that no census takes more than a part of it.
+func (c *Collector) Guarded(headroom int64) { c.guardHeadroom = &headroom }
 
 // StopListening lets the processes that start from now on run without the probe.
 func (c *Collector) StopListening() {

@@ -13,11 +13,11 @@ const (
 	// Surveys may take this share of a core, and start with enough for a short job's first look.
 	surveyShare = 0.004
 	surveyStart = 25 * time.Millisecond
-	mostSaved   = 250 * time.Millisecond
+	maxSaved    = 250 * time.Millisecond
 	// A survey that finds growth is charged a tenth: a job with a problem is worth a closer look than a healthy one.
-	// What it takes beyond mostDiscounted is charged in full, so that a huge job is surveyed seldom in any case.
+	// What it takes beyond maxDiscounted is charged in full, so that a huge job is surveyed seldom in any case.
 	discountForGrowth = 10
-	mostDiscounted    = 50 * time.Millisecond
+	maxDiscounted     = 50 * time.Millisecond
 	// GPU readings start as close together as ticks, but stay closer: a context may exist only while a job tears down.
 	longestGPUPause = 400 * time.Millisecond
 	// Those that cost more than this share of a core are made less often.
@@ -30,7 +30,7 @@ type budget struct {
 }
 
 func (b *budget) earn(now, share float64) {
-	b.balance = min(b.balance+clock.Seconds((now-b.at)*share), mostSaved)
+	b.balance = min(b.balance+clock.Seconds((now-b.at)*share), maxSaved)
 	b.at = now
 }
 
@@ -56,13 +56,13 @@ func (c *Collector) planSurveys() {
 	}
 	c.budget.balance = surveyStart
 	for i := range c.reserves {
-		c.reserves[i].balance = mostSaved
+		c.reserves[i].balance = maxSaved
 	}
 }
 
-// payer returns the budget that can pay for a task, or nil. What is urgent has a reserve for each task, so that one
+// budgetFor returns the budget that can pay for a task, or nil. What is urgent has a reserve for each task, so that one
 // costly reading cannot block the others just as the job grows.
-func (c *Collector) payer(task int, p *process) *budget {
+func (c *Collector) budgetFor(task int, p *process) *budget {
 	if isUrgent := c.tasks[task].isUrgent; isUrgent != nil && c.reserves[task].balance > 0 && isUrgent(p) {
 		return &c.reserves[task]
 	}
@@ -91,7 +91,7 @@ func (c *Collector) survey() {
 			continue
 		}
 		for i, task := range c.tasks {
-			if c.payer(i, p) == nil {
+			if c.budgetFor(i, p) == nil {
 				continue
 			}
 			if drift := task.drift(p); drift >= heap.SmallestDrift {
@@ -103,17 +103,17 @@ func (c *Collector) survey() {
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.urgency, a.urgency) })
 	for _, next := range candidates {
 		// An earlier task may have done this one's work too.
-		payer := c.payer(next.task, next.process)
-		if payer == nil || c.tasks[next.task].drift(next.process) < heap.SmallestDrift {
+		paying := c.budgetFor(next.task, next.process)
+		if paying == nil || c.tasks[next.task].drift(next.process) < heap.SmallestDrift {
 			continue
 		}
 		began := c.Clock.ThreadCPU()
 		grew := c.tasks[next.task].run(next.process)
 		cost := c.Clock.ThreadCPU() - began
 		if grew {
-			cost -= min(cost, mostDiscounted) * (discountForGrowth - 1) / discountForGrowth
+			cost -= min(cost, maxDiscounted) * (discountForGrowth - 1) / discountForGrowth
 		}
-		payer.balance -= cost
+		paying.balance -= cost
 		times := c.surveyedAt[next.process]
 		times[next.task] = c.tree.Now
 		c.surveyedAt[next.process] = times

@@ -37,11 +37,11 @@ type Tracker struct {
 	surveys map[*heap.Process]*surveys
 	written map[fileKey]*tmpfsFile
 	// shmemAt is the machine's shared memory when the written files were last measured.
-	shmemAt, shmUsedAt, mostShmem int64
-	series                        map[seriesKey]*series
-	patterns                      map[string]string
-	stale                         bool
-	unmeasured                    int
+	shmemAt, shmUsedAt, maxShmem int64
+	series                       map[seriesKey]*series
+	patterns                     map[string]string
+	stale                        bool
+	unmeasured                   int
 }
 
 // New returns a tracker for the reader's processes.

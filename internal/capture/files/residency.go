@@ -12,7 +12,7 @@ import (
 const (
 	chunkPages = 64
 	// A mapping of more chunks than this is sampled: 256 MiB are read whole, in about 2 ms.
-	mostChunks = 1024
+	maxChunks = 1024
 )
 
 // chunk has a bit for each of its pages that is mapped in.
@@ -56,7 +56,7 @@ func (r *residency) bytes() int64 {
 func (r *residency) read(from *procfs.Process, m procfs.Mapping) (written int64) {
 	page := uint64(procfs.PageSize)
 	first, end := m.Offset/page, (m.Offset+m.End-m.Start)/page
-	for (end-first)/chunkPages/r.stride > mostChunks {
+	for (end-first)/chunkPages/r.stride > maxChunks {
 		r.stride *= 2
 	}
 	length, step := uint64(procfs.MaxPages), uint64(procfs.MaxPages)

@@ -11,8 +11,8 @@ import (
 	"whymem/internal/record"
 )
 
-// mostUnmeasured is how many new files may wait before they are measured, which forgets those that are gone.
-const mostUnmeasured = 4096
+// maxUnmeasured is how many new files may wait before they are measured, which forgets those that are gone.
+const maxUnmeasured = 4096
 
 // tmpfsFile is a file that the job wrote to a tmpfs. It takes memory whether or not anything maps it.
 type tmpfsFile struct {
@@ -37,7 +37,7 @@ func (f *Tracker) TmpfsDrift(p *heap.Process) int64 {
 	if f.shmemAt == unknown {
 		f.shmemAt, f.shmUsedAt = f.MachineShmem, f.ShmUsed
 	}
-	if f.unmeasured > mostUnmeasured {
+	if f.unmeasured > maxUnmeasured {
 		return heap.LargestDrift
 	}
 	return max(distance(f.MachineShmem, f.shmemAt), distance(f.ShmUsed, f.shmUsedAt))
@@ -45,7 +45,7 @@ func (f *Tracker) TmpfsDrift(p *heap.Process) int64 {
 
 // TmpfsIsUrgent is true when the machine's shared memory is at a new high.
 func (f *Tracker) TmpfsIsUrgent(*heap.Process) bool {
-	return len(f.written) > 0 && f.MachineShmem >= f.mostShmem+heap.UrgentRise
+	return len(f.written) > 0 && f.MachineShmem >= f.maxShmem+heap.UrgentRise
 }
 
 func measureFile(path string) (fileKey, int64, bool) {
@@ -86,7 +86,7 @@ func (f *Tracker) openTmpfsFiles() map[fileKey]int64 {
 func (f *Tracker) SurveyTmpfs(*heap.Process) bool {
 	open := f.openTmpfsFiles()
 	f.shmemAt, f.shmUsedAt, f.unmeasured, f.stale = f.MachineShmem, f.ShmUsed, 0, true
-	f.mostShmem = max(f.mostShmem, f.MachineShmem)
+	f.maxShmem = max(f.maxShmem, f.MachineShmem)
 	renamed := map[string]map[fileKey]string{}
 	var growth int64
 	for key, file := range f.written {

@@ -10,24 +10,24 @@ import (
 	"whymem/internal/sys/procfs"
 )
 
-// kinship says what a process is to the job.
-type kinship int
+// relation says what a process is to the job.
+type relation int
 
 const (
-	stranger  kinship = iota
-	neighbour         // another process of the same Slurm job
-	ours              // whymem, or a helper of its own
-	census            // the process of a heap census, whose memory is the job's or a snapshot of it
+	unrelated relation = iota
+	neighbour          // another process of the same Slurm job
+	ours               // whymem, or a helper of its own
+	census             // the process of a heap census, whose memory is the job's or a snapshot of it
 	ofJob
 )
 
 // member is a process that a limit may count.
 type member struct {
-	handle *procfs.Process
-	kin    kinship
-	found  time.Time
-	stat   procfs.Stat
-	status procfs.Status
+	handle   *procfs.Process
+	relation relation
+	found    time.Time
+	stat     procfs.Stat
+	status   procfs.Status
 	// thread is the one whose folder in /proc shows the memory: the first, unless that has left.
 	thread int
 	// over is what the last exact measurement found, or the guess for a fork that is younger than that.
@@ -46,10 +46,10 @@ type family struct {
 	strangers map[int]bool
 	steps     map[int]bool
 	lastPID   int
-	// doubted holds the parent of each process whose parent was not found. If that has just ended, the process may
+	// unresolved holds the parent of each process whose parent was not found. If that has just ended, the process may
 	// have been handed to us by the next listing.
-	doubted map[int]int
-	hasJob  bool
+	unresolved map[int]int
+	hasJob     bool
 	// unmeasured is how much may have stopped being shared without any RSS showing it.
 	unmeasured int64
 }
@@ -61,7 +61,7 @@ func newFamily(proc *procfs.FS, isHelper func(int) bool) *family {
 // refresh reads every member again, and looks for new ones if anything has been started.
 func (f *family) refresh() {
 	for pid, m := range f.members {
-		if !f.read(m) || (m.kin == census && !m.stat.IsCensus) { // the job's own clone can look like one at first
+		if !f.read(m) || (m.relation == census && !m.stat.IsCensus) { // the job's own clone can look like one at first
 			f.lastPID = 0
 			if m.over.Anon > 0 {
 				f.unmeasured += m.status.Anon
@@ -109,7 +109,8 @@ func (f *family) readOtherThread(m *member) {
 		id, _ := strconv.Atoi(entry.Name())
 		thread := f.proc.Process(id)
 		status, _ := thread.Status()
-		if thread.Close(); status.Resident() > 0 {
+		thread.Close()
+		if status.Resident() > 0 {
 			m.thread, m.status = id, status
 			return
 		}
@@ -118,7 +119,7 @@ func (f *family) readOtherThread(m *member) {
 
 func (f *family) discover() {
 	pids, _ := f.proc.PIDs()
-	strangers, doubted := make(map[int]bool, len(f.strangers)), map[int]int{}
+	strangers, unresolved := make(map[int]bool, len(f.strangers)), map[int]int{}
 	newcomers := map[int]*member{}
 	for _, pid := range pids {
 		if f.strangers[pid] {
@@ -140,22 +141,23 @@ func (f *family) discover() {
 		delete(newcomers, pid)
 		parent := m.stat.Parent
 		place(parent)
-		switch m.kin = f.kinshipOf(m); {
-		case m.kin != stranger:
+		m.relation = f.relationOf(m)
+		switch {
+		case m.relation != unrelated:
 			f.admit(m)
-		case parent == 0 || parent == f.self || strangers[parent] || f.doubted[pid] == parent:
+		case parent == 0 || parent == f.self || strangers[parent] || f.unresolved[pid] == parent:
 			strangers[pid] = true
 		default:
-			doubted[pid] = parent
+			unresolved[pid] = parent
 		}
 	}
 	for _, pid := range pids {
 		place(pid)
 	}
-	f.strangers, f.doubted = strangers, doubted
+	f.strangers, f.unresolved = strangers, unresolved
 }
 
-func (f *family) kinshipOf(m *member) kinship {
+func (f *family) relationOf(m *member) relation {
 	pid, parent := m.handle.PID, f.members[m.stat.Parent]
 	switch {
 	case m.stat.IsCensus && (m.stat.Parent == f.self || parent != nil):
@@ -165,13 +167,13 @@ func (f *family) kinshipOf(m *member) kinship {
 	case m.stat.Parent == f.self && f.hasJob:
 		return ofJob
 	case m.stat.Parent == f.self:
-		return stranger // left by a shell that became whymem by exec, such as the tee of its log
+		return unrelated // left by a shell that became whymem by exec, such as the tee of its log
 	case parent != nil:
-		return parent.kin
+		return parent.relation
 	case f.isStep(m.stat.Parent):
 		return neighbour
 	default:
-		return stranger
+		return unrelated
 	}
 }
 
@@ -182,9 +184,9 @@ func (f *family) isStep(pid int) bool {
 	return f.steps[pid]
 }
 
-// admit takes a fork to share all that it can with its parent, until that is measured.
+// admit assumes that a fork shares all that it can with its parent, until that is measured.
 func (f *family) admit(m *member) {
-	if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked && m.kin != census {
+	if parent := f.members[m.stat.Parent]; parent != nil && m.stat.Forked && m.relation != census {
 		// After a double fork the pages came from a process that is no longer the parent, so any may be the source.
 		source := parent
 		for _, other := range f.members {
@@ -211,12 +213,12 @@ func (f *family) tasks() int {
 }
 
 // isSettled is false while a process of the job may have slipped through the last listing.
-func (f *family) isSettled() bool { return len(f.doubted) == 0 }
+func (f *family) isSettled() bool { return len(f.unresolved) == 0 }
 
 // jobMembers returns the job's processes.
 func (f *family) jobMembers() (job []*member) {
 	for _, m := range f.members {
-		if m.kin == ofJob {
+		if m.relation == ofJob {
 			job = append(job, m)
 		}
 	}
@@ -226,7 +228,7 @@ func (f *family) jobMembers() (job []*member) {
 // snapshots returns those of the job's censuses that have been left to us.
 func (f *family) snapshots() (found []*member) {
 	for _, m := range f.members {
-		if m.kin == census && m.stat.Parent == f.self {
+		if m.relation == census && m.stat.Parent == f.self {
 			found = append(found, m)
 		}
 	}

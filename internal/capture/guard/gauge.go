@@ -9,8 +9,8 @@ import (
 	"whymem/internal/sys/procfs"
 )
 
-// Insight is what the recorder knows and /proc's counters do not show.
-type Insight struct {
+// Observations is what the recorder knows and /proc's counters do not show.
+type Observations struct {
 	// Written is the job's tmpfs files, and SharedOnly the other shared memory that it maps, each page once.
 	Written, SharedOnly int64
 	Importing           bool
@@ -24,24 +24,24 @@ const passingFork = 500 * time.Millisecond
 type totals struct {
 	anon, files, shmem, swapAndTables int64
 	over                              procfs.Overcount
-	// passing is the part that young forks show.
-	passing procfs.Status
-	// The largest of one process, which the whole cannot be less than.
+	// youngForks is the part that young forks show.
+	youngForks procfs.Status
+	// The maximum of any one process, which is a lower bound of the total.
 	largestAnon, largestShmem, largestFiles int64
 }
 
-func (f *family) total(kins ...kinship) (t totals) {
+func (f *family) total(kins ...relation) (t totals) {
 	for _, m := range f.members {
-		if s := m.status; slices.Contains(kins, m.kin) {
+		if s := m.status; slices.Contains(kins, m.relation) {
 			t.anon, t.files, t.shmem = t.anon+s.Anon, t.files+s.File, t.shmem+s.Shmem
 			t.swapAndTables += f.ownSwap(m) + s.Tables
 			t.over.Anon += min(m.over.Anon, s.Anon)
 			t.over.Lazy += min(m.over.Lazy, s.Anon)
 			t.over.Files += min(m.over.Files, s.File+s.Shmem)
 			if m.stat.Forked && time.Since(m.found) < passingFork {
-				t.passing.Anon += s.Anon
-				t.passing.File += s.File
-				t.passing.Shmem += s.Shmem
+				t.youngForks.Anon += s.Anon
+				t.youngForks.File += s.File
+				t.youngForks.Shmem += s.Shmem
 			}
 			t.largestAnon = max(t.largestAnon, s.Anon-m.over.Lazy)
 			t.largestShmem, t.largestFiles = max(t.largestShmem, s.Shmem), max(t.largestFiles, s.File)
@@ -62,13 +62,13 @@ func (f *family) ownSwap(m *member) int64 {
 func (t totals) keptAnon() int64 { return max(t.anon-t.over.Anon-t.over.Lazy, t.largestAnon) }
 
 // count gives the totals by a measure, and the part of that which is mapped files. Where the true figure is not
-// known, it is the least that it can be.
-func (t totals) count(measure limit.Measure, seen Insight) (used, mapped int64) {
+// known, it gives a lower bound.
+func (t totals) count(measure limit.Measure, seen Observations) (used, mapped int64) {
 	switch measure {
 	case limit.SummedRSS:
-		return t.anon + t.shmem + t.files - t.passing.Resident(), t.files - t.passing.File
+		return t.anon + t.shmem + t.files - t.youngForks.Resident(), t.files - t.youngForks.File
 	case limit.Anonymous:
-		return t.anon - t.passing.Anon, 0
+		return t.anon - t.youngForks.Anon, 0
 	case limit.AnonymousOnce, limit.Charged: // before 23.11, Slurm counts no more than this of a cgroup's charge
 		return t.keptAnon(), 0
 	case limit.PSS:
@@ -95,8 +95,8 @@ type gauge struct {
 // isCounted is true of a limit that is read by adding up processes, since the kernel keeps no total for it.
 func (g *gauge) isCounted() bool { return g.group == nil && g.Kind != limit.RAM }
 
-// read fails where the kernel does not answer, and the limit then rests until it does.
-func (g *gauge) read(f *family, machine procfs.Meminfo, seen Insight) (r reading, ok bool) {
+// read fails where the kernel does not answer, and the limit is then skipped until it does.
+func (g *gauge) read(f *family, machine procfs.Meminfo, seen Observations) (r reading, ok bool) {
 	r.Limit = g.Limit
 	r.own, _ = f.total(ofJob).count(g.Counts, seen)
 	switch {

@@ -61,7 +61,7 @@ type Guard struct {
 	// Done is closed when the guard has finished, after Release or after it has ended the job.
 	Done chan struct{}
 
-	insight  atomic.Pointer[Insight]
+	observed atomic.Pointer[Observations]
 	headroom atomic.Int64
 	released chan struct{}
 	outcome  *record.Action
@@ -102,7 +102,7 @@ func New(options Options) *Guard {
 			}
 		}
 	}
-	g.Learn(Insight{})
+	g.Learn(Observations{})
 	g.headroom.Store(math.MaxInt64)
 	g.family.refresh()
 	return g
@@ -112,7 +112,7 @@ func New(options Options) *Guard {
 func (g *Guard) FirstMappedBound() int64 {
 	for _, gauge := range g.gauges {
 		if gauge.Counts.CountsFiles() {
-			r, _ := gauge.read(g.family, procfs.Meminfo{}, Insight{})
+			r, _ := gauge.read(g.family, procfs.Meminfo{}, Observations{})
 			return g.mappedBound(r)
 		}
 	}
@@ -131,7 +131,7 @@ func (g *Guard) Start() {
 }
 
 // Learn passes on what the recorder has seen.
-func (g *Guard) Learn(seen Insight) { g.insight.Store(&seen) }
+func (g *Guard) Learn(seen Observations) { g.observed.Store(&seen) }
 
 // Headroom is what was left of the nearest limit at the last reading.
 func (g *Guard) Headroom() int64 { return g.headroom.Load() }
@@ -147,7 +147,8 @@ func (g *Guard) run() {
 	for timer := time.NewTimer(0); ; {
 		select {
 		case <-released:
-			if released = nil; g.stop == nil {
+			released = nil
+			if g.stop == nil {
 				return
 			}
 		case result := <-g.surveyor.results:
@@ -156,7 +157,8 @@ func (g *Guard) run() {
 		}
 		wait := g.watchLimits()
 		if left := g.For - time.Since(g.started); g.For > 0 && g.stop == nil {
-			if wait = min(wait, left); left <= 0 {
+			wait = min(wait, left)
+			if left <= 0 {
 				g.beginStop(record.Action{}, syscall.SIGTERM, timeGrace)
 			}
 		}

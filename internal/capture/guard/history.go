@@ -20,9 +20,9 @@ const (
 	// batched counters would make any rate.
 	burstWindow, shortestBurst = 0.25, 0.01
 
-	// The history has one point for each slice of this many seconds, and thins its older half beyond this many points.
+	// The history has one point for each slice of this many seconds, and downsamples its older half beyond this many points.
 	sliceSeconds = 0.05
-	mostPoints   = 4096
+	maxPoints    = 4096
 )
 
 // point is the highest of the readings up to its time.
@@ -47,11 +47,11 @@ func (h *history) add(at float64, bytes int64) {
 		h.points[last] = point{at, max(bytes, h.points[last].bytes)}
 		return
 	}
-	if len(h.points) == mostPoints {
-		for i := range mostPoints / 4 {
+	if len(h.points) == maxPoints {
+		for i := range maxPoints / 4 {
 			h.points[i] = point{h.points[2*i+1].at, max(h.points[2*i].bytes, h.points[2*i+1].bytes)}
 		}
-		h.points = slices.Delete(h.points, mostPoints/4, mostPoints/2)
+		h.points = slices.Delete(h.points, maxPoints/4, maxPoints/2)
 	}
 	h.points, h.sliceBegan = append(h.points, point{at, bytes}), at
 }
@@ -68,7 +68,7 @@ func (h *history) burstRate() (rate float64) {
 }
 
 // steadyRate is how fast the peaks rise over the last window of seconds. It is 0 unless each quarter of the window
-// peaked above the one before and the latest reading tops them all, which a step, a plateau and a saw-tooth do not.
+// peaked above the one before and the latest reading is the highest. That rules out a step, a plateau and a saw-tooth.
 func (h *history) steadyRate(window float64) float64 {
 	now := h.latest()
 	if now.at-h.points[0].at < window {
@@ -90,7 +90,7 @@ func (h *history) steadyRate(window float64) float64 {
 		last = float64(quarter.bytes-quarters[i].bytes) / (quarter.at - quarters[i].at)
 		slowest = min(slowest, last)
 	}
-	// The present rate counts, but one late step on top of a slow leak is no rate.
+	// The present rate counts, but one late step on top of a slow leak must not.
 	return min(last, 2*slowest)
 }
 
@@ -103,18 +103,18 @@ func (h *history) since(at float64) []point {
 	return h.points[sort.Search(len(h.points), func(i int) bool { return h.points[i].at > at }):]
 }
 
-// outlook is the rise that is to be expected within some grace time.
-type outlook struct{ bytes, rate float64 }
+// forecast is the rise that is to be expected within some grace time.
+type forecast struct{ bytes, rate float64 }
 
-// expect takes a rise at its word for the whole grace once it has lasted for trusted seconds.
-func (h *history) expect(grace, trusted float64) (worst outlook) {
+// expect projects a rise over the whole grace time only if the rise has lasted for trusted seconds.
+func (h *history) expect(grace, trusted float64) (worst forecast) {
 	if len(h.recent) < 2 || h.latest().bytes <= h.recent[len(h.recent)-2].bytes {
-		return outlook{}
+		return forecast{}
 	}
-	consider := func(window, horizon, most float64) {
+	consider := func(window, horizon, maxBytes float64) {
 		rate := h.steadyRate(window)
-		if bytes := min(rate*horizon, most); bytes > worst.bytes {
-			worst = outlook{bytes, rate}
+		if bytes := min(rate*horizon, maxBytes); bytes > worst.bytes {
+			worst = forecast{bytes, rate}
 		}
 	}
 	trusted = max(trusted, shortestWindow)
@@ -122,7 +122,7 @@ func (h *history) expect(grace, trusted float64) (worst outlook) {
 		consider(window, grace, math.Inf(1))
 	}
 	for window := shortestWindow; window < trusted; window *= windowStep {
-		// A load that is uneven, or faster at its end, earns no more than its share of what it has added.
+		// A load can be uneven, or faster at its end, so the forecast is capped at a share of what it has added.
 		consider(window, min(window*youngShare, grace), youngShare*h.riseOver(window))
 	}
 	return worst

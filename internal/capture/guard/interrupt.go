@@ -17,7 +17,7 @@ const (
 	smallestWorkingRoom, largestWorkingRoom = 32 * units.MiB, 1 * units.GiB
 	// What is taken within this many seconds of an interrupt was under way, and does not call for another.
 	settlingTime = 0.25
-	// The next interrupt comes when this share is left of the most headroom that there has been since.
+	// The next interrupt comes when this share is left of the maximum headroom since the last one.
 	nextInterruptShare = 0.6
 	// The first interrupt gets this many seconds to work, however late it came.
 	interruptPatience = 0.1
@@ -34,9 +34,9 @@ type approach struct {
 	headroom    int64
 }
 
-// temper turns the stage that would stop a job into the one for a job that is to live: staying near the limit is
-// allowed, and only coming nearer is not.
-func (p *approach) temper(now float64, a assessment) stage {
+// interruptStage adjusts the stage for a job that lives on after its signal. Such a job may stay near the limit, and
+// is interrupted again only if it comes nearer.
+func (p *approach) interruptStage(now float64, a assessment) stage {
 	if now-p.last < settlingTime {
 		p.headroom = a.headroom
 	}

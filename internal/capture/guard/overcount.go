@@ -10,9 +10,9 @@ import (
 const (
 	// An exact measurement is due when this share of the headroom may have gone unseen.
 	unseenShare = 0.25
-	// However few of the last faults copied a page, this share of the next ones is taken to.
-	leastYield = 1.0 / 16
-	// It holds up the job's mmap calls, so it rests for this many times as long as it took.
+	// At least this share of new faults is assumed to copy a page, even if fewer of the last ones did.
+	minYield = 1.0 / 16
+	// It holds up the job's mmap calls, so the next waits for this many times as long as it took.
 	restFactor = 3
 )
 
@@ -43,13 +43,13 @@ type measurement struct {
 
 func newSurveyor() *surveyor { return &surveyor{results: make(chan survey, 1)} }
 
-// isDue reports whether the figures may be off by a notable number of bytes, and the rest is over.
+// isDue reports whether the figures may be off by a notable number of bytes, and the wait is over.
 func (s *surveyor) isDue(unmeasured int64, all totals, notable float64) bool {
 	rests := float64(time.Since(s.ended)) / float64(restFactor*s.took)
 	switch {
 	case s.yield == 0:
 		return true // the first
-	case s.yield > leastYield && unseenShare*s.yield*float64(unmeasured) > notable:
+	case s.yield > minYield && unseenShare*s.yield*float64(unmeasured) > notable:
 		return true // pages are being copied, and may have taken all the headroom
 	case float64(all.anon-s.lowest) > notable: // MADV_FREE shows in no counter, and may have made the headroom for this
 		return rests >= 1
@@ -57,13 +57,14 @@ func (s *surveyor) isDue(unmeasured int64, all totals, notable float64) bool {
 		return rests >= 1
 	default:
 		// What is unlikely is looked for more rarely. Lazy pages are taken back into use without a fault.
-		return float64(unmeasured+all.over.Lazy) > notable && rests*leastYield >= 1
+		return float64(unmeasured+all.over.Lazy) > notable && rests*minYield >= 1
 	}
 }
 
 // consider starts a measurement if one is due.
 func (s *surveyor) consider(f *family, all totals, notable float64) {
-	if s.lowest = min(s.lowest, all.anon); s.running || len(f.snapshots()) > 0 || !s.isDue(f.unmeasured, all, notable) {
+	s.lowest = min(s.lowest, all.anon)
+	if s.running || len(f.snapshots()) > 0 || !s.isDue(f.unmeasured, all, notable) {
 		return
 	}
 	s.running, s.lowest, s.unmeasured, f.unmeasured = true, all.anon, f.unmeasured, 0
@@ -78,7 +79,8 @@ func (s *surveyor) consider(f *family, all totals, notable float64) {
 			var err error
 			entry.over, err = proc.Process(entry.thread).Overcount()
 			// A thread that is ending reads as empty, while the others may still show the memory.
-			if found[m] = entry; err != nil || entry.over == (procfs.Overcount{}) {
+			found[m] = entry
+			if err != nil || entry.over == (procfs.Overcount{}) {
 				delete(found, m)
 			}
 		}
@@ -103,6 +105,6 @@ func (s *surveyor) take(f *family, result survey) {
 		surprise += m.over.Anon + m.over.Lazy - found.over.Anon - found.over.Lazy
 		m.over = found.over
 	}
-	s.yield = min(max(float64(surprise)/float64(max(s.unmeasured, 1)), leastYield), 1)
+	s.yield = min(max(float64(surprise)/float64(max(s.unmeasured, 1)), minYield), 1)
 	s.running, s.ended, s.took = false, time.Now(), result.took
 }

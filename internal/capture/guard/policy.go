@@ -10,7 +10,7 @@ import (
 )
 
 // Shares are of the job's capacity: what it has, and what it may still take. Being late costs little, since the job
-// would have died anyway, and being early ends a job that would have lived. So the margins are thin.
+// would have died anyway, and being early ends a job that would have lived. So the margins are small.
 const (
 	// Relief begins with this share left.
 	reliefShare = 0.25
@@ -69,7 +69,7 @@ type assessment struct {
 
 // policy decides from the readings of one limit. It reads nothing itself.
 type policy struct {
-	// A rise that has lasted for trusted seconds gets the signal grace seconds before it would meet the limit.
+	// A rise that has lasted for trusted seconds gets the signal grace seconds before it would reach the limit.
 	grace, trusted float64
 	// interrupts is set for a job that lives on after its signal.
 	interrupts bool
@@ -121,13 +121,13 @@ func (p *policy) assess(now float64, r reading) assessment {
 		a.stage = needsRelief
 	}
 	if p.interrupts {
-		a.stage = p.approach.temper(now, a)
+		a.stage = p.approach.interruptStage(now, a)
 	}
 	return a
 }
 
-// lastingMapped is how much of the mapped files shedding will not drop, and how fast that rises. It is the least that
-// they took lately, brought up to date by the rise of that least.
+// lastingMapped is how much of the mapped files shedding will not drop, and how fast that rises. It is their recent
+// minimum, plus the rise of that minimum since then.
 func (p *policy) lastingMapped(now float64, mapped int64) (bytes int64, rate float64) {
 	for len(p.mapped) > 1 && now-p.mapped[1].at >= 2*sheddingTime {
 		p.mapped = p.mapped[1:]

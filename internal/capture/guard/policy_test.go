@@ -127,10 +127,10 @@ func TestReadingsQuickenOnlyNearTheLimit(t *testing.T) {
 
 func TestTheHistoryStaysSmall(t *testing.T) {
 	var h history
-	for i := range 50 * mostPoints {
+	for i := range 50 * maxPoints {
 		h.add(float64(i)/10, int64(i)*1000)
 	}
-	if rate := h.steadyRate(960); len(h.points) > mostPoints || len(h.recent) > 4 || math.Abs(rate-10_000) > 100 {
+	if rate := h.steadyRate(960); len(h.points) > maxPoints || len(h.recent) > 4 || math.Abs(rate-10_000) > 100 {
 		t.Errorf("%d points and %d readings give %.0f bytes a second", len(h.points), len(h.recent), rate)
 	}
 }

@@ -30,7 +30,7 @@ func (g *Guard) watchLimits() time.Duration {
 	began := time.Now()
 	g.family.refresh()
 	machine, _ := g.family.proc.Meminfo()
-	seen := *g.insight.Load()
+	seen := *g.observed.Load()
 	anon := g.family.total(ofJob).keptAnon() // a fork that begins or ends during an import is no part of it
 	if seen.Importing {
 		g.imported += anon - g.anon
@@ -53,7 +53,7 @@ func (g *Guard) watchLimits() time.Duration {
 			a.stage, a.wait = needsRelief, shortestWait
 		}
 		g.act(gauge, r, a)
-		g.sharpen(gauge, r, a, machine)
+		g.measureIfDrifted(gauge, r, a, machine)
 		wait, headroom = min(wait, a.wait), min(headroom, a.headroom)
 		isRising = isRising || (gauge.CanKill() && a.rate*longestWait.Seconds() > float64(a.headroom))
 	}
@@ -73,7 +73,8 @@ func (g *Guard) act(gauge *gauge, r reading, a assessment) {
 		g.relievedAt = time.Now()
 		g.call(Recorder.Relieve)
 	}
-	if action.Rate = a.rate; a.stage >= needsSignal && g.stop == nil && len(g.family.jobMembers()) > 0 {
+	action.Rate = a.rate
+	if a.stage >= needsSignal && g.stop == nil && len(g.family.jobMembers()) > 0 {
 		switch {
 		case !g.Interrupts:
 			g.beginStop(action, cmp.Or(g.Signal, syscall.SIGTERM), g.grace)
@@ -99,19 +100,19 @@ func (g *Guard) sendMappedBound(gauge *gauge, bound int64) {
 	}
 }
 
-// mappedBound is this task's share. The headroom that it is taken from is less the pages themselves, so it settles lower.
+// mappedBound is this task's share. The mapped pages reduce the headroom that it comes from, so it settles lower.
 func (g *Guard) mappedBound(r reading) int64 {
 	return max(int64(mappedShare*float64(r.Bytes-r.used))/int64(g.family.tasks()), smallestMappedBound)
 }
 
-// sharpen asks for the costly figures when the cheap ones may have drifted by a good part of the headroom.
-func (g *Guard) sharpen(gauge *gauge, r reading, a assessment, machine procfs.Meminfo) {
+// measureIfDrifted asks for the costly figures when the cheap ones may have drifted by a good part of the headroom.
+func (g *Guard) measureIfDrifted(gauge *gauge, r reading, a assessment, machine procfs.Meminfo) {
 	if !gauge.isCounted() || gauge.Counts == limit.SummedRSS || gauge.Counts == limit.Anonymous {
 		return
 	}
 	all := g.family.total(ofJob, ours, neighbour)
 	notable := unseenShare * float64(max(a.headroom, smallestReserve))
-	if most := r.used + all.over.Anon + all.over.Lazy; a.stage > far || float64(most) >= (1-reliefShare)*float64(r.Bytes) {
+	if upperBound := r.used + all.over.Anon + all.over.Lazy; a.stage > far || float64(upperBound) >= (1-reliefShare)*float64(r.Bytes) {
 		g.surveyor.consider(g.family, all, notable)
 	}
 	if drift := max(machine.Shmem-g.shmem, g.shmem-machine.Shmem); float64(drift) > notable {

@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// mostPools puts the standard error of the used share under three points. One pool in each 512 KiB keeps it under
+	// maxPools puts the standard error of the used share under three points. One pool in each 512 KiB keeps it under
 	// 3 MiB, so a small heap takes fewer reads.
-	mostPools, fewestPools = 256, 16
-	bytesPerRead           = 512 * units.KiB
-	poolsPerArena          = 64
+	maxPools, minPools = 256, 16
+	bytesPerRead       = 512 * units.KiB
+	poolsPerArena      = 64
 	// Objects can die without any arena changing, so the share is read again after this many seconds.
 	arenaRefresh = 1.0
 )
@@ -43,7 +43,7 @@ func (r *Reader) measureArenas(p *Process) {
 	}
 	pools := len(arenas) * poolsPerArena
 	var used, capacity float64
-	for i := range min(max(int(h.arenas/bytesPerRead), fewestPools), mostPools, pools) {
+	for i := range min(max(int(h.arenas/bytesPerRead), minPools), maxPools, pools) {
 		// Steps of the golden ratio spread evenly, and fall in step with no pattern of the job's.
 		_, place := math.Modf(float64(i) * math.Phi)
 		pool := int(place * float64(pools))

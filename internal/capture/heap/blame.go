@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// mostBlamed is more sites than anyone reads.
-	mostBlamed = 24
+	// maxBlamed is more sites than anyone reads.
+	maxBlamed = 24
 	// blocksChecked bounds the pagemap reads of one blame; beyond it, small blocks are picked evenly.
 	blocksChecked = 512
 )
@@ -27,7 +27,7 @@ func (r *Reader) noteBlame(blame record.Blame, p *Process, sites map[record.Stac
 		return
 	}
 	slices.SortFunc(blame.Sites, func(a, b record.Amount) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	blame.Time, blame.Process, blame.Sites = r.Tree.Now, p.ID, blame.Sites[:min(len(blame.Sites), mostBlamed)]
+	blame.Time, blame.Process, blame.Sites = r.Tree.Now, p.ID, blame.Sites[:min(len(blame.Sites), maxBlamed)]
 	p.blames = append(slices.DeleteFunc(p.blames, func(b record.Blame) bool { return b.Topic == blame.Topic }), blame)
 }
 

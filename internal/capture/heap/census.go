@@ -15,15 +15,15 @@ const (
 	// seen until it has doubled. After a census that took longer than these, it must grow fourfold, which saves budget
 	// for a site that starts to grow later.
 	costlyPause, costlyWork = 200 * time.Millisecond, time.Second
-	// A site that set fewer records than this was loaded, and is not growing.
-	fewestRecords = 4
-	// A site that falls under this part of its record holds temporaries, which set records by chance, and starts anew.
+	// A site that reached fewer new highs than this was loaded, and is not growing.
+	minNewHighs = 4
+	// A site that falls under this part of its maximum holds temporaries, which reach new highs by chance, and starts anew.
 	emptiedBelow = 8
-	// Garbage can come and go too fast to set records. It shows as many blocks of one site, again and again, in a
+	// Garbage can come and go too fast to reach new highs. It shows as many blocks of one site, again and again, in a
 	// process whose collector frees much at a time.
-	fewestPiles  = 12
-	smallestPile = 3
-	// A site under this size may be one of many stacks that grow together, each too seldom to set records.
+	minPileUps        = 12
+	minBlocksInPileUp = 3
+	// A site under this size may be one of many stacks that grow together, each too seldom to reach new highs.
 	smallSite = 2 * units.MiB
 	// All pauses together take at most this long, plus this share of the run.
 	pauseAllowance = 2 * time.Second
@@ -52,9 +52,9 @@ type censusPlan struct {
 type siteHistory struct {
 	last, highest int64
 	// seen is the most that a census has seen, and shown what the one that is under way will.
-	seen, shown    int64
-	records, piles int
-	reading        int // the last at which it was live
+	seen, shown       int64
+	newHighs, pileUps int
+	reading           int // the last at which it was live
 }
 
 // censusState is one process's part in it.
@@ -67,32 +67,32 @@ type censusState struct {
 	snapshot *snapshot // nil while there is none
 	// hasHoles is set once a snapshot has lacked memory that the census needed.
 	hasHoles bool
-	// isOwed is set while a notebook waits for a census that is newer than the one under way.
-	isOwed   bool
+	// isQueued is set while a notebook waits for a census that is newer than the one under way.
+	isQueued bool
 	isCostly bool
-	// swept is the part of the probe's count of collected bytes that went in large steps.
-	collected, swept uint64
-	readings         int
+	// collectedInBulk is the part of the probe's count of collected bytes that went in large steps.
+	collected, collectedInBulk uint64
+	readings                   int
 	// needs is the pause that a census without a snapshot must be allowed, to have a chance of finishing.
 	needs time.Duration
 }
 
 func (h *siteHistory) observe(reading int, bytes int64, blocks int) {
 	if h.reading < reading-1 || bytes < h.highest/emptiedBelow {
-		h.records = 0
+		h.newHighs = 0
 	}
 	if bytes > h.highest+h.highest/100 {
 		h.highest = bytes
-		h.records++
+		h.newHighs++
 	}
-	if blocks >= smallestPile && bytes >= max(h.last+smallSite, trend.SmallestFinding/2) {
-		h.piles++
+	if blocks >= minBlocksInPileUp && bytes >= max(h.last+smallSite, trend.SmallestFinding/2) {
+		h.pileUps++
 	}
 	h.last, h.reading = bytes, reading
 }
 
 func (s *censusState) grows(site *siteHistory) bool {
-	return site.records >= fewestRecords || (site.piles >= fewestPiles && s.swept >= trend.SmallestFinding)
+	return site.newHighs >= minNewHighs || (site.pileUps >= minPileUps && s.collectedInBulk >= trend.SmallestFinding)
 }
 
 // liveSites visits what a census could explain. Small objects that went unsampled count as one more site.
@@ -120,7 +120,7 @@ func (r *Reader) countUnseen(p *Process) {
 	var whole, large, small int64
 	state, collected := &p.census, p.Table.Header.Collected
 	if collected-state.collected >= smallSite {
-		state.swept, r.LastGarbageAt = state.swept+collected-state.collected, r.Tree.Now
+		state.collectedInBulk, r.LastGarbageAt = state.collectedInBulk+collected-state.collected, r.Tree.Now
 	}
 	state.collected, state.readings = collected, state.readings+1
 	factor := int64(2)
@@ -145,7 +145,7 @@ func (r *Reader) countUnseen(p *Process) {
 
 // PlanCensus asks the process with the most unseen growth for a census, once the whole job has enough of it.
 func (r *Reader) PlanCensus() {
-	var most *Process
+	var chosen *Process
 	var unseen int64
 	isBusy := len(r.census.snapshots) > 0
 	for _, p := range r.Processes {
@@ -165,19 +165,19 @@ func (r *Reader) PlanCensus() {
 		}
 		unseen += p.census.unseen
 		// Only a process that allocates will notice the request.
-		if p.heap.changed && (most == nil || p.census.unseen > most.census.unseen) {
-			most = p
+		if p.heap.changed && (chosen == nil || p.census.unseen > chosen.census.unseen) {
+			chosen = p
 		}
 	}
-	if isBusy || most == nil || unseen < trend.SmallestFinding || most.census.unseen < smallSite {
+	if isBusy || chosen == nil || unseen < trend.SmallestFinding || chosen.census.unseen < smallSite {
 		return
 	}
 	pause := min(r.MaxPause, max(pauseAllowance, r.MaxPause)+clock.Seconds(r.Tree.Now*pauseShare)-r.census.paused)
 	if pause < min(shortestPause, r.MaxPause) || r.census.worked > workAllowance+clock.Seconds(r.Tree.Now*workShare) {
 		return
 	}
-	if request := r.newRequest(most, pause); request.bounds.AllowsSnapshot || pause >= most.census.needs {
-		r.request(most, request)
+	if request := r.newRequest(chosen, pause); request.bounds.AllowsSnapshot || pause >= chosen.census.needs {
+		r.request(chosen, request)
 	}
 }
 
@@ -185,7 +185,7 @@ func (r *Reader) PlanCensus() {
 type censusRequest struct {
 	bounds  probeipc.CensusBounds
 	mayFork bool
-	// The rest is set once the job has gone on.
+	// The other fields are set once the job has gone on.
 	isTaken bool
 	takenAt float64
 	blocks  []censusBlock

@@ -186,9 +186,9 @@ func (r *Reader) translateCensus(blocks []censusBlock, census *record.Census, pa
 	census.Links = paths.links
 }
 
-func (r *Reader) requestIfOwed(p *Process) {
-	if p.census.isOwed && p.census.request == nil && p.census.snapshot == nil {
-		p.census.isOwed = false
+func (r *Reader) requestIfQueued(p *Process) {
+	if p.census.isQueued && p.census.request == nil && p.census.snapshot == nil {
+		p.census.isQueued = false
 		r.request(p, r.newRequest(p, r.MaxPause))
 	}
 }
@@ -196,15 +196,15 @@ func (r *Reader) requestIfOwed(p *Process) {
 // RequestCensus asks a process for a census, whatever the budget says.
 func (r *Reader) RequestCensus(p *Process) {
 	if p.HasCensus && p.Table != nil && r.MaxPause > 0 {
-		p.census.isOwed = true
-		r.requestIfOwed(p)
+		p.census.isQueued = true
+		r.requestIfQueued(p)
 	}
 }
 
 // AwaitsCensus reports whether a process has yet to finish the census that it was asked for.
 func (r *Reader) AwaitsCensus(p *Process) bool {
-	r.requestIfOwed(p)
-	return p.census.request != nil || p.census.isOwed
+	r.requestIfQueued(p)
+	return p.census.request != nil || p.census.isQueued
 }
 
 // CensusIsBusy is true while a snapshot runs, and for a moment after each request.

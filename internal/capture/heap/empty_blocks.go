@@ -5,7 +5,7 @@ import (
 	"whymem/internal/sys/procfs"
 )
 
-// Runtimes reserve address space that they may never touch, and to look at it costs as much as if it were full.
+// Runtimes reserve address space that they may never touch. Reading its pagemap costs as much as if it were full.
 
 // emptyReadsPerTick bounds the reads of pagemap for empty blocks: about 2 ms, or four of the largest size.
 const emptyReadsPerTick = 1024

@@ -145,7 +145,7 @@ func (r *Reader) LayoutDrift(p *Process) int64 {
 		return 0
 	}
 	// Steps of a fiftieth keep the number of surveys, and of their lines, small however large the job grows.
-	drift := p.rest() - p.checkedRest - p.checkedRest/50
+	drift := p.unaccounted() - p.checkedUnaccounted - p.checkedUnaccounted/50
 	if last := p.Table.Header.LastDlopen; last != p.lastDlopen {
 		p.lastDlopen, p.staleCode = last, 2 // the first look may come while the library is still being loaded
 	}
@@ -162,10 +162,10 @@ func (r *Reader) LayoutDrift(p *Process) int64 {
 
 // LayoutIsUrgent is true when that is large.
 func (r *Reader) LayoutIsUrgent(p *Process) bool {
-	return p.Table != nil && p.rest() >= p.checkedRest+max(LargestDrift, p.checkedRest/4)
+	return p.Table != nil && p.unaccounted() >= p.checkedUnaccounted+max(LargestDrift, p.checkedUnaccounted/4)
 }
 
-// SurveyLayout checks that the rest could be free heap at all: no more can be free than the heaps have room for.
+// SurveyLayout checks that the unaccounted memory could be free heap at all: no more can be free than the heaps have room for.
 // mallinfo would say the same, but walks every free chunk while it holds the allocator's locks.
 func (r *Reader) SurveyLayout(p *Process) bool {
 	p.mapsAt = proctree.MapsVersion{} // a thread's heap grows within its reservation, and the size does not show that
@@ -173,13 +173,13 @@ func (r *Reader) SurveyLayout(p *Process) bool {
 	r.markReserved(p)
 	r.measureStacks(p)
 	heaps, _ := p.heaps()
-	var room int64
+	var space int64
 	for _, heap := range heaps {
-		room += int64(heap.end - heap.start)
+		space += int64(heap.end - heap.start)
 	}
 	for _, s := range p.heap.slots {
 		if _, inHeap := heaps.find(s.Address); inHeap && s.Kind == probeipc.Malloc {
-			room -= s.resident
+			space -= s.resident
 		}
 	}
 	// A heap that has just been trimmed has less room than the status of this tick knew of.
@@ -187,16 +187,16 @@ func (r *Reader) SurveyLayout(p *Process) bool {
 	if err != nil {
 		return false
 	}
-	rest, before := p.rest()-max(p.Status.Anon-status.Anon, 0), p.checkedRest
+	unaccounted, before := p.unaccounted()-max(p.Status.Anon-status.Anon, 0), p.checkedUnaccounted
 	// A block that is being filled looks the same for a moment, so it takes two surveys to put memory outside.
-	outside := max(rest-max(room, 0), 0)
+	outside := max(unaccounted-max(space, 0), 0)
 	p.outside, p.suspected = min(outside, p.suspected), outside
-	p.checkedRest = max(before, rest-(outside-p.outside))
+	p.checkedUnaccounted = max(before, unaccounted-(outside-p.outside))
 	p.staleCode = max(p.staleCode-1, 0)
-	if rest-outside >= smallestBlamedSlack && rest > before {
+	if unaccounted-outside >= smallestBlamedSlack && unaccounted > before {
 		r.BlameFreed(p)
 	}
-	return before > 0 && rest-before >= smallestBlamedSlack
+	return before > 0 && unaccounted-before >= smallestBlamedSlack
 }
 
 func (r *Reader) measureStacks(p *Process) {

@@ -59,12 +59,12 @@ func (r *Reader) SetStatic(p *Process, written map[record.StackID]int64) {
 			r.add(p.heap, source, -amount.Bytes, 0)
 		}
 	}
-	rest := p.rest()
+	unaccounted := p.unaccounted()
 	for stack, bytes := range written {
 		r.add(p.heap, record.Source{Kind: record.Static, Stack: stack}, bytes, 0)
 	}
 	// Until the first survey these bytes counted as outside the heap.
 	if !p.heap.hasStatic {
-		p.outside, p.heap.hasStatic = max(p.outside-(rest-p.rest()), 0), true
+		p.outside, p.heap.hasStatic = max(p.outside-(unaccounted-p.unaccounted()), 0), true
 	}
 }

@@ -76,8 +76,8 @@ type Process struct {
 	knowsRuntime       bool
 	lastDlopen         uint32
 	staleCode          int // surveys still to be made because a library was loaded
-	// checkedRest is the largest rest that a survey has compared with the size of the allocator's heaps.
-	checkedRest int64
+	// checkedUnaccounted is the maximum that a survey has compared with the size of the allocator's heaps.
+	checkedUnaccounted int64
 
 	arenas  arenaUse
 	sharing sharing
@@ -155,8 +155,8 @@ func (r *Reader) Read(p *Process) bool {
 	return true
 }
 
-// rest is the anonymous memory that the process gained itself and that nothing the probe saw accounts for.
-func (p *Process) rest() int64 {
+// unaccounted is the anonymous memory that the process gained itself and that nothing the probe saw accounts for.
+func (p *Process) unaccounted() int64 {
 	return p.Status.Anon + p.Status.Swap - max(p.Inherited, 0) - p.Adopted - p.heap.total
 }
 

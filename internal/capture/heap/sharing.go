@@ -26,16 +26,16 @@ type sharing struct {
 	// copied nothing.
 	familyFaults, familyAnon int64
 	idleFaults               float64
-	mostCopied               int64 // by any of its forks
+	maxCopied                int64 // by any of its forks
 	blamed                   int64
 }
 
-// usual is what one of a root's forks may copy without that being news.
+// usual is what one of a root's forks may copy before that counts as growth.
 func (s *sharing) usual() int64 {
-	if s.mostCopied > longestWarmUp {
+	if s.maxCopied > longestWarmUp {
 		return 0
 	}
-	return s.mostCopied * 3 / 2
+	return s.maxCopied * 3 / 2
 }
 
 func (r *Reader) hasForks(p *Process) bool {
@@ -67,8 +67,8 @@ func totalsOf(members []*Process) (faults, anon int64) {
 	return faults, anon
 }
 
-// mayHaveCopied goes by faults, since a copied page changes no process's RSS. Those that added to it copied nothing,
-// but one huge page can hide hundreds that did, so a quarter always count.
+// mayHaveCopied counts page faults, since a copied page changes no process's RSS. A fault that added to the RSS copied
+// nothing. But one huge page adds as much as hundreds of faults, so at least a quarter of them always count.
 func mayHaveCopied(faults, gained int64) int64 {
 	return max(faults*procfs.PageSize-max(gained, 0), faults*procfs.PageSize/4)
 }
@@ -76,7 +76,7 @@ func mayHaveCopied(faults, gained int64) int64 {
 // SharingDrift is how much a process's forks may have copied since their last SurveySharing.
 func (r *Reader) SharingDrift(p *Process) int64 {
 	members := r.family(p)
-	// A newborn may be a child of vfork, which shows its parent's memory as its own.
+	// A new process may be a child of vfork, which shows its parent's memory as its own.
 	if len(members) < 2 || slices.ContainsFunc(members, func(q *Process) bool { return q.Born == r.Tree.Now || q.census.snapshot != nil }) {
 		return 0
 	}
@@ -132,7 +132,7 @@ func (r *Reader) SurveySharing(root *Process) bool {
 		}
 		added, faults = added+mine-p.sharing.copied, faults+p.Stat.Faults-p.sharing.faults
 		p.sharing.copied, p.sharing.faults, p.sharing.anon = mine, p.Stat.Faults, p.Status.Anon
-		root.sharing.mostCopied = max(root.sharing.mostCopied, mine)
+		root.sharing.maxCopied = max(root.sharing.maxCopied, mine)
 		if mine >= max(warmUpCopies/4, 2*p.sharing.blamed) {
 			p.sharing.blamed = mine
 			r.blameCopied(p)

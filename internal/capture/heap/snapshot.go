@@ -69,11 +69,11 @@ func (r *Reader) worstCaseOf(p *Process) int64 {
 
 // roomBesideSnapshots is what would be left if every snapshot came to its worst case.
 func (r *Reader) roomBesideSnapshots() int64 {
-	room := r.Headroom
+	space := r.Headroom
 	for _, p := range r.census.snapshots {
-		room -= p.census.snapshot.worstCase
+		space -= p.census.snapshot.worstCase
 	}
-	return room
+	return space
 }
 
 func (r *Reader) hasRoomForSnapshot(p *Process) bool {

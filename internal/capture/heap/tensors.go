@@ -31,7 +31,7 @@ const (
 type watchPhase int
 
 const (
-	resting watchPhase = iota
+	idle watchPhase = iota
 	recording
 	settling
 	awaitingCensus
@@ -58,7 +58,7 @@ type tensorWatch struct {
 func (r *Reader) WatchTensors(p *Process, times, floor []float64) {
 	w := &p.watch
 	switch {
-	case w.phase == resting && len(floor) > w.judged:
+	case w.phase == idle && len(floor) > w.judged:
 		w.judged = len(floor)
 		rise := trend.Of(times, floor, 0, units.MiB)
 		if rise.Ongoing && rise.Growth >= max(watchedGrowth, 2*w.growth) {
@@ -120,11 +120,11 @@ func (r *Reader) readStorages(p *Process) {
 // parseStorage looks for a c10::DataPtr of the CUDA allocator and the size behind it: the data, a deleter, the data
 // again as its context, the device's type and index, and the bytes. What stands before them differs by version.
 func parseStorage(block []byte, code procfs.Maps) storage {
-	const word, fields, cudaType, mostOrdinals = 8, 5, 1, 64
+	const word, fields, cudaType, maxOrdinals = 8, 5, 1, 64
 	for ; len(block) >= fields*word; block = block[word:] {
 		field := func(i int) uint64 { return binary.LittleEndian.Uint64(block[i*word:]) }
 		kind, ordinal, bytes := block[3*word], block[3*word+1], field(4)
-		if field(0) == 0 || field(0) != field(2) || kind != cudaType || ordinal >= mostOrdinals || bytes > largestBlock {
+		if field(0) == 0 || field(0) != field(2) || kind != cudaType || ordinal >= maxOrdinals || bytes > largestBlock {
 			continue
 		}
 		if deleter := code.Find(field(1)); deleter != nil && deleter.Executable {
@@ -162,7 +162,7 @@ func (r *Reader) writeSurvivors(p *Process, labels []probeipc.Label, paths *path
 	if paths != nil {
 		survivors.Links = paths.links
 	}
-	w.phase, w.storages = resting, nil
+	w.phase, w.storages = idle, nil
 	if len(survivors.Held) > 0 {
 		r.Out.Add(record.Line{GPU: &record.GPULine{Survivors: &survivors}})
 	}

@@ -22,8 +22,8 @@ const patience = 30 * time.Second
 // The test binary doubles as the wrapper and as a job, by its first argument.
 func TestMain(m *testing.M) {
 	switch append(os.Args, "")[1] {
-	case "wrap-without-witness":
-		witnessProgram = "/nonexistent"
+	case "wrap-without-detector":
+		detectorProgram = "/nonexistent"
 		wrap(os.Args[2:])
 	case "wrap":
 		wrap(os.Args[2:])

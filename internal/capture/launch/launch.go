@@ -24,8 +24,8 @@ type Job struct {
 	closeOnce sync.Once
 
 	// Guarded by children.mu.
-	ended   bool
-	witness *witness // nil where none can run
+	ended    bool
+	detector *detector // nil where none can run
 }
 
 // Start runs command with the environment env, or with ours if env is nil. Its errors
@@ -57,7 +57,7 @@ func Start(command, env []string) (*Job, error) {
 	}
 	relay.catchIgnoredSignals()
 
-	job := &Job{PID: pid, exits: make(chan Exit, maxUnreadOrphans+1), relay: relay, witness: startWitness()}
+	job := &Job{PID: pid, exits: make(chan Exit, maxUnreadOrphans+1), relay: relay, detector: startDetector()}
 	children.job = job
 	go relay.run(job)
 	return job, nil
@@ -117,8 +117,8 @@ func (j *Job) hasEnded() bool {
 // end needs children.mu.
 func (j *Job) end() {
 	j.ended = true
-	j.witness.stop()
-	j.witness = nil
+	j.detector.stop()
+	j.detector = nil
 }
 
 // deliver needs children.mu. It never blocks: the channel's last slot is kept for the job.

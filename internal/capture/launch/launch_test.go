@@ -141,8 +141,8 @@ func TestHelpersAreNoPartOfTheJob(t *testing.T) {
 	must(t, err)
 	finished, err := StartHelper(cmd)
 	must(t, err)
-	if !IsHelper(cmd.Process.Pid) || !IsHelper(job.witness.pid) || IsHelper(job.PID) {
-		t.Error("IsHelper must hold for the helper and the witness, and not for the job")
+	if !IsHelper(cmd.Process.Pid) || !IsHelper(job.detector.pid) || IsHelper(job.PID) {
+		t.Error("IsHelper must hold for the helper and the detector, and not for the job")
 	}
 	must(t, input.Close())
 	if exit := <-finished; exit.Code != 4 || output.String() != "done\n" || len(job.Exits()) != 0 {

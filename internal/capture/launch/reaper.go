@@ -60,11 +60,11 @@ func StartBackground(cmd *exec.Cmd) (<-chan struct{}, error) {
 func IsHelper(pid int) bool {
 	children.mu.Lock()
 	defer children.mu.Unlock()
-	return children.helpers[pid] != nil || children.isWitness(pid)
+	return children.helpers[pid] != nil || children.isDetector(pid)
 }
 
-func (r *reaper) isWitness(pid int) bool {
-	return r.job != nil && r.job.witness != nil && r.job.witness.pid == pid
+func (r *reaper) isDetector(pid int) bool {
+	return r.job != nil && r.job.detector != nil && r.job.detector.pid == pid
 }
 
 func (r *reaper) currentJob() *Job {
@@ -113,9 +113,9 @@ func (r *reaper) reap(which int) bool {
 	case r.helpers[pid] != nil:
 		r.helpers[pid] <- exit
 		delete(r.helpers, pid)
-	case r.isWitness(pid):
-		_ = r.job.witness.lifeline.Close()
-		r.job.witness = nil
+	case r.isDetector(pid):
+		_ = r.job.detector.lifeline.Close()
+		r.job.detector = nil
 	default:
 		r.job.deliver(exit)
 	}

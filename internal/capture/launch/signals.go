@@ -86,7 +86,7 @@ func (j *Job) passOn(batch []syscall.Signal) {
 	if j.ended {
 		return
 	}
-	broadcast, known := j.witness.pending()
+	broadcast, known := j.detector.pending()
 	if !known && inForeground() {
 		broadcast = setOf(syscall.SIGINT, syscall.SIGQUIT, syscall.SIGWINCH) // most likely the terminal's
 	}
@@ -95,8 +95,8 @@ func (j *Job) passOn(batch []syscall.Signal) {
 	sharesOurGroup := err == nil && jobGroup == ourGroup
 
 	if known && broadcast != 0 {
-		j.witness.stop() // its pending signals cannot be cleared
-		j.witness = startWitness()
+		j.detector.stop() // its pending signals cannot be cleared
+		j.detector = startDetector()
 	}
 	for _, sig := range batch {
 		if !sharesOurGroup || !broadcast.has(sig) {

@@ -12,8 +12,8 @@ var echoed = []syscall.Signal{
 	syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGABRT, syscall.SIGALRM, syscall.SIGWINCH,
 }
 
-func withAndWithoutWitness(t *testing.T, test func(*testing.T, *exec.Cmd)) {
-	for _, role := range []string{"wrap", "wrap-without-witness"} {
+func withAndWithoutDetector(t *testing.T, test func(*testing.T, *exec.Cmd)) {
+	for _, role := range []string{"wrap", "wrap-without-detector"} {
 		t.Run(role, func(t *testing.T) {
 			cmd := wrapped(t, self(t), "echo-signals")
 			cmd.Args[1] = role
@@ -23,7 +23,7 @@ func withAndWithoutWitness(t *testing.T, test func(*testing.T, *exec.Cmd)) {
 }
 
 func TestSignalsToUsAloneReachTheJobOnce(t *testing.T) {
-	withAndWithoutWitness(t, func(t *testing.T, cmd *exec.Cmd) {
+	withAndWithoutDetector(t, func(t *testing.T, cmd *exec.Cmd) {
 		w := startOnPipes(t, cmd)
 		w.await("#started", "#listening")
 		for _, sig := range echoed {
@@ -35,7 +35,7 @@ func TestSignalsToUsAloneReachTheJobOnce(t *testing.T) {
 }
 
 func TestKeyboardSignalsReachTheJobOnce(t *testing.T) {
-	withAndWithoutWitness(t, func(t *testing.T, cmd *exec.Cmd) {
+	withAndWithoutDetector(t, func(t *testing.T, cmd *exec.Cmd) {
 		w := startOnTerminal(t, cmd)
 		w.await("#started", "#listening")
 		w.typeIn("\x03")

@@ -26,7 +26,8 @@ func Listen() (*Listener, error) {
 		return nil, fmt.Errorf("open the probe's socket: %w", err)
 	}
 	listener := &Listener{Name: "whymem-" + rand.Text(), socket: socket}
-	if err = unix.Bind(socket, &unix.SockaddrUnix{Name: "@" + listener.Name}); err == nil {
+	err = unix.Bind(socket, &unix.SockaddrUnix{Name: "@" + listener.Name})
+	if err == nil {
 		err = unix.Listen(socket, unix.SOMAXCONN)
 	}
 	if err != nil {

@@ -112,9 +112,9 @@ func (t *Tree) rankOf(p *Process) *int {
 
 func scrubbedCommand(handle *procfs.Process) []string {
 	// Enough to tell one child from another; a compiler's command line can be a megabyte.
-	const mostWords, longestWord = 16, 200
+	const maxWords, longestWord = 16, 200
 	words := scrub.Command(handle.Command())
-	words = words[:min(len(words), mostWords)]
+	words = words[:min(len(words), maxWords)]
 	for i, word := range words {
 		words[i] = word[:min(len(word), longestWord)]
 	}

@@ -12,8 +12,8 @@ import (
 const (
 	// DefaultMapped holds the hot part of most indexes, and is small beside any allocation that a cluster grants.
 	DefaultMapped = 256 * units.MiB
-	// leastMapped is a few of the 2 MiB pieces that one page fault can map; below it a job would only fault.
-	leastMapped = 8 * units.MiB
+	// minMapped is a few of the 2 MiB pieces that one page fault can map; below it a job would only fault.
+	minMapped = 8 * units.MiB
 
 	// probeVariable tells the probe what to do. probe/src/core/settings.c reads it.
 	probeVariable = "WHYMEM_REMEDIES"
@@ -66,8 +66,8 @@ func (s *Set) takeSize(id, text string) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w", id, err)
-	case size < leastMapped:
-		return fmt.Errorf("%s needs a size of at least %dM", id, leastMapped/units.MiB)
+	case size < minMapped:
+		return fmt.Errorf("%s needs a size of at least %dM", id, minMapped/units.MiB)
 	case s.mapped != 0 && s.mapped != size:
 		return fmt.Errorf("%s is given two sizes", id)
 	}

@@ -17,9 +17,9 @@ const unknownLibrary = "?"
 
 const (
 	// Such a frame serves one process alone. Past this many the mappings are read at once, which costs time and no memory.
-	mostUnresolved = 4096
+	maxUnresolved = 4096
 	// Past this many frames, about 20 MiB, a new stack is known by the part of it that is there already.
-	mostFrames = 1 << 16
+	maxFrames = 1 << 16
 )
 
 // Tree holds the frames of all processes. A frame is written when it is first used.
@@ -108,7 +108,7 @@ func (s *Tree) Library(loader record.StackID, path string) record.StackID {
 }
 
 // IsFull reports whether new frames are being left out.
-func (s *Tree) IsFull() bool { return len(s.frames) == mostFrames }
+func (s *Tree) IsFull() bool { return len(s.frames) == maxFrames }
 
 // Resolver translates the stacks of one process's table.
 type Resolver struct {
@@ -171,7 +171,7 @@ func (r *Resolver) text(offset uint32, isPath bool) string {
 func (r *Resolver) caller(added record.Frame, address uint64) record.Frame {
 	s, p := r.tree, r.process
 	added = native(added, p.Maps, address)
-	if added.Library != unknownLibrary || s.unresolved < mostUnresolved {
+	if added.Library != unknownLibrary || s.unresolved < maxUnresolved {
 		return added
 	}
 	if r.namedAt != p.MapsVersion() {

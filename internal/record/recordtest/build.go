@@ -49,7 +49,8 @@ func (j Job) Record() *record.Recording {
 func (b builder) stack(site Site) (id record.StackID) {
 	push := func(frame record.Frame) {
 		frame.Parent = id
-		if id = b.frames[frame]; id == 0 {
+		id = b.frames[frame]
+		if id == 0 {
 			id = record.StackID(len(b.Frames) + 1)
 			b.frames[frame], frame.ID = id, id
 			b.Frames[id] = frame

@@ -170,9 +170,9 @@ func openLive(tb testing.TB) *Group {
 }
 
 func TestLiveMachine(t *testing.T) {
-	const leastGoProcess = 512 << 10
+	const minGoProcess = 512 << 10
 	got, err := openLive(t).Read()
-	if err != nil || got.Usage < leastGoProcess {
+	if err != nil || got.Usage < minGoProcess {
 		t.Errorf("Read() = %+v, %v; want this test's own memory charged", got, err)
 	}
 }

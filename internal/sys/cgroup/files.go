@@ -35,7 +35,8 @@ func readKeys(path string, wanted ...string) (map[string]int64, error) {
 		if !slices.Contains(wanted, string(key)) {
 			continue
 		}
-		if values[string(key)], err = parseNumber(path, value); err != nil {
+		values[string(key)], err = parseNumber(path, value)
+		if err != nil {
 			return nil, err
 		}
 	}

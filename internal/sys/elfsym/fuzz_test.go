@@ -47,7 +47,8 @@ func FuzzADamagedLibrary(f *testing.F) {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		found := Lookup(path, reserve, true)
-		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 32*units.MiB || len(found.Function) > longestName {
+		runtime.ReadMemStats(&after)
+		if after.TotalAlloc-before.TotalAlloc > 32*units.MiB || len(found.Function) > longestName {
 			t.Errorf("%+v took %d bytes", found, after.TotalAlloc-before.TotalAlloc)
 		}
 	})

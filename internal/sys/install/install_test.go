@@ -52,7 +52,8 @@ func TestInstallFindsAPlace(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", unsafe)
 	path, err := Library("whymem-test-", library)
 	t.Cleanup(func() { _ = os.Remove(path) })
-	if wantSoundCopy(t, path, err); strings.HasPrefix(path, unsafe) {
+	wantSoundCopy(t, path, err)
+	if strings.HasPrefix(path, unsafe) {
 		t.Errorf("installed in %s", path)
 	}
 }

@@ -18,7 +18,8 @@ func hostIndex(list, host string) int64 {
 	for _, pattern := range hostPattern.FindAllString(list, -1) {
 		found := false
 		expandHosts(pattern, func(name string) bool {
-			if found = name == host; !found {
+			found = name == host
+			if !found {
 				index++
 			}
 			return !found && index < maxHosts

@@ -10,8 +10,8 @@ import (
 // Slurm sets the cgroup to AllowedRAMSpace percent of the allocation. Sites keep that
 // near 100, so a limit outside these shares is taken to be someone else's.
 const (
-	leastEnforcedShare = 0.9
-	mostEnforcedShare  = 1.5
+	minEnforcedShare = 0.9
+	maxEnforcedShare = 1.5
 )
 
 // slurmGroup matches the cgroups that slurmd makes: /slurm, /slurm_NODE, slurmstepd.scope.
@@ -56,6 +56,6 @@ func enforcesAllocation(groupPath string, groupLimit, allocation int64) bool {
 	if slurmGroup.MatchString(groupPath) {
 		return true
 	}
-	return float64(groupLimit) >= leastEnforcedShare*float64(allocation) &&
-		float64(groupLimit) <= mostEnforcedShare*float64(allocation)
+	return float64(groupLimit) >= minEnforcedShare*float64(allocation) &&
+		float64(groupLimit) <= maxEnforcedShare*float64(allocation)
 }

@@ -88,7 +88,7 @@ func (d *driver) addGPU(index int) {
 	}
 	gpu := d.describe(handle, result, index, Unknown)
 	before := len(d.devices)
-	for number := range d.mostInstances(gpu) {
+	for number := range d.maxInstances(gpu) {
 		if handle, result := d.number("nvmlDeviceGetMigDeviceHandleByIndex", gpu.handle, number); result == success {
 			instance := d.describe(handle, result, index, number)
 			instance.Parent = gpu.UUID
@@ -100,7 +100,7 @@ func (d *driver) addGPU(index int) {
 	}
 }
 
-func (d *driver) mostInstances(gpu *device) int {
+func (d *driver) maxInstances(gpu *device) int {
 	const enabled = 1
 	current, pending := make([]byte, 4), make([]byte, 4)
 	isTold := gpu.refusal == success && d.call("nvmlDeviceGetMigMode", gpu.handle, current, pending) == success

@@ -20,7 +20,7 @@ const (
 	openingAllowance = 6
 	// A bridge that fails is replaced so many times, since each may be stuck for good. One that has worked for the
 	// given time starts the count anew.
-	mostRetries, provenAfter = 3, time.Hour
+	maxRetries, provenAfter = 3, time.Hour
 	// The first pause before that is the patience divided by the first of these, and each grows by the second.
 	firstPauseDivisor, backOff = 10, 4
 	// backlog is how many updates may lie unread, after which readings wait.
@@ -103,7 +103,7 @@ func (m *Monitor) run(ctx context.Context) {
 		if time.Since(began) > provenAfter {
 			retries, pause = 0, firstPause
 		}
-		if !m.send(ctx, Update{Err: err}) || !mayRecover || retries == mostRetries || !sleep(ctx, pause, nil) {
+		if !m.send(ctx, Update{Err: err}) || !mayRecover || retries == maxRetries || !sleep(ctx, pause, nil) {
 			return
 		}
 	}

@@ -12,7 +12,7 @@ const (
 	// firstEntries, in entries, suits nearly every table, and maxEntries keeps one within the bridge's memory.
 	firstEntries, maxEntries = 128, 16384
 	// A table can grow between two calls, so a short buffer is doubled, a few times.
-	mostTries = 4
+	maxTries = 4
 )
 
 // Kind is the list that a process is in.
@@ -144,7 +144,7 @@ func (of *device) table(function string, stride int, call func(count, room []byt
 		return nil, notSupported
 	}
 	entries := firstEntries
-	for range mostTries {
+	for range maxTries {
 		count, room := native.AppendUint32(nil, uint32(entries)), make([]byte, entries*widestEntry)
 		result := call(count, room)
 		found := int(native.Uint32(count))

@@ -33,7 +33,8 @@ func (p *Process) Owner() (Owner, error) {
 // Environment is the one that the program started with, or nil if it is hidden or gone.
 func (p *Process) Environment() []string {
 	text, _ := os.ReadFile(p.path + "environ")
-	if text = bytes.TrimRight(text, "\x00 "); len(text) == 0 {
+	text = bytes.TrimRight(text, "\x00 ")
+	if len(text) == 0 {
 		return nil
 	}
 	return strings.Split(string(text), "\x00")

@@ -38,14 +38,14 @@ func (p *Process) Pages(address, count uint64) []Page {
 // slicePages is the length of one read. Reading 32 entries costs little more than reading one.
 const slicePages = 32
 
-// Share estimates the part of a range whose pages count, from at most that many evenly spread slices.
+// Share estimates the part of a range whose pages count, from at most maxSlices evenly spread slices.
 // It is exact for a range that the slices cover, and ok is false if pagemap cannot be read.
-func (p *Process) Share(start, size uint64, most int, counts func(Page) bool) (share float64, ok bool) {
+func (p *Process) Share(start, size uint64, maxSlices int, counts func(Page) bool) (share float64, ok bool) {
 	page := uint64(PageSize)
 	first, end := start/page, (start+size+page-1)/page
 	length, step := uint64(MaxPages), uint64(MaxPages)
-	if end-first > uint64(most)*slicePages {
-		length, step = slicePages, (end-first)/uint64(most)
+	if end-first > uint64(maxSlices)*slicePages {
+		length, step = slicePages, (end-first)/uint64(maxSlices)
 	}
 	var seen, counted int
 	for at := first; at < end; at += step {
@@ -65,8 +65,8 @@ func (p *Process) Share(start, size uint64, most int, counts func(Page) bool) (s
 }
 
 // ShareReads is about how many reads Share makes.
-func ShareReads(size uint64, most int) int {
-	return int(min(size/uint64(PageSize)/slicePages+1, uint64(most)))
+func ShareReads(size uint64, maxSlices int) int {
+	return int(min(size/uint64(PageSize)/slicePages+1, uint64(maxSlices)))
 }
 
 // SeemsFull reports whether every page counts at the start, the middle and the end of a range.

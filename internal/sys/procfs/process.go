@@ -150,7 +150,8 @@ func (p *Process) Status() (Status, error) {
 // Command reads /proc/PID/cmdline.
 func (p *Process) Command() []string {
 	text, _ := os.ReadFile(p.path + "cmdline")
-	if text = bytes.TrimRight(text, "\x00"); len(text) == 0 {
+	text = bytes.TrimRight(text, "\x00")
+	if len(text) == 0 {
 		return nil
 	}
 	return strings.Split(string(text), "\x00")

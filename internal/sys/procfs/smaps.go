@@ -85,7 +85,8 @@ func (p *Process) eachRegion(visit func(region)) error {
 		case "Private_Dirty":
 			r.private = size
 		case "Anonymous": // after the other three
-			if r.anonymous = size; r.resident > 0 {
+			r.anonymous = size
+			if r.resident > 0 {
 				visit(r)
 			}
 		}

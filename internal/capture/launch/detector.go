@@ -7,14 +7,14 @@ import (
 	"syscall"
 )
 
-// A witness tells a signal sent to us alone from one sent to our whole process group
+// A detector tells a signal sent to us alone from one sent to our whole process group
 // or cgroup, which the job has already received. The signal itself does not say, and
 // many programs take a second INT or TERM to mean "skip the checkpoint".
 //
 // It is an idle cat in our group with the relayed signals blocked, so those sent to it
 // stay pending, where /proc shows them. It reads a pipe that only we hold open, and so
 // ends with us however we end.
-type witness struct {
+type detector struct {
 	pid      int
 	lifeline *os.File
 }
@@ -33,11 +33,11 @@ func (s signalSet) has(sig syscall.Signal) bool {
 	return s&setOf(sig) != 0
 }
 
-// witnessProgram is a variable so that tests can take it away.
-var witnessProgram = "/bin/cat"
+// detectorProgram is a variable so that tests can take it away.
+var detectorProgram = "/bin/cat"
 
-// startWitness returns nil where there is no cat, or /proc is another PID namespace's.
-func startWitness() *witness {
+// startDetector returns nil where there is no cat, or /proc is another PID namespace's.
+func startDetector() *detector {
 	if self, err := os.Readlink("/proc/self"); err != nil || self != strconv.Itoa(os.Getpid()) {
 		return nil
 	}
@@ -51,16 +51,16 @@ func startWitness() *witness {
 
 	// cat needs some stdout and stderr, but must not keep the job's open.
 	files := []uintptr{input.Fd(), input.Fd(), input.Fd()}
-	pid, err := syscall.ForkExec(witnessProgram, []string{"cat"}, &syscall.ProcAttr{Dir: "/", Files: files})
+	pid, err := syscall.ForkExec(detectorProgram, []string{"cat"}, &syscall.ProcAttr{Dir: "/", Files: files})
 	if err != nil {
 		_ = lifeline.Close()
 		return nil
 	}
-	return &witness{pid: pid, lifeline: lifeline}
+	return &detector{pid: pid, lifeline: lifeline}
 }
 
-// pending reads the signals sent to the witness so far from /proc/PID/status.
-func (w *witness) pending() (set signalSet, known bool) {
+// pending reads the signals sent to the detector so far from /proc/PID/status.
+func (w *detector) pending() (set signalSet, known bool) {
 	if w == nil {
 		return 0, false
 	}
@@ -74,8 +74,8 @@ func (w *witness) pending() (set signalSet, known bool) {
 	return signalSet(bits) & setOf(relayed...), err == nil
 }
 
-// stop kills and reaps the witness. It needs children.mu, so that the reaper cannot get there first.
-func (w *witness) stop() {
+// stop kills and reaps the detector. It needs children.mu, so that the reaper cannot get there first.
+func (w *detector) stop() {
 	if w == nil {
 		return
 	}
