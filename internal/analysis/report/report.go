@@ -111,7 +111,8 @@ type Job struct {
 type Limit struct {
 	limit.Limit
 	// UsedBytes is the job's peak, as this limit counts it.
-	UsedBytes   int64    `json:"used_bytes"`
+	UsedBytes int64 `json:"used_bytes"`
+	// SecondsLeft is the room at that peak over the rate of what this limit counts, or nil unless that grows.
 	SecondsLeft *float64 `json:"seconds_left"`
 	// Node is the host whose ranks reach it together, or "".
 	Node string `json:"-"`

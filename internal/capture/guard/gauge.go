@@ -30,9 +30,9 @@ type totals struct {
 	largestAnon, largestShmem, largestFiles int64
 }
 
-func (f *family) total(kins ...relation) (t totals) {
+func (f *family) total(relations ...relation) (t totals) {
 	for _, m := range f.members {
-		if s := m.status; slices.Contains(kins, m.relation) {
+		if s := m.status; slices.Contains(relations, m.relation) {
 			t.anon, t.files, t.shmem = t.anon+s.Anon, t.files+s.File, t.shmem+s.Shmem
 			t.swapAndTables += f.ownSwap(m) + s.Tables
 			t.over.Anon += min(m.over.Anon, s.Anon)

@@ -81,6 +81,7 @@ type policy struct {
 	nearSince, nearUntil float64
 }
 
+// assess adds a reading to the history, and chooses the stage that it calls for. docs/guard.md has the lines as a table.
 func (p *policy) assess(now float64, r reading) assessment {
 	p.growth.add(now, r.used-r.mapped-r.imported)
 	mapped, mappedRate := p.lastingMapped(now, r.mapped)
@@ -116,6 +117,7 @@ func (p *policy) assess(now float64, r reading) assessment {
 	case left < killLine:
 		a.stage = needsKill
 	case left < signalLine || (left < killLine+reserve/2+ahead.bytes && now-p.nearSince >= reliefPatience):
+		// killLine+reserve/2 is the whole reserve, with the kill's smaller lead for a burst.
 		a.stage = needsSignal
 	default:
 		a.stage = needsRelief

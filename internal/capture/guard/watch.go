@@ -64,6 +64,7 @@ func (g *Guard) watchLimits() time.Duration {
 	return max(wait, min(restAfterReading*time.Since(began), longestWait))
 }
 
+// act begins what a stage calls for. A stop's signals are sent by continueStop, straight after this reading.
 func (g *Guard) act(gauge *gauge, r reading, a assessment) {
 	action := record.Action{Did: record.Relieved, Limit: &r.Limit, Used: r.Bytes - a.headroom}
 	if a.stage >= needsRelief && time.Since(g.relievedAt) >= reliefEvery {

@@ -58,6 +58,7 @@ func hostHeadline(r *report.Report) string {
 	}
 }
 
+// forecast ends the headline of a growing job. The time is from nearestLimit in analysis/diagnose.
 func forecast(nearest *report.Limit) string {
 	who, is, reaches := "it", "is", "reaches"
 	if nearest.Node != "" {
