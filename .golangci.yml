@@ -31,6 +31,8 @@ linters:
           deny: [*cli, *app, &view {pkg: whymem/internal/view}, *capture, *sys, {pkg: os}, {pkg: net}]
         capture:
           files: ["**/internal/capture/**", "!$test"]
+          allow: [whymem/internal/analysis/trend] # to look closely at whatever could become a finding
+          list-mode: lax
           deny: [*cli, *app, *view, &analysis {pkg: whymem/internal/analysis}]
         record:
           files: ["**/internal/record/**", "!$test"]

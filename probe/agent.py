@@ -13,8 +13,8 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import FrameType
-    from typing import Callable, List, Optional
+    from types import CodeType, FrameType
+    from typing import Callable, List, Optional, Set
 
     THREAD_STATE: int
     GC_LINK_BYTES: int  # both 0 for a version that the probe does not know
@@ -104,7 +104,14 @@ def find_code_fields() -> "List[int]":
         offset_of(id(code.co_filename), id(code)),
         offset_of(id(getattr(method, "co_qualname", method.co_name)), id(method)),
         is_locals.index(True) * WORD,
+        offset_of(id(code.co_linetable if sys.version_info >= (3, 10) else code.co_lnotab), id(code)),
+        min(places_of_first_line(code) & places_of_first_line(method)),
     ]
+
+
+def places_of_first_line(code: "CodeType") -> "Set[int]":
+    numbers = memoryview(peek(id(code))[: type(code).__basicsize__]).cast("i")
+    return {index * 4 for index, number in enumerate(numbers) if number == code.co_firstlineno}
 
 
 def find_shared_keys(cls: type) -> int:

@@ -59,6 +59,7 @@ const (
 	CStackLink      LinkKind = "c-stack"   // the locals of compiled functions
 	NamespaceLink   LinkKind = "namespace" // the __dict__ of its parent
 	ViewLink        LinkKind = "view"      // an array of another's memory
+	InternedLink    LinkKind = "interned"  // a string that the interpreter has interned
 )
 
 // Link is a step of a path from a root. Links are numbered from 1 in their list, and a parent comes first.
@@ -67,6 +68,7 @@ type Link struct {
 	Kind   LinkKind `json:"kind,omitempty"`
 	// Edge is the variable or attribute of the parent that leads here.
 	Edge string `json:"edge,omitempty"`
+	// Type, for a frame, is the class of its self.
 	Type string `json:"type,omitempty"`
 	// Label is the name of a module, function or class.
 	Label  string `json:"label,omitempty"`
@@ -89,6 +91,8 @@ type Held struct {
 	Reach Reach `json:"reach"`
 	Link  int   `json:"link,omitempty"`
 	Bytes int64 `json:"bytes"`
+	// Blocks is about how many blocks of malloc that is, or 0 if unknown.
+	Blocks int64 `json:"blocks,omitempty"`
 	// Hops is the most native structures that lie between the path's last object and a block.
 	Hops int `json:"hops,omitempty"`
 }

@@ -130,6 +130,8 @@ type File struct {
 type Package struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
+	// Folders, where they were looked up, are the distribution's own files and folders in site-packages.
+	Folders []string `json:"folders,omitempty"`
 }
 
 // Sample is the state of the whole job. It lists every live process, but only the Files that have changed.
@@ -235,6 +237,15 @@ type Blame struct {
 	// ThreadArenas counts glibc's heaps besides the main one, and InThreadArenas is their share of the freed blocks.
 	ThreadArenas   int     `json:"thread_arenas,omitempty"`
 	InThreadArenas float64 `json:"in_thread_arenas,omitempty"`
+	// Pins are the sites of the small blocks that survive between the freed ones.
+	Pins []Pin `json:"pins,omitempty"`
+}
+
+// Pin is one stack's small blocks, which take Live bytes and have Bytes of free heap around them.
+type Pin struct {
+	Stack StackID `json:"stack"`
+	Bytes int64   `json:"bytes"`
+	Live  int64   `json:"live"`
 }
 
 // Refusal is a large allocation that malloc refused.
@@ -256,6 +267,8 @@ type End struct {
 	Steps int64 `json:"steps,omitempty"`
 	// InProbe is the last process that ended while code of ours ran in it, if any did.
 	InProbe *ProbeExit `json:"in_probe,omitempty"`
+	// Edited lists the user's source files that changed during the run.
+	Edited []string `json:"edited,omitempty"`
 	Machine
 }
 

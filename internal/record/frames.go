@@ -32,14 +32,23 @@ func (f Frame) IsPython() bool { return f.File != "" && f.Library == "" }
 // IsImport reports whether this is a frame of the import machinery.
 func (f Frame) IsImport() bool { return strings.HasPrefix(f.File, "<frozen importlib") }
 
-// Installed splits the path of a file in site-packages into that folder and the rest.
-func (f Frame) Installed() (folder, rest string, ok bool) {
+// SplitInstalled splits the path of a file in site-packages into that folder and the rest.
+func SplitInstalled(file string) (folder, rest string, ok bool) {
 	const marker = "-packages/"
-	at := strings.LastIndex(f.File, marker)
-	if at < 0 || (!strings.HasSuffix(f.File[:at], "/site") && !strings.HasSuffix(f.File[:at], "/dist")) {
+	at := strings.LastIndex(file, marker)
+	if at < 0 || (!strings.HasSuffix(file[:at], "/site") && !strings.HasSuffix(file[:at], "/dist")) {
 		return "", "", false
 	}
-	return f.File[:at+len(marker)-1], f.File[at+len(marker):], true
+	return file[:at+len(marker)-1], file[at+len(marker):], true
+}
+
+// Installed is SplitInstalled of the frame's file.
+func (f Frame) Installed() (folder, rest string, ok bool) { return SplitInstalled(f.File) }
+
+// IsStandard reports whether this is a frame of Python's standard library.
+func (f Frame) IsStandard() bool {
+	_, _, isInstalled := f.Installed()
+	return !isInstalled && f.Module() != ""
 }
 
 var standardLibrary = regexp.MustCompile(`/lib(64)?/python\d[\d.]*t?(\.zip)?/`)
@@ -58,8 +67,8 @@ func (f Frame) Module() string {
 	return ""
 }
 
-// torch.compile names its code by a hash, in a folder that the user may choose.
-var compiledByTorch = regexp.MustCompile(`^c[a-z2-7]{51}\.py$`)
+// torch.compile and TensorFlow's autograph write code to files, in a folder that the user may choose.
+var generatedFile = regexp.MustCompile(`^(c[a-z2-7]{51}|__autograph_generated_file\w+)\.py$`)
 
 // IsUser reports whether this is the user's own Python code: not the standard library, an installed package or its
 // launcher script, nor code that a library generated.
@@ -69,7 +78,7 @@ func (f Frame) IsUser() bool {
 		return false
 	case f.IsCell():
 		return true
-	case compiledByTorch.MatchString(path.Base(f.File)):
+	case generatedFile.MatchString(path.Base(f.File)):
 		return false
 	case f.File[0] == '<':
 		return strings.HasPrefix(f.File, "<stdin") || strings.HasPrefix(f.File, "<ipython")

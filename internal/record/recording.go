@@ -7,12 +7,14 @@ type Recording struct {
 	Processes map[int]Process
 	Files     map[int]File
 	Packages  map[string]string
-	Samples   []Sample
-	Blames    []Blame
-	Censuses  []Census
-	GPU       GPU
-	Actions   []Action
-	Cells     []Cell
+	// Distributions has the name of the package that installed each file or folder of site-packages, where that is known.
+	Distributions map[string]string
+	Samples       []Sample
+	Blames        []Blame
+	Censuses      []Census
+	GPU           GPU
+	Actions       []Action
+	Cells         []Cell
 	// Refusal is the last one.
 	Refusal   *Refusal
 	LastTick  Tick
@@ -27,7 +29,7 @@ type Recording struct {
 }
 
 func newRecording(budget MemoryBudget) *Recording {
-	return &Recording{Budget: budget, Frames: Frames{}, Processes: map[int]Process{}, Files: map[int]File{}, Packages: map[string]string{}}
+	return &Recording{Budget: budget, Frames: Frames{}, Processes: map[int]Process{}, Files: map[int]File{}, Packages: map[string]string{}, Distributions: map[string]string{}}
 }
 
 // HasBegun reports whether a header or a sample has been read.
@@ -48,6 +50,9 @@ func (r *Recording) Add(line Line) {
 		r.Files[line.File.ID] = *line.File
 	case line.Package != nil:
 		r.Packages[line.Package.Name] = line.Package.Version
+		for _, folder := range line.Package.Folders {
+			r.Distributions[folder] = line.Package.Name
+		}
 	case line.Sample != nil:
 		if len(r.Samples) == 0 || line.Sample.Time >= r.Samples[len(r.Samples)-1].Time {
 			r.Samples = append(r.Samples, *line.Sample)

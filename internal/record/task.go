@@ -60,7 +60,7 @@ func (h Header) Attempt() string {
 // ends well where they were last seen, since how they ended is not recorded.
 func (r *Recording) Only(keeps func(process int) bool) *Recording {
 	part := &Recording{
-		Budget: r.Budget, Header: r.Header, Frames: r.Frames, Processes: r.Processes, Packages: r.Packages, GPU: r.GPU.only(keeps),
+		Budget: r.Budget, Header: r.Header, Frames: r.Frames, Processes: r.Processes, Packages: r.Packages, Distributions: r.Distributions, GPU: r.GPU.only(keeps),
 		Blames:   kept(r.Blames, func(b Blame) bool { return keeps(b.Process) }),
 		Censuses: kept(r.Censuses, func(c Census) bool { return keeps(c.Process) }),
 	}

@@ -42,7 +42,7 @@ func (s Sample) weight() int64 {
 func (a Amount) weight() int64 { return 48 + int64(len(a.Kind)) }
 
 func (b Blame) weight() int64 {
-	return mediumWeight + int64(len(b.Topic)) + sumOf(b.Sites, Amount.weight)
+	return mediumWeight + int64(len(b.Topic)) + sumOf(b.Sites, Amount.weight) + int64(smallWeight*len(b.Pins))
 }
 
 func (l Link) weight() int64 {
@@ -115,7 +115,7 @@ func (l Line) nameWeight() (weight int64) {
 		weight += largeWeight + textWeight(string(f.Kind), f.Path, f.Pattern)
 	}
 	if p := l.Package; p != nil {
-		weight += largeWeight + textWeight(p.Name, p.Version)
+		weight += largeWeight + textWeight(p.Name, p.Version) + 2*textWeight(p.Folders...)
 	}
 	return weight
 }

@@ -75,6 +75,9 @@ type Finding struct {
 	Claims      Claims
 	Sites       Sites
 	Holders     []string
+	Holdings    []report.Holding
+	Owner       *ledger.Owner
+	PinnedBy    []report.Pin
 
 	// These are the rule's own words: its claim, what supports that, and what to do, best first.
 	Summary                string

@@ -29,6 +29,8 @@ func StepName(link record.Link) string {
 	switch {
 	case link.Kind == record.ViewLink:
 		return name + " (a view)"
+	case link.Kind == record.InternedLink:
+		return "interned " + name
 	case link.Type == "function":
 		return functionName(link.Label) + "()"
 	case link.Type == "generator" || link.Type == "coroutine" || link.Type == "frame":
@@ -51,6 +53,15 @@ func functionName(qualified string) string {
 	return qualified
 }
 
+// methodName names a frame by the class of its self, which the user knows better than the base class that defines it.
+func methodName(frame record.Link) string {
+	name := functionName(frame.Label)
+	if frame.Type == "" {
+		return name
+	}
+	return frame.ShortType() + "." + name[strings.LastIndex(name, ".")+1:]
+}
+
 func rootName(root record.Link, variable string) string {
 	switch {
 	case root.Kind == record.InterpreterLink:
@@ -58,7 +69,7 @@ func rootName(root record.Link, variable string) string {
 	case root.Kind == record.CStackLink:
 		return "a local of compiled code"
 	case root.Kind == record.FrameLink:
-		return fmt.Sprintf("%s (local of %s)", cmp.Or(variable, "a temporary"), functionName(root.Label))
+		return fmt.Sprintf("%s (local of %s)", cmp.Or(variable, "a temporary"), methodName(root))
 	case root.Label == "__main__" || root.Label == "__mp_main__":
 		return cmp.Or(variable, "a global")
 	default:
@@ -82,7 +93,7 @@ func DescribePath(path []record.Link) string {
 			edge = path[i+1].Edge
 		}
 		switch {
-		case i == 0 && link.Kind != "" && link.Kind != record.ViewLink:
+		case i == 0 && link.Kind != "" && link.Kind != record.ViewLink && link.Kind != record.InternedLink:
 			steps = append(steps, rootName(link, edge))
 		case link.Edge == "__closure__":
 			steps = append(steps, "its closure")
@@ -126,6 +137,8 @@ func Describe(holding ledger.Holding) string {
 	switch {
 	case holding.Reach == record.Garbage && len(holding.Cycle) > 1:
 		return DescribePath(FromItsFunction(holding.Cycle)) + " (a cycle)"
+	case holding.Reach == record.External && len(holding.Cycle) > 1:
+		return DescribePath(holding.Cycle) + " (a cycle that the collector cannot see)"
 	case holding.Reach == record.External:
 		return "a reference in native code" + arrow + DescribePath(holding.Path)
 	default:

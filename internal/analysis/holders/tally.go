@@ -1,20 +1,24 @@
 package holders
 
 import (
+	"maps"
+	"math"
 	"slices"
 
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/report"
 )
 
 // Tally adds up bytes by holder, and keeps one holding of each for the advice.
 type Tally struct {
 	bytes    map[string]float64
 	examples map[string]ledger.Holding
+	objects  map[string]float64
 }
 
 // NewTally returns an empty one.
 func NewTally() *Tally {
-	return &Tally{bytes: map[string]float64{}, examples: map[string]ledger.Holding{}}
+	return &Tally{bytes: map[string]float64{}, examples: map[string]ledger.Holding{}, objects: map[string]float64{}}
 }
 
 // Add ignores a holder without a name.
@@ -23,9 +27,33 @@ func (t *Tally) Add(name string, holding ledger.Holding, bytes float64) {
 		return
 	}
 	t.bytes[name] += bytes
+	t.objects[name] += objectsIn(holding) * bytes / max(float64(holding.Bytes), 1)
 	if holding.Bytes >= t.examples[name].Bytes {
 		t.examples[name] = holding
 	}
+}
+
+// objectsIn counts the objects at the end of a holding's path, if each is one block or owns one. Otherwise it is 0.
+func objectsIn(holding ledger.Holding) float64 {
+	if len(holding.Path) == 0 || holding.Hops > 1 {
+		return 0
+	}
+	return float64(holding.Blocks)
+}
+
+// Prefer drops the other holders, if any of those that matter is preferred.
+func (t *Tally) Prefer(isPreferred func(ledger.Holding) bool) {
+	if slices.ContainsFunc(t.Names(), func(name string) bool { return isPreferred(t.examples[name]) }) {
+		maps.DeleteFunc(t.bytes, func(name string, _ float64) bool { return !isPreferred(t.examples[name]) })
+	}
+}
+
+// Holdings is Names, with figures.
+func (t *Tally) Holdings() (holdings []report.Holding) {
+	for _, name := range t.Names() {
+		holdings = append(holdings, report.Holding{Path: name, Bytes: int64(t.bytes[name]), Objects: int64(math.Round(t.objects[name]))})
+	}
+	return holdings
 }
 
 // Names lists the holders that matter, largest first.

@@ -287,12 +287,14 @@ func (b *builder) addProcess(at int, usage record.Usage) {
 	if state.Probed {
 		outside = min(float64(usage.Outside), rest)
 	}
+	// Heap fragmentation: what is resident, is in no live block, and fits in the allocator's heaps.
+	slack := rest - outside
 	for i, remainder := range [len(state.remainders)]struct {
 		kind  Kind
 		name  string
 		bytes float64
 	}{
-		{Live, UnsampledObjects, (used - small) * scale}, {HeapSlack, cmp.Or(state.Allocator, "glibc"), rest - outside},
+		{Live, UnsampledObjects, (used - small) * scale}, {HeapSlack, cmp.Or(state.Allocator, "glibc"), slack},
 		{Unexplained, "", outside}, {Copied, "", copied}, {PageTables, "", float64(usage.Tables)},
 	} {
 		if remainder.bytes <= 0 {

@@ -27,6 +27,8 @@ type Holding struct {
 	Path, Cycle []record.Link
 	// ByThreads is set when the root is a frame of one of those threads.
 	ByThreads *Threads
+	// HadStalePath is set if the census found a path that is not to be believed.
+	HadStalePath bool
 }
 
 // FullCensus returns the last census that saw at least half as much of the account as any other, or nil. One that
@@ -101,25 +103,68 @@ func (l *Ledger) LibraryOf(stack record.StackID) string {
 	return strings.TrimPrefix(l.Frames[stack].Library, "?")
 }
 
-func (b *builder) isArrowPool(held record.Held) bool {
-	return held.Kind == record.Mapped && libraries.ArrowPool.IsMappedBy(b.LibraryOf(held.Stack))
+// poolUse is one library's mappings at a census. All that is resident counts as live unless the library says otherwise.
+type poolUse struct{ resident, live, reached float64 }
+
+// isExplained is true if the buffers that the census found are most of what is live. It cannot size every buffer.
+func (p poolUse) isExplained() bool { return p.reached > 0 && p.reached >= p.live/2 }
+
+func (b *builder) poolsOf(census *record.Census) map[string]poolUse {
+	pools := map[string]poolUse{}
+	for _, held := range census.Held {
+		if held.Kind != record.Mapped {
+			continue
+		}
+		library := b.LibraryOf(held.Stack)
+		pool := pools[library]
+		pool.resident += float64(held.Bytes)
+		pool.live = pool.resident
+		if held.Reach != record.Unreached {
+			pool.reached += float64(held.Bytes)
+		}
+		if census.Arrow != nil && libraries.ArrowPool.IsMappedBy(library) {
+			pool.live = min(max(float64(*census.Arrow), 0), pool.resident)
+		}
+		pools[library] = pool
+	}
+	return pools
+}
+
+// freeShare is the part of a pool's growth since an earlier census that is not live. What a job holds for a moment
+// is live at every census, and is no growth.
+func (p poolUse) freeShare(earlier poolUse) float64 {
+	live := p.live / max(p.resident, 1)
+	if earlier.resident > 0 && earlier.resident <= p.resident/2 {
+		live = min(live, max(p.live-earlier.live, 0)/(p.resident-earlier.resident))
+	}
+	switch {
+	case live >= fullPool:
+		return 0
+	case live <= 1-fullPool && !p.isExplained(): // the buffers of a call that is under way
+		return 1
+	default:
+		return 1 - live
+	}
 }
 
 func (b *builder) attachCensuses() {
+	firstPools := map[int]map[string]poolUse{}
 	for i := range b.Censuses {
 		census := &b.Censuses[i]
 		group := b.groupOfCensus(census)
 		if group == nil {
 			continue
 		}
-		var pools float64
-		for _, held := range census.Held {
-			if b.isArrowPool(held) {
-				pools += float64(held.Bytes)
-			}
+		pools := b.poolsOf(census)
+		if len(firstPools[census.Process]) == 0 {
+			firstPools[census.Process] = pools
 		}
 		for _, held := range census.Held {
-			if held.Bytes <= 0 {
+			pool := pools[b.LibraryOf(held.Stack)]
+			if held.Kind != record.Mapped {
+				pool = poolUse{}
+			}
+			if held.Bytes <= 0 || (held.Reach == record.Unreached && pool.isExplained()) {
 				continue
 			}
 			account := b.accountOf(group, held.Source)
@@ -129,8 +174,8 @@ func (b *builder) attachCensuses() {
 			found := &account.Censuses[len(account.Censuses)-1]
 			found.Holdings = append(found.Holdings, b.holding(census, held))
 			found.Bytes += float64(held.Bytes)
-			if census.Arrow != nil && b.isArrowPool(held) && float64(*census.Arrow) < fullPool*pools {
-				found.PoolFree = 1 - max(float64(*census.Arrow), 0)/pools
+			if pool.live < pool.resident {
+				found.PoolFree = pool.freeShare(firstPools[census.Process][b.LibraryOf(held.Stack)])
 			}
 		}
 	}
@@ -139,6 +184,10 @@ func (b *builder) attachCensuses() {
 func (b *builder) holding(census *record.Census, held record.Held) Holding {
 	holding := Holding{Held: held, Path: pathTo(census.Links, held.Link)}
 	if len(holding.Path) == 0 {
+		return holding
+	}
+	if b.restsOnStalePointer(holding) {
+		holding.Reach, holding.Path, holding.HadStalePath = record.Unreached, nil, true
 		return holding
 	}
 	if len(b.Cells) > 0 && held.Reach == record.Rooted {
@@ -157,4 +206,24 @@ func (b *builder) holding(census *record.Census, held record.Held) Holding {
 		}
 	}
 	return holding
+}
+
+// A path this long, from at most this many objects, may rest on a single word.
+const weakHops, weakOwners = 3, 2
+
+// restsOnStalePointer is true if a lone object leads deep into the memory of a library that has nothing to do with it.
+// A leak takes over every address that was freed, so any dangling pointer leads into it, and on to all of it.
+func (b *builder) restsOnStalePointer(holding Holding) bool {
+	library := b.LibraryOf(holding.Stack)
+	owner, last := b.OwnerOfFile(library), holding.Path[len(holding.Path)-1]
+	if holding.Hops < weakHops || last.Count > weakOwners || owner == nil || libraries.ServesPython(BaseName(library)) {
+		return false
+	}
+	// Nothing is known of a type that does not name its module.
+	module, _, hasModule := strings.Cut(last.Type, ".")
+	if !hasModule || module == "builtins" {
+		return holding.Reach == record.External
+	}
+	its := b.OwnerOfModule(last.Type)
+	return its == nil || *its != *owner
 }

@@ -47,9 +47,6 @@ func PlaceOf(frame record.Frame) Place {
 	place := Place{File: frame.File, Line: frame.Line, Function: frame.Function, Source: frame.Source}
 	if frame.File == "" && frame.Library != "?" {
 		place.File = frame.Library
-		if place.Function == "" && frame.Offset != 0 {
-			place.Function = fmt.Sprintf("+%#x", frame.Offset)
-		}
 	}
 	return place
 }

@@ -1,5 +1,5 @@
 // Package libraries is what whymem knows of particular libraries: their types, pools and calls, the ways in which they
-// are known to keep memory, and the advice that fits. No other part of the analysis names one.
+// are known to keep memory, and the advice that fits.
 package libraries
 
 import (
@@ -11,7 +11,12 @@ import (
 )
 
 // Mechanism is a known way of keeping memory, with the advice that fits it.
-type Mechanism struct{ Summary, Advice string }
+type Mechanism struct {
+	Summary, Advice string
+	// IsByDesign is set where a library does as it should, and the caller must change. Other advice is for whoever wrote
+	// the code that keeps the memory.
+	IsByDesign bool
+}
 
 const (
 	// A tensor's own storage is three structures away, and its gradient's five. Anything further is in its graph.
@@ -52,44 +57,82 @@ func endsInSmallView(held record.Held, path []record.Link) bool {
 	return leaf.Kind == record.ViewLink && held.Bytes > largestElement*leaf.Length*int64(leaf.Count)
 }
 
+// passesModule matches a path that starts in a module's globals.
+func passesModule(name string) pathMatcher {
+	return func(_ record.Held, path []record.Link) bool {
+		return len(path) > 0 && path[0].Kind == record.ModuleLink && path[0].Label == name
+	}
+}
+
 // The first that fits is given.
 var ofPaths = []struct {
 	fits pathMatcher
 	Mechanism
 }{
 	{keepsGraph, Mechanism{
-		"a kept tensor keeps its whole autograd graph",
-		"keep .item() or .detach() of the tensor, or compute it under torch.no_grad()",
+		Summary:    "a kept tensor keeps its whole autograd graph",
+		Advice:     "keep .item() or .detach() of the tensor, or compute it under torch.no_grad()",
+		IsByDesign: true,
 	}},
 	{endsInSmallView, Mechanism{
-		"small views keep their large base arrays",
-		"keep a .copy() of the slice, so that the array it was cut from can go",
+		Summary: "small views keep their large base arrays",
+		Advice:  "keep a .copy() of the slice, so that the array it was cut from can go",
 	}},
+	{passesModule("matplotlib._pylab_helpers"), openFigures},
 	{passesType("traceback"), Mechanism{
-		"stored exceptions keep their frames, and every local in them",
-		"keep str(error) or traceback.format_exc(), not the exception",
+		Summary: "stored exceptions keep their frames, and every local in them",
+		Advice:  "keep str(error) or traceback.format_exc(), not the exception",
 	}},
 	{passesType("Queue", "LifoQueue", "PriorityQueue", "JoinableQueue", "_queue.SimpleQueue"), Mechanism{
-		"a queue is filled faster than it is emptied",
-		"bound the work in flight: a queue with maxsize, or a semaphore around submit()",
+		Summary: "a queue is filled faster than it is emptied",
+		Advice:  "bound the work in flight: a queue with maxsize, or a semaphore around submit()",
 	}},
 	{passesType("_asyncio.Task", "_asyncio.Future"), Mechanism{
-		"asyncio tasks or futures are kept, with their frames and results",
-		"drop each task when it is done (add_done_callback), and give those that wait a timeout",
+		Summary: "asyncio tasks or futures are kept, with their frames and results",
+		Advice:  "drop each task when it is done (add_done_callback), and give those that wait a timeout",
 	}},
 	{passesType("functools._lru_cache_wrapper"), Mechanism{
-		"a function's cache keeps its results and arguments",
-		"bound the cache, as with lru_cache(maxsize=128), or call its cache_clear() between items",
+		Summary: "a function's cache keeps its results and arguments",
+		Advice:  "bound the cache, as with lru_cache(maxsize=128), or call its cache_clear() between items",
 	}},
 	{passesPackage("onnxruntime"), Mechanism{
-		"onnxruntime's arena grows and never shrinks",
-		"reuse one session, or set SessionOptions.enable_cpu_mem_arena = False",
+		Summary: "onnxruntime's arena grows and never shrinks",
+		Advice:  "reuse one session, or set SessionOptions.enable_cpu_mem_arena = False",
 	}},
 }
 
+var openFigures = Mechanism{
+	Summary:    "pyplot keeps every figure until it is closed",
+	Advice:     "call plt.close(figure) after saving it, or use matplotlib.figure.Figure without pyplot",
+	IsByDesign: true,
+}
+
+func compilation(tool, advice string) Mechanism {
+	return Mechanism{Summary: tool + " compiles again and again, and keeps each result", Advice: advice, IsByDesign: true}
+}
+
+// ofModules goes by a module that the allocating stack passes, given by its path in site-packages.
+var ofModules = map[string]Mechanism{
+	"jax/_src/pjit.py":               compilation("jax.jit", "each new input shape is compiled: pad the inputs to a few shapes, or call jax.clear_caches()"),
+	"torch/_dynamo/convert_frame.py": compilation("torch.compile", "each new input shape may be compiled: pad the inputs to a few shapes, or pass dynamic=True"),
+	"torchmetrics/metric.py": {
+		Summary: "a metric keeps every batch until it is reset", Advice: "call the metric's reset() at the end of each epoch", IsByDesign: true,
+	},
+}
+
+// OfStack returns the mechanism behind Python objects that were allocated under some frames and stay, or nil.
+func OfStack(stack []record.Frame) *Mechanism {
+	for _, frame := range stack {
+		if known, isKnown := ofModules[frame.Module()]; isKnown {
+			return &known
+		}
+	}
+	return nil
+}
+
 var keptTensors = Mechanism{
-	"tensors are kept that Python can still reach",
-	"keep fewer, or only numbers (.item()); a slice keeps its whole tensor unless you .clone() it",
+	Summary: "tensors are kept that Python can still reach",
+	Advice:  "keep fewer, or only numbers (.item()); a slice keeps its whole tensor unless you .clone() it",
 }
 
 // OfPath returns the mechanism by which a path from a Python root keeps memory on the host, or nil.
@@ -125,7 +168,7 @@ var libraryName = regexp.MustCompile(`^(?:lib)?([a-z0-9]+)`)
 // OfNative returns the mechanism by which the native library with a file name keeps memory, or nil.
 func OfNative(file string) *Mechanism {
 	if match := libraryName.FindStringSubmatch(file); match != nil && ofNative[match[1]] != "" {
-		return &Mechanism{"a library's own cache or pool keeps growing", ofNative[match[1]]}
+		return &Mechanism{Summary: "a library's own cache or pool keeps growing", Advice: ofNative[match[1]]}
 	}
 	return nil
 }
@@ -136,7 +179,7 @@ func OfSharedFiles(names []string) *Mechanism {
 		return nil
 	}
 	return &Mechanism{
-		"tensors from other processes are kept, each with its shared memory",
-		"keep a .clone() of what you need from a batch; a slice keeps all of it",
+		Summary: "tensors from other processes are kept, each with its shared memory",
+		Advice:  "keep a .clone() of what you need from a batch; a slice keeps all of it",
 	}
 }

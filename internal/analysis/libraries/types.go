@@ -45,7 +45,7 @@ type Pool struct {
 
 // ArrowPool is the one pool whose live share a census knows.
 var ArrowPool = Pool{
-	Mechanism: Mechanism{"freed, but Arrow's pool keeps it", "or call pyarrow.default_memory_pool().release_unused() every few steps"},
+	Mechanism: Mechanism{Summary: "freed, but Arrow's pool keeps it", Advice: "or call pyarrow.default_memory_pool().release_unused() every few steps"},
 	Name:      "Arrow's memory pool", Evidence: "the pool is larger than what Arrow itself counts as allocated",
 	RemedyID: "arrow-system-pool", Remedy: "set ARROW_DEFAULT_MEMORY_POOL=system", library: "libarrow",
 }

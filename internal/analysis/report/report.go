@@ -129,6 +129,14 @@ type Finding struct {
 	Sites          []Site   `json:"sites"`
 	Holders        []string `json:"holders"`
 	Remedies       []Remedy `json:"remedies"`
+	// Holdings are the first of Holders with their figures, where a census gave those.
+	Holdings []Holding `json:"holdings"`
+	// Owner is the library whose code keeps or leaked the memory. It is nil for the user's own code, and if unknown.
+	Owner *ledger.Owner `json:"owner"`
+	// PinnedBy are the lines whose small blocks keep a fragmented heap from shrinking.
+	PinnedBy []Pin `json:"pinned_by"`
+	// SiteCount is the number of all its lines, of which Sites has the largest.
+	SiteCount int `json:"site_count"`
 	// IsGuess is set when no census could confirm the cause.
 	IsGuess bool `json:"is_guess"`
 	// GPUs names the devices of a finding whose bytes are device memory, largest part first.
@@ -149,6 +157,19 @@ type Site struct {
 	Library string         `json:"library,omitempty"`
 	Symbol  string         `json:"symbol,omitempty"`
 	Stack   []ledger.Place `json:"stack"`
+}
+
+// Holding is a holder with its part of a finding. Objects is an estimate, and 0 if there is none.
+type Holding struct {
+	Path    string `json:"path"`
+	Bytes   int64  `json:"bytes"`
+	Objects int64  `json:"objects"`
+}
+
+// Pin is a site whose small blocks take LiveBytes, and lie between Bytes of free heap.
+type Pin struct {
+	Site
+	LiveBytes int64 `json:"live_bytes"`
 }
 
 // Remedy is a piece of advice. ID is nil when it needs a change to the code.

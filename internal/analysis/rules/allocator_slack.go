@@ -62,25 +62,30 @@ func judgeSlack(p *engine.Pass, result *engine.Result, accounts []*ledger.Accoun
 	return t, p.IsGrowing(t)
 }
 
-// samplingError is three standard errors of the live heap's growth. Slack is the kernel's total less the samples, so
+// samplingError is three standard errors of all that the live heap rose by. Slack is the kernel's total less the samples, so
 // whatever they miss looks like slack.
 func samplingError(p *engine.Pass) float64 {
 	return 3 * math.Sqrt(p.TrendOf(p.Sum(p.Select(ledger.Live))).Rise*float64(p.CoarsestInterval()))
 }
 
+// The advice is for the kind of arena that has this share of the freed blocks.
+const majority = 0.5
+
 func heapSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend) engine.Finding {
 	allocator, sites := accounts[0].Name, engine.NewSiteTally()
 	blames := sites.AddBlame(p.Ledger, record.FreedBlocks, func(blame record.Blame) bool { return blame.Time <= p.Times[t.Last] })
+	const trim = `call ctypes.CDLL("libc.so.6").malloc_trim(0) every few steps`
+	threshold := remedy("mmap-threshold", "or set MALLOC_MMAP_THRESHOLD_=131072, which costs some CPU")
+	jemalloc := remedy("jemalloc", "or preload jemalloc, which returns freed pages wherever they lie")
+	tcmalloc := remedy("tcmalloc", "or preload tcmalloc, which keeps small blocks apart from large ones")
 	finding := engine.Finding{
 		Bytes: t.Growth, Rate: t.Rate, Claims: engine.Whole(accounts), Sites: p.Sites(sites, t.Growth),
 		Summary: "heap fragmentation (freed, but glibc keeps it)", Holders: []string{allocator + ", main arena"},
 		Evidence: []string{fmt.Sprintf("%s of the heap is resident with no live block in it", size(t.To))},
 		Remedies: []report.Remedy{
-			remedy("trim", `call ctypes.CDLL("libc.so.6").malloc_trim(0) every few steps`),
-			remedy("mmap-threshold", "or set MALLOC_MMAP_THRESHOLD_=131072, which costs some CPU"),
+			remedy("trim", trim), threshold,
 			advice("small results that are kept between large temporaries pin them: allocate those once, up front"),
-			remedy("jemalloc", "or preload jemalloc, which returns freed pages wherever they lie"),
-			remedy("tcmalloc", "or preload tcmalloc, which keeps small blocks apart from large ones"),
+			jemalloc, tcmalloc,
 		},
 	}
 	switch {
@@ -88,14 +93,14 @@ func heapSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend)
 		finding.Summary, finding.Holders, finding.IsGuess = "freed, but "+allocator+" keeps it", []string{allocator}, true
 		finding.Evidence = append(finding.Evidence, allocator+" serves C++'s new unseen, so this may be live C++ objects")
 		finding.Remedies = []report.Remedy{advice("run once without " + allocator + " preloaded, to tell freed memory from a C++ leak")}
-	case len(blames) > 0 && blames[0].InThreadArenas > 0.5:
+	case len(blames) > 0 && blames[0].InThreadArenas > majority:
 		finding.Holders = []string{"glibc, " + units.Plural(blames[0].ThreadArenas, "thread arena", "thread arenas")}
 		finding.Remedies = []report.Remedy{
-			remedy("arena-max", "set MALLOC_ARENA_MAX=2, so that threads reuse each other's freed memory"), finding.Remedies[1],
-			remedy("trim", `or call ctypes.CDLL("libc.so.6").malloc_trim(0) every few steps`),
-			finding.Remedies[3], finding.Remedies[4],
+			remedy("arena-max", "set MALLOC_ARENA_MAX=2, so that threads reuse each other's freed memory"),
+			threshold, remedy("trim", "or "+trim), jemalloc, tcmalloc,
 		}
 	}
+	addPins(p, &finding, blames)
 	return finding
 }
 

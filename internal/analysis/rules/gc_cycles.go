@@ -68,6 +68,7 @@ func findGarbage(p *engine.Pass) (result engine.Result) {
 	result.Growth = max(t.Growth, bytes-garbage[p.First])
 	finding := engine.Finding{
 		Bytes: bytes, Claims: engine.Claims{Accounts: shares, Holdings: isGarbage}, Sites: p.Sites(sites, bytes), Holders: cycles.Names(),
+		Holdings: cycles.Holdings(),
 		Summary:  "dead objects wait for the garbage collector",
 		Evidence: []string{"the heap census found " + size(seen) + " that only garbage leads to"},
 		Remedies: []report.Remedy{

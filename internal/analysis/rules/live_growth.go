@@ -112,7 +112,7 @@ func (live *retained) split(p *engine.Pass, parts []engine.Part, isSteady bool) 
 		}
 		return []engine.Finding{r.complete(p, finding, 1-paid/total)}
 	}
-	live.python, live.native = finish(s.python, pythonFinding(p, s.python)), finish(s.native, nativeFinding(s.native))
+	live.python, live.native = finish(s.python, pythonFinding(p, s.python)), finish(s.native, nativeFinding(p, s.native))
 	live.pool = finish(s.pool, poolFinding())
 	for _, part := range parts {
 		live.AddToPhase(part.Phase, part.Growth)
@@ -123,12 +123,13 @@ func (live *retained) split(p *engine.Pass, parts []engine.Part, isSteady bool) 
 func (r *retention) complete(p *engine.Pass, finding engine.Finding, unpaid float64) engine.Finding {
 	finding.Bytes, finding.Rate = r.bytes*unpaid, r.rate*unpaid
 	finding.Sites, finding.Holders = p.Sites(r.sites, finding.Bytes), r.holders.Names()
+	finding.Holdings = r.holders.Holdings()
 	finding.Claims.Accounts = map[*ledger.Account]float64{}
 	for account, share := range r.shares {
 		finding.Claims.Accounts[account] = share * p.Left(account)
 	}
-	finding.IsGuess = r.guessed > r.bytes/2
-	if finding.IsGuess {
+	if r.guessed > r.bytes/2 {
+		finding.IsGuess = true
 		finding.Evidence = append(finding.Evidence, "whether Python or native code holds it is a guess: "+whyNoCensus(p))
 	}
 	return finding

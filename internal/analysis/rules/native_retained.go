@@ -2,6 +2,9 @@ package rules
 
 import (
 	"cmp"
+	"fmt"
+	"math"
+	"slices"
 	"strings"
 
 	"whymem/internal/analysis/engine"
@@ -9,6 +12,7 @@ import (
 	"whymem/internal/analysis/libraries"
 	"whymem/internal/analysis/report"
 	"whymem/internal/record"
+	"whymem/internal/units"
 )
 
 var nativeRetained = &report.Cause{
@@ -30,43 +34,91 @@ var nativeRetainedRule = register(engine.Rule{
 	Run: func(p *engine.Pass) engine.Result { return engine.Result{Findings: liveGrowth.Of(p).native} },
 })
 
-const leakedReference = "Python objects with a leaked reference"
-
 // nativeHolder names the library of a block that nothing leads to.
 func nativeHolder(p *engine.Pass, account *ledger.Account, holding ledger.Holding) string {
 	switch name := ledger.BaseName(cmp.Or(p.LibraryOf(holding.Stack), p.LibraryOf(account.Stack))); {
 	case name == "" && holding.Kind != record.Small && p.Frames[holding.Stack].Library != "":
 		return "a library that was not identified"
-	case name == "":
-		return leakedReference
-	case libraries.AllocatesObjects(name):
-		return leakedReference + " (from " + name + ")"
+	case name == "" || libraries.AllocatesObjects(name):
+		return unknownObjects
 	default:
 		return name
 	}
 }
 
-func nativeFinding(r *retention) engine.Finding {
+const unknownObjects = "Python objects or their buffers, of unknown type"
+
+func nativeFinding(p *engine.Pass, r *retention) engine.Finding {
 	finding := engine.Finding{
 		Cause: nativeRetained, Summary: "native code allocates memory and does not free it",
 		Remedies: []report.Remedy{advice("free or close what this call returns; if the library offers no way, report it there")},
 	}
-	holder, holding := "", r.holders.Largest()
-	if names := r.holders.Names(); len(names) > 0 {
-		holder = names[0]
+	var largest report.Holding
+	if holdings := r.holders.Holdings(); len(holdings) > 0 {
+		largest = holdings[0]
 	}
-	if holding.Reach != "" {
+	holding := r.holders.Largest()
+	switch {
+	case holding.Reach == record.External || largest.Path == unknownObjects:
+		describeLeakedObjects(p, &finding, holding, largest.Objects)
+		return finding
+	case holding.HadStalePath:
+		finding.IsGuess = true
+		finding.Evidence = []string{"the heap census found only one pointer to it, in an unrelated object, which is most likely stale"}
+	case holding.Reach != "":
 		finding.Evidence = []string{"the heap census found no path to it, from a Python root or from garbage"}
-	} else if r.guessed == 0 {
+	case r.guessed == 0:
 		finding.Remedies[0] = advice("free what is allocated here, or bound the container that keeps it")
 	}
-	if holding.Reach == record.External || strings.HasPrefix(holder, leakedReference) {
-		finding.Summary = "Python objects are kept by references that only native code holds"
-		finding.Remedies[0] = advice("an extension that was given these objects keeps them, or lacks a Py_DECREF; release or fix it")
-		return finding
+	if holding.Reach != "" && holding.Kind == record.Mapped {
+		finding.IsGuess = true
+		finding.Evidence = append(finding.Evidence, "it lies in a pool that the library maps by itself, where freed memory looks the same")
 	}
-	if known := libraries.OfNative(holder); known != nil {
+	known := libraries.OfNative(largest.Path)
+	finding.Owner = allocatingOwner(p, holding.Stack)
+	switch {
+	case finding.Owner != nil:
+		finding.Summary = finding.Owner.String() + " allocates memory in native code and does not free it"
+		other := "if it is the cache of a long-lived object, make that object anew from time to time; close what you open"
+		if known != nil {
+			other = known.Advice
+		}
+		finding.Remedies = []report.Remedy{upgradeOrReport(finding.Owner), advice(other)}
+	case known != nil:
 		finding.Summary, finding.Remedies[0] = known.Summary, advice(known.Advice)
 	}
 	return finding
+}
+
+// describeLeakedObjects never blames the library that allocated the objects, since any other may have kept them.
+func describeLeakedObjects(p *engine.Pass, finding *engine.Finding, holding ledger.Holding, count int64) {
+	what := "Python objects"
+	if len(holding.Path) > 0 {
+		what = holding.Path[0].ShortType() + " objects"
+	}
+	if len(holding.Path) == 1 && count > 0 {
+		what = "about " + units.Count(rounded(count)) + " " + what
+	}
+	finding.Summary = what + " are kept by references that only native code holds"
+	finding.Evidence = []string{"the heap census found no path to them, from a Python root or from garbage"}
+	finding.Remedies[0] = advice("an extension that was given these objects keeps them, or lacks a Py_DECREF: look at the calls that take them")
+	isNative := func(link record.Link) bool {
+		return strings.Contains(link.Type, ".") && p.OwnerOfModule(link.Type) != nil
+	}
+	if at := slices.IndexFunc(holding.Cycle, isNative); at >= 0 {
+		opaque := holding.Cycle[at]
+		finding.Owner = p.OwnerOfModule(opaque.Type)
+		finding.Summary = fmt.Sprintf("%s's %s hides a reference cycle from the garbage collector", finding.Owner, opaque.ShortType())
+		finding.Evidence = []string{"the heap census found the cycle in the object's fields; its type's tp_traverse does not report it"}
+		finding.Remedies[0] = upgradeOrReport(finding.Owner)
+	} else if len(holding.Path) > 0 && holding.Path[0].Kind == record.InternedLink {
+		finding.Summary = "interned strings pile up, which this Python never frees"
+		finding.Remedies[0] = advice("do not intern strings that come from data; Python 3.12 keeps every one, and 3.13 frees them")
+	}
+}
+
+// rounded keeps two digits of an estimate.
+func rounded(count int64) int64 {
+	unit := math.Pow(10, max(math.Floor(math.Log10(float64(count)))-1, 0))
+	return int64(math.Round(float64(count)/unit) * unit)
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"whymem/internal/analysis/engine"
+	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/libraries"
 	"whymem/internal/analysis/report"
 	"whymem/internal/record"
@@ -44,17 +45,31 @@ func pythonFinding(p *engine.Pass, r *retention) engine.Finding {
 		return finding
 	}
 	finding.Evidence = []string{"the heap census found a path to them, so no collection can free them"}
-	if known := libraries.OfPath(holding.Held, holding.Path); known != nil {
+	known := libraries.OfStack(p.Frames.Stack(holding.Stack))
+	if known == nil {
+		known = libraries.OfPath(holding.Held, holding.Path)
+	} else { // the library's own tables lead to the same memory, but the user can act only on their own object
+		r.holders.Prefer(func(h ledger.Holding) bool { return len(h.Path) > 0 && rootOwner(p, h.Path[0]) == nil })
+		holding = r.holders.Largest()
+	}
+	root := holding.Path[0]
+	finding.Owner = rootOwner(p, root)
+	const unregister = "close or unregister each one when you are done with it, or reuse one"
+	switch registry := registryOf(p, root); {
+	case known != nil && (finding.Owner == nil || known.IsByDesign):
 		finding.Summary, finding.Remedies[0] = known.Summary, advice(known.Advice)
-	} else if owner := registryOwner(p, holding.Path[0]); owner != "" {
-		finding.Summary = owner + " keeps them in a registry of its own"
-		finding.Remedies[0] = advice("close or unregister each one when you are done with it, or reuse one")
+	case finding.Owner != nil:
+		finding.Summary = finding.Owner.String() + " keeps them in a cache or registry of its own"
+		finding.Evidence = []string{"the heap census found a path from that library's globals, and no reference from your code"}
+		finding.Remedies = []report.Remedy{upgradeOrReport(finding.Owner), advice("if the library has a way to, " + unregister)}
+	case registry != "":
+		finding.Summary, finding.Remedies[0] = registry+" keeps them in a registry of its own", advice(unregister)
 	}
 	return finding
 }
 
-// registryOwner names the library whose global a path starts at, or gives "" for the user's own.
-func registryOwner(p *engine.Pass, root record.Link) string {
+// registryOf names the interpreter or the library whose global a path starts at, or gives "" for the user's own.
+func registryOf(p *engine.Pass, root record.Link) string {
 	if root.Kind == record.InterpreterLink {
 		return "the interpreter"
 	}
@@ -65,4 +80,12 @@ func registryOwner(p *engine.Pass, root record.Link) string {
 		}
 	}
 	return ""
+}
+
+// rootOwner is the distribution in whose globals a path starts, or nil.
+func rootOwner(p *engine.Pass, root record.Link) *ledger.Owner {
+	if root.Kind != record.ModuleLink {
+		return nil
+	}
+	return p.OwnerOfModule(root.Label)
 }

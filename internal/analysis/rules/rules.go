@@ -1,5 +1,6 @@
-// Package rules has a file for each cause, with its help, its rule and its own words. A rule knows no library by name,
-// and no test case. docs/development.md shows how to add one.
+// Package rules has a file for each cause, with its help, its rule and its own words, and a few files that they share.
+// What is known of libraries is in package libraries; only the rules for GPUs, which read torch's counters, name one.
+// No rule knows a test case. docs/development.md shows how to add one.
 package rules
 
 import (

@@ -74,7 +74,7 @@ func (s *supervisor) supervise(header record.Header) (result Result) {
 		launch.Mirror(status)
 	}()
 	s.record(func() error { return s.collector.Begin(header, s.job.PID) })
-	timer := time.NewTimer(firstTick)
+	timer, watch := time.NewTimer(firstTick), time.NewTimer(firstTick)
 	for running := true; running || len(calls) > 0; {
 		select {
 		case result = <-ended:
@@ -93,7 +93,17 @@ func (s *supervisor) supervise(header record.Header) (result Result) {
 			s.record(func() error {
 				wait, err := s.collector.Tick()
 				timer.Reset(wait)
+				if s.collector.IsWatching() {
+					watch.Reset(0)
+				}
 				return err
+			})
+		case <-watch.C:
+			s.record(func() error {
+				if s.collector.IsWatching() {
+					watch.Reset(s.collector.Watch())
+				}
+				return nil
 			})
 		}
 	}

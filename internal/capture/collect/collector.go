@@ -36,6 +36,8 @@ const (
 	tickShare      = 0.005
 	earlyTickShare = 0.03
 	earlySeconds   = 30
+	// While a library's pool fills, the job is looked at this often between ticks, within the ticks' share of a core.
+	fillWatch = 3 * time.Millisecond
 	// flushEvery keeps a killed recording under two seconds behind, even at the longest tick.
 	flushEvery = 900 * time.Millisecond
 	// After the job's end its snapshots get this long, a third of what Slurm and Kubernetes allow between TERM and KILL.
@@ -56,7 +58,7 @@ type Options struct {
 	Out    *record.Writer
 	// IsHelper tells whymem's own children from the job's.
 	IsHelper func(pid int) bool
-	// MaxPause bounds each heap census; 0 means none.
+	// MaxPause bounds each heap census. With 0, no census is taken.
 	MaxPause time.Duration
 	// GPUEnvironment is the one in which to look for NVML; nil means not to.
 	GPUEnvironment []string
@@ -164,6 +166,17 @@ func (c *Collector) Tick() (time.Duration, error) {
 	return wait, c.Out.Flush()
 }
 
+// IsWatching reports whether there are readings that cannot wait for a tick.
+func (c *Collector) IsWatching() bool { return c.heap.IsFilling() }
+
+// Watch makes them, and returns how long to wait for the next.
+func (c *Collector) Watch() time.Duration {
+	began := c.Clock.ThreadCPU()
+	c.heap.WatchFills()
+	cost := c.Clock.ThreadCPU() - began
+	return max(fillWatch, clock.Seconds(cost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare)))
+}
+
 // shareAt is a budget that falls from its early share to its lasting one as the run goes on.
 func shareAt(now, early, lasting float64) float64 {
 	return max(early*min(earlySeconds/now, 1), lasting)
@@ -221,6 +234,7 @@ func (c *Collector) End(code, signal int) error {
 	c.readMachine()
 	end := record.End{
 		Time: c.tree.Now, Code: code, Signal: signal, Left: len(c.heap.Processes), Steps: c.steps, InProbe: c.probeExit, Machine: c.machine,
+		Edited: c.stacks.Edited(),
 	}
 	if c.heap.HasSnapshots() {
 		_ = c.Out.Flush() // the last one reports a failure

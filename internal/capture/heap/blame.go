@@ -39,6 +39,9 @@ func (r *Reader) writeBlames(p *Process) {
 		for _, site := range blame.Sites {
 			r.Stacks.Write(site.Stack)
 		}
+		for _, pin := range blame.Pins {
+			r.Stacks.Write(pin.Stack)
+		}
 		r.Out.Add(record.Line{Blame: &blame})
 	}
 	p.blames = nil
@@ -91,7 +94,9 @@ func (r *Reader) BlameFreed(p *Process) {
 			inThreadHeaps += bytes
 		}
 	}
-	r.noteBlame(record.Blame{Topic: record.FreedBlocks, ThreadArenas: threadHeaps, InThreadArenas: inThreadHeaps / max(total, 1)}, p, sites)
+	r.noteBlame(record.Blame{
+		Topic: record.FreedBlocks, ThreadArenas: threadHeaps, InThreadArenas: inThreadHeaps / max(total, 1), Pins: r.findPins(p, heaps),
+	}, p, sites)
 }
 
 // blameCopied finds which of the parent's blocks have become the child's own pages.

@@ -25,6 +25,8 @@ const (
 	minBlocksInPileUp = 3
 	// A site under this size may be one of many stacks that grow together, each too seldom to reach new highs.
 	smallSite = 2 * units.MiB
+	// Of many workers that each grow a little, one is asked once it has about two samples to show.
+	smallestUnseen = 512 * units.KiB
 	// All pauses together take at most this long, plus this share of the run.
 	pauseAllowance = 2 * time.Second
 	pauseShare     = 0.005
@@ -169,7 +171,7 @@ func (r *Reader) PlanCensus() {
 			chosen = p
 		}
 	}
-	if isBusy || chosen == nil || unseen < trend.SmallestFinding || chosen.census.unseen < smallSite {
+	if isBusy || chosen == nil || unseen < trend.SmallestFinding || chosen.census.unseen < smallestUnseen {
 		return
 	}
 	pause := min(r.MaxPause, max(pauseAllowance, r.MaxPause)+clock.Seconds(r.Tree.Now*pauseShare)-r.census.paused)

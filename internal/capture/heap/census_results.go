@@ -2,6 +2,9 @@ package heap
 
 import (
 	"cmp"
+	"maps"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +20,7 @@ var (
 		probeipc.OutOfMemory: record.OutOfMemory, probeipc.Crashed: record.Crashed, probeipc.Stuck: record.Stuck, probeipc.NotStarted: record.NotStarted,
 	}
 	reaches   = []record.Reach{record.Unreached, record.Rooted, record.External, record.Garbage}
-	linkKinds = []record.LinkKind{"", record.ModuleLink, record.FrameLink, record.InterpreterLink, record.NamespaceLink, record.ViewLink, record.CStackLink}
+	linkKinds = []record.LinkKind{"", record.ModuleLink, record.FrameLink, record.InterpreterLink, record.NamespaceLink, record.ViewLink, record.CStackLink, record.InternedLink}
 )
 
 // censusBlock is a slot as it was when a census began. The job may have freed it by the time that the census ends.
@@ -25,6 +28,9 @@ type censusBlock struct {
 	source   record.Source
 	resident int64
 	serial   uint32
+	// count is how many blocks a sample stands for, and shares splits a mapping.
+	count  float64
+	shares map[record.Source]int64
 }
 
 // ReadCensus reports whether the process has just gone on after a census's pause. Call it before the heap is read.
@@ -36,7 +42,7 @@ func (r *Reader) ReadCensus(p *Process) bool {
 	request.isTaken, request.takenAt = true, r.Tree.Now
 	request.blocks = make([]censusBlock, len(p.heap.slots))
 	for i, s := range p.heap.slots {
-		request.blocks[i] = censusBlock{s.source, s.resident, s.Serial}
+		request.blocks[i] = censusBlock{s.source, s.resident, s.Serial, s.blocksStoodFor(), maps.Clone(s.shares)}
 	}
 	r.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.shown = bytes })
 	if p.Table.Header.Census.IsSnapshot != 0 && p.census.snapshot == nil {
@@ -81,6 +87,7 @@ func (r *Reader) concludeCensus(p *Process) {
 			census.Arrow = new(result.ArrowBytes)
 		}
 		links, labels := p.Table.CensusResults()
+		r.Stacks.WritePackages()
 		r.translateCensus(request.blocks, &census, r.newPathIndex(p, links), labels)
 		if p.watch.wantsCensus() && len(labels) > 0 {
 			r.writeSurvivors(p, labels, r.newPathIndex(p, links))
@@ -160,19 +167,30 @@ func (b *pathIndex) number(id uint32) int {
 
 func reachOf(label probeipc.Label) record.Reach { return reaches[int(label.Reach)%len(reaches)] }
 
+// blocksStoodFor is 0 for a mapping. A small object was sampled at another size than its own, and stands for an unknown number.
+func (s *slot) blocksStoodFor() float64 {
+	if s.Kind != probeipc.Malloc || s.Size == 0 {
+		return 0
+	}
+	return float64(s.Weight) / float64(s.Size)
+}
+
 // translateCensus adds up the labelled blocks by source and path.
 func (r *Reader) translateCensus(blocks []censusBlock, census *record.Census, paths *pathIndex, labels []probeipc.Label) {
-	places := map[record.Held]int{}
+	// Blocks that came or went between the last tick and the census are left out: it is their shares that matter.
+	labels = slices.DeleteFunc(slices.Clone(labels), func(label probeipc.Label) bool {
+		return int(label.Slot) >= len(blocks) || blocks[label.Slot].serial != label.Serial || label.Bytes > largestBlock
+	})
+	inBuffers := map[uint32]float64{}
 	for _, label := range labels {
-		if int(label.Slot) >= len(blocks) {
-			continue
+		inBuffers[label.Slot] += float64(label.Bytes)
+	}
+	places := map[record.Held]int{}
+	add := func(label probeipc.Label, source record.Source, bytes int64, count float64) {
+		if bytes <= 0 || r.Stacks.InLibraryImport(source.Stack) {
+			return
 		}
-		// Blocks that came or went between the last tick and the census are left out: it is their shares that matter.
-		s := &blocks[label.Slot]
-		if s.serial != label.Serial || s.resident == 0 || r.Stacks.InLibraryImport(s.source.Stack) {
-			continue
-		}
-		key := record.Held{Source: s.source, Reach: reachOf(label), Link: paths.number(label.Link)}
+		key := record.Held{Source: source, Reach: reachOf(label), Link: paths.number(label.Link)}
 		place, found := places[key]
 		if !found {
 			place, places[key] = len(census.Held), len(census.Held)
@@ -181,7 +199,20 @@ func (r *Reader) translateCensus(blocks []censusBlock, census *record.Census, pa
 			r.Stacks.Write(key.Thread)
 		}
 		held := &census.Held[place]
-		held.Bytes, held.Hops = held.Bytes+s.resident, max(held.Hops, int(label.Hops))
+		held.Bytes, held.Blocks, held.Hops = held.Bytes+bytes, held.Blocks+int64(math.Round(count)), max(held.Hops, int(label.Hops))
+	}
+	for _, label := range labels {
+		s := &blocks[label.Slot]
+		if len(s.shares) == 0 {
+			add(label, s.source, s.resident, s.count)
+			continue
+		}
+		// A pool's own label has what its buffers leave.
+		whole := max(float64(s.resident), inBuffers[label.Slot])
+		part := cmp.Or(float64(label.Bytes), whole-inBuffers[label.Slot]) / whole
+		for source, bytes := range s.shares {
+			add(label, source, int64(part*float64(bytes)), 0)
+		}
 	}
 	census.Links = paths.links
 }

@@ -31,8 +31,10 @@ var kinds = map[probeipc.Kind]record.Kind{
 // slot mirrors a slot of the table, with how much of its block is resident.
 type slot struct {
 	probeipc.Block
-	source     record.Source // of no kind for a block that is no amount
-	resident   int64
+	source   record.Source // of no kind for a block that is no amount
+	resident int64
+	// shares splits the resident bytes of a mapping by the lines that filled it. It is nil until that is measured.
+	shares     map[record.Source]int64
 	wait, idle uint8
 	settled    bool
 	// isEmpty is set while its last measurement found no page, and isReserved while no page of it may be touched.
@@ -153,6 +155,9 @@ func (r *Reader) mirror(p *Process, blocks []probeipc.Block) {
 		if s.Kind == probeipc.File || block.Kind == probeipc.File {
 			p.FileChanges++
 		}
+		if s.shares != nil {
+			r.setFilled(p, s, 0)
+		}
 		r.add(h, s.source, -s.resident, -s.count())
 		h.countBlock(s, -1)
 		*s = slot{Block: *block, source: r.sourceOf(p, block)}
@@ -240,6 +245,10 @@ func (r *Reader) measure(p *Process, s *slot, counts func(procfs.Page) bool) {
 	} else {
 		s.wait = 0
 	}
-	r.setResident(p.heap, s, resident)
+	if s.Kind == probeipc.Mapped {
+		r.setFilled(p, s, resident)
+	} else {
+		r.setResident(p.heap, s, resident)
+	}
 	s.settled, s.isEmpty = share >= settledShare && s.Kind != probeipc.Mapped, share == 0
 }

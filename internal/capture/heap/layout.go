@@ -194,6 +194,7 @@ func (r *Reader) SurveyLayout(p *Process) bool {
 	p.checkedUnaccounted = max(before, unaccounted-(outside-p.outside))
 	p.staleCode = max(p.staleCode-1, 0)
 	if unaccounted-outside >= smallestBlamedSlack && unaccounted > before {
+		p.watchPins(unaccounted - outside)
 		r.BlameFreed(p)
 	}
 	return before > 0 && unaccounted-before >= smallestBlamedSlack

@@ -29,7 +29,7 @@ type Reader struct {
 	Stacks *stacks.Tree
 	Out    *record.Writer
 	Clock  clock.Clock
-	// MaxPause bounds each census; 0 means none.
+	// MaxPause bounds each census. With 0, no census is taken.
 	MaxPause time.Duration
 
 	// Headroom is what is left before the nearest limit, and LimitSumsRSS is set if some limit is on summed RSS. The
@@ -80,6 +80,8 @@ type Process struct {
 	checkedUnaccounted int64
 
 	arenas  arenaUse
+	fillers fillers
+	pins    pinSearch
 	sharing sharing
 	census  censusState
 	watch   tensorWatch

@@ -23,8 +23,11 @@ func (t *Table) BoundCensus(bounds CensusBounds) {
 	if bounds.AllowsSnapshot {
 		allowsSnapshot = 1
 	}
-	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.maxPause),
-		uint64(bounds.Pause), uint64(bounds.Work), uint64(bounds.Scratch), allowsSnapshot)
+	base := unsafe.Offsetof(at.control)
+	write(t, base+unsafe.Offsetof(at.control.maxPause), uint64(bounds.Pause))
+	write(t, base+unsafe.Offsetof(at.control.maxWork), uint64(bounds.Work))
+	write(t, base+unsafe.Offsetof(at.control.maxScratch), uint64(bounds.Scratch))
+	write(t, base+unsafe.Offsetof(at.control.allowsSnapshot), allowsSnapshot)
 }
 
 // RequestCensus asks for a census. The last one must be over.

@@ -93,6 +93,7 @@ type Link struct {
 type Label struct {
 	Slot, Serial, Link uint32
 	Reach, Hops        uint16
+	Bytes              uint64
 }
 
 // CensusStatus says how a census ended.
@@ -139,6 +140,13 @@ const (
 	AdoptsOrphans
 )
 
+// Frames says where an interpreter keeps its running frames.
+type Frames struct {
+	MainThread, CodeType                                                                          uint64
+	Minor, StateFrame, StateFrameHop, FramePrevious, FrameCode, FrameInstruction, InstructionUnit int32
+	CodeBytecode, CodeFile, CodeName, CodeLines, CodeFirstLine, ASCIIData, CompactData            int32
+}
+
 // Header is the table's first part.
 type Header struct {
 	Magic, Image, Allocator, Interval, Changes, Events, Steps uint64
@@ -147,6 +155,7 @@ type Header struct {
 	GPULooks                                                  uint32
 	Activities                                                uint64
 	Census                                                    Census
+	Frames                                                    Frames
 	Interpreter                                               [32]byte
 }
 
@@ -166,7 +175,7 @@ type control struct {
 	peakRequest, censusRequest    uint32
 	gpuRequest, watchesStorages   uint32
 	maxPause, maxWork, maxScratch uint64
-	allowsSnapshot                uint64
+	allowsSnapshot, pinBudget     uint64
 	codeRanges                    uint64
 	code                          [maxCode]CodeRange
 }

@@ -19,14 +19,14 @@ var structNames = map[reflect.Type]string{
 	reflect.TypeFor[Link](): "wm_link", reflect.TypeFor[Label](): "wm_label", reflect.TypeFor[Census](): "wm_census",
 	reflect.TypeFor[Header](): "wm_header", reflect.TypeFor[control](): "wm_control", reflect.TypeFor[layout](): "wm_table",
 	reflect.TypeFor[slot](): "wm_slot", reflect.TypeFor[board](): "wm_job_control",
-	reflect.TypeFor[GPU](): "wm_gpu", reflect.TypeFor[GPUDevice](): "wm_gpu_device",
+	reflect.TypeFor[Frames](): "wm_frames", reflect.TypeFor[GPU](): "wm_gpu", reflect.TypeFor[GPUDevice](): "wm_gpu_device",
 }
 
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
 
 func cName(field string) string {
 	irregular := map[string]string{
-		"RawPath": "path", "RawCulprit": "culprit", "maxWork": "max_work_nanoseconds",
+		"ASCIIData": "ascii_data", "RawPath": "path", "RawCulprit": "culprit", "maxWork": "max_work_nanoseconds",
 		"GPULooks": "gpu_looks", "maxPause": "max_pause_nanoseconds", "maxScratch": "max_scratch_bytes",
 	}
 	if name, found := irregular[field]; found {

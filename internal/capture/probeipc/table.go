@@ -9,6 +9,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +30,7 @@ type Table struct {
 	peakRequests uint32
 	censuses     uint32
 	gpuRequests  uint32
+	pinBudget    time.Duration
 }
 
 func bytesOf[T any](items []T) []byte {
@@ -143,6 +145,12 @@ func (t *Table) AbovePresent() map[uint32]int64 {
 func (t *Table) ResetPeak() {
 	t.peakRequests++
 	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.peakRequest), t.peakRequests)
+}
+
+// WatchPins lets the probe spend some more CPU time on recording small blocks that lie alone.
+func (t *Table) WatchPins(cost time.Duration) {
+	t.pinBudget += cost
+	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.pinBudget), uint64(t.pinBudget))
 }
 
 // SetCode tells the probe where code is, in order of address.

@@ -1,11 +1,13 @@
 package stacks
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
-	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
 )
@@ -17,21 +19,33 @@ const (
 	cachedSources = 16
 )
 
-// sources reads the lines of code and the package versions that go into the recording, so that it can be read on
-// another machine, or after the code has changed.
+// sources reads the lines of code that go into the recording, so that it can be read on another machine, or after the
+// code has changed.
 type sources struct {
-	out      *record.Writer
-	lines    map[string][]string
-	cells    map[string][]string          // a notebook's, which are in no file
-	versions map[string]map[string]string // by folder and name
-	noted    map[string]bool
+	lines map[string][]string
+	cells map[string][]string // a notebook's, which are in no file
+	// modified has each of the user's files, with its time of change when it was first seen to run.
+	modified map[string]time.Time
 }
 
-func newSources(out *record.Writer) *sources {
-	return &sources{
-		out: out, lines: map[string][]string{}, cells: map[string][]string{},
-		versions: map[string]map[string]string{}, noted: map[string]bool{},
+func newSources() *sources {
+	return &sources{lines: map[string][]string{}, cells: map[string][]string{}, modified: map[string]time.Time{}}
+}
+
+func (s *sources) note(path string) {
+	if info, err := os.Stat(path); err == nil {
+		s.modified[path] = info.ModTime()
 	}
+}
+
+// Edited lists the user's files that have changed since they were first seen to run.
+func (s *Tree) Edited() (paths []string) {
+	for _, path := range slices.Sorted(maps.Keys(s.sources.modified)) {
+		if info, err := os.Stat(path); err == nil && !info.ModTime().Equal(s.sources.modified[path]) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 func (s *sources) line(path string, number int) string {
@@ -56,32 +70,12 @@ func (s *sources) line(path string, number int) string {
 	return strings.ToValidUTF8(line[:min(len(line), longestLine)], "")
 }
 
-// notePackage records the version of the package that a frame is in, if its folder has the package's name.
-func (s *sources) notePackage(frame record.Frame) {
-	folder, rest, ok := frame.Installed()
-	name, _, _ := strings.Cut(strings.TrimSuffix(rest, ".py"), "/")
-	if !ok || s.noted[name] {
-		return
-	}
-	s.noted[name] = true
-	if s.versions[folder] == nil {
-		s.versions[folder] = map[string]string{}
-		entries, _ := os.ReadDir(folder)
-		for _, entry := range entries {
-			if kind := filepath.Ext(entry.Name()); kind == ".dist-info" || kind == ".egg-info" {
-				if parts := strings.Split(strings.TrimSuffix(entry.Name(), kind), "-"); len(parts) > 1 {
-					s.versions[folder][strings.ToLower(parts[0])] = parts[1]
-				}
-			}
-		}
-	}
-	if version := s.versions[folder][strings.ToLower(name)]; version != "" {
-		s.out.Add(record.Line{Package: &record.Package{Name: name, Version: version}})
-	}
-}
-
-// absolute finds a relative path from where the process is now, or else from where the job was started.
+// absolute finds a relative path from where the process is now, or else from where the job was started. Until Python
+// 3.9 the script's own path is as it was typed.
 func (r *Resolver) absolute(path string) string {
+	if !strings.HasSuffix(path, ".py") || filepath.IsAbs(path) {
+		return path
+	}
 	started, _ := os.Getwd()
 	for _, folder := range []string{r.process.Handle.Folder(), started} {
 		if _, err := os.Stat(filepath.Join(folder, path)); err == nil && folder != "" {

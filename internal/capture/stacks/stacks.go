@@ -3,7 +3,6 @@
 package stacks
 
 import (
-	"path/filepath"
 	"strings"
 
 	"whymem/internal/capture/proctree"
@@ -28,6 +27,7 @@ type Tree struct {
 	ids       map[record.Frame]record.StackID
 	frames    []frame
 	sources   *sources
+	packages  *packages
 	userFiles map[string]bool
 	symbols   map[symbolKey]elfsym.Location
 	// cellFiles has the cell behind each name that IPython compiled code under. No such file exists.
@@ -51,7 +51,7 @@ type frame struct {
 func New(out *record.Writer) *Tree {
 	return &Tree{
 		out: out, ids: map[record.Frame]record.StackID{}, frames: make([]frame, 1),
-		sources: newSources(out), symbols: map[symbolKey]elfsym.Location{}, userFiles: map[string]bool{},
+		sources: newSources(), packages: newPackages(out), symbols: map[symbolKey]elfsym.Location{}, userFiles: map[string]bool{},
 	}
 }
 
@@ -61,13 +61,29 @@ func (s *Tree) InLibraryImport(id record.StackID) bool { return s.frames[id].inL
 // HasUser reports whether a stack passes through the user's own code.
 func (s *Tree) HasUser(id record.StackID) bool { return s.frames[id].hasUser }
 
+// HasPython reports whether a stack has a Python frame.
+func (s *Tree) HasPython(id record.StackID) bool { return s.frames[id].hasPython }
+
+// WithCaller returns a Python stack that ends in the native frame of another stack, if that has one.
+func (s *Tree) WithCaller(python, other record.StackID) record.StackID {
+	caller := s.frames[other]
+	if caller.Library == "" || caller.Library == unknownLibrary {
+		return python
+	}
+	id, _ := s.intern(record.Frame{Parent: python, Library: caller.Library, Offset: caller.Offset})
+	return id
+}
+
 // isUser also notes the package of each file that it has not seen.
 func (s *Tree) isUser(added record.Frame) bool {
 	isUser, known := s.userFiles[added.File]
 	if !known {
 		isUser = added.IsUser()
 		s.userFiles[added.File] = isUser
-		s.sources.notePackage(added)
+		s.packages.note(added)
+		if isUser {
+			s.sources.note(added.File)
+		}
 	}
 	return isUser
 }
@@ -155,12 +171,21 @@ func (r *Resolver) Stack(node uint32) record.StackID {
 	return id
 }
 
+// Running returns the ID of a stack that was read from outside.
+func (r *Resolver) Running(stack []record.Frame) (id record.StackID) {
+	for _, added := range stack {
+		added.Parent, added.File = id, r.absolute(added.File)
+		r.tree.locate(&added)
+		id, _ = r.tree.intern(added)
+	}
+	return id
+}
+
 func (r *Resolver) text(offset uint32, isPath bool) string {
 	text, found := r.texts[offset]
 	if !found {
 		text = strings.ToValidUTF8(r.process.Table.Text(offset), "\uFFFD")
-		// Until Python 3.9 the script's own path is as it was typed.
-		if isPath && strings.HasSuffix(text, ".py") && !filepath.IsAbs(text) {
+		if isPath {
 			text = r.absolute(text)
 		}
 		r.texts[offset] = text

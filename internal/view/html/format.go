@@ -38,7 +38,7 @@ var functions = template.FuncMap{
 	"percent":  percent,
 	"amount":   wording.Amount,
 	"perStep":  func(bytes float64) string { return units.Signed(int64(bytes)) },
-	"causes": rules.CausesNamed,
+	"causes":   rules.CausesNamed,
 	"stack":    innermostFirst,
 	"parts":    partsOf,
 	"flag":     wording.RemedyFlag,

@@ -80,7 +80,13 @@ func (p *page) finding(number int, finding report.Finding) {
 	for _, site := range first(finding.Sites, p.items) {
 		items = append(items, p.site(site, len(finding.Sites) > 1)...)
 	}
-	add("Held by", finding.Holders, p.code)
+	for _, pin := range first(finding.PinnedBy, p.items) {
+		items = append(items, "- **Pinned by** "+p.code(pin.String())+": "+p.prose(wording.Pin(pin)))
+	}
+	add("Held by", wording.Holdings(finding), p.code)
+	if finding.Owner != nil {
+		items = append(items, "- **Package:** "+p.code(finding.Owner.Package+"=="+finding.Owner.Version))
+	}
 	if finding.BytesPerSecond > 0 {
 		rate := units.Rate(finding.BytesPerSecond)
 		if finding.BytesPerStep != nil {

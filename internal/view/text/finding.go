@@ -28,12 +28,18 @@ func (p *page) finding(number int, finding report.Finding, shown detail) {
 func findingLines(finding report.Finding, shown detail) (lines []string) {
 	if sites := finding.Sites; len(sites) > 0 {
 		lines = labelled("at", siteLine(sites[0]))
+		if spread := wording.Spread(finding); spread != "" {
+			lines = labelled("at", siteLine(sites[0]), spread)
+		}
 		if via := sites[0].Via; via != nil && shown.evidence > 0 {
 			lines = append(lines, labelled("via", via.String()+" in "+via.Function)...)
 		}
 		if len(sites) > 1 && shown.evidence > 0 && float64(sites[1].Bytes) >= secondShare*float64(finding.Bytes) {
 			lines = append(lines, labelled("and", siteLine(sites[1]))...)
 		}
+	}
+	for _, pin := range first(finding.PinnedBy, 1) {
+		lines = append(lines, labelled("pins", siteLine(pin.Site), wording.Pin(pin))...)
 	}
 	evidence := first(finding.Evidence, shown.evidence)
 	if finding.IsGuess && len(finding.Evidence) > 0 {

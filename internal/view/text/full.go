@@ -65,7 +65,10 @@ func (p *page) fullFinding(number int, finding report.Finding) {
 	}
 	p.item("at", sites...)
 	p.item("stack", first(stack, fullFrames)...)
-	p.item("held", finding.Holders...)
+	for _, pin := range finding.PinnedBy {
+		p.item("pins", siteLine(pin.Site), wording.Pin(pin))
+	}
+	p.item("held", wording.Holdings(finding)...)
 	p.item("seen", finding.Evidence...)
 	p.item("fix", wording.Remedies(finding.Remedies)...)
 }

@@ -2,6 +2,7 @@ package wording
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"whymem/internal/analysis/report"
@@ -67,6 +68,37 @@ func NativeCaller(site report.Site) string {
 		return site.Library
 	}
 	return site.Symbol + " in " + site.Library
+}
+
+// Pin says what a line's small blocks do to the heap.
+func Pin(pin report.Pin) string {
+	blocks := "about " + units.Bytes(pin.LiveBytes) + " of small blocks"
+	if pin.Library != "" {
+		blocks += " from " + pin.Library
+	}
+	return blocks + " stay, and pin " + units.Bytes(pin.Bytes)
+}
+
+// Spread says how little of a finding its first line has, or is "" if that has half.
+func Spread(finding report.Finding) string {
+	if len(finding.Sites) == 0 || finding.SiteCount < 2 || 2*finding.Sites[0].Bytes >= finding.Bytes {
+		return ""
+	}
+	return fmt.Sprintf("that line has only %s; the rest is spread over %s",
+		units.Bytes(finding.Sites[0].Bytes), units.Plural(finding.SiteCount-1, "other line", "other lines"))
+}
+
+// Holdings lists a finding's holders, with their figures where there are any.
+func Holdings(finding report.Finding) []string {
+	lines := slices.Clone(finding.Holders)
+	for i, holding := range finding.Holdings[:min(len(finding.Holdings), len(lines))] {
+		figures := units.Bytes(holding.Bytes)
+		if holding.Objects > 0 {
+			figures += " in about " + units.Count(holding.Objects) + " objects"
+		}
+		lines[i] += "  (" + figures + ")"
+	}
+	return lines
 }
 
 // OtherPeaks gives the peak as summed RSS and as the cgroup count it.

@@ -30,6 +30,9 @@ func warnings(r *report.Report) []string {
 		s.add("this build of Python %s gives no Python lines; one with the GIL would", version)
 	}
 	s.addIf(c.IsOverflowed, "the job had more stacks or mappings than the probe holds, so some sites are rough")
+	if c.End != nil && len(c.End.Edited) > 0 {
+		s.add("%s changed during the run, so its lines here may not match the file", strings.Join(c.End.Edited[:min(len(c.End.Edited), 3)], ", "))
+	}
 	s.addDriverGaps(c.Driver)
 	s.addIf(c.UnseenBy != "", "what %s runs is in none of these figures; put whymem inside %[1]s's command", c.UnseenBy)
 	if unread := c.Folder.Unread; len(unread) > 0 {

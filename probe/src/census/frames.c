@@ -13,24 +13,9 @@
 #define MAX_DEPTH 1000000
 // Compiled functions are near the innermost frame, and a thread's stack may share its mapping with other memory.
 #define MAX_C_STACK_BYTES (256 * 1024)
+#define OTHER_C_STACK_BYTES (32 * 1024)
 
 static struct array chain;
-
-static uintptr_t word_in(const void *base, int64_t offset) {
-    uintptr_t word;
-    return (uintptr_t)base % WORD == 0 && read_word((uintptr_t)base + (uintptr_t)offset, &word) ? word : 0;
-}
-
-static py_type *type_of(const void *object) { return (py_type *)word_in(object, offsetof(py_object, type)); }
-
-// An object's type is a type, and a few more steps always lead to `type` itself.
-static bool is_object(const py_object *object) {
-    enum { MAX_METACLASSES = 4 };
-    const py_type *metaclass = type_of(type_of(object));
-    if (!word_in(object, 0) || !(word_in(metaclass, offsetof(py_type, flags)) & TYPE_SUBCLASS)) return false;
-    for (int i = 0; i < MAX_METACLASSES && metaclass != &PyType_Type; i++) metaclass = type_of(metaclass);
-    return metaclass == &PyType_Type;
-}
 
 // Null unless CPython itself laid the frame out.
 static py_object *interpreted_code(void *frame) {
@@ -108,10 +93,21 @@ void search_frames(void *thread_state) {
     }
 }
 
-// A function that Cython, mypyc or Nuitka compiled has its locals on the C stack.
+// A function that Cython, mypyc or Nuitka compiled has its locals on the C stack, and so has list() its result.
 void search_c_stack(uintptr_t innermost) {
     uint32_t root = add_vertex(0, C_STACK);
     uintptr_t end = end_of_mapping(innermost), word;
     for (uintptr_t at = innermost; at < end && at - innermost < MAX_C_STACK_BYTES && read_word(at, &word); at += WORD)
         enqueue_if_external(find_vertex(word), root);
+    // Another thread's stack lies below its pthread_t, and nothing says how much of it is in use.
+    for (const struct target *thread = graph.threads; thread < graph.threads + graph.thread_count; thread++)
+        for (uintptr_t at = thread->start & -WORD; thread->start - at < OTHER_C_STACK_BYTES && read_word(at, &word); at -= WORD)
+            enqueue_if_external(find_vertex(word), root);
+}
+
+py_type *class_of_self(void *frame) {
+    char name[16];
+    utf8_of(local_name(frame, 0), name, sizeof name);
+    py_object *self = strcmp(name, "self") ? NULL : slot_of(frame, 0);
+    return self && is_object(self) && self->type != &PyCell_Type ? self->type : NULL;
 }

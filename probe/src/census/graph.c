@@ -43,7 +43,17 @@ void enqueue(uint32_t id, uint32_t parent) {
 // A word that was found by scanning can be the reference that the collector cannot account for. A pointer to any
 // other object is stale, or borrowed.
 void enqueue_if_external(uint32_t id, uint32_t parent) {
-    if (id && VERTEX(id).role == TRACKED && VERTEX(id).external > 0 && !VERTEX(id).reach) enqueue(id, parent);
+    if (!id || VERTEX(id).role != TRACKED || VERTEX(id).external <= 0) return;
+    if (VERTEX(id).reach) meet_again(id, parent);
+    else enqueue(id, parent);
+}
+
+// An object that seemed to have been leaked by itself turns out to be held by another that was, or by its own cycle.
+void meet_again(uint32_t id, uint32_t parent) {
+    if (graph.reach != WM_EXTERNAL || VERTEX(id).reach != WM_EXTERNAL || VERTEX(id).parent) return;
+    int64_t references = VERTEX(id).role == TRACKED ? VERTEX(id).external : OBJECT(id)->references;
+    if (id != graph.leak.start) VERTEX(id).parent = parent;
+    else if (references == 1 && parent != id) graph.leak.closer = parent;
 }
 
 // Shell sort, since qsort may allocate.
@@ -60,17 +70,6 @@ void sort_targets(void) {
     }
 }
 
-// A pool's mapping has many owners. The most common kind wins, by the majority vote of Boyer and Moore.
-static void vote(struct target *pool, uint32_t owner, unsigned hops) {
-    if (pool->votes == 0) {
-        pool->owner = owner;
-        pool->hops = (uint8_t)hops;
-        pool->reach = graph.reach;
-    }
-    bool agrees = VERTEX(pool->owner).parent == VERTEX(owner).parent;
-    pool->votes += agrees ? 1 : -1;
-}
-
 // Gives the block that holds this address to the first owner that points into it. Returns the block, if any.
 struct target *claim(uintptr_t address, uint32_t owner, unsigned hops) {
     struct target *targets = graph.targets;
@@ -84,9 +83,8 @@ struct target *claim(uintptr_t address, uint32_t owner, unsigned hops) {
     if (!low || address >= targets[low - 1].end) return NULL;
     struct target *target = &targets[low - 1];
     if (!owner || target->kind == WM_ARENA) return target;
-    if (target->kind == WM_MAPPED && (!target->reach || target->reach == graph.reach)) {
-        vote(target, owner, hops);
-    } else if (!target->reach) {
+    // A mapping may be a pool with many owners, whose buffers are counted one by one.
+    if (!target->reach && (target->kind != WM_MAPPED || address - target->start <= ALIGNMENT_SLACK)) {
         target->owner = owner;
         target->reach = graph.reach;
         target->hops = (uint8_t)hops;

@@ -4,6 +4,8 @@
 #include "scratch.h"
 
 #define NO_VERTEX 0
+// A library that aligns a buffer by itself points at most this far into the block.
+#define ALIGNMENT_SLACK 64
 
 enum role {
     TRACKED,   // on the collector's lists
@@ -19,7 +21,7 @@ enum role {
 struct vertex {
     uintptr_t address : 48;
     uintptr_t reach : 2, role : 3, hops : 7;
-    uintptr_t is_globals : 1, is_deferred : 1, is_linked : 1;
+    uintptr_t is_globals : 1, is_deferred : 1, is_linked : 1, is_in_pool : 1;
     uint32_t parent;
     union {
         int32_t external; // references from outside the collector's lists; for a chunk, its size; for a frame, its slots
@@ -33,7 +35,6 @@ struct target {
     uintptr_t start, end;
     uint32_t slot, serial, stack;
     uint32_t owner;
-    uint32_t votes;
     uint8_t kind, reach, hops;
 };
 
@@ -43,10 +44,12 @@ struct cycle {
 
 extern struct graph {
     struct array vertices, index, queue, cycles;
+    struct array unscanned; // objects with native fields, while `defers_scans` is set
     struct target *targets, *threads;
     size_t target_count, thread_count;
     enum wm_reach reach; // of whatever is found now
-    bool in_user_code;
+    bool in_user_code, defers_scans;
+    struct cycle leak; // the object that the search of a leak began at, and what leads back to it
 } graph;
 
 #define VERTEX(id) (((struct vertex *)graph.vertices.items)[id])
@@ -58,5 +61,6 @@ uint32_t add_vertex(uintptr_t address, enum role role);
 void index_vertices(void);
 void enqueue(uint32_t id, uint32_t parent);
 void enqueue_if_external(uint32_t id, uint32_t parent);
+void meet_again(uint32_t id, uint32_t parent);
 void sort_targets(void);
 struct target *claim(uintptr_t address, uint32_t owner, unsigned hops);

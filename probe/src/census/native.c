@@ -9,8 +9,15 @@
 // An object's own buffer is at most this many structures away.
 #define BINDING_HOPS 3
 #define MAX_CHUNK (1u << 30)
-// A library that aligns a buffer by itself points at most this far into the block.
-#define ALIGNMENT_SLACK 64
+// Even a block of data may begin with this many words that link it to the next.
+#define HEADER_WORDS 4
+// Where nothing says how large a structure is, this much is scanned. More would reach its neighbours.
+#define UNKNOWN_STRUCTURE 192
+// In a pool each step may stray into a neighbour, so a path ends after this many.
+#define POOL_HOPS 10
+// A number beside a pointer is taken for its buffer's size from here on. Smaller ones are counts and flags.
+#define MIN_BUFFER 4096
+#define MAX_ELEMENTS 256
 
 // A chunk with a mapping of its own ends where that does. From glibc 2.43 its size leaves out the last two words.
 static size_t mmapped_size(uintptr_t pointer, size_t size) {
@@ -31,7 +38,7 @@ static size_t chunk_size(uintptr_t pointer) {
 }
 
 // The size of the pymalloc block that starts exactly here, or 0. Its pool's header gives that size in two ways.
-static size_t small_size(uintptr_t pointer) {
+size_t small_size(uintptr_t pointer) {
     uintptr_t pool_size = (uintptr_t)python->pool, start = pointer & ~(pool_size - 1);
     py_pool pool;
     if (pointer % 16 || !in_heap(start) || !read_word(start + offsetof(py_pool, arena), (uintptr_t *)&pool.arena) ||
@@ -53,24 +60,83 @@ static bool starts_tracked_object(uintptr_t pointer) {
     return (near && VERTEX(near).role != CHUNK) || (far && VERTEX(far).role != CHUNK);
 }
 
-void follow_pointer(uintptr_t pointer, uint32_t owner, unsigned hops) {
+static uintptr_t word_near(uintptr_t field, int words) {
+    uintptr_t at = field + (uintptr_t)words * WORD, word;
+    return field && in_heap(at) && read_word(at, &word) ? word : 0;
+}
+
+// The blocks of jemalloc and mimalloc have no headers. But the pointer to a buffer has its size nearby, and the pointer
+// to an array lies between its capacity and its length. Returns 0 if there is neither.
+static size_t size_beside(uintptr_t field, size_t room) {
+    enum { BEFORE = 2, AFTER = 4 };
+    size_t size = 0, capacity = word_near(field, -1), length = word_near(field, 1);
+    for (int i = -BEFORE; i <= AFTER; i++) {
+        uintptr_t word = word_near(field, i);
+        if (word >= MIN_BUFFER && word <= room && word > size) size = word;
+    }
+    bool is_array = length > 1 && length <= capacity && length <= MAX_ELEMENTS && capacity < MIN_BUFFER;
+    return size ? size : is_array ? length * UNKNOWN_STRUCTURE : 0;
+}
+
+static uint32_t add_chunk(uintptr_t pointer, size_t size, uint32_t owner, unsigned hops) {
+    uint32_t id = add_vertex(pointer, CHUNK);
+    VERTEX(id).external = (int32_t)(size < INT32_MAX ? size : INT32_MAX);
+    VERTEX(id).hops = hops < MAX_HOPS ? hops : MAX_HOPS;
+    VERTEX(id).parent = owner;
+    VERTEX(id).reach = graph.reach;
+    return id;
+}
+
+// One pointer may have a count of elements beside it, and a later one the bytes.
+static void widen(uint32_t id, size_t size) {
+    if (size > (size_t)VERTEX(id).external) VERTEX(id).external = (int32_t)(size < INT32_MAX ? size : INT32_MAX);
+}
+
+void claim_buffer(uintptr_t address, size_t size, uint32_t owner) {
+    struct target *target = claim(address, NO_VERTEX, 0);
+    if (!target || target->kind != WM_MAPPED) {
+        claim(address, owner, 1);
+        return;
+    }
+    uint32_t id = find_vertex(address);
+    if (!id) id = add_chunk(address, 0, owner, 1), VERTEX(id).is_in_pool = true;
+    if (VERTEX(id).is_in_pool) widen(id, size);
+}
+
+static void follow_into_pool(uintptr_t pointer, uintptr_t field, struct target *pool, uint32_t owner, unsigned hops) {
+    if (VERTEX(owner).role == INTERPRETER) return; // it has no buffers there, only the allocators' thread-local records
+    size_t size = size_beside(field, pool->end - pointer);
+    if ((size < MIN_BUFFER && hops <= 1) || size >= INT32_MAX) claim(pointer, owner, hops); // the mapping may be one block
+    if (pointer % WORD || (!size && hops > POOL_HOPS)) return;
+    uint32_t id = add_chunk(pointer, size ? size : UNKNOWN_STRUCTURE, owner, hops);
+    VERTEX(id).is_in_pool = true;
+    if (hops <= POOL_HOPS) enqueue(id, owner);
+}
+
+static void follow(uintptr_t pointer, uintptr_t field, uint32_t owner, unsigned hops) {
     if (!in_heap(pointer)) return;
     uint32_t id = pointer % WORD ? NO_VERTEX : find_vertex(pointer);
-    if (id) return enqueue_if_external(id, owner);
+    if (id && !VERTEX(id).is_in_pool) return enqueue_if_external(id, owner);
     struct target *target = claim(pointer, NO_VERTEX, 0);
-    bool in_arena = target && target->kind == WM_ARENA;
+    if (id) return widen(id, size_beside(field, target->end - pointer));
+    bool in_arena = target && target->kind == WM_ARENA, in_mapping = target && target->kind == WM_MAPPED;
     // The first arenas are older than the agent, and so are not known as arenas.
-    size_t size = in_arena || !target || target->kind == WM_MAPPED ? small_size(pointer) : 0;
+    size_t size = in_arena || !target || in_mapping ? small_size(pointer) : 0;
+    if (!size && in_mapping) return follow_into_pool(pointer, field, target, owner, hops);
     if (!size && !in_arena && !(target && target->kind == WM_FILE)) size = chunk_size(pointer);
     if (size && starts_tracked_object(pointer)) return;
     // Stale pointers into the middle of a block are common; a true one comes straight from its owner, as a view's.
-    if (target && (hops <= 1 || target->kind == WM_MAPPED || pointer - target->start <= ALIGNMENT_SLACK))
-        claim(pointer, owner, hops);
-    if (!size) return;
-    id = add_vertex(pointer, CHUNK);
-    VERTEX(id).external = (int32_t)size;
-    VERTEX(id).hops = hops < MAX_HOPS ? hops : MAX_HOPS;
-    enqueue(id, owner);
+    if (target && (hops <= 1 || pointer - target->start <= ALIGNMENT_SLACK)) claim(pointer, owner, hops);
+    // An arena, such as protobuf's, keeps its own record inside its first block.
+    if (!size && hops == 1 && field && graph.in_user_code && !in_arena && pointer % WORD == 0) size = UNKNOWN_STRUCTURE;
+    if (size) enqueue(add_chunk(pointer, size, owner, hops), owner);
+}
+
+void follow_pointer(uintptr_t pointer, uint32_t owner, unsigned hops) { follow(pointer, 0, owner, hops); }
+
+void follow_field(uintptr_t field, uint32_t owner, unsigned hops) {
+    uintptr_t pointer;
+    if (read_word(field, &pointer)) follow(pointer, field, owner, hops);
 }
 
 static bool is_mostly_pointers(uintptr_t start, uintptr_t end) {
@@ -96,9 +162,10 @@ void scan_chunk(uint32_t id) {
     if ((is_binding && chunk.hops >= BINDING_HOPS) || is_plain_value(chunk.address)) return;
     for (uintptr_t part = chunk.address; part < end; part += MAX_STRUCTURE) {
         uintptr_t part_end = part + MAX_STRUCTURE < end ? part + MAX_STRUCTURE : end;
-        if (chunk.external > MAX_STRUCTURE && !is_mostly_pointers(part, part_end)) return;
+        if (chunk.external > MAX_STRUCTURE && !is_mostly_pointers(part, part_end))
+            end = part_end = part == chunk.address ? part + HEADER_WORDS * WORD : part;
         for (uintptr_t at = part, word; at < part_end && read_word(at, &word); at += WORD)
-            follow_pointer(word, chunk.parent, chunk.hops + 1u);
+            follow(word, at, chunk.parent, chunk.hops + 1u);
     }
 }
 

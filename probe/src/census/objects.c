@@ -2,14 +2,44 @@
 #include "objects.h"
 
 #include "greenlets.h"
+#include "mappings.h"
 #include "native.h"
 
 enum fields {
     NO_FIELDS,     // nothing but references, which tp_traverse gives
     OWN_BUFFERS,   // pointers to blocks that hold only such references, or plain data
     DEQUE_BLOCKS,  // a chain of such blocks
+    ARRAY,         // numpy's
     NATIVE_FIELDS, // anything
 };
+
+uintptr_t word_in(const void *base, int64_t offset) {
+    uintptr_t word;
+    return (uintptr_t)base % WORD == 0 && read_word((uintptr_t)base + (uintptr_t)offset, &word) ? word : 0;
+}
+
+py_type *type_of(const void *object) { return (py_type *)word_in(object, offsetof(py_object, type)); }
+
+// An object's type is a type, and a few more steps always lead to `type` itself.
+bool is_object(const py_object *object) {
+    enum { MAX_METACLASSES = 4 };
+    const py_type *metaclass = type_of(type_of(object));
+    if (!word_in(object, 0) || !(word_in(metaclass, offsetof(py_type, flags)) & TYPE_SUBCLASS)) return false;
+    for (int i = 0; i < MAX_METACLASSES && metaclass != &PyType_Type; i++) metaclass = type_of(metaclass);
+    return metaclass == &PyType_Type;
+}
+
+// Any list of pointers may have a type in second place. So the count must be below the address of anything, or be
+// that of an immortal string; the type must head its own MRO; and a collected object without a vertex is on no list.
+bool looks_like_object(const py_object *object) {
+    enum { LOWEST_ADDRESS = 1 << 22 };
+    uintptr_t count = word_in(object, 0);
+    if (!count || (count >= LOWEST_ADDRESS && (count != UINT32_MAX || type_of(object) != &PyUnicode_Type)) || !is_object(object))
+        return false;
+    const void *mro = (void *)word_in(object->type, offsetof(py_type, mro));
+    if (word_in(mro, layout.tuple_items) != (uintptr_t)object->type || object->type->flags & TYPE_SUBCLASS) return false;
+    return !(object->type->flags & COLLECTED) || !word_in((const py_gc_link *)object - 1, 0);
+}
 
 int traverse(py_object *object, py_visit visit, void *argument) {
     progress.traversing = object->type;
@@ -50,9 +80,12 @@ static enum fields classify(const py_type *base) {
         "weakref.ReferenceType", "weakref.ProxyType", "weakref.CallableProxyType", "weakproxy", "weakcallableproxy",
         "builtin_function_or_method", "method_descriptor", "wrapper_descriptor", "getset_descriptor",
         "member_descriptor", "classmethod", "staticmethod", "instancemethod", NULL};
-    static const char *const containers[] = {"dict", "list", "set", "frozenset", "str", "bytearray", "code", NULL};
-    if (is_among(base->name, references_only) || is_subtype(base, "type")) return NO_FIELDS;
+    static const char *const containers[] = {"dict", "list", "set", "frozenset", "str", "bytearray", "code",
+                                             "_thread.lock", "_thread.RLock", NULL};
+    if (is_among(base->name, references_only) || is_subtype(base, "type") || strstr(base->name, "cython_function"))
+        return NO_FIELDS;
     if (!strcmp(base->name, "collections.deque")) return DEQUE_BLOCKS;
+    if (is_subtype(base, "numpy.ndarray")) return ARRAY;
     return is_among(base->name, containers) ? OWN_BUFFERS : NATIVE_FIELDS;
 }
 
@@ -86,19 +119,23 @@ static void take_from_native(py_object *object, struct target *target) {
     if (VERTEX(id).role == CHUNK) VERTEX(id) = (struct vertex){.address = (uintptr_t)object, .role = UNTRACKED};
 }
 
+bool is_leaf(const py_type *type) {
+    const struct shape *shape = shape_of(type);
+    return !(type->flags & COLLECTED) && (shape->fields == NO_FIELDS || !shape->size);
+}
+
 void reach_object(py_object *object, uint32_t parent) {
-    const struct shape *shape = shape_of(object->type);
-    bool is_leaf = !(object->type->flags & COLLECTED) && (shape->fields == NO_FIELDS || !shape->size);
-    if (is_leaf) {
+    if (is_leaf(object->type)) {
         // Most of the heap is text and numbers, and only the sampled ones need a vertex.
         struct target *target = claim((uintptr_t)object, NO_VERTEX, 0);
-        if (!target || target->kind == WM_ARENA) return;
+        if (!target || !(KIND(target->kind) & SAMPLES)) return;
         if (target->reach && target->hops) take_from_native(object, target);
         if (target->reach) return;
     }
     uint32_t id = find_vertex((uintptr_t)object);
     if (!id) id = add_vertex((uintptr_t)object, UNTRACKED);
     if (!VERTEX(id).reach) enqueue(id, parent);
+    else if (VERTEX(id).role == UNTRACKED) meet_again(id, parent);
 }
 
 static int visit(py_object *child, void *parent_id) {
@@ -120,23 +157,60 @@ static void claim_deque_blocks(uint32_t id) {
         claim((uintptr_t)block, id, 1);
 }
 
-static void scan_fields(uint32_t id) {
-    py_object *object = OBJECT(id);
-    struct shape shape = *shape_of(object->type);
-    const py_preheader *managed = preheader_of(object);
+// An array shows the collector nothing. Its data is never scanned: numpy leaves it, and the block of its shape, as
+// malloc gave them, and the stale pointers there would make a short-lived array hold a library's leak.
+static void expand_array(uint32_t id) {
+    const py_array *array = (py_array *)OBJECT(id);
+    size_t bytes = 0;
+    for (int i = 0; i < array->dimensions; i++) {
+        size_t extent = (size_t)(array->shape[i] * (array->strides[i] < 0 ? -array->strides[i] : array->strides[i]));
+        if (!array->shape[i]) return;
+        if (extent > bytes) bytes = extent;
+    }
+    claim_buffer((uintptr_t)array->data, bytes, id);
+    claim((uintptr_t)array->shape, id, 1);
+    if (array->dtype) reach_object(&array->dtype->head, id);
+    if (array->base) return reach_object(array->base, id);
+    // A record may have objects among its fields.
+    if (!array->dtype || (array->dtype->kind != 'O' && array->dtype->kind != 'V')) return;
+    for (size_t at = 0; at + WORD <= bytes; at += WORD, progress.steps++) {
+        py_object *item = (py_object *)word_in(array->data, (int64_t)at);
+        if (in_heap((uintptr_t)item) && (array->dtype->kind == 'O' || looks_like_object(item))) reach_object(item, id);
+    }
+}
+
+// Some objects are shorter than their type says, as a datetime without a zone is.
+#define EACH_FIELD(at, word, id, shape)                                                                                \
+    for (uintptr_t at = ADDRESS(id) + sizeof(py_object), word;                                                         \
+         at + WORD <= ADDRESS(id) + (size_t)(shape).size && read_word(at, &word); at += WORD)
+
+void scan_fields(uint32_t id) {
+    struct shape shape = *shape_of(OBJECT(id)->type);
+    if (shape.is_greenlet) scan_greenlet(id);
+    // In libraries, capsules are mostly pybind11's own records: many, and leading to every bound object.
+    if (shape.is_capsule && !graph.in_user_code) return;
+    EACH_FIELD(at, word, id, shape) {
+        if (!in_heap(word)) continue;
+        uint32_t known = find_vertex(word);
+        bool is_untracked = known ? VERTEX(known).role == UNTRACKED : looks_like_object((py_object *)word);
+        if (is_untracked) reach_object((py_object *)word, id);
+        else follow_field(at, id, 1);
+    }
+}
+
+static void expand_fields(uint32_t id) {
+    struct shape shape = *shape_of(OBJECT(id)->type);
+    const py_preheader *managed = preheader_of(OBJECT(id));
     if (managed) {
         claim(managed->dict, id, 1);
         claim((uintptr_t)managed->values, id, 1);
     }
-    if (shape.is_greenlet) scan_greenlet(id);
-    if (shape.fields == DEQUE_BLOCKS) return claim_deque_blocks(id);
-    // In libraries, capsules are mostly pybind11's own records: many, and leading to every bound object.
-    if (shape.fields == NO_FIELDS || (shape.is_capsule && !graph.in_user_code)) return;
-    // Some objects are shorter than their type says, as a datetime without a zone is.
-    uintptr_t end = (uintptr_t)object + (size_t)shape.size;
-    for (uintptr_t at = (uintptr_t)(object + 1), word; at + WORD <= end && read_word(at, &word); at += WORD) {
-        if (shape.fields == OWN_BUFFERS) claim(word, id, 1);
-        else follow_pointer(word, id, 1);
+    switch (shape.fields) {
+    case NO_FIELDS: return;
+    case DEQUE_BLOCKS: return claim_deque_blocks(id);
+    case ARRAY: return expand_array(id);
+    case OWN_BUFFERS: EACH_FIELD(at, word, id, shape) claim(word, id, 1); return;
+    case NATIVE_FIELDS: return graph.defers_scans ? (void)(*APPEND(uint32_t, graph.unscanned) = id) : scan_fields(id);
     }
 }
 
@@ -149,5 +223,10 @@ void expand(uint32_t id) {
     // A dict of strings does not show its keys to the collector.
     if (object->type->flags & DICT_SUBCLASS)
         for (int64_t at = 0; PyDict_Next(object, &at, &key, NULL);) reach_object(key, id);
-    scan_fields(id);
+    expand_fields(id);
+}
+
+void drain(void) {
+    for (size_t next = 0; next < graph.queue.count; next++) expand(ITEMS(uint32_t, graph.queue)[next]);
+    graph.queue.count = 0;
 }

@@ -94,12 +94,11 @@ static uint32_t code_name(py_object *code) {
     return code ? name_from(FIELD(py_object *, code, layout.code_name)) : 0;
 }
 
-// The number of elements, and whether they are another array's: {data, dimensions, shape, strides, base}.
-static void describe_array(py_object *array, struct wm_link *link) {
-    enum { DIMENSIONS = 24, SHAPE = 32, BASE = 48 };
+// The number of elements, and whether they are another array's.
+static void describe_array(const py_array *array, struct wm_link *link) {
     link->length = 1;
-    for (int i = 0; i < FIELD(int, array, DIMENSIONS); i++) link->length *= FIELD(uint64_t *, array, SHAPE)[i];
-    if (FIELD(void *, array, BASE)) link->kind = WM_VIEW;
+    for (int i = 0; i < array->dimensions; i++) link->length *= (uint64_t)array->shape[i];
+    if (array->base) link->kind = WM_VIEW;
 }
 
 static void describe_object(uint32_t id, struct wm_link *link) {
@@ -117,7 +116,9 @@ static void describe_object(uint32_t id, struct wm_link *link) {
     } else if (type->flags & TYPE_SUBCLASS) {
         link->label = intern_name(((py_type *)object)->name);
     } else if (is_subtype(type, "numpy.ndarray")) {
-        describe_array(object, link);
+        describe_array((py_array *)object, link);
+    } else if (type == &PyUnicode_Type && ((py_string *)object)->interned && !VERTEX(id).parent) {
+        link->kind = WM_INTERNED;
     } else if (type == &PyFunction_Type) {
         link->label = code_name(PyFunction_GetCode(object));
     } else if (VERTEX(id).role == TRACKED &&
@@ -145,6 +146,8 @@ static struct wm_link describe(uint32_t id) {
     } else if (VERTEX(id).role == FRAME) {
         link.kind = WM_FRAME;
         link.label = code_name(code_of((void *)ADDRESS(id)));
+        const py_type *self = class_of_self((void *)ADDRESS(id));
+        link.type = self ? intern_name(self->name) : 0;
         link.thread = origin_of(ADDRESS(parent));
     } else {
         describe_object(id, &link);
@@ -197,6 +200,24 @@ static void link_cycle(uint32_t start, uint32_t closer) {
     link->closing_edge = edge_name(closer, OBJECT(start));
 }
 
+// A pool gets a label for each so many bytes of its buffers. Those that follow each other on one path share a label.
+static void label_pools(void) {
+    struct wm_census *result = &table->header.census;
+    uint64_t unlabelled = 0;
+    for (uint32_t id = 1; id < graph.vertices.count && result->labels < WM_LABELS; id++) {
+        if (!VERTEX(id).is_in_pool) continue;
+        unlabelled += (uint64_t)VERTEX(id).external;
+        if (unlabelled < INITIAL_INTERVAL) continue;
+        const struct target *pool = claim(ADDRESS(id), NO_VERTEX, 0);
+        link_path(VERTEX(id).parent);
+        struct wm_label label = {pool->slot, pool->serial, link_of(VERTEX(id).parent), VERTEX(id).reach, VERTEX(id).hops, unlabelled};
+        struct wm_label *last = &table->labels[result->labels - 1];
+        if (last->bytes && last->slot == label.slot && last->link == label.link) last->bytes += label.bytes;
+        else table->labels[result->labels++] = label;
+        unlabelled = 0;
+    }
+}
+
 void write_results(void) {
     struct wm_census *result = &table->header.census;
     memset(link_heads, 0, sizeof link_heads);
@@ -207,10 +228,11 @@ void write_results(void) {
         if (target->kind == WM_ARENA) continue;
         link_path(target->owner);
         table->labels[result->labels++] =
-            (struct wm_label){target->slot, target->serial, link_of(target->owner), target->reach, target->hops};
+            (struct wm_label){target->slot, target->serial, link_of(target->owner), target->reach, target->hops, 0};
     }
+    label_pools();
     for (size_t i = graph.cycles.count; i--; progress.steps++) {
         const struct cycle *cycle = &ITEMS(struct cycle, graph.cycles)[i];
-        if (cycle->closer && VERTEX(cycle->start).is_linked) link_cycle(cycle->start, cycle->closer);
+        if (cycle->closer && VERTEX(cycle->start).is_linked && !VERTEX(cycle->start).parent) link_cycle(cycle->start, cycle->closer);
     }
 }

@@ -1,9 +1,10 @@
 // The order of the search. Whatever is reached first keeps that path, so it starts where the user would look:
 // their own running functions and globals, then the libraries', then the interpreter, then references held by
-// native code. What is left is garbage, by the same arithmetic as the collector's own.
+// native code. What is left is garbage, by the same arithmetic as the collector's own, or was leaked.
 #include "search.h"
 
 #include "frames.h"
+#include "leaks.h"
 #include "native.h"
 #include "objects.h"
 
@@ -27,11 +28,6 @@ static int subtract(py_object *child, void *) {
     progress.steps++;
     if (child && (child->type->flags & COLLECTED)) VERTEX(find_vertex((uintptr_t)child)).external--;
     return 0;
-}
-
-static void drain(void) {
-    for (size_t next = 0; next < graph.queue.count; next++) expand(ITEMS(uint32_t, graph.queue)[next]);
-    graph.queue.count = 0;
 }
 
 // Globals are roots of their own. Otherwise every path would lead through some function's __globals__.
@@ -66,6 +62,28 @@ static void search_names(const struct roots *roots, bool in_user_code) {
     for (size_t id = first; id < end; id++)
         if (VERTEX(id).role == FRAME) search_value_stack((uint32_t)id);
     drain();
+}
+
+// A pointer that is found by scanning may be stale or borrowed, so it gets only what no reference leads to. The user's
+// objects are scanned first, and with them the libraries' objects of the same types: a registry may hold many like the
+// user's one, each nearer to its own memory.
+static void search_references_first(const struct roots *roots) {
+    graph.defers_scans = true;
+    search_names(roots, true);
+    size_t of_user = graph.unscanned.count;
+    search_names(roots, false);
+    graph.defers_scans = false;
+    bool is_users_type[4096] = {0};
+    for (int round = 0; round < 2; round++) {
+        graph.in_user_code = round == 0;
+        for (size_t i = 0; i < graph.unscanned.count; i++) {
+            uint32_t id = ITEMS(uint32_t, graph.unscanned)[i];
+            bool *is_users = &is_users_type[mix((uintptr_t)OBJECT(id)->type, 0) % COUNT(is_users_type)];
+            *is_users |= i < of_user && !is_subtype(OBJECT(id)->type, "PyCapsule");
+            if ((i < of_user || *is_users) == graph.in_user_code) scan_fields(id);
+        }
+        drain();
+    }
 }
 
 static void search_interpreter(const struct roots *roots, size_t tracked) {
@@ -138,14 +156,12 @@ size_t search(const struct roots *roots) {
 
     graph.reach = WM_ROOTED;
     mark_globals(roots->modules);
-    search_names(roots, true);
-    search_names(roots, false);
+    search_references_first(roots);
     search_interpreter(roots, tracked);
     search_c_stack(roots->c_stack);
     drain();
-    graph.reach = WM_EXTERNAL;
-    for (uint32_t id = 1; id < tracked; id++) enqueue_if_external(id, NO_VERTEX);
-    drain();
+    search_tracked_leaks(tracked);
     search_garbage(tracked);
+    search_untracked_leaks();
     return tracked - 1;
 }

@@ -127,6 +127,8 @@ struct private_index {
     uint32_t samples;
     uint32_t peak_request;
     int64_t live, peak;
+    uint64_t pin_cost;
+    uint16_t page_allocations[32768]; // while pins are looked for, by a hash of the page
 };
 
 // blocks.c

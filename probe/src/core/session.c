@@ -180,6 +180,7 @@ static void after_fork_in_child(void) {
     owner = SYSCALL(SYS_getpid);
     is_fork = true;
     self.random = self.tid = self.origin = 0;
+    self.countdown = self.saved_countdown = 0; // or all workers would take their first sample at the same place
     tasks_after_fork();
     python_after_fork();
     reclaim_thread_after_fork();

@@ -87,7 +87,7 @@ struct wm_code_range {
 };
 
 enum wm_reach { WM_UNREACHED, WM_ROOTED, WM_EXTERNAL, WM_GARBAGE };
-enum wm_link_kind { WM_OBJECT, WM_MODULE, WM_FRAME, WM_INTERPRETER, WM_NAMESPACE, WM_VIEW, WM_C_STACK };
+enum wm_link_kind { WM_OBJECT, WM_MODULE, WM_FRAME, WM_INTERPRETER, WM_NAMESPACE, WM_VIEW, WM_C_STACK, WM_INTERNED };
 
 // One step of a holder's path. Objects that are held in the same way share their links.
 struct wm_link {
@@ -110,6 +110,7 @@ struct wm_label {
     uint32_t link;
     uint16_t reach;
     uint16_t hops; // native structures between the Python object and the block
+    uint64_t bytes; // the part of a pool that this path leads to; 0 in a block's own label
 };
 
 enum wm_census_status {
@@ -171,6 +172,7 @@ struct wm_control {
     uint64_t max_work_nanoseconds;
     uint64_t max_scratch_bytes;
     uint64_t allows_snapshot;
+    uint64_t pin_budget; // nanoseconds that the probe may have spent, in all, on looking for blocks that pin the heap
     uint64_t code_ranges;
     struct wm_code_range code[WM_CODE_RANGES];
 };
@@ -186,6 +188,14 @@ enum wm_flags {
 
 // What the probe is doing now. If the process dies, this shows whether the probe may be the cause.
 enum wm_activity { WM_SAMPLING = 1, WM_IN_AGENT = 2, WM_IN_CENSUS = 4, WM_COLLECTING = 8, WM_TRIMMING = 16, WM_ASKING_CUDA = 32 };
+
+// What whymem needs to read the running threads' frames from outside. The offsets are those of python.h.
+struct wm_frames {
+    uint64_t main_thread; // its thread state, or 0 while there are no stacks
+    uint64_t code_type;
+    int32_t minor, state_frame, state_frame_hop, frame_previous, frame_code, frame_instruction, instruction_unit;
+    int32_t code_bytecode, code_file, code_name, code_lines, code_first_line, ascii_data, compact_data;
+};
 
 struct wm_header {
     uint64_t magic;
@@ -206,6 +216,7 @@ struct wm_header {
     uint32_t gpu_looks;
     uint64_t activities;
     struct wm_census census;
+    struct wm_frames frames;
     char interpreter[32]; // Python's version
 };
 

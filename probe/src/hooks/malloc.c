@@ -72,8 +72,10 @@ static inline bool unsampled(size_t size) {
     return true;
 }
 
+// A forked Python worker gets one at once: it may be one of many that each keep a little.
 static bool wants_table(uint64_t weight) {
     static uint64_t sampled;
+    if (forked() && walks_frames) return true;
     return __atomic_add_fetch(&sampled, weight, __ATOMIC_RELAXED) >= SAMPLES_BEFORE_TABLE * INITIAL_INTERVAL;
 }
 
@@ -84,15 +86,36 @@ static bool watches_storages(void) {
     return until && now_nanoseconds() / 1000000000 < until && lookup->samples < MAX_SAMPLES * 3 / 4;
 }
 
-static uint64_t weigh(size_t size) {
+// The blocks that pin a fragmented heap are too small to be sampled by bytes, but they are alone in their pages. So
+// while whymem asks, a page's first small blocks are recorded, and ever fewer after that. They weigh next to nothing.
+#define PIN_WEIGHT 1
+static bool watches_pins(void) {
+    struct wm_table *open = LOAD(table);
+    return open && LOAD_RELAXED(lookup->pin_cost) < LOAD(open->control.pin_budget) && lookup->samples < MAX_SAMPLES / 2;
+}
+
+static bool may_be_pin(void *block, size_t size) {
+    enum { FIRST_BLOCKS = 8, LOOK_NANOSECONDS = 25, RECORD_NANOSECONDS = 2500 };
+    uint16_t *count = &lookup->page_allocations[mix((uintptr_t)block / MIN_PAGE_SIZE, 0) % COUNT(lookup->page_allocations)];
+    *count += *count < UINT16_MAX;
+    bool is_picked = size < MIN_PAGE_SIZE && random_below(*count + 1u) < FIRST_BLOCKS;
+    lookup->pin_cost += is_picked ? RECORD_NANOSECONDS : LOOK_NANOSECONDS; // threads may lose each other's updates
+    return is_picked;
+}
+
+static uint64_t weigh(void *block, size_t size) {
     if (self.saved_countdown) self.countdown = self.saved_countdown;
     self.saved_countdown = 0;
-    if (likely(!watches_storages())) return sample_weight(&self.countdown, cost_of(size));
-    bool may_be_storage = size >= WM_SMALLEST_STORAGE && size <= WM_LARGEST_STORAGE;
+    self.busy = true; // keeps the table mapped, should a signal handler fork
+    bool for_storages = watches_storages(), for_pins = watches_pins(), is_pin = for_pins && may_be_pin(block, size);
+    self.busy = false;
+    bool may_be_storage = for_storages && size >= WM_SMALLEST_STORAGE && size <= WM_LARGEST_STORAGE;
     uint64_t weight = may_be_storage ? cost_of(size) : sample_weight(&self.countdown, cost_of(size));
-    self.saved_countdown = self.countdown;
-    self.countdown = 0;
-    return weight;
+    if (for_storages || for_pins) {
+        self.saved_countdown = self.countdown;
+        self.countdown = 0;
+    }
+    return !weight && is_pin ? PIN_WEIGHT : weight;
 }
 
 static void note_failed_allocation(size_t size, uintptr_t caller) {
@@ -115,7 +138,7 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     }
     uint64_t small_weight = self.small_weight;
     self.small_weight = 0;
-    uint64_t weight = small_weight ? small_weight : weigh(size);
+    uint64_t weight = small_weight ? small_weight : weigh(block, size);
     bool in_python = false;
     if (weight && enter(LOAD(table) || !wants_table(weight) ? IF_OPEN : OPENING)) {
         uint32_t stack = current_stack(small_weight ? 0 : caller);
@@ -153,7 +176,7 @@ static NOINLINE void forget(void *address, uint32_t serial) {
     struct wm_block *block = find_block((uintptr_t)address, SAMPLES);
     bool is_newer = block && block->serial - serial - 1 < last_serial - serial; // serials wrap around
     if (block && !is_newer) {
-        if (block->kind == WM_MALLOC) remember_freed(block);
+        if (block->kind == WM_MALLOC && block->weight > PIN_WEIGHT) remember_freed(block);
         if (python_is_collecting()) table->header.collected += block->weight;
         remove_block(block);
     }

@@ -25,6 +25,7 @@ static uint32_t queued_request;
 static uint64_t queued_at, call_asked_at;
 static bool call_queued, helper_running, is_in_agent;
 static long helper_tid;
+static void *main_thread;
 int python_minor; // the 11 of 3.11
 
 bool python_present(void) { return Py_IsInitialized && Py_AddPendingCall; }
@@ -43,6 +44,7 @@ void python_after_fork(void) {
     queued_at = call_asked_at = 0;
     call_queued = helper_running = false;
     helper_tid = 0;
+    if (main_thread) main_thread = PyGILState_GetThisThreadState();
     cuda_after_fork();
     pymalloc_after_fork();
 }
@@ -50,6 +52,11 @@ void python_after_fork(void) {
 void python_describe(void) {
     memcpy(table->header.interpreter, description, sizeof description);
     table->header.flags = (table->header.flags & ~(unsigned)(WM_HAS_STACKS | WM_HAS_CENSUS)) | flags;
+    table->header.frames = (struct wm_frames){
+        (uintptr_t)main_thread, (uintptr_t)&PyCode_Type, python_minor, layout.state_frame, layout.state_frame_hop,
+        layout.frame_previous, layout.frame_code, layout.frame_instruction, layout.instruction_unit,
+        layout.code_bytecode, layout.code_file, layout.code_name, layout.code_lines, layout.code_first_line,
+        layout.ascii_data, layout.compact_data};
 }
 
 py_object *none(void) {
@@ -83,6 +90,7 @@ static py_object *try_layout(py_object *, py_object *argument) {
 static py_object *begin(py_object *, py_object *) {
     if (!enter(OPENING)) return none();
     walks_frames = true;
+    main_thread = PyGILState_GetThisThreadState();
     flags |= WM_HAS_STACKS | (knows_collector() && python->gc_link == sizeof(py_gc_link) ? WM_HAS_CENSUS : 0);
     python_describe();
     leave();

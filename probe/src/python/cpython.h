@@ -80,6 +80,8 @@ struct py_type {
     py_object *dict;
     void *descriptor_get, *descriptor_set;
     int64_t dict_offset;
+    void *slots_3[6];
+    py_object *mro;
 };
 
 typedef struct {

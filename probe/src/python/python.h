@@ -10,7 +10,7 @@ extern struct py_layout {
     int64_t state_frame, state_frame_hop, state_thread;
     int64_t frame_previous, frame_code, frame_function, frame_instruction, frame_locals;
     int64_t instruction_unit; // of an index into the bytecode; 0 where frames hold a pointer into it
-    int64_t code_bytecode, code_file, code_name, code_locals;
+    int64_t code_bytecode, code_file, code_name, code_locals, code_lines, code_first_line;
     int64_t ascii_data, compact_data, tuple_items;
     int64_t type_keys;
     int64_t generations, permanent_generation; // addresses

@@ -85,6 +85,7 @@ enum file_kind kind_of_file(py_object *path) {
     if (!strncmp(name, "<frozen", 7)) return strncmp(name + 7, " importlib", 10) ? LIBRARY_FILE : IMPORTER_FILE;
     const char *installed = strstr(name, "-packages/"), *below = installed ? strchr(installed + 10, '/') : NULL;
     if (installed) return below && !strcmp(below, "/__init__.py") ? PACKAGE_FILE : LIBRARY_FILE;
+    if (strstr(name, "/__autograph_generated_file")) return LIBRARY_FILE;
     return strstr(name, "/lib/python") || strstr(name, "/lib64/python") ? LIBRARY_FILE : USER_FILE;
 }
 

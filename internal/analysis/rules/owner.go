@@ -1,0 +1,24 @@
+package rules
+
+import (
+	"whymem/internal/analysis/engine"
+	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/libraries"
+	"whymem/internal/analysis/report"
+	"whymem/internal/record"
+)
+
+// upgradeOrReport is the advice for memory that a library's own code keeps.
+func upgradeOrReport(owner *ledger.Owner) report.Remedy {
+	return advice("try the latest " + owner.Package + " (this is " + owner.Version + "); if it still grows, send its maintainers `whymem report --markdown`")
+}
+
+// allocatingOwner is the distribution whose native code made a stack's allocation, or nil. Python and numpy allocate
+// for whoever asks, so they own nothing.
+func allocatingOwner(p *engine.Pass, stack record.StackID) *ledger.Owner {
+	library := p.LibraryOf(stack)
+	if library == "" || libraries.AllocatesObjects(ledger.BaseName(library)) {
+		return nil
+	}
+	return p.OwnerOfFile(library)
+}

@@ -1,0 +1,137 @@
+package heap
+
+import (
+	"maps"
+	"slices"
+
+	"whymem/internal/capture/pyframes"
+	"whymem/internal/record"
+	"whymem/internal/units"
+)
+
+// Arrow, polars and others map a pool once, often in their import, and fill it for ever after. So a mapping's new pages
+// are charged to the line that was running when they came, which is found by catching the process in a page fault.
+
+const (
+	// A mapping that gains this much, after it was first measured, is being filled.
+	smallestFill = 1 * units.MiB
+	// After that its process is watched for this many seconds, and the lines that were caught count for as long.
+	fillSeconds = 3.0
+)
+
+// fillers are the stacks that were caught filling memory.
+type fillers struct {
+	reader *pyframes.Reader
+	// caught counts those since the last fill. Those of used were charged with it.
+	caught, used     map[record.StackID]int64
+	caughtAt, filled float64
+	faults           int64
+}
+
+// IsFilling reports whether WatchFills has anything to do.
+func (r *Reader) IsFilling() bool {
+	return slices.ContainsFunc(r.Processes, func(p *Process) bool { return p.isFilling(r.Tree.Now) })
+}
+
+func (p *Process) isFilling(now float64) bool {
+	return p.fillers.reader != nil && now-p.fillers.filled < fillSeconds
+}
+
+// WatchFills looks once at each process whose pools are being filled. Call it often: most calls are short.
+func (r *Reader) WatchFills() {
+	for _, p := range r.Processes {
+		if p.isFilling(r.Tree.Now) {
+			r.catchFiller(p)
+		}
+	}
+}
+
+// catchFiller counts a stack only if the process took page faults while that was read.
+func (r *Reader) catchFiller(p *Process) {
+	f := &p.fillers
+	before, err := p.Handle.Stat()
+	if err != nil || before.Faults == f.faults {
+		return
+	}
+	stacks := f.reader.Stacks()
+	after, err := p.Handle.Stat()
+	f.faults = after.Faults
+	if err != nil || after.Faults == before.Faults {
+		return
+	}
+	// Idle threads wait in the standard library.
+	if working := slices.DeleteFunc(slices.Clone(stacks), func(s []record.Frame) bool { return s[len(s)-1].IsStandard() }); len(working) > 0 {
+		stacks = working
+	}
+	for _, stack := range stacks {
+		if f.caught == nil || r.Tree.Now-f.caughtAt > fillSeconds {
+			f.caught = map[record.StackID]int64{}
+		}
+		f.caught[p.Running(stack)]++
+		f.caughtAt = r.Tree.Now
+	}
+}
+
+// fillersOf returns the sources of a mapping's new pages, each with its weight.
+func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]int64 {
+	f, own := &p.fillers, map[record.Source]int64{s.source: 1}
+	isNew := s.shares == nil
+	if p.Table.Header.Frames.MainThread == 0 || (isNew && r.Stacks.HasPython(s.source.Stack)) || bytes < smallestFill && !p.isFilling(r.Tree.Now) {
+		return own
+	}
+	if f.reader == nil {
+		f.reader = pyframes.New(p.Handle, p.Table.Header.Frames)
+	}
+	if !p.isFilling(r.Tree.Now) {
+		r.catchFiller(p)
+	}
+	f.filled, p.heap.changed = r.Tree.Now, true
+	if len(f.caught) > 0 {
+		f.used, f.caught = f.caught, nil
+	}
+	if len(f.used) == 0 || r.Tree.Now-f.caughtAt > fillSeconds {
+		if r.Stacks.InLibraryImport(s.source.Stack) && !p.heap.importing {
+			return map[record.Source]int64{{Kind: record.Mapped, Stack: r.Stacks.WithCaller(0, s.source.Stack)}: 1} // no line is known
+		}
+		return own
+	}
+	sources := map[record.Source]int64{}
+	for stack, count := range f.used {
+		sources[record.Source{Kind: record.Mapped, Stack: r.Stacks.WithCaller(stack, s.source.Stack)}] += count
+	}
+	return sources
+}
+
+// setFilled changes a mapping's resident bytes. Pages that go are taken from all its sources alike.
+func (r *Reader) setFilled(p *Process, s *slot, bytes int64) {
+	change, weights := bytes-s.resident, maps.Clone(s.shares)
+	if change > 0 {
+		weights = r.fillersOf(p, s, change)
+	}
+	if s.shares == nil {
+		s.shares = map[record.Source]int64{}
+	}
+	for source, part := range split(change, weights) {
+		r.add(p.heap, source, part, 0)
+		s.shares[source] += part
+	}
+	maps.DeleteFunc(s.shares, func(_ record.Source, share int64) bool { return share == 0 })
+	s.resident = bytes
+}
+
+// split shares bytes out by weights, so that the parts add up exactly.
+func split(bytes int64, weights map[record.Source]int64) map[record.Source]int64 {
+	var left int64
+	for _, weight := range weights {
+		left += weight
+	}
+	parts := make(map[record.Source]int64, len(weights))
+	for source, weight := range weights {
+		parts[source] = bytes
+		if weight != left {
+			parts[source] = int64(float64(bytes) * float64(weight) / float64(left))
+		}
+		bytes, left = bytes-parts[source], left-weight
+	}
+	return parts
+}

@@ -1,0 +1,133 @@
+// Package pyframes reads the running Python frames of another process, without stopping it. The frames may change
+// while they are read, so a stack can be lost. No reading can harm the process.
+package pyframes
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"whymem/internal/capture/probeipc"
+	"whymem/internal/record"
+)
+
+const (
+	// These bound a chain that has changed under us. The second is the probe's own bound.
+	maxThreads, maxFrames = 64, 512
+	maxName, maxLineTable = 512, 1 << 20
+	maxCodes              = 4096
+
+	// The same in every version: a thread state's link to the next newer thread, and the fields of any object, of a
+	// string and of bytes.
+	newerThread, objectType, objectLength, stringState, bytesData = 0, 8, 16, 32, 32
+	// From 3.14 a frame's references carry flags in these bits.
+	tagBits = 3
+)
+
+// Memory is a process's.
+type Memory interface {
+	ReadMemory(buffer []byte, address uint64) bool
+}
+
+// Reader reads one process.
+type Reader struct {
+	memory Memory
+	layout probeipc.Frames
+	codes  map[codeKey]*code
+}
+
+// codeKey has the address of the line table too, because a freed code object's address is soon used again.
+type codeKey struct{ code, lines uint64 }
+
+type code struct {
+	file, name string
+	firstLine  int
+	lineTable  []byte
+}
+
+// New takes the layout that the process's probe has published.
+func New(memory Memory, layout probeipc.Frames) *Reader {
+	return &Reader{memory: memory, layout: layout, codes: map[codeKey]*code{}}
+}
+
+func (r *Reader) bytes(address uint64, offset int32, count int) []byte {
+	buffer := make([]byte, count)
+	if address == 0 || !r.memory.ReadMemory(buffer, address+uint64(offset)) {
+		clear(buffer)
+	}
+	return buffer
+}
+
+func (r *Reader) word(address uint64, offset int32) uint64 {
+	return binary.NativeEndian.Uint64(r.bytes(address, offset, 8))
+}
+
+func (r *Reader) number(address uint64, offset int32) int {
+	return int(int32(binary.NativeEndian.Uint32(r.bytes(address, offset, 4))))
+}
+
+// Stacks returns the stack of each thread that could be read, outermost frame first.
+func (r *Reader) Stacks() (stacks [][]record.Frame) {
+	state := r.layout.MainThread
+	for i := 0; state != 0 && i < maxThreads; i, state = i+1, r.word(state, newerThread) {
+		if stack := r.stackOf(state); len(stack) > 0 {
+			stacks = append(stacks, stack)
+		}
+	}
+	return stacks
+}
+
+func (r *Reader) stackOf(state uint64) (stack []record.Frame) {
+	frame := r.word(state, r.layout.StateFrame)
+	if r.layout.StateFrameHop >= 0 {
+		frame = r.word(frame, r.layout.StateFrameHop)
+	}
+	for depth := 0; frame != 0 && depth < maxFrames; depth, frame = depth+1, r.word(frame, r.layout.FramePrevious) {
+		address := r.word(frame, r.layout.FrameCode) &^ tagBits
+		c := r.codeAt(address)
+		if c == nil || c.file == c.name || c.file == "<shim>" {
+			continue // a frame of the interpreter's own
+		}
+		offset := int(r.word(frame, r.layout.FrameInstruction)-address) - int(r.layout.CodeBytecode)
+		if unit := int(r.layout.InstructionUnit); unit != 0 {
+			offset = unit * r.number(frame, r.layout.FrameInstruction)
+		}
+		stack = append(stack, record.Frame{File: c.file, Function: c.name, Line: c.firstLine + lineDelta(r.layout.Minor, c.lineTable, offset)})
+	}
+	slices.Reverse(stack)
+	return stack
+}
+
+func (r *Reader) codeAt(address uint64) *code {
+	key := codeKey{address, r.word(address, r.layout.CodeLines)}
+	if known := r.codes[key]; known != nil {
+		return known
+	}
+	length := r.word(key.lines, objectLength)
+	if r.word(address, objectType) != r.layout.CodeType || length > maxLineTable {
+		return nil
+	}
+	if len(r.codes) == maxCodes {
+		clear(r.codes)
+	}
+	r.codes[key] = &code{
+		file: r.text(r.word(address, r.layout.CodeFile)), name: r.text(r.word(address, r.layout.CodeName)),
+		firstLine: r.number(address, r.layout.CodeFirstLine), lineTable: r.bytes(key.lines, bytesData, int(length)),
+	}
+	return r.codes[key]
+}
+
+// text reads a compact string, whose state has the bytes of a character in bits 2 to 4, and "is ASCII" in bit 6.
+func (r *Reader) text(address uint64) string {
+	length, state := int(min(r.word(address, objectLength), maxName)), r.number(address, stringState)
+	width, data := min(state>>2&7, 4), r.layout.CompactData
+	if state>>6&1 != 0 {
+		data = r.layout.ASCIIData
+	}
+	var characters []rune
+	for raw := range slices.Chunk(r.bytes(address, data, length*width), max(width, 1)) {
+		var padded [4]byte
+		copy(padded[:], raw)
+		characters = append(characters, rune(binary.LittleEndian.Uint32(padded[:])))
+	}
+	return string(characters)
+}
