@@ -154,7 +154,7 @@ func TestCensusNamesHolders(t *testing.T) {
 		"garbage":      "garbage Node photo:bytes cycle Node peer:Peer owner",
 		"list(map())":  "rooted C stack list bytes",
 		"leaked list":  "external list bytes",
-		"leaked bytes": "unreached",
+		"leaked bytes": "external bytes",
 		"malloc":       "unreached",
 	}
 	eachPython(t, withCensus, func(t *testing.T, python string) {

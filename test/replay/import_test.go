@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -20,6 +21,9 @@ var (
 	importFrom = flag.String("import", "", "replace the committed recordings with those in this `folder`")
 	prefix     = flag.String("prefix", "", "the `folder` of the Python environment that they ran in")
 )
+
+// pythonFolder finds the environments of the cases that pin their own, and the Pythons that those come from.
+var pythonFolder = regexp.MustCompile(`"/[^" ]*?/(lib/python3|lib/libpython|bin/python)`)
 
 // TestImport is how `make recordings` brings in new recordings, less the paths and names of the machine.
 func TestImport(t *testing.T) {
@@ -46,7 +50,7 @@ func TestImport(t *testing.T) {
 		}
 		var out bytes.Buffer
 		writer := record.NewWriter(&out)
-		for encoded := range strings.Lines(paths.Replace(string(lines))) {
+		for encoded := range strings.Lines(pythonFolder.ReplaceAllString(paths.Replace(string(lines)), `"/opt/env/$1`)) {
 			var line record.Line
 			if err := json.Unmarshal([]byte(encoded), &line); err != nil {
 				t.Fatal(err)

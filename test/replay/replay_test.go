@@ -3,6 +3,7 @@
 package replay
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"whymem/internal/record"
 	"whymem/internal/units"
 	"whymem/internal/view/text"
+	"whymem/internal/view/wording"
 )
 
 const casesFolder = "../../testdata/cases"
@@ -31,6 +33,12 @@ type truth struct {
 		Lines   []int
 		Holders []string
 		MiB     [2]int64
+		// Among is how many of the first holders may be the right one, if not three.
+		Among                   int
+		Innocent, Owner, Advice []string
+		WrongAdvice             []string `json:"wrong_advice"`
+		OwnerMayBeNull          bool     `json:"owner_may_be_null"`
+		PinnedBy                []int    `json:"pinned_by"`
 	}
 }
 
@@ -79,8 +87,9 @@ func checkCauses(t *testing.T, want truth, r *report.Report) {
 	}
 	allowed := slices.Clone(want.Also)
 	for _, cause := range want.Findings {
-		allowed = append(allowed, cause.Cause)
-		at := slices.IndexFunc(r.Findings, func(f report.Finding) bool { return f.Cause == cause.Cause })
+		causes := strings.Split(cause.Cause, "|")
+		allowed = append(allowed, causes...)
+		at := slices.IndexFunc(r.Findings, func(f report.Finding) bool { return slices.Contains(causes, f.Cause) })
 		if at < 0 {
 			t.Fatalf("no %s finding", cause.Cause)
 		}
@@ -91,10 +100,15 @@ func checkCauses(t *testing.T, want truth, r *report.Report) {
 		if len(cause.Lines) > 0 && (len(got.Sites) == 0 || !slices.Contains(cause.Lines, got.Sites[0].Line)) {
 			t.Errorf("%s is not at lines %v", cause.Cause, cause.Lines)
 		}
-		holders := strings.ToLower(strings.Join(got.Holders[:min(3, len(got.Holders))], "|"))
-		names := func(word string) bool { return strings.Contains(holders, strings.ToLower(word)) }
-		if len(cause.Holders) > 0 && !slices.ContainsFunc(cause.Holders, names) {
-			t.Errorf("%s is held by %q, want one of %q", cause.Cause, holders, cause.Holders)
+		wantWords(t, "the holders", got.Holders[:min(cmp.Or(cause.Among, 3), len(got.Holders))], cause.Holders, cause.Innocent)
+		wantWords(t, "the advice", wording.Remedies(got.Remedies[:min(2, len(got.Remedies))]), cause.Advice, cause.WrongAdvice)
+		if got.Owner != nil {
+			wantWords(t, "the owner", []string{strings.ReplaceAll(got.Owner.Package, "_", "-")}, cause.Owner, nil)
+		} else if len(cause.Owner) > 0 && !cause.OwnerMayBeNull {
+			t.Errorf("%s has no owner, want one of %q", cause.Cause, cause.Owner)
+		}
+		if len(cause.PinnedBy) > 0 && (len(got.PinnedBy) == 0 || !slices.Contains(cause.PinnedBy, got.PinnedBy[0].Line)) {
+			t.Errorf("%s is not pinned by lines %v", cause.Cause, cause.PinnedBy)
 		}
 		if got.IsGuess {
 			t.Errorf("%s is a guess", cause.Cause)
@@ -104,6 +118,16 @@ func checkCauses(t *testing.T, want truth, r *report.Report) {
 		if !slices.Contains(allowed, finding.Cause) {
 			t.Errorf("an unexpected %s finding", finding.Cause)
 		}
+	}
+}
+
+// wantWords wants one of the right words, if there are any, and none of the wrong ones.
+func wantWords(t *testing.T, what string, got, right, wrong []string) {
+	t.Helper()
+	text := strings.ToLower(strings.Join(got, "|"))
+	has := func(word string) bool { return strings.Contains(text, strings.ToLower(word)) }
+	if (len(right) > 0 && !slices.ContainsFunc(right, has)) || slices.ContainsFunc(wrong, has) {
+		t.Errorf("%s: got %q, want one of %q and none of %q", what, got, right, wrong)
 	}
 }
 

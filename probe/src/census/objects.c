@@ -193,7 +193,8 @@ void scan_fields(uint32_t id) {
         if (!in_heap(word)) continue;
         uint32_t known = find_vertex(word);
         bool is_untracked = known ? VERTEX(known).role == UNTRACKED : looks_like_object((py_object *)word);
-        if (is_untracked) reach_object((py_object *)word, id);
+        // Text and numbers stay weakly held, so that a true reference can take them from a borrowed pointer.
+        if (is_untracked && !is_leaf(((py_object *)word)->type)) reach_object((py_object *)word, id);
         else follow_field(at, id, 1);
     }
 }

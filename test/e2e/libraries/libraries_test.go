@@ -1,0 +1,84 @@
+// Package libraries_test runs jobs on an installed extension that has the faults of real libraries. Those themselves
+// are in testdata/cases.
+package libraries_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"whymem/internal/analysis/report"
+	"whymem/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// run installs the extension as a distribution with another name than its module's.
+func run(t *testing.T, job string) *report.Report {
+	t.Helper()
+	t.Parallel()
+	python, folder := harness.Python(t), t.TempDir()
+	include, err := exec.Command(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").Output()
+	harness.Must(t, err)
+	built := harness.Compile(t, harness.Testdata("pooled.c"), "-shared", "-fPIC", "-pthread", "-isystem", strings.TrimSpace(string(include)))
+	installed := filepath.Join(folder, "site-packages")
+	metadata := filepath.Join(installed, "fast_tables-1.2.dist-info")
+	harness.Must(t, os.MkdirAll(filepath.Join(installed, "pooled"), 0o755))
+	harness.Must(t, os.Mkdir(metadata, 0o755))
+	harness.Must(t, os.Rename(built, filepath.Join(installed, "pooled", "pooled.so")))
+	harness.Write(t, filepath.Join(installed, "pooled"), "__init__.py", "from .pooled import *\n")
+	harness.Write(t, metadata, "RECORD", "pooled/__init__.py,,\npooled/pooled.so,,\nfast_tables-1.2.dist-info/RECORD,,\n")
+	source, err := os.ReadFile(harness.Testdata("jobs.py"))
+	harness.Must(t, err)
+	command := harness.Command(folder, "run", "-o", "job.wm", "--", python, "-B", harness.Write(t, folder, "jobs.py", string(source)), job)
+	command.Env = append(command.Env, "PYTHONPATH="+installed)
+	t.Log(harness.Start(t, command).Wait().Stderr)
+	return harness.Report(t, filepath.Join(folder, "job.wm"))
+}
+
+func wantOwner(t *testing.T, finding report.Finding, want string) {
+	t.Helper()
+	var got string
+	if finding.Owner != nil {
+		got = finding.Owner.String()
+	}
+	if got != want {
+		t.Errorf("the owner is %q, want %q", got, want)
+	}
+}
+
+func TestPoolGoesToTheLineThatFilledIt(t *testing.T) {
+	finding := harness.Finding(t, run(t, "pool"), "python-retained")
+	if line := harness.LineOf(t, harness.Testdata("jobs.py"), "# fills the pool"); finding.Sites[0].Line != line || finding.IsGuess {
+		t.Errorf("got %+v, want line %d for certain", finding, line)
+	}
+	harness.WantText(t, strings.Join(finding.Holders, "|"), "history -> list[", "Holder")
+	wantOwner(t, finding, "")
+}
+
+func TestLeakedObjectsHaveATypeAndACountAndNoOwner(t *testing.T) {
+	finding := harness.Finding(t, run(t, "lost"), "native-retained")
+	harness.WantText(t, finding.Summary, " str objects")
+	if each := finding.Holdings[0].Bytes / max(finding.Holdings[0].Objects, 1); each < 25_000 || each > 36_000 {
+		t.Errorf("got %+v, want 30 KB for each object", finding.Holdings[0])
+	}
+	wantOwner(t, finding, "")
+}
+
+func TestCycleThroughATypeWithoutTraverse(t *testing.T) {
+	finding := harness.Finding(t, run(t, "hidden_cycle"), "native-retained")
+	harness.WantText(t, finding.Summary, "Holder hides a reference cycle")
+	wantOwner(t, finding, "fast_tables 1.2")
+}
+
+func TestNativeLeakIsItsDistributions(t *testing.T) {
+	finding := harness.Finding(t, run(t, "native"), "native-retained")
+	harness.WantText(t, finding.Remedies[0].Text, "latest fast_tables", "--markdown")
+	wantOwner(t, finding, "fast_tables 1.2")
+}
+
+func TestSourceThatChangesIsWarnedOf(t *testing.T) {
+	harness.WantText(t, strings.Join(run(t, "edited").Warnings, "\n"), "jobs.py changed during the run")
+}

@@ -1,0 +1,37 @@
+"""Each job takes a few seconds, so that it can be judged."""
+import os
+import sys
+import time
+
+import pooled
+
+history = []
+
+
+def pool():
+    history.append(pooled.read())  # fills the pool
+    bytes(300_000)  # only a process that allocates serves a census
+
+
+def lost():
+    for _ in range(100):
+        pooled.lose(bytearray(30_000).decode())
+
+
+def hidden_cycle():
+    state = {"payload": os.urandom(3_000_000)}
+    state["self"] = pooled.wrap(state)
+
+
+def native():
+    for _ in range(100):
+        pooled.leak(30_000)
+
+
+def edited():
+    os.utime(__file__)
+
+
+for _ in range(60):
+    globals()[sys.argv[1]]()
+    time.sleep(0.06)
