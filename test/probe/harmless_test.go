@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"whymem/internal/capture/probeipc"
@@ -81,7 +82,9 @@ func TestInterruptDuringStartupIsNotSwallowed(t *testing.T) {
 		for _, flag := range []string{"-S", "-B"} {
 			result := startWith(t, []string{"LD_PRELOAD=" + preload}, python, flag, "-c",
 				"for _ in range(100): bytes(1000)\nprint('ran')").Wait()
-			if result.Code == 0 || result.Stdout != "interrupting\n" || !strings.Contains(result.Stderr, "KeyboardInterrupt") {
+			// From 3.15 the agent runs before Python has set its handler, and the signal itself ends the job.
+			isInterrupted := strings.Contains(result.Stderr, "KeyboardInterrupt") || result.Signal == syscall.SIGINT
+			if result.Code == 0 || result.Stdout != "interrupting\n" || !isInterrupted {
 				t.Errorf("with %s: %+v", flag, result)
 			}
 		}
