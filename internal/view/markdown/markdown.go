@@ -83,7 +83,9 @@ func (p *page) finding(number int, finding report.Finding) {
 	for _, pin := range first(finding.PinnedBy, p.items) {
 		items = append(items, "- **Pinned by** "+p.code(pin.String())+": "+p.prose(wording.Pin(pin)))
 	}
-	add("Held by", wording.Holdings(finding), p.code)
+	for i, holder := range first(finding.Holders, p.items) {
+		items = append(items, strings.TrimSpace("- **Held by** "+p.code(holder)+" "+wording.HolderFigures(finding, i)))
+	}
 	if finding.Owner != nil {
 		items = append(items, "- **Package:** "+p.code(finding.Owner.Package+"=="+finding.Owner.Version))
 	}

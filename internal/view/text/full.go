@@ -2,6 +2,7 @@ package text
 
 import (
 	"slices"
+	"strings"
 
 	"whymem/internal/analysis/report"
 	"whymem/internal/scrub"
@@ -68,7 +69,11 @@ func (p *page) fullFinding(number int, finding report.Finding) {
 	for _, pin := range finding.PinnedBy {
 		p.item("pins", siteLine(pin.Site), wording.Pin(pin))
 	}
-	p.item("held", wording.Holdings(finding)...)
+	var held []string
+	for i, holder := range finding.Holders {
+		held = append(held, strings.TrimSpace(holder+"  "+wording.HolderFigures(finding, i)))
+	}
+	p.item("held", held...)
 	p.item("seen", finding.Evidence...)
 	p.item("fix", wording.Remedies(finding.Remedies)...)
 }

@@ -2,7 +2,6 @@ package wording
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"whymem/internal/analysis/report"
@@ -88,17 +87,16 @@ func Spread(finding report.Finding) string {
 		units.Bytes(finding.Sites[0].Bytes), units.Plural(finding.SiteCount-1, "other line", "other lines"))
 }
 
-// Holdings lists a finding's holders, with their figures where there are any.
-func Holdings(finding report.Finding) []string {
-	lines := slices.Clone(finding.Holders)
-	for i, holding := range finding.Holdings[:min(len(finding.Holdings), len(lines))] {
-		figures := units.Bytes(holding.Bytes)
-		if holding.Objects > 0 {
-			figures += " in about " + units.Count(holding.Objects) + " objects"
-		}
-		lines[i] += "  (" + figures + ")"
+// HolderFigures gives the bytes and objects of one of a finding's holders, in brackets, or "" if they are unknown.
+func HolderFigures(finding report.Finding, at int) string {
+	if at >= len(finding.Holdings) {
+		return ""
 	}
-	return lines
+	holding := finding.Holdings[at]
+	if holding.Objects == 0 {
+		return "(" + units.Bytes(holding.Bytes) + ")"
+	}
+	return "(" + units.Bytes(holding.Bytes) + " in about " + units.Count(holding.Objects) + " objects)"
 }
 
 // OtherPeaks gives the peak as summed RSS and as the cgroup count it.
