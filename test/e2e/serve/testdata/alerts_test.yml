@@ -1,4 +1,4 @@
-rule_files: [../../../examples/alerts.yml]
+rule_files: [../../../../examples/alerts.yml]
 tests:
   - name: a job that leaks into its limit
     interval: 1m
