@@ -3,6 +3,7 @@
 // The job's thread holds the GIL, copies the list of blocks and starts the census's process, and follows no pointer
 // itself. The census only reads: it runs no Python code, and leaves the heap and the collector as they were.
 #include "census.h"
+#include "leaks.h"
 #include "mappings.h"
 #include "objects.h"
 #include "paths.h"
@@ -57,6 +58,7 @@ static void clear_external_owners(void) {
 static void walk(void) {
     if (!has_mappings()) read_mappings();
     table->header.census.objects = search(&roots);
+    if (!has_subinterpreters) search_untracked_leaks(); // or all of theirs would look leaked
     if (has_subinterpreters && python->minor == 8) clear_external_owners();
     write_results();
     end_census(has_subinterpreters || !has_mappings() ? WM_PYTHON_ONLY : WM_COMPLETE);

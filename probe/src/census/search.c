@@ -162,6 +162,5 @@ size_t search(const struct roots *roots) {
     drain();
     search_tracked_leaks(tracked);
     search_garbage(tracked);
-    search_untracked_leaks();
     return tracked - 1;
 }
