@@ -164,6 +164,7 @@ func (r *Reader) mirror(p *Process, blocks []probeipc.Block) {
 		s.settled = s.source.Kind == "" || s.Kind == probeipc.Thread
 		r.add(h, s.source, 0, s.count())
 		h.countBlock(s, 1)
+		r.noteMalloc(p, s)
 	}
 }
 

@@ -23,9 +23,22 @@ const (
 type fillers struct {
 	reader *pyframes.Reader
 	// caught counts those since the last fill. Those of used were charged with it.
-	caught, used     map[record.StackID]int64
-	caughtAt, filled float64
-	faults           int64
+	// sure are the latest that cannot have been filling anything else.
+	caught, used, sure       map[record.StackID]int64
+	caughtAt, sureAt, filled float64
+	faults                   int64
+	// usesMalloc has the Python stacks with large blocks of malloc, whose page faults may be in those.
+	usesMalloc map[record.StackID]bool
+}
+
+func (r *Reader) noteMalloc(p *Process, s *slot) {
+	if s.source.Kind != record.Malloc || s.Size < largestPin {
+		return
+	}
+	if p.fillers.usesMalloc == nil {
+		p.fillers.usesMalloc = map[record.StackID]bool{}
+	}
+	p.fillers.usesMalloc[r.Stacks.Parent(s.source.Stack)] = true
 }
 
 // IsFilling reports whether WatchFills has anything to do.
@@ -87,7 +100,17 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 	}
 	f.filled, p.heap.changed = r.Tree.Now, true
 	if len(f.caught) > 0 {
-		f.used, f.caught = f.caught, nil
+		f.used = f.caught
+		sure := maps.Clone(f.caught)
+		maps.DeleteFunc(sure, func(stack record.StackID, _ int64) bool { return f.usesMalloc[stack] })
+		// The others count only if no sure one was caught lately.
+		if len(sure) > 0 {
+			f.sure, f.sureAt = sure, r.Tree.Now
+		}
+		if len(f.sure) > 0 && r.Tree.Now-f.sureAt < fillSeconds {
+			f.used = f.sure
+		}
+		f.caught = nil
 	}
 	if len(f.used) == 0 || r.Tree.Now-f.caughtAt > fillSeconds {
 		if r.Stacks.InLibraryImport(s.source.Stack) && !p.heap.importing {

@@ -61,6 +61,9 @@ func (s *Tree) InLibraryImport(id record.StackID) bool { return s.frames[id].inL
 // HasUser reports whether a stack passes through the user's own code.
 func (s *Tree) HasUser(id record.StackID) bool { return s.frames[id].hasUser }
 
+// Parent is a stack without its innermost frame.
+func (s *Tree) Parent(id record.StackID) record.StackID { return s.frames[id].Parent }
+
 // HasPython reports whether a stack has a Python frame.
 func (s *Tree) HasPython(id record.StackID) bool { return s.frames[id].hasPython }
 
