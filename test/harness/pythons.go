@@ -28,3 +28,11 @@ func MinorVersion(t testing.TB, python string) int {
 	minor, _ := strconv.Atoi(strings.TrimSpace(string(output)))
 	return minor
 }
+
+// PythonHeaders is the folder in which a Python's Python.h belongs.
+func PythonHeaders(t testing.TB, python string) string {
+	t.Helper()
+	folder, err := exec.Command(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").Output()
+	Must(t, err)
+	return strings.TrimSpace(string(folder))
+}

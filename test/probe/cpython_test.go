@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"whymem/test/harness"
@@ -12,9 +11,7 @@ import (
 
 func TestPrivateLayoutsMatchEachVersionsHeaders(t *testing.T) {
 	eachPython(t, withStacks, func(t *testing.T, python string) {
-		output, err := exec.Command(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").Output()
-		harness.Must(t, err)
-		headers := strings.TrimSpace(string(output))
+		headers := harness.PythonHeaders(t, python)
 		if _, err := os.Stat(filepath.Join(headers, "internal")); err != nil {
 			t.Skipf("this Python came without its headers: %v", err)
 		}

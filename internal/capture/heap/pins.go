@@ -48,7 +48,7 @@ func (r *Reader) findPins(p *Process, heaps spans) []record.Pin {
 	slices.SortFunc(blocks, func(a, b *slot) int { return cmp.Compare(a.Address, b.Address) })
 	pins := map[record.StackID]record.Pin{}
 	charge := func(s *slot, pinned, live int64) {
-		if s != nil && !r.Stacks.InLibraryImport(s.source.Stack) {
+		if !r.Stacks.InLibraryImport(s.source.Stack) {
 			pin := pins[s.source.Stack]
 			pins[s.source.Stack] = record.Pin{Stack: s.source.Stack, Bytes: pin.Bytes + pinned, Live: pin.Live + live}
 		}

@@ -85,6 +85,23 @@ func (r *Reader) catchFiller(p *Process) {
 	}
 }
 
+// useCaught makes the stacks that were caught since the last fill the ones to charge, if there are any. Those that use
+// malloc too count only if no other was caught lately.
+func (f *fillers) useCaught(now float64) {
+	if len(f.caught) == 0 {
+		return
+	}
+	sure := maps.Clone(f.caught)
+	maps.DeleteFunc(sure, func(stack record.StackID, _ int64) bool { return f.usesMalloc[stack] })
+	if len(sure) > 0 {
+		f.sure, f.sureAt = sure, now
+	}
+	f.used, f.caught = f.caught, nil
+	if len(f.sure) > 0 && now-f.sureAt < fillSeconds {
+		f.used = f.sure
+	}
+}
+
 // fillersOf returns the sources of a mapping's new pages, each with its weight.
 func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]int64 {
 	f, own := &p.fillers, map[record.Source]int64{s.source: 1}
@@ -99,19 +116,7 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 		r.catchFiller(p)
 	}
 	f.filled, p.heap.changed = r.Tree.Now, true
-	if len(f.caught) > 0 {
-		f.used = f.caught
-		sure := maps.Clone(f.caught)
-		maps.DeleteFunc(sure, func(stack record.StackID, _ int64) bool { return f.usesMalloc[stack] })
-		// The others count only if no sure one was caught lately.
-		if len(sure) > 0 {
-			f.sure, f.sureAt = sure, r.Tree.Now
-		}
-		if len(f.sure) > 0 && r.Tree.Now-f.sureAt < fillSeconds {
-			f.used = f.sure
-		}
-		f.caught = nil
-	}
+	f.useCaught(r.Tree.Now)
 	if len(f.used) == 0 || r.Tree.Now-f.caughtAt > fillSeconds {
 		if r.Stacks.InLibraryImport(s.source.Stack) && !p.heap.importing {
 			return map[record.Source]int64{{Kind: record.Mapped, Stack: r.Stacks.WithCaller(0, s.source.Stack)}: 1} // no line is known
@@ -127,7 +132,7 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 
 // setFilled changes a mapping's resident bytes. Pages that go are taken from all its sources alike.
 func (r *Reader) setFilled(p *Process, s *slot, bytes int64) {
-	change, weights := bytes-s.resident, maps.Clone(s.shares)
+	change, weights := bytes-s.resident, s.shares
 	if change > 0 {
 		weights = r.fillersOf(p, s, change)
 	}

@@ -108,6 +108,6 @@ void search_c_stack(uintptr_t innermost) {
 py_type *class_of_self(void *frame) {
     char name[16];
     utf8_of(local_name(frame, 0), name, sizeof name);
-    py_object *self = strcmp(name, "self") ? NULL : slot_of(frame, 0);
-    return self && is_object(self) && self->type != &PyCell_Type ? self->type : NULL;
+    py_object *first = strcmp(name, "self") ? NULL : slot_of(frame, 0);
+    return first && is_object(first) && first->type != &PyCell_Type ? first->type : NULL;
 }

@@ -9,18 +9,13 @@
 // Each holds 16 KiB of frames, and the default limit on recursion fills about ten.
 #define MAX_CHUNKS 1000
 
-static uintptr_t word_at(uintptr_t address) {
-    uintptr_t word;
-    return address % WORD == 0 && in_heap(address) && read_word(address, &word) ? word : 0;
-}
-
-#define CHUNK_FIELD(chunk, name) word_at((chunk) + offsetof(py_stack_chunk, name))
+#define CHUNK_FIELD(chunk, name) heap_word((chunk) + offsetof(py_stack_chunk, name))
 
 // The frames are read as native memory is, word by word: from 3.12 their chain leads through a C stack that is gone.
 static void scan_frames(uintptr_t chunk, uintptr_t top, uint32_t owner) {
     for (int count = 0; chunk && top - chunk <= CHUNK_FIELD(chunk, size) && count < MAX_CHUNKS; count++) {
         for (uintptr_t at = chunk + sizeof(py_stack_chunk); at < top; at += WORD)
-            follow_pointer((uintptr_t)untagged(word_at(at)), owner, 1);
+            follow_pointer((uintptr_t)untagged(heap_word(at)), owner, 1);
         chunk = CHUNK_FIELD(chunk, previous);
         top = chunk + sizeof(py_stack_chunk) + CHUNK_FIELD(chunk, top) * WORD;
     }
@@ -30,9 +25,9 @@ static void scan_frames(uintptr_t chunk, uintptr_t top, uint32_t owner) {
 // which the chunk's own size confirms.
 void scan_greenlet(uint32_t id) {
     if (frames_are_objects()) return;
-    uintptr_t record = word_at(ADDRESS(id) + RECORD_OFFSET), record_end = record + block_size(record);
+    uintptr_t record = heap_word(ADDRESS(id) + RECORD_OFFSET), record_end = record + block_size(record);
     for (uintptr_t at = record; at + 2 * WORD < record_end; at += WORD) {
-        uintptr_t chunk = word_at(at), top = word_at(at + WORD), end = word_at(at + 2 * WORD);
+        uintptr_t chunk = heap_word(at), top = heap_word(at + WORD), end = heap_word(at + 2 * WORD);
         if (chunk && chunk < top && top <= end && CHUNK_FIELD(chunk, size) == end - chunk)
             return scan_frames(chunk, top, id);
     }

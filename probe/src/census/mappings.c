@@ -80,6 +80,11 @@ static const struct mapping *find(const struct array *among, uintptr_t address) 
 
 bool in_heap(uintptr_t address) { return find(&heaps, address); }
 
+uintptr_t heap_word(uintptr_t address) {
+    uintptr_t word;
+    return address % WORD == 0 && in_heap(address) && read_word(address, &word) ? word : 0;
+}
+
 uintptr_t end_of_mapping(uintptr_t address) {
     const struct mapping *mapping = find(&mappings, address);
     return mapping ? mapping->end : 0;

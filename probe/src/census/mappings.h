@@ -9,3 +9,4 @@ void unmap_files_and_shared_memory(void);
 // Only anonymous private memory is searched: never a file, a device or a library's globals.
 bool in_heap(uintptr_t address);
 uintptr_t end_of_mapping(uintptr_t address); // or 0
+uintptr_t heap_word(uintptr_t address); // 0 if it is unaligned, unreadable or in no heap

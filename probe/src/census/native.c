@@ -60,10 +60,7 @@ static bool starts_tracked_object(uintptr_t pointer) {
     return (near && VERTEX(near).role != CHUNK) || (far && VERTEX(far).role != CHUNK);
 }
 
-static uintptr_t word_near(uintptr_t field, int words) {
-    uintptr_t at = field + (uintptr_t)words * WORD, word;
-    return field && in_heap(at) && read_word(at, &word) ? word : 0;
-}
+static uintptr_t word_near(uintptr_t field, int words) { return field ? heap_word(field + (uintptr_t)words * WORD) : 0; }
 
 // The blocks of jemalloc and mimalloc have no headers. But the pointer to a buffer has its size nearby, and the pointer
 // to an array lies between its capacity and its length. Returns 0 if there is neither.
@@ -78,18 +75,18 @@ static size_t size_beside(uintptr_t field, size_t room) {
     return size ? size : is_array ? length * UNKNOWN_STRUCTURE : 0;
 }
 
+// One pointer may have a count of elements beside it, and a later one the bytes.
+static void widen(uint32_t id, size_t size) {
+    if (size > (size_t)VERTEX(id).external) VERTEX(id).external = (int32_t)(size < INT32_MAX ? size : INT32_MAX);
+}
+
 static uint32_t add_chunk(uintptr_t pointer, size_t size, uint32_t owner, unsigned hops) {
     uint32_t id = add_vertex(pointer, CHUNK);
-    VERTEX(id).external = (int32_t)(size < INT32_MAX ? size : INT32_MAX);
+    widen(id, size);
     VERTEX(id).hops = hops < MAX_HOPS ? hops : MAX_HOPS;
     VERTEX(id).parent = owner;
     VERTEX(id).reach = graph.reach;
     return id;
-}
-
-// One pointer may have a count of elements beside it, and a later one the bytes.
-static void widen(uint32_t id, size_t size) {
-    if (size > (size_t)VERTEX(id).external) VERTEX(id).external = (int32_t)(size < INT32_MAX ? size : INT32_MAX);
 }
 
 void claim_buffer(uintptr_t address, size_t size, uint32_t owner) {

@@ -2,7 +2,6 @@ package gpu_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -26,12 +25,8 @@ type torchJob struct {
 func runTorch(t *testing.T, name string, driver *harness.NVML) torchJob {
 	t.Helper()
 	python := harness.CasesPython(t)
-	include, err := exec.Command(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
 	native := harness.Compile(t, harness.Testdata("native_cuda.c"), "-shared", "-fPIC", "-Wall", "-Werror", "-Wl,-soname,libcuda.so.1",
-		"-DSTATE="+strconv.Quote(driver.Folder), "-isystem", strings.TrimSpace(string(include)))
+		"-DSTATE="+strconv.Quote(driver.Folder), "-isystem", harness.PythonHeaders(t, python))
 	folder := t.TempDir()
 	installed := filepath.Join(folder, "site-packages")
 	for _, err := range []error{

@@ -4,7 +4,6 @@ package libraries_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -20,9 +19,7 @@ func run(t *testing.T, job string) *report.Report {
 	t.Helper()
 	t.Parallel()
 	python, folder := harness.Python(t), t.TempDir()
-	include, err := exec.Command(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").Output()
-	harness.Must(t, err)
-	built := harness.Compile(t, harness.Testdata("pooled.c"), "-shared", "-fPIC", "-pthread", "-isystem", strings.TrimSpace(string(include)))
+	built := harness.Compile(t, harness.Testdata("pooled.c"), "-shared", "-fPIC", "-pthread", "-isystem", harness.PythonHeaders(t, python))
 	installed := filepath.Join(folder, "site-packages")
 	metadata := filepath.Join(installed, "fast_tables-1.2.dist-info")
 	harness.Must(t, os.MkdirAll(filepath.Join(installed, "pooled"), 0o755))
