@@ -111,20 +111,33 @@ func compilation(tool, advice string) Mechanism {
 	return Mechanism{Summary: tool + " compiles again and again, and keeps each result", Advice: advice, IsByDesign: true}
 }
 
-// ofModules goes by a module that the allocating stack passes, given by its path in site-packages.
-var ofModules = map[string]Mechanism{
-	"jax/_src/pjit.py":               compilation("jax.jit", "each new input shape is compiled: pad the inputs to a few shapes, or call jax.clear_caches()"),
-	"torch/_dynamo/convert_frame.py": compilation("torch.compile", "each new input shape may be compiled: pad the inputs to a few shapes, or pass dynamic=True"),
-	"torchmetrics/metric.py": {
+var (
+	jitShapes   = compilation("jax.jit", "each new input shape is compiled: pad the inputs to a few shapes, or call jax.clear_caches()")
+	metricState = Mechanism{
 		Summary: "a metric keeps every batch until it is reset", Advice: "call the metric's reset() at the end of each epoch", IsByDesign: true,
-	},
+	}
+)
+
+// ofFrames goes by a frame that the allocating stack passes: a file in site-packages, and a word in the function's name.
+// None of them makes what the library returns, since it is the caller who keeps that.
+var ofFrames = []struct {
+	module, function string
+	Mechanism
+}{
+	{"jax/_src/interpreters/mlir.py", "", jitShapes},
+	{"jax/_src/compiler.py", "", jitShapes},
+	{"torch/_dynamo/convert_frame.py", "", compilation("torch.compile", "each new input shape may be compiled: pad the inputs to a few shapes, or pass dynamic=True")},
+	{"torchmetrics/metric.py", "_wrap_update", metricState},
+	{"torchmetrics/metric.py", "_copy_state_dict", metricState},
 }
 
 // OfStack returns the mechanism behind Python objects that were allocated under some frames and stay, or nil.
 func OfStack(stack []record.Frame) *Mechanism {
-	for _, frame := range stack {
-		if known, isKnown := ofModules[frame.Module()]; isKnown {
-			return &known
+	for i, known := range ofFrames {
+		if slices.ContainsFunc(stack, func(f record.Frame) bool {
+			return f.Module() == known.module && strings.Contains(f.Function, known.function)
+		}) {
+			return &ofFrames[i].Mechanism
 		}
 	}
 	return nil

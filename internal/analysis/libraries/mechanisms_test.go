@@ -46,3 +46,17 @@ func TestNativeLibrariesMatchByWholeName(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatALibraryReturnsIsNotItsState(t *testing.T) {
+	for _, c := range []struct{ module, function, want string }{
+		{"torchmetrics/metric.py", "Metric._wrap_update.<locals>.wrapped_func", "reset()"},
+		{"torchmetrics/metric.py", "Metric._wrap_compute.<locals>.wrapped_func", ""},
+		{"jax/_src/compiler.py", "backend_compile", "shape"},
+		{"jax/_src/pjit.py", "cache_miss", ""},
+	} {
+		stack := []record.Frame{{File: "/env/site-packages/" + c.module, Function: c.function}}
+		if got := adviceOf(OfStack(stack)); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%s in %s: the advice is %q, want %q in it", c.function, c.module, got, c.want)
+		}
+	}
+}

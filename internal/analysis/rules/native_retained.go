@@ -112,8 +112,8 @@ func describeLeakedObjects(p *engine.Pass, finding *engine.Finding, holding ledg
 		finding.Evidence = []string{"the heap census found the cycle in the object's fields; its type's tp_traverse does not report it"}
 		finding.Remedies[0] = upgradeOrReport(finding.Owner)
 	} else if len(holding.Path) > 0 && holding.Path[0].Kind == record.InternedLink {
-		finding.Summary = "interned strings pile up, which this Python never frees"
-		finding.Remedies[0] = advice("do not intern strings that come from data; Python 3.12 keeps every one, and 3.13 frees them")
+		finding.Summary = "interned strings pile up"
+		finding.Remedies[0] = advice("Python 3.12 never frees them, so intern none that come from data; on other versions, an extension keeps them")
 	}
 }
 

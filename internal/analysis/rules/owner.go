@@ -13,11 +13,11 @@ func upgradeOrReport(owner *ledger.Owner) report.Remedy {
 	return advice("try the latest " + owner.Package + " (this is " + owner.Version + "); if it still grows, send its maintainers `whymem report --markdown`")
 }
 
-// allocatingOwner is the distribution whose native code made a stack's allocation, or nil. Python and numpy allocate
-// for whoever asks, so they own nothing.
+// allocatingOwner is the distribution whose native code made a stack's allocation, or nil. Python, numpy, torch and
+// their like allocate for whoever asks, so they own nothing.
 func allocatingOwner(p *engine.Pass, stack record.StackID) *ledger.Owner {
 	library := p.LibraryOf(stack)
-	if library == "" || libraries.AllocatesObjects(ledger.BaseName(library)) {
+	if name := ledger.BaseName(library); libraries.AllocatesObjects(name) || libraries.ServesPython(name) {
 		return nil
 	}
 	return p.OwnerOfFile(library)

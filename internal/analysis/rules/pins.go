@@ -6,7 +6,6 @@ import (
 
 	"whymem/internal/analysis/engine"
 	"whymem/internal/analysis/ledger"
-	"whymem/internal/analysis/libraries"
 	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 )
@@ -22,8 +21,7 @@ func addPins(p *engine.Pass, finding *engine.Finding, blames []record.Blame) {
 			origin, _ := ledger.OriginOf(p.Frames, pin.Stack, p.Members[blame.Process].Group.StarterOf(p.Frames.Stack(pin.Stack)))
 			sites.Add(origin.Site, pin.Stack, float64(pin.Bytes))
 			live[origin.Site] += pin.Live
-			// The blocks of a library that serves Python are kept by whoever keeps their objects.
-			if owner := allocatingOwner(p, pin.Stack); owner != nil && !libraries.ServesPython(ledger.BaseName(p.LibraryOf(pin.Stack))) {
+			if owner := allocatingOwner(p, pin.Stack); owner != nil {
 				byOwner[*owner] += float64(pin.Bytes)
 			}
 		}

@@ -162,11 +162,13 @@ static void claim_deque_blocks(uint32_t id) {
 static void expand_array(uint32_t id) {
     const py_array *array = (py_array *)OBJECT(id);
     size_t bytes = 0;
+    bool is_empty = false;
     for (int i = 0; i < array->dimensions; i++) {
         size_t extent = (size_t)(array->shape[i] * (array->strides[i] < 0 ? -array->strides[i] : array->strides[i]));
-        if (!array->shape[i]) return;
+        is_empty |= !array->shape[i];
         if (extent > bytes) bytes = extent;
     }
+    if (is_empty) bytes = 0; // it still keeps its base
     claim_buffer((uintptr_t)array->data, bytes, id);
     claim((uintptr_t)array->shape, id, 1);
     if (array->dtype) reach_object(&array->dtype->head, id);

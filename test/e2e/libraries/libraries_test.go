@@ -79,3 +79,14 @@ func TestNativeLeakIsItsDistributions(t *testing.T) {
 func TestSourceThatChangesIsWarnedOf(t *testing.T) {
 	harness.WantText(t, strings.Join(run(t, "edited").Warnings, "\n"), "jobs.py changed during the run")
 }
+
+func TestCaseEmptyViewKeepsItsBase(t *testing.T) {
+	const job = `import time, numpy
+kept = []
+for _ in range(80):
+    kept.append(numpy.ones(250_000)[:0])
+    time.sleep(0.05)`
+	recording, _ := harness.Record(t, "--", harness.CasesPython(t), "-c", job)
+	finding := harness.Finding(t, harness.Report(t, recording), "python-retained")
+	harness.WantText(t, strings.Join(finding.Holders, "|"), "kept -> list[")
+}
