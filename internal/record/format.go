@@ -25,6 +25,7 @@ type Line struct {
 	Tick    *Tick    `json:"tick,omitempty"`
 	Blame   *Blame   `json:"blame,omitempty"`
 	Census  *Census  `json:"census,omitempty"`
+	Unwound *Unwound `json:"unwound,omitempty"`
 	GPU     *GPULine `json:"gpu,omitempty"`
 	Refusal *Refusal `json:"refusal,omitempty"`
 	Action  *Action  `json:"action,omitempty"`

@@ -10,7 +10,15 @@ import (
 // Frames is the tree of stacks.
 type Frames map[StackID]Frame
 
-// deepestStack is above the 512 frames that the probe takes, with a phase and a native caller.
+// Unwound is the native stack of some blocks that stayed. Stack is theirs, which has only the caller of malloc, and
+// Native has the same Python frames, followed by every native frame below the last of them.
+type Unwound struct {
+	Stack  StackID `json:"stack"`
+	Native StackID `json:"native"`
+	Blocks int     `json:"blocks"`
+}
+
+// deepestStack is above the 512 frames that the probe takes, with a phase and the native frames.
 const deepestStack = 600
 
 // Stack returns a stack's frames, outermost first. A frame that was lost ends it.

@@ -10,6 +10,7 @@ type Recording struct {
 	// Distributions has the name of the package that installed each file or folder of site-packages, where that is known.
 	Distributions map[string]string
 	Samples       []Sample
+	Unwound       []Unwound
 	Blames        []Blame
 	Censuses      []Census
 	GPU           GPU
@@ -61,6 +62,8 @@ func (r *Recording) Add(line Line) {
 		r.Blames = append(r.Blames, *line.Blame)
 	case line.Census != nil:
 		r.Censuses = append(r.Censuses, *line.Census)
+	case line.Unwound != nil:
+		r.Unwound = append(r.Unwound, *line.Unwound)
 	case line.GPU != nil:
 		r.GPU.add(*line.GPU)
 	case line.Refusal != nil:

@@ -111,6 +111,9 @@ func (l Line) nameWeight() (weight int64) {
 	if f := l.Frame; f != nil {
 		weight += largeWeight + textWeight(f.File, f.Function, f.Source, f.Library, f.Phase)
 	}
+	if l.Unwound != nil {
+		weight += smallWeight
+	}
 	if f := l.File; f != nil {
 		weight += largeWeight + textWeight(string(f.Kind), f.Path, f.Pattern)
 	}

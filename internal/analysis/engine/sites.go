@@ -100,7 +100,9 @@ func (p *Pass) site(place ledger.Place, stack record.StackID, bytes float64) rep
 	for _, frame := range p.Frames.Stack(stack) {
 		switch _, _, installed := frame.Installed(); {
 		case frame.Library != "":
-			site.Library, site.Symbol = ledger.BaseName(p.LibraryOf(frame.ID)), frame.Function
+			allocator := p.Allocator(stack)
+			site.Library, site.Symbol = ledger.BaseName(allocator.Library), allocator.Function
+			site.NativeStack = ledger.NativeNames(p.NativeStack(stack))
 		case frame.IsUser():
 			site.Via = nil
 		case installed && ledger.PlaceOf(frame) != place:

@@ -98,11 +98,6 @@ func pathTo(links []record.Link, number int) []record.Link {
 	return path
 }
 
-// LibraryOf is the path of the native library that made a stack's allocation, or "".
-func (l *Ledger) LibraryOf(stack record.StackID) string {
-	return strings.TrimPrefix(l.Frames[stack].Library, "?")
-}
-
 // poolUse is one library's mappings at a census. All that is resident counts as live unless the library says otherwise.
 type poolUse struct{ resident, live, reached float64 }
 

@@ -15,6 +15,8 @@ type Traits struct {
 	Memory Memory
 	// IsLive is set for memory that is in use, and IsRelievable for what a collection or a trim gives back.
 	IsLive, IsRelievable bool
+	// IsNative is set if the native function that allocated it tells more than the Python line does.
+	IsNative bool
 	// IsTransient is set for a peak that passes, and IsCapacity for a job that is too large without growing.
 	IsTransient, IsCapacity bool
 	// SomeIsNormal is set if healthy code has a little of it.

@@ -157,6 +157,8 @@ type Site struct {
 	Library string         `json:"library,omitempty"`
 	Symbol  string         `json:"symbol,omitempty"`
 	Stack   []ledger.Place `json:"stack"`
+	// NativeStack leads from the allocator out to the last of Stack, where it was unwound.
+	NativeStack []string `json:"native_stack,omitempty"`
 }
 
 // Holding is a holder with its part of a finding. Objects is an estimate, and 0 if there is none.

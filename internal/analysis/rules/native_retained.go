@@ -26,7 +26,7 @@ library. The collector cannot see it. The site is the line that called in; the h
 	Fixed: `for n in range(frames):
     image = lib.grab(n)
     lib.release(image)`,
-	Traits: report.Traits{IsLive: true},
+	Traits: report.Traits{IsLive: true, IsNative: true},
 }
 
 var nativeRetainedRule = register(engine.Rule{
@@ -36,7 +36,7 @@ var nativeRetainedRule = register(engine.Rule{
 
 // nativeHolder names the library of a block that nothing leads to.
 func nativeHolder(p *engine.Pass, account *ledger.Account, holding ledger.Holding) string {
-	switch name := ledger.BaseName(cmp.Or(p.LibraryOf(holding.Stack), p.LibraryOf(account.Stack))); {
+	switch name := ledger.BaseName(cmp.Or(p.Allocator(holding.Stack).Library, p.Allocator(account.Stack).Library)); {
 	case name == "" && holding.Kind != record.Small && p.Frames[holding.Stack].Library != "":
 		return "a library that was not identified"
 	case name == "" || libraries.AllocatesObjects(name):

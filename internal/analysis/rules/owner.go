@@ -16,7 +16,7 @@ func upgradeOrReport(owner *ledger.Owner) report.Remedy {
 // allocatingOwner is the distribution whose native code made a stack's allocation, or nil. Python, numpy, torch and
 // their like allocate for whoever asks, so they own nothing.
 func allocatingOwner(p *engine.Pass, stack record.StackID) *ledger.Owner {
-	library := p.LibraryOf(stack)
+	library := p.Allocator(stack).Library
 	if name := ledger.BaseName(library); libraries.AllocatesObjects(name) || libraries.ServesPython(name) {
 		return nil
 	}

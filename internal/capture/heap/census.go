@@ -212,6 +212,7 @@ func perGiB(cost time.Duration, bytes int64) time.Duration {
 
 func (r *Reader) request(p *Process, request *censusRequest) {
 	p.Table.RequestCensus(request.bounds)
+	p.copyStacks()
 	p.census.request, r.census.requestedAt = request, r.Tree.Now
 }
 

@@ -32,6 +32,7 @@ func (p *Process) watchPins(slack int64) {
 	if slack >= max(watchedSlack, 2*p.pins.watchedAt) {
 		p.pins.watchedAt = slack
 		p.Table.WatchPins(watchCost)
+		p.copyStacks()
 	}
 }
 

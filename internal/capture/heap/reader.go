@@ -82,6 +82,7 @@ type Process struct {
 	arenas  arenaUse
 	fillers fillers
 	pins    pinSearch
+	copies  stackCopies
 	sharing sharing
 	census  censusState
 	watch   tensorWatch
@@ -146,6 +147,7 @@ func (r *Reader) Read(p *Process) bool {
 	if p.Table != nil {
 		r.describe(p)
 		r.readHeap(p, p.HasMoved())
+		r.unwindCopies(p)
 	}
 	p.ReadStatus()
 	if r.Tree.SettleInheritance(p.Process) {

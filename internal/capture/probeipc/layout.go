@@ -3,18 +3,20 @@ package probeipc
 // This file mirrors probe/src/core/table.h, which documents each field. A test compares the two.
 
 const (
-	magic         = 0x32656c6261746d77
-	maxBlocks     = 131072
-	maxNodes      = 65536
-	maxText       = 1 << 20
-	maxFreed      = 8192
-	maxEvents     = 1024
-	maxCode       = 1024
-	maxLinks      = 16384
-	maxLabels     = 65536
-	maxPathLen    = 232
-	maxCensusText = 1 << 18
-	maxGPUs       = 64
+	magic          = 0x32656c6261746d77
+	maxBlocks      = 131072
+	maxNodes       = 65536
+	maxText        = 1 << 20
+	maxFreed       = 8192
+	maxEvents      = 1024
+	maxCode        = 1024
+	maxLinks       = 16384
+	maxLabels      = 65536
+	maxPathLen     = 232
+	maxCensusText  = 1 << 18
+	maxGPUs        = 64
+	maxStackCopies = 16
+	maxStackWords  = 4096
 )
 
 // The sizes of the blocks that WatchStorages records.
@@ -59,6 +61,12 @@ type Node struct {
 type Freed struct {
 	Address, Size, Weight uint64
 	Stack, Lifetime       uint32
+}
+
+// StackCopy is the top of the native stack that allocated a block.
+type StackCopy struct {
+	Slot, Serial, Round, Words uint32
+	PC, SP, FP                 uint64
 }
 
 // The kinds of event.
@@ -176,21 +184,23 @@ type control struct {
 	gpuRequest, watchesStorages   uint32
 	maxPause, maxWork, maxScratch uint64
 	allowsSnapshot, pinBudget     uint64
-	codeRanges                    uint64
+	copyRound, codeRanges         uint64
 	code                          [maxCode]CodeRange
 }
 
 // layout is never allocated; it gives the offsets.
 type layout struct {
-	header     Header
-	control    control
-	gpu        GPU
-	events     [maxEvents]Event
-	freed      [maxFreed]Freed
-	blocks     [maxBlocks]Block
-	nodes      [maxNodes]Node
-	text       [maxText]byte
-	links      [maxLinks]Link
-	labels     [maxLabels]Label
-	censusText [maxCensusText]byte
+	header      Header
+	control     control
+	gpu         GPU
+	events      [maxEvents]Event
+	freed       [maxFreed]Freed
+	stackCopies [maxStackCopies]StackCopy
+	stackWords  [maxStackCopies][maxStackWords]uint64
+	blocks      [maxBlocks]Block
+	nodes       [maxNodes]Node
+	text        [maxText]byte
+	links       [maxLinks]Link
+	labels      [maxLabels]Label
+	censusText  [maxCensusText]byte
 }

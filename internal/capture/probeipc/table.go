@@ -31,6 +31,7 @@ type Table struct {
 	censuses     uint32
 	gpuRequests  uint32
 	pinBudget    time.Duration
+	copyRound    uint32
 }
 
 func bytesOf[T any](items []T) []byte {

@@ -9,6 +9,7 @@ import (
 	"whymem/internal/record"
 	"whymem/internal/sys/elfsym"
 	"whymem/internal/sys/procfs"
+	"whymem/internal/sys/unwind"
 )
 
 // unknownLibrary marks a native frame until a reading of the mappings names it, and for good if none does.
@@ -29,15 +30,10 @@ type Tree struct {
 	sources   *sources
 	packages  *packages
 	userFiles map[string]bool
-	symbols   map[symbolKey]elfsym.Location
+	symbols   map[unwind.Frame]elfsym.Location
 	// cellFiles has the cell behind each name that IPython compiled code under. No such file exists.
-	cellFiles  map[string]cellFile
-	unresolved int
-}
-
-type symbolKey struct {
-	library string
-	offset  uint64
+	cellFiles           map[string]cellFile
+	unresolved, unwound int
 }
 
 type frame struct {
@@ -51,7 +47,7 @@ type frame struct {
 func New(out *record.Writer) *Tree {
 	return &Tree{
 		out: out, ids: map[record.Frame]record.StackID{}, frames: make([]frame, 1),
-		sources: newSources(), packages: newPackages(out), symbols: map[symbolKey]elfsym.Location{}, userFiles: map[string]bool{},
+		sources: newSources(), packages: newPackages(out), symbols: map[unwind.Frame]elfsym.Location{}, userFiles: map[string]bool{},
 	}
 }
 
@@ -234,22 +230,6 @@ func (r *Resolver) ResolveLibraries() {
 		}
 	}
 	r.Unresolved = nil
-}
-
-// FindSymbol finds the symbol of a stack's native frame. That takes milliseconds, so it is for large sites only.
-func (s *Tree) FindSymbol(id record.StackID) {
-	f := &s.frames[id]
-	if f.named || f.Offset == 0 || f.Library == unknownLibrary || f.inLibraryImport {
-		return
-	}
-	key := symbolKey{f.Library, f.Offset}
-	location, found := s.symbols[key]
-	if !found {
-		location = elfsym.Lookup(f.Library, f.Offset, !f.hasPython)
-		s.symbols[key] = location
-	}
-	f.Function, f.File, f.Line = location.Function, location.File, location.Line
-	f.named, f.written = true, false
 }
 
 // Write makes sure that the recording has a stack's frames.

@@ -46,7 +46,7 @@ func FuzzADamagedLibrary(f *testing.F) {
 		}
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		found := Lookup(path, reserve, true)
+		found := Lookup(path, []uint64{reserve}, true)[0]
 		runtime.ReadMemStats(&after)
 		if after.TotalAlloc-before.TotalAlloc > 32*units.MiB || len(found.Function) > longestName {
 			t.Errorf("%+v took %d bytes", found, after.TotalAlloc-before.TotalAlloc)

@@ -26,34 +26,34 @@ type Location struct {
 	Line           int
 }
 
-// Lookup describes the call that returns to offset.
-func Lookup(path string, offset uint64, withLine bool) Location {
+// Lookup describes the calls that return to some offsets. It reads the symbols once for them all.
+func Lookup(path string, offsets []uint64, withLines bool) (locations []Location) {
 	// debug/elf and debug/dwarf may panic on a damaged file, which must cost a name and not the recording.
 	defer func() { _ = recover() }()
-	if offset == 0 {
-		return Location{}
-	}
+	locations = make([]Location, len(offsets))
 	file, err := elf.Open(path)
 	if err != nil {
-		return Location{}
+		return locations
 	}
 	defer file.Close()
-	for _, segment := range file.Progs {
-		if segment.Type == elf.PT_LOAD && offset >= segment.Off && offset < segment.Off+segment.Filesz {
-			call := offset - segment.Off + segment.Vaddr - 1
-			var location Location
-			if withLine {
-				location = sourceLine(file, call)
+	calls := make([]uint64, len(offsets))
+	for i, offset := range offsets {
+		for _, segment := range file.Progs {
+			if segment.Type == elf.PT_LOAD && offset > 0 && offset-segment.Off < segment.Filesz {
+				calls[i] = offset - segment.Off + segment.Vaddr - 1
 			}
-			location.Function = demangle.Filter(function(file, call), demangle.NoParams, demangle.NoTemplateParams, demangle.MaxLength(longestNameBits))
-			return location
 		}
 	}
-	return Location{}
+	findFunctions(file, calls, locations)
+	if withLines {
+		findLines(file, calls, locations)
+	}
+	return locations
 }
 
-// function streams the symbol tables, since libtorch's would take 30 MiB as a slice.
-func function(file *elf.File, address uint64) string {
+// findFunctions streams the symbol tables, since libtorch's would take 30 MiB as a slice.
+func findFunctions(file *elf.File, addresses []uint64, locations []Location) {
+	left := len(addresses)
 	for _, section := range file.Sections {
 		isTable := section.Type == elf.SHT_SYMTAB || section.Type == elf.SHT_DYNSYM
 		if !isTable || file.Class != elf.ELFCLASS64 || int(section.Link) >= len(file.Sections) {
@@ -61,14 +61,17 @@ func function(file *elf.File, address uint64) string {
 		}
 		symbols := bufio.NewReaderSize(section.Open(), 64<<10)
 		entry := make([]byte, elf.Sym64Size)
-		for _, err := io.ReadFull(symbols, entry); err == nil; _, err = io.ReadFull(symbols, entry) {
+		for _, err := io.ReadFull(symbols, entry); err == nil && left > 0; _, err = io.ReadFull(symbols, entry) {
 			start, size := file.ByteOrder.Uint64(entry[8:]), file.ByteOrder.Uint64(entry[16:])
-			if elf.ST_TYPE(entry[4]) == elf.STT_FUNC && address >= start && address < start+size {
-				return name(file.Sections[section.Link], file.ByteOrder.Uint32(entry))
+			for i, address := range addresses {
+				if address-start < size && elf.ST_TYPE(entry[4]) == elf.STT_FUNC && locations[i].Function == "" {
+					mangled := name(file.Sections[section.Link], file.ByteOrder.Uint32(entry))
+					locations[i].Function = demangle.Filter(mangled, demangle.NoParams, demangle.NoTemplateParams, demangle.MaxLength(longestNameBits))
+					left--
+				}
 			}
 		}
 	}
-	return ""
 }
 
 func name(names *elf.Section, offset uint32) string {
@@ -82,7 +85,7 @@ func name(names *elf.Section, offset uint32) string {
 	return string(text)
 }
 
-func sourceLine(file *elf.File, address uint64) Location {
+func findLines(file *elf.File, addresses []uint64, locations []Location) {
 	var size uint64
 	for _, section := range file.Sections {
 		if strings.Contains(section.Name, ".debug_") || strings.Contains(section.Name, ".zdebug_") {
@@ -90,20 +93,20 @@ func sourceLine(file *elf.File, address uint64) Location {
 		}
 	}
 	if file.Section(".debug_info") == nil || size > maxDebugInfo {
-		return Location{}
+		return
 	}
 	data, err := file.DWARF()
 	if err != nil {
-		return Location{}
+		return
 	}
-	unit, err := data.Reader().SeekPC(address)
-	if err != nil {
-		return Location{}
+	for i, address := range addresses {
+		unit, err := data.Reader().SeekPC(address)
+		if err != nil {
+			continue
+		}
+		var entry dwarf.LineEntry
+		if lines, err := data.LineReader(unit); err == nil && lines != nil && lines.SeekPC(address, &entry) == nil && entry.File != nil {
+			locations[i].File, locations[i].Line = entry.File.Name, entry.Line
+		}
 	}
-	lines, err := data.LineReader(unit)
-	var entry dwarf.LineEntry
-	if err != nil || lines == nil || lines.SeekPC(address, &entry) != nil || entry.File == nil {
-		return Location{}
-	}
-	return Location{File: entry.File.Name, Line: entry.Line}
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime/debug"
+	"slices"
 	"testing"
 
 	"whymem/test/harness"
@@ -39,8 +40,9 @@ func TestLookup(t *testing.T) {
 		"exports only": {[]string{"-s", "-rdynamic"}, true, Location{}, reserveAlone},
 	} {
 		program, grow, reserve := build(t, c.flags...)
-		if a, b := Lookup(program, grow, c.withLine), Lookup(program, reserve, c.withLine); a != c.grow || b != c.reserve {
-			t.Errorf("%s: got %+v and %+v, want %+v and %+v", name, a, b, c.grow, c.reserve)
+		want := []Location{c.grow, {}, c.reserve}
+		if got := Lookup(program, []uint64{grow, 0, reserve}, c.withLine); !slices.Equal(got, want) {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
 	}
 }
@@ -58,7 +60,7 @@ func TestLookupOfNothing(t *testing.T) {
 		path   string
 		offset uint64
 	}{{program, 0}, {program, 1 << 40}, {program + " (deleted)", grow}, {harness.Testdata("calls.c"), 10}, {cut, grow}} {
-		if got := Lookup(c.path, c.offset, true); got != (Location{}) {
+		if got := Lookup(c.path, []uint64{c.offset}, true)[0]; got != (Location{}) {
 			t.Errorf("%s at %d: got %+v", c.path, c.offset, got)
 		}
 	}

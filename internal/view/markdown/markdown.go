@@ -99,7 +99,7 @@ func (p *page) finding(number int, finding report.Finding) {
 	add("Seen:", finding.Evidence, p.prose)
 	add("Fix:", wording.Remedies(finding.Remedies), p.prose)
 	p.block(items...)
-	if len(finding.Sites) > 0 && len(finding.Sites[0].Stack) > 1 {
+	if len(finding.Sites) > 0 && len(finding.Sites[0].Stack)+len(finding.Sites[0].NativeStack) > 1 {
 		p.folded("Stack, innermost call first", p.stack(finding.Sites[0]))
 	}
 }
@@ -126,9 +126,7 @@ func (p *page) site(site report.Site, isOneOfMany bool) []string {
 }
 
 func (p *page) stack(site report.Site) (lines []string) {
-	if caller := wording.NativeCaller(site); caller != "" {
-		lines = append(lines, caller)
-	}
+	lines = some(wording.NativeStack(site), p.rows/2)
 	for _, frame := range slices.Backward(site.Stack) {
 		lines = append(lines, strings.TrimSuffix(frame.String()+" in "+frame.Function+":  "+frame.Source, ":  "))
 	}

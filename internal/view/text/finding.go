@@ -34,6 +34,9 @@ func findingLines(finding report.Finding, shown detail) (lines []string) {
 		if via := sites[0].Via; via != nil && shown.evidence > 0 {
 			lines = append(lines, labelled("via", via.String()+" in "+via.Function)...)
 		}
+		if finding.Traits.IsNative && sites[0].Symbol != "" && sites[0].Line > 0 && shown.evidence > 0 {
+			lines = append(lines, labelled("in", wording.NativeCaller(sites[0]))...)
+		}
 		if len(sites) > 1 && shown.evidence > 0 && float64(sites[1].Bytes) >= secondShare*float64(finding.Bytes) {
 			lines = append(lines, labelled("and", siteLine(sites[1]))...)
 		}

@@ -57,15 +57,13 @@ func (p *page) fullFinding(number int, finding report.Finding) {
 	}
 	if len(finding.Sites) > 0 {
 		largest := finding.Sites[0]
-		if caller := wording.NativeCaller(largest); caller != "" {
-			stack = append(stack, caller)
-		}
-		for _, frame := range slices.Backward(largest.Stack) {
+		stack = first(wording.NativeStack(largest), fullFrames)
+		for _, frame := range slices.Backward(largest.Stack[max(len(largest.Stack)-fullFrames, 0):]) {
 			stack = append(stack, frame.String()+" in "+frame.Function)
 		}
 	}
 	p.item("at", sites...)
-	p.item("stack", first(stack, fullFrames)...)
+	p.item("stack", stack...)
 	for _, pin := range finding.PinnedBy {
 		p.item("pins", siteLine(pin.Site), wording.Pin(pin))
 	}

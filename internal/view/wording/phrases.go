@@ -2,6 +2,7 @@ package wording
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"whymem/internal/analysis/report"
@@ -67,6 +68,14 @@ func NativeCaller(site report.Site) string {
 		return site.Library
 	}
 	return site.Symbol + " in " + site.Library
+}
+
+// NativeStack is a site's native frames, innermost first: all if they were unwound, or else the one that is known.
+func NativeStack(site report.Site) []string {
+	if len(site.NativeStack) == 0 && site.Library != "" {
+		return []string{NativeCaller(site)}
+	}
+	return slices.Clone(site.NativeStack)
 }
 
 // Pin says what a line's small blocks do to the heap.

@@ -42,6 +42,10 @@ struct wm_block *find_block(uintptr_t address, unsigned kinds) {
     return NULL;
 }
 
+bool is_live(uint32_t slot, uint32_t serial) {
+    return LOAD(table->blocks[slot].kind) != WM_UNUSED && table->blocks[slot].serial == serial;
+}
+
 // Checks a hit of the filter without the lock. Returns false if a removal ran meanwhile, since the walk may be wrong.
 bool surely_untracked(uintptr_t address) {
     uint32_t before = LOAD(lookup->removals);

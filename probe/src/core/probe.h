@@ -55,6 +55,7 @@ struct thread_state {
     uint64_t small_weight;    // set while a sampled small object is on its way to malloc
     uint64_t saved_countdown; // the countdown, while every allocation must take the slow path
     uint64_t random;
+    uintptr_t stack_top, stack_checked; // every page between these two is mapped; 0 until they are needed
     uint32_t tid;
     uint32_t origin; // the stack that started this thread
     bool busy;       // inside the probe
@@ -128,6 +129,7 @@ struct private_index {
     uint32_t peak_request;
     int64_t live, peak;
     uint64_t pin_cost;
+    uint32_t copy_round, stack_copies; // how many this round has made
     uint16_t page_allocations[32768]; // while pins are looked for, by a hash of the page
 };
 
@@ -144,6 +146,7 @@ bool surely_untracked(uintptr_t address);                                       
 struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack);
 struct wm_block *find_block(uintptr_t address, unsigned kinds);
 void remove_block(struct wm_block *block);
+bool is_live(uint32_t slot, uint32_t serial); // needs no lock, if only this thread may free the block
 bool survives_thinning(struct wm_block *block, uint64_t interval); // or else it is removed
 #define KIND(kind) (1u << (kind))
 #define SAMPLES (KIND(WM_MALLOC) | KIND(WM_SMALL))
@@ -166,6 +169,9 @@ uint32_t intern_node(uint32_t parent, uint32_t file, uint32_t function, uint32_t
 uint32_t current_stack(uintptr_t caller);
 uint32_t stack_with_origin(uintptr_t caller);
 void set_phase(const char *name);
+
+// stack_copies.c
+void copy_stack_of(const struct wm_block *block);
 
 // settings.c
 extern struct remedies {

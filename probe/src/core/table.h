@@ -19,6 +19,8 @@
 #define WM_LABELS 65536
 #define WM_CENSUS_TEXT (1 << 18)
 #define WM_GPUS 64
+#define WM_STACK_COPIES 16
+#define WM_STACK_WORDS 4096
 
 // The sizes of c10::StorageImpl (the host's part of a tensor) in known versions of torch, with a margin.
 #define WM_SMALLEST_STORAGE 72
@@ -68,6 +70,14 @@ struct wm_freed {
     uint64_t weight;
     uint32_t stack;
     uint32_t lifetime; // the blocks that were added while it lived
+};
+
+// The top of the native stack that allocated a block, which whymem unwinds. It counts while that block is live.
+struct wm_stack_copy {
+    uint32_t slot, serial; // the block's; the serial is written last
+    uint32_t round;
+    uint32_t words;
+    uint64_t pc, sp, fp;
 };
 
 enum wm_event_kind { WM_FORKED = 1, WM_SPAWNED, WM_TMPFS_FILE, WM_CONTEXT, WM_CUDA_FAILURE, WM_REFUSED };
@@ -173,6 +183,7 @@ struct wm_control {
     uint64_t max_scratch_bytes;
     uint64_t allows_snapshot;
     uint64_t pin_budget; // nanoseconds that the probe may have spent, in all, on looking for blocks that pin the heap
+    uint64_t copy_round; // stacks are copied while this is not 0, and a change frees the copies made so far
     uint64_t code_ranges;
     struct wm_code_range code[WM_CODE_RANGES];
 };
@@ -226,6 +237,8 @@ struct wm_table {
     struct wm_gpu gpu;
     struct wm_event events[WM_EVENTS];
     struct wm_freed freed[WM_FREED];
+    struct wm_stack_copy stack_copies[WM_STACK_COPIES];
+    uint64_t stack_words[WM_STACK_COPIES][WM_STACK_WORDS];
     struct wm_block blocks[WM_BLOCKS];
     struct wm_node nodes[WM_NODES];
     char text[WM_TEXT];

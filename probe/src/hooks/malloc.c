@@ -142,7 +142,8 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     bool in_python = false;
     if (weight && enter(LOAD(table) || !wants_table(weight) ? IF_OPEN : OPENING)) {
         uint32_t stack = current_stack(small_weight ? 0 : caller);
-        add_block(small_weight ? WM_SMALL : WM_MALLOC, (uintptr_t)block, size, weight, stack);
+        struct wm_block *added = add_block(small_weight ? WM_SMALL : WM_MALLOC, (uintptr_t)block, size, weight, stack);
+        if (added) copy_stack_of(added);
         in_python = table->nodes[small_weight ? stack : table->nodes[stack].parent].file;
         leave();
         if (remedies.trim || remedies.relief) start_reclaim_thread();

@@ -33,6 +33,7 @@ static void *begin_thread(void *data) {
     struct launch launch = *(struct launch *)data;
     PUBLISH(((struct launch *)data)->taken, false);
     self.origin = launch.origin;
+    self.stack_top = (uintptr_t)__builtin_frame_address(0);
     void *handle = (void *)pthread_self();
     if (pthread_setspecific(exit_key, handle) == 0 && enter(IF_OPEN)) {
         add_block(WM_THREAD, (uintptr_t)handle, 0, 0, launch.origin);
