@@ -26,6 +26,7 @@ type Line struct {
 	Blame   *Blame   `json:"blame,omitempty"`
 	Census  *Census  `json:"census,omitempty"`
 	Unwound *Unwound `json:"unwound,omitempty"`
+	Watch   *Watch   `json:"watch,omitempty"`
 	GPU     *GPULine `json:"gpu,omitempty"`
 	Refusal *Refusal `json:"refusal,omitempty"`
 	Action  *Action  `json:"action,omitempty"`

@@ -11,6 +11,7 @@ type Recording struct {
 	Distributions map[string]string
 	Samples       []Sample
 	Unwound       []Unwound
+	Watches       []Watch
 	Blames        []Blame
 	Censuses      []Census
 	GPU           GPU
@@ -64,6 +65,8 @@ func (r *Recording) Add(line Line) {
 		r.Censuses = append(r.Censuses, *line.Census)
 	case line.Unwound != nil:
 		r.Unwound = append(r.Unwound, *line.Unwound)
+	case line.Watch != nil:
+		r.Watches = append(r.Watches, *line.Watch)
 	case line.GPU != nil:
 		r.GPU.add(*line.GPU)
 	case line.Refusal != nil:

@@ -61,7 +61,7 @@ func (h Header) Attempt() string {
 func (r *Recording) Only(keeps func(process int) bool) *Recording {
 	part := &Recording{
 		Budget: r.Budget, Header: r.Header, Frames: r.Frames, Processes: r.Processes, Packages: r.Packages, Distributions: r.Distributions, GPU: r.GPU.only(keeps),
-		Unwound:  r.Unwound,
+		Unwound: r.Unwound, Watches: r.Watches,
 		Blames:   kept(r.Blames, func(b Blame) bool { return keeps(b.Process) }),
 		Censuses: kept(r.Censuses, func(c Census) bool { return keeps(c.Process) }),
 	}

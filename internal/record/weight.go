@@ -114,6 +114,11 @@ func (l Line) nameWeight() (weight int64) {
 	if l.Unwound != nil {
 		weight += smallWeight
 	}
+	if w := l.Watch; w != nil {
+		weight += largeWeight + textWeight(w.Type) + sumOf(w.Objects, func(o WatchedObject) int64 {
+			return largeWeight + sumOf(o.Rises, func(r Rise) int64 { return smallWeight + textWeight(r.Function) })
+		})
+	}
 	if f := l.File; f != nil {
 		weight += largeWeight + textWeight(string(f.Kind), f.Path, f.Pattern)
 	}

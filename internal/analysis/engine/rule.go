@@ -78,6 +78,7 @@ type Finding struct {
 	Holdings    []report.Holding
 	Owner       *ledger.Owner
 	PinnedBy    []report.Pin
+	KeptBy      *report.Site
 
 	// These are the rule's own words: its claim, what supports that, and what to do, best first.
 	Summary                string

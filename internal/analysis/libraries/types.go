@@ -34,6 +34,11 @@ func AllocatesObjects(name string) bool {
 	return strings.HasPrefix(name, "python") || strings.HasPrefix(name, "libpython") || strings.HasPrefix(name, "_multiarray")
 }
 
+var handlesObjects = regexp.MustCompile(`^$|/lib-dynload/|/numpy/|/(lib)?python[^/]*$`)
+
+// HandlesObjects is true of a native library, given by its path, through which nearly every object passes.
+func HandlesObjects(path string) bool { return handlesObjects.MatchString(path) }
+
 // Pool is an allocator of a library's own.
 type Pool struct {
 	Mechanism

@@ -135,6 +135,8 @@ type Finding struct {
 	Owner *ledger.Owner `json:"owner"`
 	// PinnedBy are the lines whose small blocks keep a fragmented heap from shrinking.
 	PinnedBy []Pin `json:"pinned_by"`
+	// KeptBy is the call that kept a reference to leaked objects. Its Symbol is the function that was called.
+	KeptBy *Site `json:"kept_by,omitempty"`
 	// SiteCount is the number of all its lines, of which Sites has the largest.
 	SiteCount int `json:"site_count"`
 	// IsGuess is set when no census could confirm the cause.

@@ -2,17 +2,12 @@ package rules
 
 import (
 	"cmp"
-	"fmt"
-	"math"
-	"slices"
-	"strings"
 
 	"whymem/internal/analysis/engine"
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/libraries"
 	"whymem/internal/analysis/report"
 	"whymem/internal/record"
-	"whymem/internal/units"
 )
 
 var nativeRetained = &report.Cause{
@@ -88,37 +83,4 @@ func nativeFinding(p *engine.Pass, r *retention) engine.Finding {
 		finding.Summary, finding.Remedies[0] = known.Summary, advice(known.Advice)
 	}
 	return finding
-}
-
-// describeLeakedObjects never blames the library that allocated the objects, since any other may have kept them.
-func describeLeakedObjects(p *engine.Pass, finding *engine.Finding, holding ledger.Holding, count int64) {
-	what := "Python objects"
-	if len(holding.Path) > 0 {
-		what = holding.Path[0].ShortType() + " objects"
-	}
-	if len(holding.Path) == 1 && count > 0 {
-		what = "about " + units.Count(rounded(count)) + " " + what
-	}
-	finding.Summary = what + " are kept by references that only native code holds"
-	finding.Evidence = []string{"the heap census found no path to them, from a Python root or from garbage"}
-	finding.Remedies[0] = advice("an extension that was given these objects keeps them, or lacks a Py_DECREF: look at the calls that take them")
-	isNative := func(link record.Link) bool {
-		return strings.Contains(link.Type, ".") && p.OwnerOfModule(link.Type) != nil
-	}
-	if at := slices.IndexFunc(holding.Cycle, isNative); at >= 0 {
-		opaque := holding.Cycle[at]
-		finding.Owner = p.OwnerOfModule(opaque.Type)
-		finding.Summary = fmt.Sprintf("%s's %s hides a reference cycle from the garbage collector", finding.Owner, opaque.ShortType())
-		finding.Evidence = []string{"the heap census found the cycle in the object's fields; its type's tp_traverse does not report it"}
-		finding.Remedies[0] = upgradeOrReport(finding.Owner)
-	} else if len(holding.Path) > 0 && holding.Path[0].Kind == record.InternedLink {
-		finding.Summary = "interned strings pile up"
-		finding.Remedies[0] = advice("Python 3.12 never frees them, so intern none that come from data; on other versions, an extension keeps them")
-	}
-}
-
-// rounded keeps two digits of an estimate.
-func rounded(count int64) int64 {
-	unit := math.Pow(10, max(math.Floor(math.Log10(float64(count)))-1, 0))
-	return int64(math.Round(float64(count)/unit) * unit)
 }

@@ -162,7 +162,7 @@ func (r *Reader) PlanCensus() {
 		if p.heap.changed && !p.heap.importing {
 			r.countUnseen(p)
 		}
-		if p.watch.wantsCensus() {
+		if p.watch.wantsCensus() || p.objectWatch.wantsCensus() {
 			p.census.unseen = max(p.census.unseen, trend.SmallestFinding)
 		}
 		unseen += p.census.unseen
@@ -191,6 +191,11 @@ type censusRequest struct {
 	isTaken bool
 	takenAt float64
 	blocks  []censusBlock
+}
+
+// saw is false of a block that came or went between the last tick and the census.
+func (c *censusRequest) saw(label probeipc.Label) bool {
+	return int(label.Slot) < len(c.blocks) && c.blocks[label.Slot].serial == label.Serial
 }
 
 func (r *Reader) newRequest(p *Process, pause time.Duration) *censusRequest {

@@ -88,10 +88,13 @@ func (r *Reader) concludeCensus(p *Process) {
 		}
 		links, labels := p.Table.CensusResults()
 		r.Stacks.WritePackages()
-		r.translateCensus(request.blocks, &census, r.newPathIndex(p, links), labels)
+		r.translateCensus(request, &census, r.newPathIndex(p, links), labels)
+		r.continueObjectWatch(p, request, links, labels)
 		if p.watch.wantsCensus() && len(labels) > 0 {
 			r.writeSurvivors(p, labels, r.newPathIndex(p, links))
 		}
+	} else {
+		p.objectWatch.objects = nil // or it would ask again and again
 	}
 	r.Out.Add(record.Line{Census: &census})
 }
@@ -176,11 +179,9 @@ func (s *slot) blocksStoodFor() float64 {
 }
 
 // translateCensus adds up the labelled blocks by source and path.
-func (r *Reader) translateCensus(blocks []censusBlock, census *record.Census, paths *pathIndex, labels []probeipc.Label) {
-	// Blocks that came or went between the last tick and the census are left out: it is their shares that matter.
-	labels = slices.DeleteFunc(slices.Clone(labels), func(label probeipc.Label) bool {
-		return int(label.Slot) >= len(blocks) || blocks[label.Slot].serial != label.Serial || label.Bytes > largestBlock
-	})
+func (r *Reader) translateCensus(request *censusRequest, census *record.Census, paths *pathIndex, labels []probeipc.Label) {
+	// Some blocks are left out, but it is the shares that matter.
+	labels = slices.DeleteFunc(slices.Clone(labels), func(label probeipc.Label) bool { return !request.saw(label) || label.Bytes > largestBlock })
 	inBuffers := map[uint32]float64{}
 	for _, label := range labels {
 		inBuffers[label.Slot] += float64(label.Bytes)
@@ -202,7 +203,7 @@ func (r *Reader) translateCensus(blocks []censusBlock, census *record.Census, pa
 		held.Bytes, held.Blocks, held.Hops = held.Bytes+bytes, held.Blocks+int64(math.Round(count)), max(held.Hops, int(label.Hops))
 	}
 	for _, label := range labels {
-		s := &blocks[label.Slot]
+		s := &request.blocks[label.Slot]
 		if len(s.shares) == 0 {
 			add(label, s.source, s.resident, s.count)
 			continue

@@ -25,10 +25,11 @@ const (
 
 // Reader reads the heaps of one job. Set the first group of fields before use.
 type Reader struct {
-	Tree   *proctree.Tree
-	Stacks *stacks.Tree
-	Out    *record.Writer
-	Clock  clock.Clock
+	objectWatches int // that the recording has
+	Tree          *proctree.Tree
+	Stacks        *stacks.Tree
+	Out           *record.Writer
+	Clock         clock.Clock
 	// MaxPause bounds each census. With 0, no census is taken.
 	MaxPause time.Duration
 
@@ -79,14 +80,15 @@ type Process struct {
 	// checkedUnaccounted is the maximum that a survey has compared with the size of the allocator's heaps.
 	checkedUnaccounted int64
 
-	arenas  arenaUse
-	fillers fillers
-	pins    pinSearch
-	copies  stackCopies
-	sharing sharing
-	census  censusState
-	watch   tensorWatch
-	blames  []record.Blame // not yet written
+	arenas      arenaUse
+	fillers     fillers
+	pins        pinSearch
+	copies      stackCopies
+	sharing     sharing
+	census      censusState
+	watch       tensorWatch
+	objectWatch objectWatch
+	blames      []record.Blame // not yet written
 }
 
 // Sync brings Processes up to date with the tree. The old slice stays as it was.
@@ -148,6 +150,7 @@ func (r *Reader) Read(p *Process) bool {
 		r.describe(p)
 		r.readHeap(p, p.HasMoved())
 		r.unwindCopies(p)
+		r.followObjectWatch(p)
 	}
 	p.ReadStatus()
 	if r.Tree.SettleInheritance(p.Process) {

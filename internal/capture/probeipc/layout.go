@@ -16,6 +16,8 @@ const (
 	maxCensusText  = 1 << 18
 	maxGPUs        = 64
 	maxStackCopies = 16
+	maxWatched     = 32
+	maxRises       = 12
 	maxStackWords  = 4096
 )
 
@@ -69,6 +71,15 @@ type StackCopy struct {
 	PC, SP, FP                 uint64
 }
 
+// Rise is a call of a C function, after which an object had more references than before.
+type Rise struct{ Call, Name, Before, After uint32 }
+
+// Watched is an object whose reference count is watched. Rises passes the length of Rise if some are missing.
+type Watched struct {
+	Slot, Serial, FirstCount, HighestCount, Rises, _ uint32
+	Rise                                             [maxRises]Rise
+}
+
 // The kinds of event.
 const (
 	Forked = 1 + iota
@@ -91,7 +102,7 @@ type CodeRange struct{ Start, End, IsRuntime uint64 }
 
 // Link is one step of a holder's path.
 type Link struct {
-	Length                                 uint64
+	Length, TypeAddress, TypeSize          uint64
 	Parent, Edge, Type, Label, Kind, Count uint32
 	Thread, Closer, ClosingEdge            uint32
 	_                                      uint32
@@ -184,7 +195,9 @@ type control struct {
 	gpuRequest, watchesStorages   uint32
 	maxPause, maxWork, maxScratch uint64
 	allowsSnapshot, pinBudget     uint64
-	copyRound, codeRanges         uint64
+	copyRound, watchesObjects     uint64
+	watchedType, watchedSize      uint64
+	codeRanges                    uint64
 	code                          [maxCode]CodeRange
 }
 
@@ -195,6 +208,7 @@ type layout struct {
 	gpu         GPU
 	events      [maxEvents]Event
 	freed       [maxFreed]Freed
+	watched     [maxWatched]Watched
 	stackCopies [maxStackCopies]StackCopy
 	stackWords  [maxStackCopies][maxStackWords]uint64
 	blocks      [maxBlocks]Block

@@ -83,6 +83,9 @@ func (p *page) finding(number int, finding report.Finding) {
 	for _, pin := range first(finding.PinnedBy, p.items) {
 		items = append(items, "- **Pinned by** "+p.code(pin.String())+": "+p.prose(wording.Pin(pin)))
 	}
+	if call := finding.KeptBy; call != nil {
+		items = append(items, "- **Kept by** "+p.code(wording.NativeCaller(*call))+", called at "+p.code(call.String())+": "+p.code(call.Source))
+	}
 	for i, holder := range first(finding.Holders, p.items) {
 		items = append(items, strings.TrimSpace("- **Held by** "+p.code(holder)+" "+wording.HolderFigures(finding, i)))
 	}

@@ -34,7 +34,7 @@ func findingLines(finding report.Finding, shown detail) (lines []string) {
 		if via := sites[0].Via; via != nil && shown.evidence > 0 {
 			lines = append(lines, labelled("via", via.String()+" in "+via.Function)...)
 		}
-		if finding.Traits.IsNative && sites[0].Symbol != "" && sites[0].Line > 0 && shown.evidence > 0 {
+		if finding.Traits.IsNative && finding.KeptBy == nil && sites[0].Symbol != "" && sites[0].Line > 0 && shown.evidence > 0 {
 			lines = append(lines, labelled("in", wording.NativeCaller(sites[0]))...)
 		}
 		if len(sites) > 1 && shown.evidence > 0 && float64(sites[1].Bytes) >= secondShare*float64(finding.Bytes) {
@@ -44,12 +44,20 @@ func findingLines(finding report.Finding, shown detail) (lines []string) {
 	for _, pin := range first(finding.PinnedBy, 1) {
 		lines = append(lines, labelled("pins", siteLine(pin.Site), wording.Pin(pin))...)
 	}
+	lines = append(lines, labelled("kept", keptLines(finding)...)...)
 	evidence := first(finding.Evidence, shown.evidence)
 	if finding.IsGuess && len(finding.Evidence) > 0 {
 		evidence = finding.Evidence[len(finding.Evidence)-1:] // why it is a guess
 	}
 	return slices.Concat(lines, labelled("held", first(finding.Holders, 1)...), labelled("seen", evidence...),
 		labelled("fix", wording.Remedies(first(finding.Remedies, shown.remedies))...))
+}
+
+func keptLines(finding report.Finding) []string {
+	if finding.KeptBy == nil {
+		return nil
+	}
+	return []string{siteLine(*finding.KeptBy), "by " + wording.NativeCaller(*finding.KeptBy)}
 }
 
 func siteLine(site report.Site) string {

@@ -64,6 +64,7 @@ func (p *page) fullFinding(number int, finding report.Finding) {
 	}
 	p.item("at", sites...)
 	p.item("stack", stack...)
+	p.item("kept", keptLines(finding)...)
 	for _, pin := range finding.PinnedBy {
 		p.item("pins", siteLine(pin.Site), wording.Pin(pin))
 	}

@@ -105,6 +105,8 @@ static void describe_object(uint32_t id, struct wm_link *link) {
     py_object *object = OBJECT(id), *code = NULL;
     const py_type *type = object->type;
     link->type = intern_name(type->name);
+    link->type_address = (uintptr_t)type;
+    link->type_size = (uint64_t)type->basic_size;
     if (is_namespace(id)) {
         link->kind = VERTEX(id).is_globals ? WM_MODULE : WM_NAMESPACE;
         if (link->kind == WM_MODULE) link->label = name_from(dict_entry(object, "__name__"));

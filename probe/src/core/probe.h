@@ -60,6 +60,7 @@ struct thread_state {
     uint32_t origin; // the stack that started this thread
     bool busy;       // inside the probe
     bool in_arena;   // inside pymalloc's arena allocator
+    bool makes_object; // inside Python's object allocator, while a new object may be watched
 };
 extern __thread struct thread_state self __attribute__((tls_model("initial-exec")));
 

@@ -21,6 +21,8 @@
 #define WM_GPUS 64
 #define WM_STACK_COPIES 16
 #define WM_STACK_WORDS 4096
+#define WM_WATCHED 32
+#define WM_RISES 12
 
 // The sizes of c10::StorageImpl (the host's part of a tensor) in known versions of torch, with a margin.
 #define WM_SMALLEST_STORAGE 72
@@ -80,6 +82,22 @@ struct wm_stack_copy {
     uint64_t pc, sp, fp;
 };
 
+// A call of a C function, after which an object had more references than before.
+struct wm_rise {
+    uint32_t call; // a stack that ends in the function
+    uint32_t name;
+    uint32_t before, after;
+};
+
+// An object whose reference count is watched. It counts while its block is live.
+struct wm_watched {
+    uint32_t slot, serial;
+    uint32_t first_count, highest_count;
+    uint32_t rises; // more than WM_RISES if some are missing
+    uint32_t unused;
+    struct wm_rise rise[WM_RISES];
+};
+
 enum wm_event_kind { WM_FORKED = 1, WM_SPAWNED, WM_TMPFS_FILE, WM_CONTEXT, WM_CUDA_FAILURE, WM_REFUSED };
 
 struct wm_event {
@@ -102,6 +120,7 @@ enum wm_link_kind { WM_OBJECT, WM_MODULE, WM_FRAME, WM_INTERPRETER, WM_NAMESPACE
 // One step of a holder's path. Objects that are held in the same way share their links.
 struct wm_link {
     uint64_t length; // of a container or an array
+    uint64_t type_address, type_size; // an object's type, and the size of its fixed part
     uint32_t parent;
     uint32_t edge;  // the attribute or variable of the parent that leads here
     uint32_t type;  // offsets into `census_text`
@@ -184,6 +203,8 @@ struct wm_control {
     uint64_t allows_snapshot;
     uint64_t pin_budget; // nanoseconds that the probe may have spent, in all, on looking for blocks that pin the heap
     uint64_t copy_round; // stacks are copied while this is not 0, and a change frees the copies made so far
+    uint64_t watches_objects; // until this nanosecond of the monotonic clock, new objects of one type are watched
+    uint64_t watched_type, watched_size;
     uint64_t code_ranges;
     struct wm_code_range code[WM_CODE_RANGES];
 };
@@ -237,6 +258,7 @@ struct wm_table {
     struct wm_gpu gpu;
     struct wm_event events[WM_EVENTS];
     struct wm_freed freed[WM_FREED];
+    struct wm_watched watched[WM_WATCHED];
     struct wm_stack_copy stack_copies[WM_STACK_COPIES];
     uint64_t stack_words[WM_STACK_COPIES][WM_STACK_WORDS];
     struct wm_block blocks[WM_BLOCKS];

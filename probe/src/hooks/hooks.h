@@ -5,7 +5,18 @@
 #include "remedies/remedies.h"
 
 uint64_t sample_weight(uint64_t *countdown, uint64_t cost); // malloc.c
-void watch_pymalloc(void), pymalloc_after_fork(void);       // pymalloc.c; needs the GIL
+#define TOKEN_WEIGHT 1 // of a block that is recorded for another reason than its bytes
+
+// pymalloc.c. These need the GIL.
+void watch_pymalloc(void), pymalloc_after_fork(void);
+bool hook_pymalloc(void); // false if it is not in use, or another tool has hooked it
+
+// references.c. All but the first need the GIL.
+bool object_watch_is_due(void);
+extern uint64_t watched_size; // of the watched type's objects; 0 without a watch
+void begin_object_watch(void), object_watch_after_fork(void);
+bool is_watching_objects(void), wants_object(void);
+void watch_object(const struct wm_block *block); // needs the lock too
 
 // tasks.c. Keeps fork waiting while we hold a lock of libc's or Python's that its child would need.
 bool block_fork(void); // false, and nothing is held, if a fork has begun

@@ -87,8 +87,7 @@ static bool watches_storages(void) {
 }
 
 // The blocks that pin a fragmented heap are too small to be sampled by bytes, but they are alone in their pages. So
-// while whymem asks, a page's first small blocks are recorded, and ever fewer after that. They weigh next to nothing.
-#define PIN_WEIGHT 1
+// while whymem asks, a page's first small blocks are recorded, and ever fewer after that.
 static bool watches_pins(void) {
     struct wm_table *open = LOAD(table);
     return open && LOAD_RELAXED(lookup->pin_cost) < LOAD(open->control.pin_budget) && lookup->samples < MAX_SAMPLES / 2;
@@ -115,7 +114,7 @@ static uint64_t weigh(void *block, size_t size) {
         self.saved_countdown = self.countdown;
         self.countdown = 0;
     }
-    return !weight && is_pin ? PIN_WEIGHT : weight;
+    return !weight && is_pin ? TOKEN_WEIGHT : weight;
 }
 
 static void note_failed_allocation(size_t size, uintptr_t caller) {
@@ -144,6 +143,7 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
         uint32_t stack = current_stack(small_weight ? 0 : caller);
         struct wm_block *added = add_block(small_weight ? WM_SMALL : WM_MALLOC, (uintptr_t)block, size, weight, stack);
         if (added) copy_stack_of(added);
+        if (added && self.makes_object) watch_object(added);
         in_python = table->nodes[small_weight ? stack : table->nodes[stack].parent].file;
         leave();
         if (remedies.trim || remedies.relief) start_reclaim_thread();
@@ -177,7 +177,7 @@ static NOINLINE void forget(void *address, uint32_t serial) {
     struct wm_block *block = find_block((uintptr_t)address, SAMPLES);
     bool is_newer = block && block->serial - serial - 1 < last_serial - serial; // serials wrap around
     if (block && !is_newer) {
-        if (block->kind == WM_MALLOC && block->weight > PIN_WEIGHT) remember_freed(block);
+        if (block->kind == WM_MALLOC && block->weight > TOKEN_WEIGHT) remember_freed(block);
         if (python_is_collecting()) table->header.collected += block->weight;
         remove_block(block);
     }

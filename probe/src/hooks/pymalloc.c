@@ -22,12 +22,16 @@ static unsigned quiet_samples, density = 1, hooked_arena;
 
 static void set_hooks(bool armed);
 
-static NOINLINE size_t promote(size_t size, uint64_t cost) {
-    if (++quiet_samples > QUIET_SAMPLES * density || switched_off()) set_hooks(false);
-    self.small_weight = switched_off() ? 0 : sample_weight(&countdown, cost);
-    if (!self.small_weight) return size;
+static size_t to_malloc(uint64_t weight) {
+    self.small_weight = weight;
     self.countdown = 0;
     return LARGEST_SMALL + 1;
+}
+
+static NOINLINE size_t promote(size_t size, uint64_t cost) {
+    if ((++quiet_samples > QUIET_SAMPLES * density && !is_watching_objects()) || switched_off()) set_hooks(false);
+    uint64_t weight = switched_off() ? 0 : sample_weight(&countdown, cost);
+    return weight ? to_malloc(weight) : size;
 }
 
 static inline size_t request_for(size_t size) {
@@ -38,9 +42,20 @@ static inline size_t request_for(size_t size) {
     return size;
 }
 
+// A leaked object is often too small to be sampled, so all of its size are, while the watch has room for them.
+static NOINLINE void *allocate_watched(void *context, void *block, size_t size) {
+    size_t request = request_for(size);
+    self.makes_object = wants_object();
+    if (self.makes_object && request <= LARGEST_SMALL && size - watched_size <= MAX_OBJECT_HEADERS) request = to_malloc(TOKEN_WEIGHT);
+    block = block ? originals[DOMAIN_OBJECT].realloc(context, block, request) : originals[DOMAIN_OBJECT].malloc(context, request);
+    self.makes_object = false;
+    return block;
+}
+
 // The hooks keep each domain's context and its free, so a caller that reads the allocator mid-change is still right.
 #define DOMAIN_HOOKS(domain)                                                                                           \
     static void *malloc_##domain(void *context, size_t size) {                                                         \
+        if (domain == DOMAIN_OBJECT && unlikely(watched_size)) return allocate_watched(context, NULL, size);           \
         return originals[domain].malloc(context, request_for(size));                                                   \
     }                                                                                                                  \
     static void *calloc_##domain(void *context, size_t count, size_t size) {                                           \
@@ -48,6 +63,7 @@ static inline size_t request_for(size_t size) {
         return originals[domain].calloc(context, 1, request_for(size));                                                \
     }                                                                                                                  \
     static void *realloc_##domain(void *context, void *block, size_t size) {                                           \
+        if (domain == DOMAIN_OBJECT && unlikely(watched_size)) return allocate_watched(context, block, size);          \
         return originals[domain].realloc(context, block, request_for(size));                                           \
     }
 DOMAIN_HOOKS(DOMAIN_MEMORY)
@@ -83,7 +99,7 @@ static void *allocate_arena(void *context, size_t size) {
         max_arenas = arena_count;
         quiet_samples = 0;
         if (arena_count % density == 0) hooked_arena = (unsigned)random_below(density);
-        set_hooks(arena_count % density == hooked_arena && walks_frames && !switched_off());
+        set_hooks((arena_count % density == hooked_arena || is_watching_objects()) && walks_frames && !switched_off());
     }
     return arena;
 }
@@ -94,6 +110,13 @@ static void free_arena(void *context, void *arena, size_t size) {
     self.busy |= !is_arena(size);
     arenas.free(context, arena, size);
     self.busy = was_busy;
+}
+
+bool hook_pymalloc(void) {
+    py_allocator current;
+    if (max_arenas) set_hooks(true);
+    PyMem_GetAllocator(DOMAIN_OBJECT, &current);
+    return current.malloc == malloc_DOMAIN_OBJECT;
 }
 
 void pymalloc_after_fork(void) {

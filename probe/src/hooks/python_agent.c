@@ -47,6 +47,7 @@ void python_after_fork(void) {
     if (main_thread) main_thread = PyGILState_GetThisThreadState();
     cuda_after_fork();
     pymalloc_after_fork();
+    object_watch_after_fork();
 }
 
 void python_describe(void) {
@@ -245,7 +246,9 @@ static bool is_in_main_interpreter(void) {
 
 static int serve_from_call(void *) {
     PUBLISH(call_queued, false);
-    if (is_in_main_interpreter()) serve_request();
+    if (!is_in_main_interpreter()) return 0;
+    serve_request();
+    if (is_running() && knows_collector()) begin_object_watch();
     return 0;
 }
 
@@ -367,13 +370,16 @@ void python_poll(bool may_start_thread) {
     uint32_t request = agent == STARTED && (flags & WM_HAS_CENSUS) ? open_request() : 0;
     bool collects = remedies.any && agent == STARTED && collection_is_due();
     bool queries_cuda = agent == STARTED && (flags & WM_HAS_STACKS) && cuda_query_is_due();
-    if (agent != WAITING && !request && !collects && !queries_cuda) return;
+    bool watches = agent == STARTED && (flags & WM_HAS_CENSUS) && object_watch_is_due();
+    if (agent != WAITING && !request && !collects && !queries_cuda && !watches) return;
     int saved = errno;
     self.busy = true;
     if (request) {
         if (Py_IsInitialized()) ask_for_census(request, may_start_thread);
     } else if (collects || queries_cuda) {
         if (Py_IsInitialized()) ask_for_call(may_start_thread && (collects || cuda_is_used()));
+    } else if (watches) {
+        if (Py_IsInitialized()) queue_call();
     } else if (!may_start_agent()) {
         polls++;
     } else if (__atomic_exchange_n(&agent, QUEUED, __ATOMIC_RELAXED) == WAITING && is_supported()) {

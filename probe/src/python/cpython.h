@@ -14,19 +14,20 @@ static const struct py_version {
     int finishing;           // likewise, the flag that refuses pending calls
     int cell_names, free_names; // from a code object's names of locals, where those are three tuples
     int pool;                   // the size of a pool of pymalloc
+    int profile_function;       // in a thread's state
     bool is_incremental;        // in some releases; the collector's lists are then not generations
     bool runs_site_first;       // before Py_IsInitialized() is true
     enum { IN_DICT, OWN_POINTER, TAGGED_POINTER, INLINE } attributes; // where an instance without a dict has them
 } py_versions[] = {
-    {7, 32, 48, 120, .cell_names = 16, .free_names = 8, .pool = 4096},
-    {8, 16, 24, 96, .finishing = 152, .cell_names = 16, .free_names = 8, .pool = 4096},
-    {9, 16, 24, 96, .cell_names = 16, .free_names = 8, .pool = 4096},
-    {10, 16, 24, 96, .cell_names = 16, .free_names = 8, .pool = 16384},
-    {11, 16, 24, 96, .pool = 16384, .attributes = OWN_POINTER},
-    {12, 16, 24, 96, .pool = 16384, .attributes = TAGGED_POINTER},
-    {13, 16, 24, 96, .pool = 16384, .attributes = INLINE},
-    {14, 16, 24, 96, .pool = 16384, .attributes = INLINE, .is_incremental = true},
-    {15, 16, 24, 32, .pool = 16384, .attributes = INLINE, .runs_site_first = true},
+    {7, 32, 48, 120, .cell_names = 16, .free_names = 8, .pool = 4096, .profile_function = 56},
+    {8, 16, 24, 96, .finishing = 152, .cell_names = 16, .free_names = 8, .pool = 4096, .profile_function = 56},
+    {9, 16, 24, 96, .cell_names = 16, .free_names = 8, .pool = 4096, .profile_function = 56},
+    {10, 16, 24, 96, .cell_names = 16, .free_names = 8, .pool = 16384, .profile_function = 56},
+    {11, 16, 24, 96, .pool = 16384, .profile_function = 64, .attributes = OWN_POINTER},
+    {12, 16, 24, 96, .pool = 16384, .profile_function = 64, .attributes = TAGGED_POINTER},
+    {13, 16, 24, 96, .pool = 16384, .profile_function = 80, .attributes = INLINE},
+    {14, 16, 24, 96, .pool = 16384, .profile_function = 80, .attributes = INLINE, .is_incremental = true},
+    {15, 16, 24, 32, .pool = 16384, .profile_function = 104, .attributes = INLINE, .runs_site_first = true},
 };
 
 // The rest is the same in every version that has it.
@@ -164,6 +165,13 @@ typedef struct {
     const char *doc;
 } py_method;
 enum { TAKES_TUPLE = 1, TAKES_NOTHING = 4, TAKES_ONE = 8 };
+
+typedef struct {
+    py_object head;
+    const py_method *method;
+} py_c_function;
+enum { C_CALL_EVENT = 4, C_RETURN_EVENT = 6 }; // a profile function's; the one between is a call that raises
+enum { MAX_OBJECT_HEADERS = sizeof(py_preheader) };
 
 typedef struct {
     void *context;

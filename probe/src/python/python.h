@@ -20,7 +20,7 @@ extern struct py_layout {
 // Weak, so that they are simply null in a program that is not Python.
 #define PY extern __attribute__((weak, visibility("default")))
 PY py_type PyCode_Type, PyDict_Type, PyTuple_Type, PyUnicode_Type, PyModule_Type, PyFunction_Type, PyType_Type;
-PY py_type PyBytes_Type, PyCell_Type, PyFrame_Type;
+PY py_type PyBytes_Type, PyCell_Type, PyFrame_Type, PyCFunction_Type;
 PY py_object _Py_NoneStruct, _Py_TrueStruct, *PyExc_Exception;
 PY int Py_IsInitialized(void);
 PY const char *Py_GetVersion(void);
@@ -33,6 +33,7 @@ PY void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 PY void *PyInterpreterState_Main(void), *PyInterpreterState_ThreadHead(void *), *PyThreadState_Next(void *);
 PY void *PyInterpreterState_Head(void), *PyThreadState_Get(void);
 PY int PyCode_Addr2Line(py_object *, int);
+PY void PyEval_SetProfile(int (*)(py_object *, py_object *, int, py_object *), py_object *);
 PY py_object *Py_CompileStringExFlags(const char *, const char *, int, void *, int);
 PY py_object *PyEval_EvalCode(py_object *, py_object *, py_object *), *PyEval_GetBuiltins(void);
 PY py_object *PyCFunction_NewEx(py_method *, py_object *, py_object *);

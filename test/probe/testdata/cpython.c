@@ -67,6 +67,9 @@ static void check_types(void) {
     SAME(TAKES_TUPLE, METH_VARARGS);
     SAME(TAKES_NOTHING, METH_NOARGS);
     SAME(TAKES_ONE, METH_O);
+    SAME_FIELD(py_c_function, method, PyCFunctionObject, m_ml);
+    SAME(C_CALL_EVENT, PyTrace_C_CALL);
+    SAME(C_RETURN_EVENT, PyTrace_C_RETURN);
 }
 
 static void check_collector(const struct py_version *ours) {
@@ -88,6 +91,7 @@ static void check_collector(const struct py_version *ours) {
 }
 
 static void check_frames(const struct py_version *ours) {
+    SAME(ours->profile_function, offsetof(PyThreadState, c_profilefunc));
 #if MINOR <= 10
     SAME(ours->cell_names, BETWEEN(PyCodeObject, co_varnames, co_cellvars));
     SAME(ours->free_names, BETWEEN(PyCodeObject, co_varnames, co_freevars));
