@@ -43,7 +43,7 @@ func describeLeakedObjects(p *engine.Pass, finding *engine.Finding, holding ledg
 		finding.Summary = "interned strings pile up"
 		finding.Remedies[0] = advice("Python 3.12 never frees them, so intern none that come from data; on other versions, an extension keeps them")
 	default:
-		addCulprit(p, finding, holding.Path[0].Type, what)
+		addCulprit(p, finding, holding, what)
 	}
 }
 
@@ -59,15 +59,18 @@ type culprit struct {
 	madeIt            bool
 }
 
-func addCulprit(p *engine.Pass, finding *engine.Finding, typeName, what string) {
+func addCulprit(p *engine.Pass, finding *engine.Finding, holding ledger.Holding, what string) {
 	var watched int
 	calls := map[culprit][]record.StackID{}
 	for _, watch := range p.Watches {
 		for _, object := range watch.Objects {
-			if watch.Type != typeName {
+			if watch.Type != holding.Path[0].Type {
 				break
 			}
 			watched++
+			if p.Frames[holding.Stack].Parent == object.Stack && p.NativeStack(object.Stack) == nil {
+				object.Stack = holding.Stack // that of its data, from the same call
+			}
 			if found, call := culpritOf(p, object); found.library != "" {
 				calls[found] = append(calls[found], call)
 			}

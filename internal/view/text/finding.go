@@ -34,7 +34,7 @@ func findingLines(finding report.Finding, shown detail) (lines []string) {
 		if via := sites[0].Via; via != nil && shown.evidence > 0 {
 			lines = append(lines, labelled("via", via.String()+" in "+via.Function)...)
 		}
-		if finding.Traits.IsNative && finding.KeptBy == nil && sites[0].Symbol != "" && sites[0].Line > 0 && shown.evidence > 0 {
+		if wording.NamesAllocator(finding) && shown.evidence > 0 {
 			lines = append(lines, labelled("in", wording.NativeCaller(sites[0]))...)
 		}
 		if len(sites) > 1 && shown.evidence > 0 && float64(sites[1].Bytes) >= secondShare*float64(finding.Bytes) {

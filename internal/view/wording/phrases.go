@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"whymem/internal/analysis/libraries"
 	"whymem/internal/analysis/report"
 	"whymem/internal/units"
 )
@@ -68,6 +69,12 @@ func NativeCaller(site report.Site) string {
 		return site.Library
 	}
 	return site.Symbol + " in " + site.Library
+}
+
+// NamesAllocator is true if the native function that allocated a finding's memory is worth a line of the verdict.
+func NamesAllocator(finding report.Finding) bool {
+	site := finding.Sites[0]
+	return finding.Traits.IsNative && site.Symbol != "" && site.Line > 0 && !libraries.AllocatesObjects(site.Library)
 }
 
 // NativeStack is a site's native frames, innermost first: all if they were unwound, or else the one that is known.

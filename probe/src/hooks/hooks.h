@@ -9,7 +9,7 @@ uint64_t sample_weight(uint64_t *countdown, uint64_t cost); // malloc.c
 
 // pymalloc.c. These need the GIL.
 void watch_pymalloc(void), pymalloc_after_fork(void);
-bool hook_pymalloc(void); // false if it is not in use, or another tool has hooked it
+bool hook_pymalloc(void); // false if another tool has hooked it
 
 // references.c. All but the first need the GIL.
 bool object_watch_is_due(void);

@@ -31,7 +31,7 @@ static size_t to_malloc(uint64_t weight) {
 static NOINLINE size_t promote(size_t size, uint64_t cost) {
     if ((++quiet_samples > QUIET_SAMPLES * density && !is_watching_objects()) || switched_off()) set_hooks(false);
     uint64_t weight = switched_off() ? 0 : sample_weight(&countdown, cost);
-    return weight ? to_malloc(weight) : size;
+    return weight && max_arenas ? to_malloc(weight) : size;
 }
 
 static inline size_t request_for(size_t size) {
@@ -49,6 +49,7 @@ static NOINLINE void *allocate_watched(void *context, void *block, size_t size) 
     if (self.makes_object && request <= LARGEST_SMALL && size - watched_size <= MAX_OBJECT_HEADERS) request = to_malloc(TOKEN_WEIGHT);
     block = block ? originals[DOMAIN_OBJECT].realloc(context, block, request) : originals[DOMAIN_OBJECT].malloc(context, request);
     self.makes_object = false;
+    self.small_weight = 0; // another allocator than pymalloc may have served it
     return block;
 }
 
@@ -114,7 +115,7 @@ static void free_arena(void *context, void *arena, size_t size) {
 
 bool hook_pymalloc(void) {
     py_allocator current;
-    if (max_arenas) set_hooks(true);
+    set_hooks(true);
     PyMem_GetAllocator(DOMAIN_OBJECT, &current);
     return current.malloc == malloc_DOMAIN_OBJECT;
 }

@@ -17,8 +17,13 @@ func TestMain(m *testing.M) { harness.Main(m) }
 // run installs the extension as a distribution with another name than its module's.
 func run(t *testing.T, job string) *report.Report {
 	t.Helper()
+	return runOn(t, harness.Python(t), job)
+}
+
+func runOn(t *testing.T, python, job string) *report.Report {
+	t.Helper()
 	t.Parallel()
-	python, folder := harness.Python(t), t.TempDir()
+	folder := t.TempDir()
 	built := harness.Compile(t, harness.Testdata("pooled.c"), "-shared", "-fPIC", "-pthread", "-isystem", harness.PythonHeaders(t, python))
 	installed := filepath.Join(folder, "site-packages")
 	metadata := filepath.Join(installed, "fast_tables-1.2.dist-info")
@@ -31,7 +36,10 @@ func run(t *testing.T, job string) *report.Report {
 	harness.Must(t, err)
 	command := harness.Command(folder, "run", "-o", "job.wm", "--", python, "-B", harness.Write(t, folder, "jobs.py", string(source)), job)
 	command.Env = append(command.Env, "PYTHONPATH="+installed)
-	t.Log(harness.Start(t, command).Wait().Stderr)
+	result := harness.Start(t, command).Wait()
+	if t.Log(result.Stderr); result.Code != 0 {
+		t.Fatalf("the job ended with %d", result.Code)
+	}
 	return harness.Report(t, filepath.Join(folder, "job.wm"))
 }
 
@@ -55,13 +63,45 @@ func TestPoolGoesToTheLineThatFilledIt(t *testing.T) {
 	wantOwner(t, finding, "")
 }
 
-func TestLeakedObjectsHaveATypeAndACountAndNoOwner(t *testing.T) {
-	finding := harness.Finding(t, run(t, "lost"), "native-retained")
-	harness.WantText(t, finding.Summary, " str objects")
-	if each := finding.Holdings[0].Bytes / max(finding.Holdings[0].Objects, 1); each < 25_000 || each > 36_000 {
-		t.Errorf("got %+v, want 30 KB for each object", finding.Holdings[0])
+func wantKeptBy(t *testing.T, finding report.Finding, function, comment string) {
+	t.Helper()
+	line := harness.LineOf(t, harness.Testdata("jobs.py"), comment)
+	if got := finding.KeptBy; got == nil || got.Symbol != function || got.Line != line {
+		t.Errorf("kept by %+v, want %s at line %d", got, function, line)
 	}
-	wantOwner(t, finding, "")
+	wantOwner(t, finding, "fast_tables 1.2")
+}
+
+func TestLeakedObjectsHaveATypeACountAndACulprit(t *testing.T) {
+	for _, python := range harness.Pythons(t) {
+		t.Run(python, func(t *testing.T) {
+			if harness.MinorVersion(t, python) < 8 {
+				t.Skip("3.7 has no census")
+			}
+			finding := harness.Finding(t, runOn(t, python, "lost"), "native-retained")
+			harness.WantText(t, finding.Summary, " str objects")
+			if each := finding.Holdings[0].Bytes / max(finding.Holdings[0].Objects, 1); each < 25_000 || each > 36_000 {
+				t.Errorf("got %+v, want 30 KB for each object", finding.Holdings[0])
+			}
+			wantKeptBy(t, finding, "lose", "# keeps its argument")
+		})
+	}
+}
+
+func TestCulpritThatKeepsACallbacksResult(t *testing.T) {
+	wantKeptBy(t, harness.Finding(t, run(t, "lost_result"), "native-retained"), "lose_result", "# keeps the result")
+}
+
+func TestCulpritThatKeepsWhatItMakes(t *testing.T) {
+	wantKeptBy(t, harness.Finding(t, run(t, "lost_at_birth"), "native-retained"), "new_loser", "# keeps what it makes")
+}
+
+func TestCulpritThatCannotBeSeenIsNotNamed(t *testing.T) {
+	wantOwner(t, harness.Finding(t, run(t, "lost_unseen"), "native-retained"), "")
+}
+
+func TestJobKeepsItsOwnProfiler(t *testing.T) {
+	wantOwner(t, harness.Finding(t, run(t, "lost_under_profiler"), "native-retained"), "")
 }
 
 func TestCycleThroughATypeWithoutTraverse(t *testing.T) {
@@ -73,6 +113,11 @@ func TestCycleThroughATypeWithoutTraverse(t *testing.T) {
 func TestNativeLeakIsItsDistributions(t *testing.T) {
 	finding := harness.Finding(t, run(t, "native"), "native-retained")
 	harness.WantText(t, finding.Remedies[0].Text, "latest fast_tables", "--markdown")
+	site := finding.Sites[0]
+	harness.WantText(t, strings.Join(site.NativeStack, "|"), "xmalloc in pooled.so|open_table in pooled.so|leak in pooled.so")
+	if site.Symbol != "open_table" {
+		t.Errorf("allocated by %q, want the caller of the wrapper", site.Symbol)
+	}
 	wantOwner(t, finding, "fast_tables 1.2")
 }
 

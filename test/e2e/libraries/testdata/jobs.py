@@ -15,7 +15,35 @@ def pool():
 
 def lost():
     for _ in range(100):
-        pooled.lose(bytearray(30_000).decode())
+        pooled.lose(bytearray(30_000).decode())  # keeps its argument
+
+
+def lost_result():
+    for _ in range(100):
+        pooled.lose_result(lambda: bytearray(30_000).decode())  # keeps the result
+
+
+def lost_unseen():
+    for _ in range(100):
+        text = bytearray(30_000).decode()
+        pooled.Loser(text)
+        len(text)
+
+
+def lost_at_birth():
+    for _ in range(100):
+        pooled.Loser()  # keeps what it makes
+
+
+def profile(frame, event, argument):
+    pass
+
+
+def lost_under_profiler():
+    if not history:
+        history.append(sys.setprofile(profile))
+    lost()
+    assert sys.getprofile() is profile
 
 
 def hidden_cycle():

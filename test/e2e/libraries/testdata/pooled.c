@@ -50,17 +50,43 @@ static PyObject *lose(PyObject *module, PyObject *object) {
     Py_RETURN_NONE;
 }
 
-static PyObject *leak(PyObject *module, PyObject *size) {
+static PyObject *same(PyObject *module, PyObject *object) {
+    Py_INCREF(object);
+    return object;
+}
+
+static PyObject *lose_result(PyObject *module, PyObject *function) {
+    return PyObject_CallObject(function, NULL) ? PyBool_FromLong(1) : NULL;
+}
+
+// A profile function sees no call of a type.
+static PyObject *new_loser(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    return PyTuple_Size(arguments) ? lose(NULL, PyTuple_GetItem(arguments, 0)) : PyBool_FromLong(PyByteArray_FromStringAndSize(next_buffer, 30000) != NULL);
+}
+
+static PyTypeObject LoserType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pooled.Loser", sizeof(PyObject), .tp_new = new_loser};
+
+__attribute__((noinline)) static void *xmalloc(size_t size) { return memset(malloc(size), 1, size); }
+
+__attribute__((noinline)) static void open_table(size_t size) {
     static void *volatile last;
-    last = memset(malloc(PyLong_AsSize_t(size)), 1, PyLong_AsSize_t(size));
-    return PyBool_FromLong(last != NULL);
+    last = xmalloc(size);
+    (void)last;
+}
+
+static PyObject *leak(PyObject *module, PyObject *size) {
+    open_table(PyLong_AsSize_t(size));
+    Py_RETURN_NONE;
 }
 
 static PyMethodDef methods[] = {
-    {"read", read_buffer, METH_NOARGS}, {"wrap", wrap, METH_O}, {"lose", lose, METH_O}, {"leak", leak, METH_O}, {NULL}};
+    {"read", read_buffer, METH_NOARGS}, {"wrap", wrap, METH_O}, {"lose", lose, METH_O}, {"leak", leak, METH_O},
+    {"same", same, METH_O}, {"lose_result", lose_result, METH_O}, {NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pooled", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit_pooled(void) {
     next_buffer = mmap(NULL, 1 << 30, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return PyType_Ready(&HolderType) ? NULL : PyModule_Create(&definition);
+    PyObject *module = PyType_Ready(&HolderType) || PyType_Ready(&LoserType) ? NULL : PyModule_Create(&definition);
+    if (module) PyModule_AddObject(module, "Loser", same(NULL, (PyObject *)&LoserType));
+    return module;
 }
