@@ -75,7 +75,10 @@ func conclude(p *engine.Pass, growth float64, phases map[string]float64, kernel 
 }
 
 func largestFirst(findings []engine.Finding) []engine.Finding {
-	return slices.SortedStableFunc(slices.Values(findings), func(a, b engine.Finding) int { return cmp.Compare(int64(b.Bytes), int64(a.Bytes)) })
+	rank := map[bool]int{true: 1}
+	return slices.SortedStableFunc(slices.Values(findings), func(a, b engine.Finding) int {
+		return cmp.Or(rank[a.IsFollower]-rank[b.IsFollower], cmp.Compare(int64(b.Bytes), int64(a.Bytes)))
+	})
 }
 
 func (d *diagnosis) describeVerdict() {

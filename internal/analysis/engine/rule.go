@@ -85,6 +85,8 @@ type Finding struct {
 	Evidence               []string
 	Remedies               []report.Remedy
 	IsGuess, IsSizeUnknown bool
+	// IsFollower is set if it would go with another finding, and so ranks below the others whatever its size.
+	IsFollower bool
 }
 
 // DeviceShare is a finding's part on one GPU.

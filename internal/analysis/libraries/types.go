@@ -55,5 +55,17 @@ var ArrowPool = Pool{
 	RemedyID: "arrow-system-pool", Remedy: "set ARROW_DEFAULT_MEMORY_POOL=system", library: "libarrow",
 }
 
+var purges = map[string]string{"polars": "_RJEM_MALLOC_CONF", "duckdb": "DUCKDB_JE_MALLOC_CONF"}
+
+// PurgeOf returns the remedy for the pool of the native library with a file name, and how to apply it by hand, or "".
+func PurgeOf(file string) (id, text string) {
+	for name, variable := range purges {
+		if strings.Contains(file, name) {
+			return "pool-purge", "to see whether it is freed memory, set " + variable + "=dirty_decay_ms:0,muzzy_decay_ms:0"
+		}
+	}
+	return "", ""
+}
+
 // IsMappedBy reports whether the native library at a path is the pool's.
 func (p Pool) IsMappedBy(path string) bool { return strings.Contains(path, p.library) }

@@ -44,7 +44,33 @@ func findSlack(p *engine.Pass) engine.Result {
 	if t, found := judgeSlack(p, &result, arenas, "pymalloc"); found {
 		result.Add(arenaSlackFinding(p, arenas, t))
 	}
+	for i := range result.Findings {
+		markFollower(p, &result.Findings[i])
+	}
 	return result
+}
+
+// Kept memory explains this many times as much slack from its own line: the copies of it that were made and freed.
+const slackPerKept = 5
+
+// markFollower finds slack that would go with another finding: the blocks that pin it are that one's, or the freed ones were.
+func markFollower(p *engine.Pass, slack *engine.Finding) {
+	for _, other := range p.Outcome().Findings {
+		has := func(site report.Site) bool {
+			return slices.ContainsFunc(other.Sites.Listed, func(its report.Site) bool { return its.Place == site.Place })
+		}
+		switch {
+		case !other.Cause.Traits.IsLive:
+		case len(slack.PinnedBy) > 0:
+			slack.IsFollower = has(slack.PinnedBy[0].Site)
+		case len(slack.Sites.Listed) > 0:
+			slack.IsFollower = has(slack.Sites.Listed[0]) && slack.Bytes <= slackPerKept*other.Bytes
+		}
+		if slack.IsFollower {
+			slack.Evidence = slices.Insert(slack.Evidence, 0, "it comes from the same line as the "+other.Cause.ID+" finding, so mend that first")
+			return
+		}
+	}
 }
 
 func judgeSlack(p *engine.Pass, result *engine.Result, accounts []*ledger.Account, allocator string) (trend.Trend, bool) {

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"slices"
 
 	"whymem/internal/analysis/engine"
 	"whymem/internal/analysis/ledger"
@@ -81,6 +82,9 @@ func nativeFinding(p *engine.Pass, r *retention) engine.Finding {
 		finding.Remedies = []report.Remedy{upgradeOrReport(finding.Owner), advice(other)}
 	case known != nil:
 		finding.Summary, finding.Remedies[0] = known.Summary, advice(known.Advice)
+	}
+	if id, text := libraries.PurgeOf(largest.Path); id != "" && holding.Kind == record.Mapped {
+		finding.Remedies = slices.Insert(finding.Remedies, 0, remedy(id, text))
 	}
 	return finding
 }

@@ -10,7 +10,8 @@ import (
 
 // upgradeOrReport is the advice for memory that a library's own code keeps.
 func upgradeOrReport(owner *ledger.Owner) report.Remedy {
-	return advice("try the latest " + owner.Package + " (this is " + owner.Version + "); if it still grows, send its maintainers `whymem report --markdown`")
+	return advice("your code holds none of it, so it is not at fault: try the latest " + owner.Package +
+		"; if that grows too, send its maintainers `whymem report --markdown`")
 }
 
 // allocatingOwner is the distribution whose native code made a stack's allocation, or nil. Python, numpy, torch and

@@ -42,6 +42,19 @@ func TestAllocatorSlack(t *testing.T) {
 	}.check(t)
 }
 
+func TestSlackThatFollowsFromALeakRanksBelowIt(t *testing.T) {
+	heap := func(slack float64, line int) rt.Job {
+		freed := rt.Blame{Blame: record.Blame{Time: 10, Topic: record.FreedBlocks}, Line: line}
+		return jobOf(rt.Process{Slack: grows(slack), Blocks: []rt.Block{at(7, grows(40), inCache)}, Interval: 1, Blames: []rt.Blame{freed}})
+	}
+	slack := func(mib float64, line int) found { return found{"allocator-slack", mib, line, "glibc", false} }
+	hostCases{
+		"from its line":           {heap(190, 7), finds(retained(40), slack(190, 7))},
+		"over five times as much": {heap(210, 7), finds(slack(210, 7), retained(40))},
+		"from another line":       {heap(190, 9), finds(slack(190, 9), retained(40))},
+	}.check(t)
+}
+
 func TestStandingSlack(t *testing.T) {
 	heap := func(live float64, slack curve) rt.Job {
 		return jobOf(rt.Process{Slack: slack, Blocks: []rt.Block{at(2, level(live))}})

@@ -24,6 +24,9 @@ type Remedy struct {
 // ShedMapped is the one remedy that takes a size.
 const ShedMapped = "shed-mapped"
 
+// purgeAtOnce is in the words of jemalloc, of which polars and duckdb each have a copy.
+const purgeAtOnce = "dirty_decay_ms:0,muzzy_decay_ms:0"
+
 // All lists every remedy, in the order in which a Set names them.
 var All = []Remedy{
 	{
@@ -64,6 +67,12 @@ var All = []Remedy{
 		Cost: "slower allocation of large buffers",
 		Risk: "glibc may keep the freed memory in its turn; add trim",
 	}, "ARROW_DEFAULT_MEMORY_POOL=system"),
+	fromVariables(Remedy{
+		ID:   "pool-purge",
+		Does: "makes the pools of polars and duckdb give freed pages back at once",
+		Cost: "page faults when the memory is used again",
+		Risk: "a job that churns large frames can get slower",
+	}, "_RJEM_MALLOC_CONF="+purgeAtOnce, "DUCKDB_JE_MALLOC_CONF="+purgeAtOnce),
 	fromAllocator("jemalloc", allocator{
 		files: []string{"libjemalloc.so.2"}, debian: "libjemalloc2", fedora: "jemalloc", conda: "jemalloc",
 	}),

@@ -102,6 +102,12 @@ func (p *page) finding(number int, finding report.Finding) {
 	add("Seen:", finding.Evidence, p.prose)
 	add("Fix:", wording.Remedies(finding.Remedies), p.prose)
 	p.block(items...)
+	if finding.KeptBy != nil {
+		p.folded("The call that kept them, innermost first", p.stack(*finding.KeptBy))
+	}
+	for _, pin := range first(finding.PinnedBy, 1) {
+		p.folded("Stack of the blocks that pin it, innermost call first", p.stack(pin.Site))
+	}
 	if len(finding.Sites) > 0 && len(finding.Sites[0].Stack)+len(finding.Sites[0].NativeStack) > 1 {
 		p.folded("Stack, innermost call first", p.stack(finding.Sites[0]))
 	}

@@ -63,13 +63,14 @@ func (p *page) folded(title string, lines []string) {
 }
 
 var (
-	// phrase is a word, or the words of a remedy's flag or of a holder's path, which belong together.
-	phrase     = regexp.MustCompile(`\(?--remedy \S+|\S+(?: -> \S+)*`)
+	// phrase is a word, or the words of a command, of a remedy's flag or of a holder's path, which belong together.
+	phrase     = regexp.MustCompile("`whymem [^`]+`|" + `\(?--remedy \S+|\S+(?: -> \S+)*`)
 	punctuated = regexp.MustCompile(`^(?:(\()((?:[^()]|\(\))+)(\)[,;]?)|(.+)([,;]))$`)
 	// plainWord means nothing to Markdown, wherever it stands but at the start of a line.
 	plainWord = regexp.MustCompile(`^["'(]*\+?[\pL\pN]+(?:(?:[',./-]|\+\+'?)[\pL\pN]*)*["')%]*[.,:;?]?$`)
 	// linkedWord is one that GitHub would make a link of: a site, an issue or a commit.
 	linkedWord = regexp.MustCompile(`(?i)www\.|gh-\d|[0-9a-f]{7}`)
+	command    = regexp.MustCompile("^`whymem [^`]+`$")
 	listNumber = regexp.MustCompile(`^\d+[.)]$`)
 )
 
@@ -96,6 +97,9 @@ func (p *page) prose(text string) string {
 
 // quoted makes code of some words, less the sentence's own punctuation around them.
 func quoted(words string) string {
+	if command.MatchString(words) {
+		return words
+	}
 	if parts := punctuated.FindStringSubmatch(words); parts != nil {
 		return parts[1] + span(parts[2]+parts[4]) + parts[3] + parts[5]
 	}
