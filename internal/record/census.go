@@ -70,6 +70,8 @@ type Link struct {
 	Edge string `json:"edge,omitempty"`
 	// Type, for a frame, is the class of its self.
 	Type string `json:"type,omitempty"`
+	// Module is that of an instance's class, where that is written in Python.
+	Module string `json:"module,omitempty"`
 	// Label is the name of a module, function or class.
 	Label  string `json:"label,omitempty"`
 	Length int64  `json:"length,omitempty"`

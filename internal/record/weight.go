@@ -46,7 +46,7 @@ func (b Blame) weight() int64 {
 }
 
 func (l Link) weight() int64 {
-	return smallWeight + textWeight(string(l.Kind), l.Edge, l.Type, l.Label, l.ClosingEdge)
+	return smallWeight + textWeight(string(l.Kind), l.Edge, l.Type, l.Module, l.Label, l.ClosingEdge)
 }
 
 func (h Held) weight() int64 { return largeWeight + int64(len(h.Kind)+len(h.Reach)) }

@@ -37,7 +37,6 @@ type truth struct {
 		Among                   int
 		Innocent, Owner, Advice []string
 		WrongAdvice             []string `json:"wrong_advice"`
-		OwnerMayBeNull          bool     `json:"owner_may_be_null"`
 		PinnedBy                []int    `json:"pinned_by"`
 	}
 }
@@ -102,10 +101,12 @@ func checkCauses(t *testing.T, want truth, r *report.Report) {
 		}
 		wantWords(t, "the holders", got.Holders[:min(cmp.Or(cause.Among, 3), len(got.Holders))], cause.Holders, cause.Innocent)
 		wantWords(t, "the advice", wording.Remedies(got.Remedies[:min(2, len(got.Remedies))]), cause.Advice, cause.WrongAdvice)
+		var owner string
 		if got.Owner != nil {
-			wantWords(t, "the owner", []string{strings.ReplaceAll(got.Owner.Package, "_", "-")}, cause.Owner, nil)
-		} else if len(cause.Owner) > 0 && !cause.OwnerMayBeNull {
-			t.Errorf("%s has no owner, want one of %q", cause.Cause, cause.Owner)
+			owner = strings.ToLower(strings.ReplaceAll(got.Owner.Package, "_", "-"))
+		}
+		if len(cause.Owner) > 0 && !slices.Contains(cause.Owner, owner) {
+			t.Errorf("%s has the owner %q, want one of %q", cause.Cause, owner, cause.Owner)
 		}
 		if len(cause.PinnedBy) > 0 && (len(got.PinnedBy) == 0 || !slices.Contains(cause.PinnedBy, got.PinnedBy[0].Line)) {
 			t.Errorf("%s is not pinned by lines %v", cause.Cause, cause.PinnedBy)

@@ -2,6 +2,7 @@ package libraries
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"whymem/internal/record"
@@ -22,6 +23,11 @@ func ThreadObjectIn(path []record.Link) string {
 		}
 	}
 	return ""
+}
+
+// IsContainer is true of Python's own containers.
+func IsContainer(link record.Link) bool {
+	return slices.Contains([]string{"list", "dict", "set", "collections.deque", "collections.OrderedDict", "collections.defaultdict"}, link.Type)
 }
 
 var servesPython = regexp.MustCompile(`^$|python|libc10|libtorch|libarrow|/numpy/|/pandas/|/PIL/`)

@@ -55,6 +55,7 @@ func pythonFinding(p *engine.Pass, r *retention) engine.Finding {
 	root := holding.Path[0]
 	finding.Owner = rootOwner(p, root)
 	const unregister = "close or unregister each one when you are done with it, or reuse one"
+	object, keeper := keepingObject(p, holding)
 	switch registry := registryOf(p, root); {
 	case known != nil && (finding.Owner == nil || known.IsByDesign):
 		finding.Summary, finding.Remedies[0] = known.Summary, advice(known.Advice)
@@ -62,6 +63,12 @@ func pythonFinding(p *engine.Pass, r *retention) engine.Finding {
 		finding.Summary = finding.Owner.String() + " keeps them in a cache or registry of its own"
 		finding.Evidence = []string{"the heap census found a path from that library's globals, and no reference from your code"}
 		finding.Remedies = []report.Remedy{upgradeOrReport(finding.Owner), advice("if the library has a way to, " + unregister)}
+	case keeper != nil:
+		finding.Owner, finding.Summary = keeper, keeper.String()+" keeps them in a private container of a "+object.ShortType()
+		finding.Remedies = []report.Remedy{
+			advice("clear or close that " + object.ShortType() + " if it has a way to, or make it anew from time to time"),
+			advice("if it should not keep them, try the latest " + keeper.Package + ", or send its maintainers `whymem report --markdown`"),
+		}
 	case registry != "":
 		finding.Summary, finding.Remedies[0] = registry+" keeps them in a registry of its own", advice(unregister)
 	}

@@ -157,7 +157,7 @@ func (b *pathIndex) number(id uint32) int {
 	link, p := b.all[id], b.process
 	added := record.Link{
 		Parent: b.number(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length),
-		Edge: b.name(link.Edge), Type: b.name(link.Type), Label: b.name(link.Label),
+		Edge: b.name(link.Edge), Type: b.name(link.Type), Label: b.name(link.Label), Module: b.name(link.Module),
 		Count: int(link.Count), Thread: p.Stack(link.Thread), ClosingEdge: b.name(link.ClosingEdge),
 	}
 	b.stacks.Write(added.Thread)
@@ -170,12 +170,16 @@ func (b *pathIndex) number(id uint32) int {
 
 func reachOf(label probeipc.Label) record.Reach { return reaches[int(label.Reach)%len(reaches)] }
 
-// blocksStoodFor is 0 for a mapping. A small object was sampled at another size than its own, and stands for an unknown number.
+// blocksStoodFor is 0 for a mapping.
 func (s *slot) blocksStoodFor() float64 {
-	if s.Kind != probeipc.Malloc || s.Size == 0 {
+	switch {
+	case s.Kind == probeipc.Small && s.ObjectSize > 0:
+		return float64(s.Weight) / float64(s.ObjectSize)
+	case s.Kind == probeipc.Malloc && s.Size > 0:
+		return float64(s.Weight) / float64(s.Size)
+	default:
 		return 0
 	}
-	return float64(s.Weight) / float64(s.Size)
 }
 
 // translateCensus adds up the labelled blocks by source and path.

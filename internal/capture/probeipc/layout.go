@@ -28,7 +28,7 @@ const (
 )
 
 // Kind says what a block is.
-type Kind uint32
+type Kind uint16
 
 // The kinds of block.
 const (
@@ -47,6 +47,7 @@ type Block struct {
 	Address, Size, Weight      uint64
 	Stack, Thread, TID, Serial uint32
 	Kind                       Kind
+	ObjectSize                 uint16
 	_                          uint32
 }
 
@@ -104,8 +105,8 @@ type CodeRange struct{ Start, End, IsRuntime uint64 }
 type Link struct {
 	Length, TypeAddress, TypeSize          uint64
 	Parent, Edge, Type, Label, Kind, Count uint32
-	Thread, Closer, ClosingEdge            uint32
-	_                                      uint32
+	Thread, Closer, ClosingEdge, Module    uint32
+	_, _                                   uint32
 }
 
 // Label is what the census found of one block.

@@ -105,6 +105,7 @@ static void describe_object(uint32_t id, struct wm_link *link) {
     py_object *object = OBJECT(id), *code = NULL;
     const py_type *type = object->type;
     link->type = intern_name(type->name);
+    if (type->flags & HEAP_TYPE && !(type->flags & TYPE_SUBCLASS)) link->module = name_from(dict_entry(type->dict, "__module__"));
     link->type_address = (uintptr_t)type;
     link->type_size = (uint64_t)type->basic_size;
     if (is_namespace(id)) {

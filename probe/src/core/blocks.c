@@ -120,7 +120,7 @@ struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t 
                                .serial = ++table->header.serial,
                                .next = *head};
     PUBLISH(last_serial, block->serial);
-    PUBLISH(block->kind, kind);
+    PUBLISH(block->kind, (uint16_t)kind);
     PUBLISH(*head, slot);
     charge(block, (int64_t)weight);
     table->header.changes++;

@@ -57,6 +57,7 @@ struct thread_state {
     uint64_t random;
     uintptr_t stack_top, stack_checked; // every page between these two is mapped; 0 until they are needed
     uint32_t tid;
+    uint16_t small_size; // goes with small_weight
     uint32_t origin; // the stack that started this thread
     bool busy;       // inside the probe
     bool in_arena;   // inside pymalloc's arena allocator

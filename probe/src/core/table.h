@@ -47,7 +47,8 @@ struct wm_block {
     uint32_t thread; // the stack that started the thread which made it
     uint32_t tid;
     uint32_t serial;
-    uint32_t kind;
+    uint16_t kind;
+    uint16_t object_size; // what pymalloc would have taken for a small object
     uint32_t next;
 };
 
@@ -130,6 +131,8 @@ struct wm_link {
     uint32_t thread; // of a frame: the stack that started its thread
     uint32_t closer; // of the first object of a cycle: the link that leads back to it
     uint32_t closing_edge;
+    uint32_t module; // of an instance's class
+    uint32_t unused;
     uint32_t next;
 };
 

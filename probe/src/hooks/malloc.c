@@ -142,6 +142,7 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
     if (weight && enter(LOAD(table) || !wants_table(weight) ? IF_OPEN : OPENING)) {
         uint32_t stack = current_stack(small_weight ? 0 : caller);
         struct wm_block *added = add_block(small_weight ? WM_SMALL : WM_MALLOC, (uintptr_t)block, size, weight, stack);
+        if (added && small_weight) added->object_size = self.small_size;
         if (added) copy_stack_of(added);
         if (added && self.makes_object) watch_object(added);
         in_python = table->nodes[small_weight ? stack : table->nodes[stack].parent].file;

@@ -22,7 +22,10 @@ static unsigned quiet_samples, density = 1, hooked_arena;
 
 static void set_hooks(bool armed);
 
-static size_t to_malloc(uint64_t weight) {
+static size_t size_class(size_t size) { return (size + SIZE_CLASS_STEP - 1) & -(size_t)SIZE_CLASS_STEP; }
+
+static size_t to_malloc(size_t size, uint64_t weight) {
+    self.small_size = (uint16_t)size_class(size);
     self.small_weight = weight;
     self.countdown = 0;
     return LARGEST_SMALL + 1;
@@ -31,11 +34,11 @@ static size_t to_malloc(uint64_t weight) {
 static NOINLINE size_t promote(size_t size, uint64_t cost) {
     if ((++quiet_samples > QUIET_SAMPLES * density && !is_watching_objects()) || switched_off()) set_hooks(false);
     uint64_t weight = switched_off() ? 0 : sample_weight(&countdown, cost);
-    return weight && max_arenas ? to_malloc(weight) : size;
+    return weight && max_arenas ? to_malloc(size, weight) : size;
 }
 
 static inline size_t request_for(size_t size) {
-    uint64_t cost = ((size + 15) & ~(uint64_t)15) * density;
+    uint64_t cost = size_class(size) * density;
     if (size - 1 >= LARGEST_SMALL) return size;
     if (unlikely(cost >= countdown)) return promote(size, cost);
     countdown -= cost;
@@ -46,7 +49,7 @@ static inline size_t request_for(size_t size) {
 static NOINLINE void *allocate_watched(void *context, void *block, size_t size) {
     size_t request = request_for(size);
     self.makes_object = wants_object();
-    if (self.makes_object && request <= LARGEST_SMALL && size - watched_size <= MAX_OBJECT_HEADERS) request = to_malloc(TOKEN_WEIGHT);
+    if (self.makes_object && request <= LARGEST_SMALL && size - watched_size <= MAX_OBJECT_HEADERS) request = to_malloc(size, TOKEN_WEIGHT);
     block = block ? originals[DOMAIN_OBJECT].realloc(context, block, request) : originals[DOMAIN_OBJECT].malloc(context, request);
     self.makes_object = false;
     self.small_weight = 0; // another allocator than pymalloc may have served it

@@ -30,11 +30,14 @@ func runOn(t *testing.T, python, job string) *report.Report {
 	harness.Must(t, os.MkdirAll(filepath.Join(installed, "pooled"), 0o755))
 	harness.Must(t, os.Mkdir(metadata, 0o755))
 	harness.Must(t, os.Rename(built, filepath.Join(installed, "pooled", "pooled.so")))
-	harness.Write(t, filepath.Join(installed, "pooled"), "__init__.py", "from .pooled import *\n")
+	install := func(name, folder, as string) string {
+		source, err := os.ReadFile(harness.Testdata(name))
+		harness.Must(t, err)
+		return harness.Write(t, folder, as, string(source))
+	}
+	install("package.py", filepath.Join(installed, "pooled"), "__init__.py")
 	harness.Write(t, metadata, "RECORD", "pooled/__init__.py,,\npooled/pooled.so,,\nfast_tables-1.2.dist-info/RECORD,,\n")
-	source, err := os.ReadFile(harness.Testdata("jobs.py"))
-	harness.Must(t, err)
-	command := harness.Command(folder, "run", "-o", "job.wm", "--", python, "-B", harness.Write(t, folder, "jobs.py", string(source)), job)
+	command := harness.Command(folder, "run", "-o", "job.wm", "--", python, "-B", install("jobs.py", folder, "jobs.py"), job)
 	command.Env = append(command.Env, "PYTHONPATH="+installed)
 	result := harness.Start(t, command).Wait()
 	if t.Log(result.Stderr); result.Code != 0 {
@@ -119,6 +122,23 @@ func TestNativeLeakIsItsDistributions(t *testing.T) {
 		t.Errorf("allocated by %q, want the caller of the wrapper", site.Symbol)
 	}
 	wantOwner(t, finding, "fast_tables 1.2")
+}
+
+func TestPrivateContainerIsItsLibrarysIfTheLibraryFillsIt(t *testing.T) {
+	for job, owner := range map[string]string{"library_fills": "fast_tables 1.2", "user_fills": ""} {
+		t.Run(job, func(t *testing.T) {
+			finding := harness.Finding(t, run(t, job), "python-retained")
+			harness.WantText(t, finding.Holders[0], "Catalog._entries")
+			wantOwner(t, finding, owner)
+		})
+	}
+}
+
+func TestSmallLeakedObjectsAreCounted(t *testing.T) {
+	holding := harness.Finding(t, run(t, "lost_small"), "native-retained").Holdings[0]
+	if each := holding.Bytes / max(holding.Objects, 1); each < 300 || each > 400 {
+		t.Errorf("got %+v, want 336 bytes for each object", holding)
+	}
 }
 
 func TestSourceThatChangesIsWarnedOf(t *testing.T) {

@@ -6,6 +6,7 @@ import time
 import pooled
 
 history = []
+catalog = pooled.Catalog()
 
 
 def pool():
@@ -54,6 +55,21 @@ def hidden_cycle():
 def native():
     for _ in range(100):
         pooled.leak(30_000)
+
+
+def lost_small():
+    for _ in range(10_000):
+        pooled.lose(b"x" * (300 + len(history)))
+
+
+def library_fills():
+    for _ in range(100):
+        catalog.describe()
+
+
+def user_fills():
+    for _ in range(100):
+        catalog.put(os.urandom(30_000))
 
 
 def edited():

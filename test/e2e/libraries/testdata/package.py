@@ -1,0 +1,15 @@
+"""Is installed as the __init__.py of pooled."""
+import os
+
+from .pooled import *  # noqa: F403
+
+
+class Catalog:
+    def __init__(self):
+        self._entries = {}
+
+    def describe(self):
+        self.put(os.urandom(30_000))
+
+    def put(self, entry):
+        self._entries[len(self._entries)] = entry
