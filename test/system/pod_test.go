@@ -23,7 +23,8 @@ func TestAPodThatIsKilledWhole(t *testing.T) {
 		t.Fatalf("whymem was not killed with the job: %+v", killed)
 	}
 	harness.WantText(t, message, "of the 128 MiB cgroup limit in use", "native-retained")
-	restart := guest.Run(t, "whymem run -q -o volume -- true")
+	// The kubelet too waits until the whole container is gone.
+	restart := guest.Run(t, "until grep -q 'populated 0' /sys/fs/cgroup/pod/cgroup.events; do sleep 0.1; done; whymem run -q -o volume -- true")
 	t.Log(restart.Stderr)
 	harness.WantText(t, restart.Stderr, "unfinished", "most likely killed for it", "native-retained")
 }
