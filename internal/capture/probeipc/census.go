@@ -15,6 +15,7 @@ type CensusBounds struct {
 	Scratch     int64
 	// AllowsSnapshot lets it walk a copy of the process, while the job goes on.
 	AllowsSnapshot bool
+	Scope          Scope
 }
 
 // BoundCensus changes the bounds of a census that has not begun.
@@ -28,6 +29,7 @@ func (t *Table) BoundCensus(bounds CensusBounds) {
 	write(t, base+unsafe.Offsetof(at.control.maxWork), uint64(bounds.Work))
 	write(t, base+unsafe.Offsetof(at.control.maxScratch), uint64(bounds.Scratch))
 	write(t, base+unsafe.Offsetof(at.control.allowsSnapshot), allowsSnapshot)
+	write(t, base+unsafe.Offsetof(at.control.censusScope), bounds.Scope)
 }
 
 // RequestCensus asks for a census. The last one must be over.
@@ -55,6 +57,11 @@ func (t *Table) CensusResults() ([]Link, []Label) {
 	links := read[Link](t, nil, unsafe.Offsetof(at.links), 0, min(int(census.Links), maxLinks))
 	labels := read[Label](t, nil, unsafe.Offsetof(at.labels), 0, min(int(census.Labels), maxLabels))
 	return links, labels
+}
+
+// CensusVariables returns those that the last census searched, if they led to any block.
+func (t *Table) CensusVariables() []Variable {
+	return read[Variable](t, nil, unsafe.Offsetof(at.variables), 0, min(int(t.Header.Census.Variables), maxVariables))
 }
 
 // CensusText returns a name that a link of the last census refers to.

@@ -17,6 +17,7 @@ const (
 	maxGPUs        = 64
 	maxStackCopies = 16
 	maxWatched     = 32
+	maxVariables   = 256
 	maxRises       = 12
 	maxStackWords  = 4096
 )
@@ -114,7 +115,21 @@ type Label struct {
 	Slot, Serial, Link uint32
 	Reach, Hops        uint16
 	Bytes              uint64
+	Variable, Buffer   uint64
 }
+
+// Variable is one of the user's, which some labels name by its place, from 1.
+type Variable struct{ Name, File, Module, Function, Line, _ uint32 }
+
+// Scope says where a census starts.
+type Scope uint64
+
+// The scopes. The last adds the locals of libraries to the user's variables.
+const (
+	WholeHeap Scope = iota
+	UserVariables
+	AllLocals
+)
 
 // CensusStatus says how a census ended.
 type CensusStatus uint32
@@ -134,7 +149,8 @@ const (
 type Census struct {
 	Request, Resumed, Served, InPause, IsSnapshot, PID                                       uint32
 	Status                                                                                   CensusStatus
-	Links, Labels, Text                                                                      uint32
+	Links, Labels                                                                            uint32
+	Variables, Text, _                                                                       uint32
 	Objects, BeganNanoseconds, PauseNanoseconds, WorkNanoseconds, ScratchBytes, FaultAddress uint64
 	ArrowBytes                                                                               int64
 	RawCulprit                                                                               [64]byte
@@ -195,7 +211,8 @@ type control struct {
 	peakRequest, censusRequest    uint32
 	gpuRequest, watchesStorages   uint32
 	maxPause, maxWork, maxScratch uint64
-	allowsSnapshot, pinBudget     uint64
+	allowsSnapshot, censusScope   uint64
+	pinBudget                     uint64
 	copyRound, watchesObjects     uint64
 	watchedType, watchedSize      uint64
 	codeRanges                    uint64
@@ -217,5 +234,6 @@ type layout struct {
 	text        [maxText]byte
 	links       [maxLinks]Link
 	labels      [maxLabels]Label
+	variables   [maxVariables]Variable
 	censusText  [maxCensusText]byte
 }

@@ -18,7 +18,7 @@ var structNames = map[reflect.Type]string{
 	reflect.TypeFor[Event](): "wm_event", reflect.TypeFor[CodeRange](): "wm_code_range",
 	reflect.TypeFor[Link](): "wm_link", reflect.TypeFor[Label](): "wm_label", reflect.TypeFor[Census](): "wm_census",
 	reflect.TypeFor[Header](): "wm_header", reflect.TypeFor[control](): "wm_control", reflect.TypeFor[layout](): "wm_table",
-	reflect.TypeFor[StackCopy](): "wm_stack_copy", reflect.TypeFor[Rise](): "wm_rise", reflect.TypeFor[Watched](): "wm_watched",
+	reflect.TypeFor[StackCopy](): "wm_stack_copy", reflect.TypeFor[Variable](): "wm_variable", reflect.TypeFor[Rise](): "wm_rise", reflect.TypeFor[Watched](): "wm_watched",
 	reflect.TypeFor[slot](): "wm_slot", reflect.TypeFor[board](): "wm_job_control",
 	reflect.TypeFor[Frames](): "wm_frames", reflect.TypeFor[GPU](): "wm_gpu", reflect.TypeFor[GPUDevice](): "wm_gpu_device",
 }

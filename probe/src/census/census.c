@@ -8,9 +8,11 @@
 #include "objects.h"
 #include "paths.h"
 #include "search.h"
+#include "variables.h"
 
 static struct roots roots;
 static bool has_subinterpreters;
+static enum wm_census_scope scope;
 
 // Arrow's pools take whole mappings, so only Arrow knows how much of them is live. Its counter is a C function;
 // anything else by that name is a mock, and could run Python code.
@@ -57,6 +59,11 @@ static void clear_external_owners(void) {
 
 static void walk(void) {
     if (!has_mappings()) read_mappings();
+    graph.is_filter_current = table->header.census.in_pause;
+    if (scope != WM_WHOLE_HEAP) {
+        search_variables(&roots, scope == WM_ALL_LOCALS);
+        end_census(has_mappings() ? WM_COMPLETE : WM_PYTHON_ONLY);
+    }
     table->header.census.objects = search(&roots);
     if (!has_subinterpreters) search_untracked_leaks(); // or all of theirs would look leaked
     if (has_subinterpreters && python->minor == 8) clear_external_owners();
@@ -88,6 +95,7 @@ bool take_census(uint32_t request) {
     struct wm_census *result = &table->header.census;
     *result = (struct wm_census){.began_nanoseconds = began, .request = request, .resumed = result->resumed, .served = result->served,
                                  .status = WM_OUT_OF_MEMORY, .arrow_bytes = in_arrow};
+    scope = (enum wm_census_scope)table->control.census_scope;
     uint32_t slots = table->header.blocks;
     struct target *copies = map_scratch(slots * sizeof *copies);
     if (copies) copy_targets(copies, slots);

@@ -26,7 +26,7 @@ static py_object *interpreted_code(void *frame) {
 }
 
 // Until 3.10 a frame's locals, cells and free variables are named by three tuples, and Cython's may have room for none.
-static py_object *local_name(void *frame, size_t index) {
+py_object *local_name(void *frame, size_t index) {
     if (frames_are_objects() && index >= (size_t)((py_sized *)frame)->size) return NULL;
     const int groups[] = {0, python->cell_names, python->free_names};
     for (size_t group = 0; group < (python->cell_names ? COUNT(groups) : 1); group++) {
@@ -37,7 +37,7 @@ static py_object *local_name(void *frame, size_t index) {
     return NULL;
 }
 
-static py_object *slot_of(void *frame, size_t index) {
+py_object *slot_of(void *frame, size_t index) {
     uintptr_t word = word_in(frame, layout.frame_locals + (int64_t)(index * WORD));
     return (word & REFERENCE_TAG_BITS) == REFERENCE_TAG_BITS ? NULL : untagged(word);
 }
@@ -79,17 +79,30 @@ void search_value_stack(uint32_t root) {
         enqueue_if_external(find_vertex((uintptr_t)slot_of(frame, i)), root);
 }
 
-// Outer frames first: the user knows an object by the caller's variable, not by the callee's parameter.
-void search_frames(void *thread_state) {
+static void list_frames(void *thread_state) {
     void *frame = (void *)word_in(thread_state, layout.state_frame);
     if (layout.state_frame_hop >= 0) frame = (void *)word_in(frame, layout.state_frame_hop);
     for (chain.count = 0; frame && chain.count < MAX_DEPTH; frame = (void *)word_in(frame, layout.frame_previous))
         *APPEND(void *, chain) = frame;
+}
+
+static bool is_users(py_object *code) { return kind_of_file(FIELD(py_object *, code, layout.code_file)) == USER_FILE; }
+
+void visit_user_frames(void *thread_state, void (*visit)(void *frame, py_object *code)) {
+    list_frames(thread_state);
+    for (size_t i = chain.count; i--;) {
+        py_object *code = interpreted_code(ITEMS(void *, chain)[i]);
+        if (code && is_users(code)) visit(ITEMS(void *, chain)[i], code);
+    }
+}
+
+// Outer frames first: the user knows an object by the caller's variable, not by the callee's parameter.
+void search_frames(void *thread_state) {
+    list_frames(thread_state);
     uint32_t thread = add_vertex(word_in(thread_state, layout.state_thread), THREAD);
     for (size_t i = chain.count; i--;) {
         py_object *code = interpreted_code(ITEMS(void *, chain)[i]);
-        if (code && (kind_of_file(FIELD(py_object *, code, layout.code_file)) == USER_FILE) == graph.in_user_code)
-            search_locals(i, thread);
+        if (code && is_users(code) == graph.in_user_code) search_locals(i, thread);
     }
 }
 

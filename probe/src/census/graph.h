@@ -49,6 +49,8 @@ extern struct graph {
     size_t target_count, thread_count;
     enum wm_reach reach; // of whatever is found now
     bool in_user_code, defers_scans;
+    bool is_partial; // objects are not listed first, and `external` counts the references that the search has met
+    bool is_filter_current; // false in a snapshot, which shares the filter with the running job
     struct cycle leak; // the object that the search of a leak began at, and what leads back to it
 } graph;
 

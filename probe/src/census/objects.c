@@ -93,7 +93,7 @@ struct shape {
     const py_type *type;
     int64_t size;
     enum fields fields;
-    bool is_capsule, is_greenlet;
+    bool is_capsule, is_greenlet, is_compiled_function;
 };
 static struct shape shapes[1024];
 
@@ -104,7 +104,7 @@ static const struct shape *shape_of(const py_type *type) {
         // An ASCII string is shorter than its type says, and has no buffer besides itself.
         int64_t size = base == &PyUnicode_Type ? 0 : base->basic_size;
         *shape = (struct shape){type, size, classify(base), !strcmp(base->name, "PyCapsule"),
-                                is_subtype(base, "greenlet.greenlet")};
+                                is_subtype(base, "greenlet.greenlet"), strstr(base->name, "cython_function")};
     }
     return shape;
 }
@@ -124,16 +124,27 @@ bool is_leaf(const py_type *type) {
     return !(type->flags & COLLECTED) && (shape->fields == NO_FIELDS || !shape->size);
 }
 
+bool is_code(const py_object *object) {
+    const py_type *type = object->type;
+    return type->flags & TYPE_SUBCLASS || type == &PyFunction_Type || type == &PyCFunction_Type || type == &PyFrame_Type ||
+           type == &PyCode_Type || globals_of((py_object *)object) || shape_of(type)->is_compiled_function;
+}
+
+static bool is_tracked(const py_object *object) { return object->type->flags & COLLECTED && ((const py_gc_link *)object - 1)->next; }
+
 void reach_object(py_object *object, uint32_t parent) {
     if (is_leaf(object->type)) {
+        if (graph.is_partial && graph.is_filter_current && !maybe_tracked((uintptr_t)object)) return;
         // Most of the heap is text and numbers, and only the sampled ones need a vertex.
         struct target *target = claim((uintptr_t)object, NO_VERTEX, 0);
         if (!target || !(KIND(target->kind) & SAMPLES)) return;
         if (target->reach && target->hops) take_from_native(object, target);
         if (target->reach) return;
     }
+    if (graph.is_partial && is_code(object)) return;
     uint32_t id = find_vertex((uintptr_t)object);
-    if (!id) id = add_vertex((uintptr_t)object, UNTRACKED);
+    if (!id) id = add_vertex((uintptr_t)object, graph.is_partial && is_tracked(object) ? TRACKED : UNTRACKED);
+    if (graph.is_partial && VERTEX(id).role != CHUNK) VERTEX(id).external++;
     if (!VERTEX(id).reach) enqueue(id, parent);
     else if (VERTEX(id).role == UNTRACKED) meet_again(id, parent);
 }
@@ -194,6 +205,7 @@ void scan_fields(uint32_t id) {
     EACH_FIELD(at, word, id, shape) {
         if (!in_heap(word)) continue;
         uint32_t known = find_vertex(word);
+        if (known && graph.is_partial && VERTEX(known).role != CHUNK) continue; // tp_traverse may have counted this field
         bool is_untracked = known ? VERTEX(known).role == UNTRACKED : looks_like_object((py_object *)word);
         // Text and numbers stay weakly held, so that a true reference can take them from a borrowed pointer.
         if (is_untracked && !is_leaf(((py_object *)word)->type)) reach_object((py_object *)word, id);

@@ -19,6 +19,7 @@ typedef struct {
 } py_array;
 
 bool is_leaf(const py_type *type); // its objects lead to nothing
+bool is_code(const py_object *object); // a module, a class, a function or a frame, which lead to every global
 void scan_fields(uint32_t id);
 int traverse(py_object *object, py_visit visit, void *argument);
 const py_preheader *preheader_of(const py_object *object); // or NULL

@@ -17,7 +17,7 @@ static uint32_t intern_name(const char *name) {
     return intern_in(&names, name);
 }
 
-static uint32_t name_from(py_object *string) {
+uint32_t name_from(py_object *string) {
     char name[MAX_NAME];
     utf8_of(string, name, sizeof name);
     return intern_name(name);
@@ -213,7 +213,7 @@ static void label_pools(void) {
         if (unlabelled < INITIAL_INTERVAL) continue;
         const struct target *pool = claim(ADDRESS(id), NO_VERTEX, 0);
         link_path(VERTEX(id).parent);
-        struct wm_label label = {pool->slot, pool->serial, link_of(VERTEX(id).parent), VERTEX(id).reach, VERTEX(id).hops, unlabelled};
+        struct wm_label label = {pool->slot, pool->serial, link_of(VERTEX(id).parent), VERTEX(id).reach, VERTEX(id).hops, .bytes = unlabelled};
         struct wm_label *last = &table->labels[result->labels - 1];
         if (last->bytes && last->slot == label.slot && last->link == label.link) last->bytes += label.bytes;
         else table->labels[result->labels++] = label;
@@ -221,17 +221,42 @@ static void label_pools(void) {
     }
 }
 
-void write_results(void) {
-    struct wm_census *result = &table->header.census;
+void begin_results(void) {
     memset(link_heads, 0, sizeof link_heads);
     memset(name_heads, 0, sizeof name_heads);
-    result->links = result->text = 1;
+    table->header.census.links = table->header.census.text = 1;
+}
+
+static void write_label(const struct target *target, uint32_t owner, struct wm_label label) {
+    struct wm_census *result = &table->header.census;
+    if (result->labels == WM_LABELS) end_census(WM_OUT_OF_MEMORY);
+    link_path(owner);
+    label.slot = target->slot, label.serial = target->serial, label.link = link_of(owner), label.reach = VERTEX(owner).reach;
+    table->labels[result->labels++] = label;
+}
+
+// Small buffers in a pool are sampled by their addresses, so that every search picks the same ones.
+void write_labels_of(uint32_t variable) {
+    for (const struct target *target = graph.targets; target < graph.targets + graph.target_count; target++)
+        if (target->reach) write_label(target, target->owner, (struct wm_label){.hops = target->hops, .variable = variable});
+    for (uint32_t id = 1; id < graph.vertices.count; id++) {
+        uint64_t bytes = (uint64_t)VERTEX(id).external;
+        if (!VERTEX(id).is_in_pool || mix(ADDRESS(id), 0) % INITIAL_INTERVAL >= bytes) continue;
+        write_label(claim(ADDRESS(id), NO_VERTEX, 0), VERTEX(id).parent,
+                    (struct wm_label){.hops = VERTEX(id).hops, .variable = variable, .buffer = ADDRESS(id),
+                                      .bytes = bytes > INITIAL_INTERVAL ? bytes : INITIAL_INTERVAL});
+    }
+}
+
+void write_results(void) {
+    struct wm_census *result = &table->header.census;
+    begin_results();
     for (size_t i = 0; i < graph.target_count && result->labels < WM_LABELS; i++) {
         const struct target *target = &graph.targets[i];
         if (target->kind == WM_ARENA) continue;
         link_path(target->owner);
         table->labels[result->labels++] =
-            (struct wm_label){target->slot, target->serial, link_of(target->owner), target->reach, target->hops, 0};
+            (struct wm_label){target->slot, target->serial, link_of(target->owner), target->reach, target->hops, .bytes = 0};
     }
     label_pools();
     for (size_t i = graph.cycles.count; i--; progress.steps++) {

@@ -12,9 +12,6 @@
 #define THREAD_STATE_BYTES 320
 #define INTERPRETER_BYTES (400 * 1024)
 
-#define EACH_THREAD(state, roots)                                                                                      \
-    for (void *state = PyInterpreterState_ThreadHead((roots)->interpreter); state; state = PyThreadState_Next(state))
-
 static void list_generation(py_gc_link *head) {
     for (py_gc_link *link = head; (link = (py_gc_link *)untagged((uintptr_t)link->next)) != head;) {
         py_object *object = (py_object *)(link + 1);
@@ -143,6 +140,7 @@ static void search_garbage(size_t tracked) {
 }
 
 size_t search(const struct roots *roots) {
+    graph.is_partial = false;
     sort_targets();
     forget_shapes();
     add_vertex(0, INTERPRETER); // takes the place of NO_VERTEX, so that writing to that is harmless

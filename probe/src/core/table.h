@@ -21,6 +21,7 @@
 #define WM_GPUS 64
 #define WM_STACK_COPIES 16
 #define WM_STACK_WORDS 4096
+#define WM_VARIABLES 256
 #define WM_WATCHED 32
 #define WM_RISES 12
 
@@ -143,7 +144,17 @@ struct wm_label {
     uint16_t reach;
     uint16_t hops; // native structures between the Python object and the block
     uint64_t bytes; // the part of a pool that this path leads to; 0 in a block's own label
+    // In a census of variables: the one that was searched, from 1, or 0 for libraries' locals; and a pool's buffer.
+    // The reach is then WM_EXTERNAL if something besides the variable holds the object.
+    uint64_t variable, buffer;
 };
+
+// The names are offsets into `census_text`. A global has a module, and a local a function and its running line.
+struct wm_variable {
+    uint32_t name, file, module, function, line, unused;
+};
+
+enum wm_census_scope { WM_WHOLE_HEAP, WM_USER_VARIABLES, WM_ALL_LOCALS };
 
 enum wm_census_status {
     WM_COMPLETE,
@@ -163,9 +174,11 @@ struct wm_census {
     uint32_t is_snapshot;
     uint32_t pid;
     uint32_t status;
-    uint32_t links; // these three count the entries used
+    uint32_t links; // these four count the entries used
     uint32_t labels;
+    uint32_t variables;
     uint32_t text;
+    uint32_t unused;
     uint64_t objects;
     uint64_t began_nanoseconds; // on the monotonic clock
     uint64_t pause_nanoseconds;
@@ -204,6 +217,7 @@ struct wm_control {
     uint64_t max_work_nanoseconds;
     uint64_t max_scratch_bytes;
     uint64_t allows_snapshot;
+    uint64_t census_scope;
     uint64_t pin_budget; // nanoseconds that the probe may have spent, in all, on looking for blocks that pin the heap
     uint64_t copy_round; // stacks are copied while this is not 0, and a change frees the copies made so far
     uint64_t watches_objects; // until this nanosecond of the monotonic clock, new objects of one type are watched
@@ -269,5 +283,6 @@ struct wm_table {
     char text[WM_TEXT];
     struct wm_link links[WM_LINKS];
     struct wm_label labels[WM_LABELS];
+    struct wm_variable variables[WM_VARIABLES];
     char census_text[WM_CENSUS_TEXT];
 };

@@ -79,6 +79,7 @@ py_object *none(void); // a new reference
 bool python_is_collecting(void);
 extern bool walks_frames; // under the lock
 py_object *code_of(void *frame);
+uint32_t line_of(void *frame, py_object *code);
 #define MAX_NAME 512
 size_t utf8_of(py_object *text, char *buffer, size_t capacity);
 uint32_t intern_string(py_object *text);

@@ -25,6 +25,11 @@ static int bytecode_offset(void *frame, py_object *code) {
     return (int)(FIELD(char *, frame, layout.frame_instruction) - ((char *)code + layout.code_bytecode));
 }
 
+uint32_t line_of(void *frame, py_object *code) {
+    int line = PyCode_Addr2Line(code, bytecode_offset(frame, code));
+    return line > 0 ? (uint32_t)line : 0;
+}
+
 // PyUnicode_AsUTF8 would allocate. The result is cut at a whole character, and ends in a NUL.
 size_t utf8_of(py_object *text, char *buffer, size_t capacity) {
     enum { UNDECODED_BYTES = 0xdc80 };
@@ -107,8 +112,7 @@ static uint32_t node_of(void *frame, py_object *code, uint32_t parent) {
     uint64_t key = mix(place, mix((uintptr_t)file, (uintptr_t)name));
     struct frame_cache_entry *cached = &lookup->frame_cache[key % COUNT(lookup->frame_cache)];
     if (cached->key != key) {
-        int line = PyCode_Addr2Line(code, offset);
-        uint32_t node = intern_node(parent, intern_string(file), intern_string(name), line > 0 ? (uint32_t)line : 0, 0);
+        uint32_t node = intern_node(parent, intern_string(file), intern_string(name), line_of(frame, code), 0);
         *cached = (struct frame_cache_entry){key, node};
     }
     return cached->node;

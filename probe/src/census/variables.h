@@ -1,0 +1,5 @@
+#pragma once
+
+#include "search.h"
+
+void search_variables(const struct roots *roots, bool with_libraries);
