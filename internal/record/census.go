@@ -46,6 +46,10 @@ type Census struct {
 	Arrow *int64 `json:"arrow,omitempty"`
 	Links []Link `json:"links,omitempty"`
 	Held  []Held `json:"held,omitempty"`
+	// IsOfVariables is set if it searched only from the user's variables. It then has Shares in place of Held.
+	IsOfVariables bool       `json:"is_of_variables,omitempty"`
+	Variables     []Variable `json:"variables,omitempty"`
+	Shares        []Share    `json:"shares,omitempty"`
 }
 
 // LinkKind says what a step of a path is.
@@ -97,4 +101,31 @@ type Held struct {
 	Blocks int64 `json:"blocks,omitempty"`
 	// Hops is the most native structures that lie between the path's last object and a block.
 	Hops int `json:"hops,omitempty"`
+}
+
+// Variable is one of the user's: a global of a Module, or a local of a Function that was running at Line.
+type Variable struct {
+	Name     string `json:"name"`
+	File     string `json:"file,omitempty"`
+	Module   string `json:"module,omitempty"`
+	Function string `json:"function,omitempty"`
+	Line     int    `json:"line,omitempty"`
+	// LastUse is the line after which no code reads it, or 0 if that is not certain.
+	LastUse int `json:"last_use,omitempty"`
+}
+
+// Share is the memory from one stack to which the same variables lead in the same ways.
+type Share struct {
+	Stack StackID `json:"stack,omitempty"`
+	Bytes int64   `json:"bytes"`
+	Ways  []Way   `json:"ways"`
+}
+
+// Way is how a variable leads to some memory. Variables are numbered from 1, and 0 stands for the locals of libraries.
+type Way struct {
+	Variable int `json:"variable,omitempty"`
+	Link     int `json:"link"`
+	Hops     int `json:"hops,omitempty"`
+	// IsHeldElsewhere is set if an object on the way has a reference that does not come from the variable.
+	IsHeldElsewhere bool `json:"is_held_elsewhere,omitempty"`
 }

@@ -76,8 +76,10 @@ func (b *builder) downsampleBlames(budget int64, running map[int]bool) {
 // downsampleCensuses favours each running process's last, and then those that saw the most, the newer the more.
 func (b *builder) downsampleCensuses(budget int64, running map[int]bool) {
 	all := b.Censuses
-	isLast := lastOfEach(all, func(c Census) int { return c.Process })
-	sizes := mapped(all, func(c Census) float64 { return float64(sumOf(c.Held, func(h Held) int64 { return h.Bytes })) })
+	isLast := lastOfEach(all, func(c Census) [2]float64 { return [2]float64{float64(c.Process), count(c.IsOfVariables)} })
+	sizes := mapped(all, func(c Census) float64 {
+		return float64(sumOf(c.Held, func(h Held) int64 { return h.Bytes }) + sumOf(c.Shares, func(s Share) int64 { return s.Bytes }))
+	})
 	largest := slices.Max(append(sizes, 1))
 	b.Censuses = bestThatFit(all, budget, func(at int) float64 {
 		c := all[at]

@@ -167,6 +167,8 @@ func (f *fastReader) usageField(u *Usage, key []byte) bool {
 		u.ID = int(f.integer())
 	case "threads":
 		u.Threads = int(f.integer())
+	case "running":
+		u.Running = StackID(f.integer())
 	case "arena_use":
 		u.ArenaUse = f.decimal()
 	case "heap":

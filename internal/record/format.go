@@ -85,6 +85,8 @@ type Frame struct {
 	Library  string  `json:"library,omitempty"`
 	Offset   uint64  `json:"offset,omitempty,string"`
 	Phase    string  `json:"phase,omitempty"`
+	// IsSingle is set if the user's code can come here only once, and a library has not allocated here again and again.
+	IsSingle bool `json:"is_single,omitempty"`
 }
 
 // Process is one program run by one process; an exec begins another. A later line with the same ID replaces it.
@@ -164,6 +166,8 @@ type Usage struct {
 	Faults  int64 `json:"faults"`
 	Threads int   `json:"threads"`
 	Steps   int64 `json:"steps,omitempty"`
+	// Running is the main thread's stack, down to the user's last frame. Only the largest process has it.
+	Running StackID `json:"running,omitempty"`
 	// Burst is how far above this sample the process was at some moment since the last.
 	Burst int64 `json:"burst,omitempty"`
 	// Inherited is the part of Anon that came with a fork. Copied is how much of it had become a page of its own

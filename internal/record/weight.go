@@ -52,7 +52,9 @@ func (l Link) weight() int64 {
 func (h Held) weight() int64 { return largeWeight + int64(len(h.Kind)+len(h.Reach)) }
 
 func (c Census) weight() int64 {
-	return processWeight + int64(len(c.Status)) + sumOf(c.Links, Link.weight) + sumOf(c.Held, Held.weight)
+	return processWeight + int64(len(c.Status)) + sumOf(c.Links, Link.weight) + sumOf(c.Held, Held.weight) +
+		sumOf(c.Variables, func(v Variable) int64 { return smallWeight + textWeight(v.Name, v.File, v.Module, v.Function) }) +
+		sumOf(c.Shares, func(s Share) int64 { return int64(smallWeight * (1 + len(s.Ways))) })
 }
 
 func (c Cell) weight() int64 {

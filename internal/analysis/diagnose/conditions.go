@@ -46,6 +46,9 @@ func (d *diagnosis) describeCensuses() {
 		cost.Count++
 		cost.PauseSeconds += census.Pause
 		cost.LongestPauseSeconds = max(cost.LongestPauseSeconds, census.Pause)
+		if census.IsOfVariables && census.Status == record.OutOfTime {
+			continue // it is tried again in a snapshot
+		}
 		if !census.Status.HasResults() {
 			cost.Unfinished++
 		}

@@ -66,6 +66,7 @@ func conclude(p *engine.Pass, growth float64, phases map[string]float64, kernel 
 	d.describeVerdict()
 	d.describePeaks()
 	d.describeFootprint()
+	d.explainPeak()
 	d.describeDevices()
 	d.describeConditions()
 	d.describeUnseen()

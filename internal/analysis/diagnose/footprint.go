@@ -86,15 +86,15 @@ func partsOf(bytes map[string]float64, describe func(key string) report.Part) []
 
 func named(name string) report.Part { return report.Part{Name: name, Identity: name} }
 
-// describeFootprint splits the job at its largest sample in three ways.
+// describeFootprint splits the job at its peak in three ways.
 func (d *diagnosis) describeFootprint() {
-	at := d.PeakSample()
+	at := d.Peak.At
 	byPart, byLibrary, byKind := map[string]float64{}, map[string]float64{}, map[string]float64{}
 	parts, libraries := map[string]report.Part{}, map[string]map[string]float64{}
 	loading := d.gpus.Loading
 	pinned := d.pinnedAt(at)
 	parts[report.PinnedPart] = named(report.PinnedPart)
-	for _, account := range d.Accounts {
+	for _, account := range d.Peak.Accounts {
 		bytes, library := account.Bytes[at], d.libraryOf(account)
 		part, isCUDA := cudaPartOf(account, loading)
 		if !isCUDA {

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"whymem/internal/analysis/peak"
 	"whymem/internal/analysis/report"
 	"whymem/internal/limit"
 )
@@ -22,6 +23,21 @@ func (d *diagnosis) describePeaks() {
 			r.PeakChargedBytes = &charged
 		}
 		r.Totals = withPoint(r.Totals, report.Point{Seconds: time, Bytes: bytes}, d.Duration())
+	}
+}
+
+// explainPeak adds its remedies to those that `fix` tries, unless a finding has better ones.
+func (d *diagnosis) explainPeak() {
+	r := d.report
+	var worthTrying []report.Remedy
+	r.Peak, worthTrying = peak.Describe(d.Pass)
+	for _, saving := range r.Peak.Advice {
+		if saving.ID != nil {
+			worthTrying = append(worthTrying, saving.Remedy)
+		}
+	}
+	if len(r.Findings) == 0 {
+		r.Suggestions = append(r.Suggestions, worthTrying...)
 	}
 }
 

@@ -78,12 +78,13 @@ func (d *diagnosis) peakByStack() []report.Share {
 	if len(d.Times) == 0 {
 		return nil
 	}
-	at := d.PeakSample()
+	at := d.Peak.At
 	s, stacks := &splitter{diagnosis: d}, d.StacksAt(at)
 	for _, layer := range layers {
-		for _, account := range d.Select(layer.kind) {
+		for _, account := range d.Peak.Accounts {
 			share, bytes := report.Share{Key: string(layer.kind)}, account.Bytes[at]
 			switch {
+			case account.Kind != layer.kind:
 			case account.Path != "":
 				s.add(share, account.Site, account.Stack, bytes, label(account.Holder()))
 			case account.Stack == 0:
@@ -132,7 +133,7 @@ func (d *diagnosis) risenStacks() map[siteStack]stackWeights {
 	if len(d.Times) == 0 {
 		return risen
 	}
-	before, after := d.StacksAt(d.First), d.StacksAt(d.PeakSample())
+	before, after := d.StacksAt(d.First), d.StacksAt(d.Peak.At)
 	for _, account := range d.Select(ledger.Live) {
 		key := siteStack{account.Site, account.Stack}
 		if risen[key] == nil {

@@ -79,17 +79,6 @@ func (p *Pass) IsLarge(growth float64, isSteady bool) bool {
 // IsGrowing reports whether a trend is large, and has not stopped.
 func (p *Pass) IsGrowing(t trend.Trend) bool { return t.Ongoing && p.IsLarge(t.Growth, t.Steady) }
 
-// PeakSample is the last sample in the window at which the job was about its largest. The last has had the most time
-// to be surveyed.
-func (p *Pass) PeakSample() int {
-	const about = 0.99
-	at := p.Last
-	for peak := p.Total[:min(at+1, len(p.Total))].Peak(); at > 0 && p.Total[at] < about*peak; {
-		at--
-	}
-	return at
-}
-
 // Left is the share of an account that no rule has claimed.
 func (p *Pass) Left(account *ledger.Account) float64 { return 1 - p.claimed[account] }
 

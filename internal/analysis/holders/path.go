@@ -29,6 +29,8 @@ func StepName(link record.Link) string {
 	switch {
 	case link.Kind == record.ViewLink:
 		return name + " (a view)"
+	case link.Kind == record.InternedLink && name == "dict":
+		return "the table of interned strings"
 	case link.Kind == record.InternedLink:
 		return "interned " + name
 	case link.Type == "function":
@@ -139,7 +141,7 @@ func Describe(holding ledger.Holding) string {
 		return DescribePath(FromItsFunction(holding.Cycle)) + " (a cycle)"
 	case holding.Reach == record.External && len(holding.Cycle) > 1:
 		return DescribePath(holding.Cycle) + " (a cycle that the collector cannot see)"
-	case holding.Reach == record.External:
+	case holding.Reach == record.External && (len(holding.Path) == 0 || holding.Path[0].Kind != record.InternedLink):
 		return "a reference in native code" + arrow + DescribePath(holding.Path)
 	default:
 		return DescribePath(holding.Path)

@@ -13,12 +13,11 @@ import (
 type Tally struct {
 	bytes    map[string]float64
 	examples map[string]ledger.Holding
-	objects  map[string]float64
 }
 
 // NewTally returns an empty one.
 func NewTally() *Tally {
-	return &Tally{bytes: map[string]float64{}, examples: map[string]ledger.Holding{}, objects: map[string]float64{}}
+	return &Tally{bytes: map[string]float64{}, examples: map[string]ledger.Holding{}}
 }
 
 // Add ignores a holder without a name.
@@ -27,18 +26,19 @@ func (t *Tally) Add(name string, holding ledger.Holding, bytes float64) {
 		return
 	}
 	t.bytes[name] += bytes
-	t.objects[name] += objectsIn(holding) * bytes / max(float64(holding.Bytes), 1)
 	if holding.Bytes >= t.examples[name].Bytes {
 		t.examples[name] = holding
 	}
 }
 
-// objectsIn counts the objects at the end of a holding's path, if each is one block or owns one. Otherwise it is 0.
-func objectsIn(holding ledger.Holding) float64 {
+// objects counts those at the end of a holder's path, if each is one block or owns one. Otherwise it is 0. It goes by
+// the largest holding alone: one sample of an array's tiny block of dimensions stands for thousands.
+func (t *Tally) objects(name string) int64 {
+	holding := t.examples[name]
 	if len(holding.Path) == 0 || holding.Hops > 1 {
 		return 0
 	}
-	return float64(holding.Blocks)
+	return int64(math.Round(float64(holding.Blocks) * t.bytes[name] / max(float64(holding.Bytes), 1)))
 }
 
 // Prefer drops the other holders, if any of those that matter is preferred.
@@ -51,7 +51,7 @@ func (t *Tally) Prefer(isPreferred func(ledger.Holding) bool) {
 // Holdings is Names, with figures.
 func (t *Tally) Holdings() (holdings []report.Holding) {
 	for _, name := range t.Names() {
-		holdings = append(holdings, report.Holding{Path: name, Bytes: int64(t.bytes[name]), Objects: int64(math.Round(t.objects[name]))})
+		holdings = append(holdings, report.Holding{Path: name, Bytes: int64(t.bytes[name]), Objects: t.objects(name)})
 	}
 	return holdings
 }

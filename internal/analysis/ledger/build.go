@@ -74,7 +74,7 @@ type sourceKey struct {
 
 // Build replays a recording.
 func Build(recording *record.Recording) *Ledger {
-	l := &Ledger{Recording: recording, Members: map[int]*Member{}, sourceAccounts: map[sourceKey]*Account{}}
+	l := &Ledger{Recording: recording, Members: map[int]*Member{}, sourceAccounts: map[sourceKey]*Account{}, isInPool: map[record.StackID]bool{}}
 	for _, sample := range recording.Samples {
 		l.Times = append(l.Times, sample.Time)
 	}
@@ -107,6 +107,7 @@ func Build(recording *record.Recording) *Ledger {
 	b.attachCensuses()
 	b.buildGPUs()
 	l.Total = l.Sum(l.Accounts)
+	l.Peak = l.findPeak()
 	return l
 }
 
@@ -191,6 +192,7 @@ func (b *builder) keyOf(group *SpawnGroup, source record.Source) Key {
 	case key.Kind == Live && source.Kind == record.Mapped:
 		key.Name = string(record.Mapped)
 	}
+	key.IsSingle = key.Kind == Live && b.Frames[source.Stack].IsSingle
 	if source.Thread != 0 {
 		key.Thread = b.startOf(source.Thread)
 	}
@@ -211,6 +213,9 @@ func (b *builder) accountOf(group *SpawnGroup, source record.Source) *Account {
 	}
 	account := b.account(b.folded(b.keyOf(group, source)))
 	b.sourceAccounts[sourceKey{source, group}] = account
+	if source.Kind == record.Mapped {
+		b.isInPool[source.Stack] = true
+	}
 	return account
 }
 

@@ -86,7 +86,8 @@ func (l *Ledger) WithoutPauses(times []float64) []float64 {
 // maxPathLinks is above the 24 links that the probe gives.
 const maxPathLinks = 32
 
-func pathTo(links []record.Link, number int) []record.Link {
+// PathTo returns the links from a root to the one with a number.
+func PathTo(links []record.Link, number int) []record.Link {
 	numbers := make([]int, 0, maxPathLinks)
 	for below := len(links) + 1; number >= 1 && number < below && len(numbers) < maxPathLinks; number = links[number-1].Parent {
 		numbers, below = append(numbers, number), number
@@ -177,7 +178,7 @@ func (b *builder) attachCensuses() {
 }
 
 func (b *builder) holding(census *record.Census, held record.Held) Holding {
-	holding := Holding{Held: held, Path: pathTo(census.Links, held.Link)}
+	holding := Holding{Held: held, Path: PathTo(census.Links, held.Link)}
 	if len(holding.Path) == 0 {
 		return holding
 	}
@@ -192,7 +193,7 @@ func (b *builder) holding(census *record.Census, held record.Held) Holding {
 	if root.Closer != 0 {
 		again := root
 		again.Edge = root.ClosingEdge
-		holding.Cycle = append(pathTo(census.Links, root.Closer), again)
+		holding.Cycle = append(PathTo(census.Links, root.Closer), again)
 	}
 	if root.Thread != 0 {
 		holding.ByThreads = b.threadsOf(root.Thread)
@@ -206,12 +207,15 @@ func (b *builder) holding(census *record.Census, held record.Held) Holding {
 // A path this long, from at most this many objects, may rest on a single word.
 const weakHops, weakOwners = 3, 2
 
+// RestsOnFewObjects is true if so few objects end the path that one word may have made it.
+func (h Holding) RestsOnFewObjects() bool { return h.Path[len(h.Path)-1].Count <= weakOwners }
+
 // restsOnStalePointer is true if a lone object leads deep into the memory of a library that has nothing to do with it.
 // A leak takes over every address that was freed, so any dangling pointer leads into it, and on to all of it.
 func (b *builder) restsOnStalePointer(holding Holding) bool {
 	library := b.LibraryOf(holding.Stack)
 	owner, last := b.OwnerOfFile(library), holding.Path[len(holding.Path)-1]
-	if holding.Hops < weakHops || last.Count > weakOwners || owner == nil || libraries.ServesPython(BaseName(library)) {
+	if holding.Hops < weakHops || !holding.RestsOnFewObjects() || owner == nil || libraries.ServesPython(BaseName(library)) {
 		return false
 	}
 	// Nothing is known of a type that does not name its module.

@@ -24,16 +24,16 @@ func Ranked[K comparable](weights map[K]float64) []K {
 }
 
 // Grouped splits accounts by a key, keeping their order.
-func Grouped[K comparable](accounts []*Account, keyOf func(*Account) K) [][]*Account {
-	var groups [][]*Account
+func Grouped[T any, K comparable](items []T, keyOf func(T) K) [][]T {
+	var groups [][]T
 	places := map[K]int{}
-	for _, account := range accounts {
-		place, found := places[keyOf(account)]
+	for _, item := range items {
+		place, found := places[keyOf(item)]
 		if !found {
-			place, places[keyOf(account)] = len(groups), len(groups)
+			place, places[keyOf(item)] = len(groups), len(groups)
 			groups = append(groups, nil)
 		}
-		groups[place] = append(groups[place], account)
+		groups[place] = append(groups[place], item)
 	}
 	return groups
 }

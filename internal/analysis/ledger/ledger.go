@@ -73,6 +73,8 @@ type Key struct {
 	// Name is the allocator of slack, or the pattern of files.
 	Name string
 	CUDA libraries.CUDAPart
+	// IsSingle is set for live memory that one call allocated once. However slowly that rises, nothing piles up.
+	IsSingle bool
 }
 
 // Account is the memory of one kind from one place.
@@ -144,10 +146,15 @@ type Ledger struct {
 	// Pinned is the part of the shared accounts that is page-locked for a GPU.
 	Pinned Series
 	GPUs   []*GPU
+	Peak   Peak
 
 	gpuUsages      map[int][]*GPUUsage // by process
 	sourceAccounts map[sourceKey]*Account
+	isInPool       map[record.StackID]bool
 }
+
+// IsInPool reports whether a stack's memory lies in a library's own mappings.
+func (l *Ledger) IsInPool(stack record.StackID) bool { return l.isInPool[stack] }
 
 // NewSeries returns zeros.
 func (l *Ledger) NewSeries() Series { return make(Series, len(l.Times)) }

@@ -57,10 +57,10 @@ func endsInSmallView(held record.Held, path []record.Link) bool {
 	return leaf.Kind == record.ViewLink && held.Bytes > largestElement*leaf.Length*int64(leaf.Count)
 }
 
-// passesModule matches a path that starts in a module's globals.
-func passesModule(name string) pathMatcher {
+// passesClass matches a path through a class itself, and so through its attributes.
+func passesClass(name string) pathMatcher {
 	return func(_ record.Held, path []record.Link) bool {
-		return len(path) > 0 && path[0].Kind == record.ModuleLink && path[0].Label == name
+		return slices.ContainsFunc(path, func(link record.Link) bool { return link.Type == "type" && link.Label == name })
 	}
 }
 
@@ -78,7 +78,7 @@ var ofPaths = []struct {
 		Summary: "small views keep their large base arrays",
 		Advice:  "keep a .copy() of the slice, so that the array it was cut from can go",
 	}},
-	{passesModule("matplotlib._pylab_helpers"), openFigures},
+	{passesClass("Gcf"), openFigures},
 	{passesType("traceback"), Mechanism{
 		Summary: "stored exceptions keep their frames, and every local in them",
 		Advice:  "keep str(error) or traceback.format_exc(), not the exception",
@@ -172,11 +172,15 @@ var ofNative = map[string]string{
 	"hdf5":        "HDF5 caches chunks for each open variable: make the cache smaller (chunk_cache=, rdcc_nbytes=), or close files sooner",
 	"onnxruntime": "onnxruntime keeps an arena for each session: reuse one, or set SessionOptions.enable_cpu_mem_arena = False",
 	"arrow":       "Arrow keeps a pool: call pyarrow.default_memory_pool().release_unused(), or set ARROW_DEFAULT_MEMORY_POOL=system",
+	"sqlite3":     inMemoryDatabase,
+	"duckdb":      inMemoryDatabase,
 	"gdal":        "GDAL caches blocks, up to 5% of RAM by default: set GDAL_CACHEMAX",
 }
 
+const inMemoryDatabase = "an in-memory database keeps all its rows: give it a file, or delete what you no longer need"
+
 // libraryName finds "hdf5" in the file names libhdf5.so.310, libhdf5_serial.so and libhdf5-8a1f3c2e.so.
-var libraryName = regexp.MustCompile(`^(?:lib)?([a-z0-9]+)`)
+var libraryName = regexp.MustCompile(`^(?:lib|_)?([a-z0-9]+)`)
 
 // OfNative returns the mechanism by which the native library with a file name keeps memory, or nil.
 func OfNative(file string) *Mechanism {

@@ -40,7 +40,12 @@ func AllocatesObjects(name string) bool {
 	return strings.HasPrefix(name, "python") || strings.HasPrefix(name, "libpython") || strings.HasPrefix(name, "_multiarray")
 }
 
-var handlesObjects = regexp.MustCompile(`^$|/lib-dynload/|/numpy/|/(lib)?python[^/]*$`)
+var callsForeign = regexp.MustCompile(`^(libffi|_cffi_backend|_ctypes)`)
+
+// CallsForeign is true of a native library, given by its short name, through which Python code calls any C function.
+func CallsForeign(name string) bool { return callsForeign.MatchString(name) }
+
+var handlesObjects = regexp.MustCompile(`^$|/lib-dynload/|/_cffi_backend|/libffi|/numpy/|/(lib)?python[^/]*$`)
 
 // HandlesObjects is true of a native library, given by its path, through which nearly every object passes.
 func HandlesObjects(path string) bool { return handlesObjects.MatchString(path) }

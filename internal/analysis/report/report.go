@@ -44,6 +44,7 @@ type Report struct {
 	PeakBytes        int64     `json:"peak_bytes"`
 	PeakRSSBytes     int64     `json:"peak_summed_rss_bytes"`
 	PeakChargedBytes *int64    `json:"peak_cgroup_bytes"`
+	Peak             Peak      `json:"peak"`
 	GrowthBytes      int64     `json:"growth_bytes"`
 	UnexplainedBytes int64     `json:"unexplained_bytes"`
 	Limit            *Limit    `json:"limit"`

@@ -41,6 +41,7 @@ func describeLeakedObjects(p *engine.Pass, finding *engine.Finding, holding ledg
 	case len(holding.Path) == 0:
 	case holding.Path[0].Kind == record.InternedLink:
 		finding.Summary = "interned strings pile up"
+		finding.Evidence = []string{"the heap census found that only the interpreter holds them"}
 		finding.Remedies[0] = advice("Python 3.12 never frees them, so intern none that come from data; on other versions, an extension keeps them")
 	default:
 		addCulprit(p, finding, holding, what)
@@ -55,8 +56,8 @@ func rounded(count int64) int64 {
 
 // culprit is the native code that kept a reference to an object.
 type culprit struct {
-	library, function string
-	madeIt            bool
+	library, function      string
+	madeIt, isOneOfSeveral bool
 }
 
 func addCulprit(p *engine.Pass, finding *engine.Finding, holding ledger.Holding, what string) {
@@ -84,13 +85,17 @@ func addCulprit(p *engine.Pass, finding *engine.Finding, holding ledger.Holding,
 		if found.madeIt {
 			seen = "were made in this call, and no other extension's call added a reference"
 		}
+		if found.isOneOfSeveral {
+			seen = "had more references after several of its calls (" + found.function + "); one that returns its argument is innocent"
+		}
 		finding.Remedies[0] = advice("look for a missing Py_DECREF in " + name + ", or for a container of its own that is never emptied")
 		if finding.Owner = p.OwnerOfFile(found.library); finding.Owner != nil {
 			name, finding.Remedies[0] = finding.Owner.String(), upgradeOrReport(finding.Owner)
 		}
 		finding.Summary = fmt.Sprintf("%s keeps references to %s", name, what)
 		finding.Evidence = slices.Insert(finding.Evidence, 0, fmt.Sprintf("%d of %d that were watched %s", len(at), watched, seen))
-		for _, site := range p.SiteOf(at[0], 1).Listed {
+		if sites := p.SiteOf(at[0], 1).Listed; len(sites) > 0 && !found.isOneOfSeveral {
+			site := sites[0]
 			site.Bytes, site.Library, site.Symbol = 0, ledger.BaseName(found.library), found.function
 			finding.KeptBy = &site
 		}
@@ -109,6 +114,8 @@ func culpritOf(p *engine.Pass, object record.WatchedObject) (found culprit, call
 			found, call = culprit{library: library, function: rise.Function}, rise.Call
 		case library != found.library:
 			return culprit{}, 0
+		case !slices.Contains(strings.Split(found.function, ", "), rise.Function):
+			found.function, found.isOneOfSeveral = found.function+", "+rise.Function, true
 		}
 	}
 	// An object with one reference, which is then passed on, was not leaked at its birth.
@@ -116,14 +123,14 @@ func culpritOf(p *engine.Pass, object record.WatchedObject) (found culprit, call
 		return found, call
 	}
 	if len(rises) > 0 {
-		return culprit{p.LibraryOf(rises[0].Call), rises[0].Function, true}, rises[0].Call
+		return culprit{library: p.LibraryOf(rises[0].Call), function: rises[0].Function, madeIt: true}, rises[0].Call
 	}
 	if object.HighestCount > object.FirstCount {
 		return culprit{}, 0
 	}
 	for _, frame := range p.NativeStack(object.Stack) {
 		if !libraries.HandlesObjects(frame.Library) && !libraries.IsWrapper(frame) {
-			return culprit{frame.Library, frame.Function, true}, object.Stack
+			return culprit{library: frame.Library, function: frame.Function, madeIt: true}, object.Stack
 		}
 	}
 	return culprit{}, 0

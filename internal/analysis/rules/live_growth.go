@@ -22,7 +22,8 @@ var liveGrowth = engine.NewFact(func(p *engine.Pass) (live retained) {
 func growingLines(p *engine.Pass, result *engine.Result) (found []engine.Part, isSteady bool) {
 	var minor []*ledger.Account
 	var lines [][]*ledger.Account
-	for _, line := range ledger.Grouped(p.Unclaimed(ledger.Live), func(account *ledger.Account) ledger.Place { return account.Site }) {
+	repeated := slices.DeleteFunc(p.Unclaimed(ledger.Live), func(account *ledger.Account) bool { return account.IsSingle })
+	for _, line := range ledger.Grouped(repeated, func(account *ledger.Account) ledger.Place { return account.Site }) {
 		if p.SumUnclaimed(line).Peak() >= trend.SmallestSite {
 			lines = append(lines, line)
 		} else if line[0].Import == "" {

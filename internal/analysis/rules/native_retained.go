@@ -72,13 +72,16 @@ func nativeFinding(p *engine.Pass, r *retention) engine.Finding {
 	}
 	known := libraries.OfNative(largest.Path)
 	finding.Owner = allocatingOwner(p, holding.Stack)
+	other := "if it is the cache of a long-lived object, make that object anew from time to time; close what you open"
+	if known != nil {
+		other = known.Advice
+	}
 	switch {
+	case finding.Owner != nil && finding.IsGuess:
+		finding.Summary = finding.Owner.String() + " holds more and more native memory"
+		finding.Remedies = []report.Remedy{advice(other), upgradeIfWrong(finding.Owner)}
 	case finding.Owner != nil:
 		finding.Summary = finding.Owner.String() + " allocates memory in native code and does not free it"
-		other := "if it is the cache of a long-lived object, make that object anew from time to time; close what you open"
-		if known != nil {
-			other = known.Advice
-		}
 		finding.Remedies = []report.Remedy{upgradeOrReport(finding.Owner), advice(other)}
 	case known != nil:
 		finding.Summary, finding.Remedies[0] = known.Summary, advice(known.Advice)

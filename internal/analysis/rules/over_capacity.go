@@ -81,7 +81,7 @@ func findOverCapacity(p *engine.Pass) (result engine.Result) {
 	if explained > 0 && explained >= explainingShare*used {
 		return result
 	}
-	sites, at := engine.NewSiteTally(), p.PeakSample()
+	sites, at := engine.NewSiteTally(), p.Peak.At
 	for _, account := range p.Accounts {
 		isWaste := account.Kind == ledger.HeapSlack || account.Kind == ledger.ArenaSlack
 		counts := !account.Kind.Reclaimable() || reached.Counts.CountsFiles()

@@ -18,11 +18,16 @@ func upgradeOrReport(owner *ledger.Owner) report.Remedy {
 		"; if that grows too, send its maintainers `whymem report --markdown`")
 }
 
+// upgradeIfWrong is for memory that the library may have been told to keep.
+func upgradeIfWrong(owner *ledger.Owner) report.Remedy {
+	return advice("if it should not keep them, try the latest " + owner.Package + ", or send its maintainers `whymem report --markdown`")
+}
+
 // allocatingOwner is the distribution whose native code made a stack's allocation, or nil. Python, numpy, torch and
 // their like allocate for whoever asks, so they own nothing.
 func allocatingOwner(p *engine.Pass, stack record.StackID) *ledger.Owner {
 	library := p.Allocator(stack).Library
-	if name := ledger.BaseName(library); libraries.AllocatesObjects(name) || libraries.ServesPython(name) {
+	if name := ledger.BaseName(library); libraries.AllocatesObjects(name) || libraries.ServesPython(name) || libraries.CallsForeign(name) {
 		return nil
 	}
 	return p.OwnerOfFile(library)

@@ -45,6 +45,10 @@ func pythonFinding(p *engine.Pass, r *retention) engine.Finding {
 		return finding
 	}
 	finding.Evidence = []string{"the heap census found a path to them, so no collection can free them"}
+	if holding.Kind == record.Mapped && holding.Hops > 1 && holding.RestsOnFewObjects() {
+		finding.IsGuess = true
+		finding.Evidence = []string{"one object points into a library's pool, where sizes are estimated and freed memory looks the same"}
+	}
 	known := libraries.OfStack(p.Frames.Stack(holding.Stack))
 	if known == nil {
 		known = libraries.OfPath(holding.Held, holding.Path)
@@ -67,7 +71,7 @@ func pythonFinding(p *engine.Pass, r *retention) engine.Finding {
 		finding.Owner, finding.Summary = keeper, keeper.String()+" keeps them in a private container of a "+object.ShortType()
 		finding.Remedies = []report.Remedy{
 			advice("clear or close that " + object.ShortType() + " if it has a way to, or make it anew from time to time"),
-			advice("if it should not keep them, try the latest " + keeper.Package + ", or send its maintainers `whymem report --markdown`"),
+			upgradeIfWrong(keeper),
 		}
 	case registry != "":
 		finding.Summary, finding.Remedies[0] = registry+" keeps them in a registry of its own", advice(unregister)

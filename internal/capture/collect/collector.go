@@ -195,11 +195,13 @@ func (c *Collector) read() {
 	for _, p := range c.heap.Processes {
 		c.readProcess(p)
 	}
+	c.heap.ReadRunning()
 	// The average keeps one costly tick, such as the one after a large import, from opening a gap.
 	const memory = 8
 	c.tickCost += (min(c.Clock.ThreadCPU()-began, 2*c.tickCost+time.Millisecond) - c.tickCost) / memory
 	c.survey()
 	c.heap.PlanCensus()
+	c.heap.PlanVariables()
 	c.writeSampleIfDue()
 }
 

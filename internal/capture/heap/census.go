@@ -45,8 +45,8 @@ const (
 
 // censusPlan is the budget of the whole job.
 type censusPlan struct {
-	paused, worked time.Duration
-	requestedAt    float64
+	paused, worked, onVariables time.Duration
+	requestedAt                 float64
 	// snapshots are the processes that have one, even after their own end.
 	snapshots []*Process
 }
@@ -157,6 +157,9 @@ func (r *Reader) PlanCensus() {
 		if p.census.request != nil {
 			r.renewBounds(p)
 			isBusy = isBusy || r.Tree.Now-r.census.requestedAt < requestPatience
+			if p.heap.changed && !p.heap.importing && p.census.request.scope != probeipc.WholeHeap {
+				r.countUnseen(p)
+			}
 			continue
 		}
 		if p.heap.changed && !p.heap.importing {
@@ -187,6 +190,7 @@ func (r *Reader) PlanCensus() {
 type censusRequest struct {
 	bounds  probeipc.CensusBounds
 	mayFork bool
+	scope   probeipc.Scope
 	// The other fields are set once the job has gone on.
 	isTaken bool
 	takenAt float64
@@ -200,14 +204,14 @@ func (c *censusRequest) saw(label probeipc.Label) bool {
 
 func (r *Reader) newRequest(p *Process, pause time.Duration) *censusRequest {
 	request := &censusRequest{mayFork: r.mayFork(p)}
-	request.bounds = r.boundsFor(p, pause, request.mayFork)
+	request.bounds = r.boundsFor(p, pause, request)
 	return request
 }
 
-func (r *Reader) boundsFor(p *Process, pause time.Duration, mayFork bool) probeipc.CensusBounds {
+func (r *Reader) boundsFor(p *Process, pause time.Duration, request *censusRequest) probeipc.CensusBounds {
 	return probeipc.CensusBounds{
 		Pause: pause, Work: baseWork + perGiB(workPerGiB, p.Status.Anon+p.Status.Swap), Scratch: max(r.Headroom/scratchShare, 0),
-		AllowsSnapshot: mayFork && perGiB(forkPerGiB, p.Status.Anon)+forkSetUp <= pause && r.hasRoomForSnapshot(p),
+		Scope: request.scope, AllowsSnapshot: request.mayFork && perGiB(forkPerGiB, p.Status.Anon)+forkSetUp <= pause && r.hasRoomForSnapshot(p),
 	}
 }
 
@@ -224,7 +228,7 @@ func (r *Reader) request(p *Process, request *censusRequest) {
 // renewBounds keeps a request current, since an idle process may take it up hours later.
 func (r *Reader) renewBounds(p *Process) {
 	if request := p.census.request; !p.Table.CensusBegun() {
-		request.bounds = r.boundsFor(p, request.bounds.Pause, request.mayFork)
+		request.bounds = r.boundsFor(p, request.bounds.Pause, request)
 		p.Table.BoundCensus(request.bounds)
 	}
 }

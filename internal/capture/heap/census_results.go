@@ -33,6 +33,13 @@ type censusBlock struct {
 	shares map[record.Source]int64
 }
 
+func (b *censusBlock) sources() map[record.Source]int64 {
+	if len(b.shares) == 0 {
+		return map[record.Source]int64{b.source: b.resident}
+	}
+	return b.shares
+}
+
 // ReadCensus reports whether the process has just gone on after a census's pause. Call it before the heap is read.
 func (r *Reader) ReadCensus(p *Process) bool {
 	request := p.census.request
@@ -44,7 +51,9 @@ func (r *Reader) ReadCensus(p *Process) bool {
 	for i, s := range p.heap.slots {
 		request.blocks[i] = censusBlock{s.source, s.resident, s.Serial, s.blocksStoodFor(), maps.Clone(s.shares)}
 	}
-	r.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.shown = bytes })
+	if request.scope == probeipc.WholeHeap {
+		r.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.shown = bytes })
+	}
 	if p.Table.Header.Census.IsSnapshot != 0 && p.census.snapshot == nil {
 		r.noteSnapshot(p)
 	} else {
@@ -72,9 +81,6 @@ func (r *Reader) concludeCensus(p *Process) {
 	if result.IsSnapshot != 0 {
 		beside = cmp.Or(time.Duration(min(result.WorkNanoseconds, uint64(longest))), clock.Seconds(r.Tree.Now-request.takenAt))
 	}
-	r.census.paused, r.census.worked = r.census.paused+pause, r.census.worked+beside
-	p.census.conclude(status, pause, beside, r.MaxPause)
-
 	census := record.Census{
 		Time: request.takenAt, Process: p.ID, Status: status, Objects: int64(result.Objects),
 		Pause: pause.Round(time.Millisecond).Seconds(), Beside: beside.Round(time.Millisecond).Seconds(),
@@ -82,6 +88,13 @@ func (r *Reader) concludeCensus(p *Process) {
 	if status == record.Crashed || status == record.Stuck {
 		census.Culprit = strings.ToValidUTF8(result.Culprit(), "\uFFFD")
 	}
+	if request.scope != probeipc.WholeHeap {
+		r.concludeVariables(p, request, &census)
+		r.Out.Add(record.Line{Census: &census})
+		return
+	}
+	r.census.paused, r.census.worked = r.census.paused+pause, r.census.worked+beside
+	p.census.conclude(status, pause, beside, r.MaxPause)
 	if status.HasResults() {
 		if result.ArrowBytes >= 0 {
 			census.Arrow = new(result.ArrowBytes)
@@ -208,14 +221,14 @@ func (r *Reader) translateCensus(request *censusRequest, census *record.Census, 
 	}
 	for _, label := range labels {
 		s := &request.blocks[label.Slot]
-		if len(s.shares) == 0 {
+		if len(s.shares) == 0 && inBuffers[label.Slot] == 0 {
 			add(label, s.source, s.resident, s.count)
 			continue
 		}
 		// A pool's own label has what its buffers leave.
 		whole := max(float64(s.resident), inBuffers[label.Slot])
 		part := cmp.Or(float64(label.Bytes), whole-inBuffers[label.Slot]) / whole
-		for source, bytes := range s.shares {
+		for source, bytes := range s.sources() {
 			add(label, source, int64(part*float64(bytes)), 0)
 		}
 	}

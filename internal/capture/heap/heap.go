@@ -50,6 +50,7 @@ type heap struct {
 	threads map[uint32]bool
 	// blocks counts those that are large enough to be sampled one by one.
 	blocks map[record.Source]int
+	made   map[record.StackID]making
 	// total leaves out small objects, which lie within the arenas.
 	total, arenas, small, imported int64
 
@@ -65,7 +66,7 @@ type heap struct {
 func newHeap() *heap {
 	return &heap{
 		amounts: map[record.Source]record.Amount{}, written: map[record.Source]record.Amount{},
-		dirty: map[record.Source]bool{}, threads: map[uint32]bool{}, blocks: map[record.Source]int{},
+		dirty: map[record.Source]bool{}, threads: map[uint32]bool{}, blocks: map[record.Source]int{}, made: map[record.StackID]making{},
 	}
 }
 
@@ -165,6 +166,7 @@ func (r *Reader) mirror(p *Process, blocks []probeipc.Block) {
 		r.add(h, s.source, 0, s.count())
 		h.countBlock(s, 1)
 		r.noteMalloc(p, s)
+		r.noteMade(p, s)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"whymem/internal/capture/pyframes"
 	"whymem/internal/record"
 	"whymem/internal/units"
 )
@@ -21,7 +20,6 @@ const (
 
 // fillers are the stacks that were caught filling memory.
 type fillers struct {
-	reader *pyframes.Reader
 	// caught counts those since the last fill. Those of used were charged with it.
 	// sure are the latest that cannot have been filling anything else.
 	caught, used, sure       map[record.StackID]int64
@@ -47,7 +45,7 @@ func (r *Reader) IsFilling() bool {
 }
 
 func (p *Process) isFilling(now float64) bool {
-	return p.fillers.reader != nil && now-p.fillers.filled < fillSeconds
+	return p.fillers.filled > 0 && now-p.fillers.filled < fillSeconds
 }
 
 // WatchFills looks once at each process whose pools are being filled. Call it often: most calls are short.
@@ -66,7 +64,7 @@ func (r *Reader) catchFiller(p *Process) {
 	if err != nil || before.Faults == f.faults {
 		return
 	}
-	stacks := f.reader.Stacks()
+	stacks := p.frames().Stacks()
 	after, err := p.Handle.Stat()
 	f.faults = after.Faults
 	if err != nil || after.Faults == before.Faults {
@@ -80,8 +78,11 @@ func (r *Reader) catchFiller(p *Process) {
 		if f.caught == nil || r.Tree.Now-f.caughtAt > fillSeconds {
 			f.caught = map[record.StackID]int64{}
 		}
-		f.caught[p.Running(stack)]++
-		f.caughtAt = r.Tree.Now
+		// An import takes many page faults, and next to none in a pool.
+		if id := p.Running(stack); !r.Stacks.InLibraryImport(id) {
+			f.caught[id]++
+			f.caughtAt = r.Tree.Now
+		}
 	}
 }
 
@@ -106,11 +107,9 @@ func (f *fillers) useCaught(now float64) {
 func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]int64 {
 	f, own := &p.fillers, map[record.Source]int64{s.source: 1}
 	isNew := s.shares == nil
-	if p.Table.Header.Frames.MainThread == 0 || (isNew && r.Stacks.HasPython(s.source.Stack)) || bytes < smallestFill && !p.isFilling(r.Tree.Now) {
+	isImported := r.Stacks.InLibraryImport(s.source.Stack)
+	if p.frames() == nil || (isNew && !isImported && r.Stacks.HasPython(s.source.Stack)) || bytes < smallestFill && !p.isFilling(r.Tree.Now) {
 		return own
-	}
-	if f.reader == nil {
-		f.reader = pyframes.New(p.Handle, p.Table.Header.Frames)
 	}
 	if !p.isFilling(r.Tree.Now) {
 		r.catchFiller(p)
@@ -118,8 +117,9 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 	f.filled, p.heap.changed = r.Tree.Now, true
 	f.useCaught(r.Tree.Now)
 	if len(f.used) == 0 || r.Tree.Now-f.caughtAt > fillSeconds {
-		if r.Stacks.InLibraryImport(s.source.Stack) && !p.heap.importing {
-			return map[record.Source]int64{{Kind: record.Mapped, Stack: r.Stacks.WithCaller(0, s.source.Stack)}: 1} // no line is known
+		// No line was caught. Anything is nearer the truth than an import that is over.
+		if running := r.Stacks.OutsideLazyImport(p.Running(p.frames().Main())); isImported && !r.Stacks.InLibraryImport(running) {
+			return map[record.Source]int64{{Kind: record.Mapped, Stack: r.Stacks.WithCaller(running, s.source.Stack)}: 1}
 		}
 		return own
 	}
@@ -142,6 +142,9 @@ func (r *Reader) setFilled(p *Process, s *slot, bytes int64) {
 	for source, part := range split(change, weights) {
 		r.add(p.heap, source, part, 0)
 		s.shares[source] += part
+		if part > 0 {
+			r.noteFilled(p, source.Stack)
+		}
 	}
 	maps.DeleteFunc(s.shares, func(_ record.Source, share int64) bool { return share == 0 })
 	s.resident = bytes

@@ -7,6 +7,7 @@ import (
 
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/capture/proctree"
+	"whymem/internal/capture/pyframes"
 	"whymem/internal/capture/stacks"
 	"whymem/internal/record"
 	"whymem/internal/sys/clock"
@@ -25,11 +26,10 @@ const (
 
 // Reader reads the heaps of one job. Set the first group of fields before use.
 type Reader struct {
-	objectWatches int // that the recording has
-	Tree          *proctree.Tree
-	Stacks        *stacks.Tree
-	Out           *record.Writer
-	Clock         clock.Clock
+	Tree   *proctree.Tree
+	Stacks *stacks.Tree
+	Out    *record.Writer
+	Clock  clock.Clock
 	// MaxPause bounds each census. With 0, no census is taken.
 	MaxPause time.Duration
 
@@ -49,6 +49,7 @@ type Reader struct {
 	census                        censusPlan
 	blocks                        []probeipc.Block
 	tellsExclusive, forkKeepsPins bool
+	objectWatches                 int // that the recording has
 }
 
 // New completes a reader.
@@ -80,6 +81,10 @@ type Process struct {
 	// checkedUnaccounted is the maximum that a survey has compared with the size of the allocator's heaps.
 	checkedUnaccounted int64
 
+	frameReader *pyframes.Reader
+	running     []record.Frame
+
+	variables   variablesPlan
 	arenas      arenaUse
 	fillers     fillers
 	pins        pinSearch

@@ -80,7 +80,7 @@ func largestLeak(request *censusRequest, links []probeipc.Link, leaked []probeip
 			id = links[id].Parent
 		}
 		bytes[id] += request.blocks[label.Slot].resident
-		if link := links[id]; bytes[id] > most && link.Count >= fewestLeaked && link.Closer == 0 && link.TypeSize > 0 {
+		if link := links[id]; bytes[id] > most && link.Count >= fewestLeaked && link.Closer == 0 && link.Kind == 0 && link.TypeSize > 0 {
 			root, found, most = link, true, bytes[id]
 		}
 	}

@@ -10,8 +10,11 @@ func (r *Reader) Usage(p *Process) record.Usage {
 	r.writeBlames(p)
 	burst := max(p.highest-p.Status.Anon, 0)
 	p.highest = 0
+	running := p.Running(p.running)
+	r.Stacks.Write(running)
 	return record.Usage{
-		ID: p.ID, Anon: p.Status.Anon, File: p.Status.File, Shmem: p.Status.Shmem, Swap: p.Status.Swap,
+		Running: running,
+		ID:      p.ID, Anon: p.Status.Anon, File: p.Status.File, Shmem: p.Status.Shmem, Swap: p.Status.Swap,
 		Tables: p.Status.Tables, Faults: p.Stat.Faults, Threads: p.Stat.Threads, Steps: p.steps, Burst: burst,
 		Inherited: max(p.Inherited, 0), Copied: p.sharing.copied, CopiedAt: p.sharing.faults,
 		Outside: p.outside + p.Adopted, ArenaUse: p.arenas.share, Heap: r.changedAmounts(p.heap),

@@ -76,6 +76,9 @@ func (r *Reader) Stacks() (stacks [][]record.Frame) {
 	return stacks
 }
 
+// Main returns the main thread's stack, outermost frame first.
+func (r *Reader) Main() []record.Frame { return r.stackOf(r.layout.MainThread) }
+
 func (r *Reader) stackOf(state uint64) (stack []record.Frame) {
 	frame := r.word(state, r.layout.StateFrame)
 	if r.layout.StateFrameHop >= 0 {

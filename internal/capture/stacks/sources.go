@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"whymem/internal/scrub"
+	"whymem/internal/sys/pysource"
 	"whymem/internal/units"
 )
 
@@ -22,14 +23,15 @@ const (
 // sources reads the lines of code that go into the recording, so that it can be read on another machine, or after the
 // code has changed.
 type sources struct {
-	lines map[string][]string
-	cells map[string][]string // a notebook's, which are in no file
+	lines  map[string][]string
+	cells  map[string][]string // a notebook's, which are in no file
+	parsed map[string]pysource.File
 	// modified has each of the user's files, with its time of change when it was first seen to run.
 	modified map[string]time.Time
 }
 
 func newSources() *sources {
-	return &sources{lines: map[string][]string{}, cells: map[string][]string{}, modified: map[string]time.Time{}}
+	return &sources{lines: map[string][]string{}, cells: map[string][]string{}, parsed: map[string]pysource.File{}, modified: map[string]time.Time{}}
 }
 
 func (s *sources) note(path string) {
@@ -41,14 +43,30 @@ func (s *sources) note(path string) {
 // Edited lists the user's files that have changed since they were first seen to run.
 func (s *Tree) Edited() (paths []string) {
 	for _, path := range slices.Sorted(maps.Keys(s.sources.modified)) {
-		if info, err := os.Stat(path); err == nil && !info.ModTime().Equal(s.sources.modified[path]) {
+		if s.sources.isEdited(path) {
 			paths = append(paths, path)
 		}
 	}
 	return paths
 }
 
-func (s *sources) line(path string, number int) string {
+func (s *sources) isEdited(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.ModTime().Equal(s.modified[path])
+}
+
+// code has no statements for a notebook's cell, which can be run again.
+func (s *sources) code(path string) pysource.File {
+	if _, found := s.parsed[path]; !found && s.cells[path] == nil {
+		if len(s.parsed) >= cachedSources {
+			clear(s.parsed)
+		}
+		s.parsed[path] = pysource.Parse(strings.Join(s.linesOf(path), "\n"))
+	}
+	return s.parsed[path]
+}
+
+func (s *sources) linesOf(path string) []string {
 	lines, found := s.cells[path]
 	if !found {
 		lines, found = s.lines[path]
@@ -63,6 +81,11 @@ func (s *sources) line(path string, number int) string {
 		}
 		s.lines[path] = lines
 	}
+	return lines
+}
+
+func (s *sources) line(path string, number int) string {
+	lines := s.linesOf(path)
 	if number < 1 || number > len(lines) {
 		return ""
 	}

@@ -54,6 +54,18 @@ func New(out *record.Writer) *Tree {
 // InLibraryImport reports whether a stack is importing something that is not the user's own code.
 func (s *Tree) InLibraryImport(id record.StackID) bool { return s.frames[id].inLibraryImport }
 
+// OutsideLazyImport cuts a stack where a library's call begins to import. Other stacks stay as they are.
+func (s *Tree) OutsideLazyImport(id record.StackID) record.StackID {
+	at := id
+	for s.frames[at].inLibraryImport {
+		at = s.frames[at].Parent
+	}
+	if f := s.frames[at]; f.hasUser && !f.IsUser() {
+		return at
+	}
+	return id
+}
+
 // HasUser reports whether a stack passes through the user's own code.
 func (s *Tree) HasUser(id record.StackID) bool { return s.frames[id].hasUser }
 
@@ -109,6 +121,7 @@ func (s *Tree) intern(added record.Frame) (id record.StackID, isNew bool) {
 	s.ids[added] = id
 	added.ID = id
 	isUser := s.isUser(added)
+	added.IsSingle = s.isSingle(parent, added, isUser)
 	s.frames = append(s.frames, frame{
 		Frame: added, isImport: isImport, inLibraryImport: isImport || parent.inLibraryImport && !isUser,
 		hasUser: parent.hasUser || isUser, hasPython: parent.hasPython || added.IsPython(),
@@ -178,6 +191,19 @@ func (r *Resolver) Running(stack []record.Frame) (id record.StackID) {
 		id, _ = r.tree.intern(added)
 	}
 	return id
+}
+
+// UserFrames cuts a stack that was read from outside after the last frame of the user's.
+func (r *Resolver) UserFrames(stack []record.Frame) []record.Frame {
+	for len(stack) > 0 {
+		last := stack[len(stack)-1]
+		last.File = r.absolute(last.File)
+		if r.tree.locate(&last); last.IsUser() {
+			break
+		}
+		stack = stack[:len(stack)-1]
+	}
+	return stack
 }
 
 func (r *Resolver) text(offset uint32, isPath bool) string {

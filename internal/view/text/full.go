@@ -32,7 +32,7 @@ func Full(r *report.Report, style Style) string {
 		p.lines("", lines)
 		p.blank()
 	}
-	p.parts("at its largest, by import and by call:", first(r.Footprint, fullParts))
+	p.fullPeak(r)
 	p.parts("by native library, pages and allocations:", first(r.Libraries, fullParts))
 	p.parts("by kind of memory:", r.Accounts)
 	p.blank()

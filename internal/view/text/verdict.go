@@ -22,18 +22,18 @@ const (
 
 // detail is how much of each finding is shown. A verdict uses the most that fits.
 type detail struct {
-	findings, evidence, remedies, notes int
-	omitsParts, omitsCharts             bool
+	findings, evidence, remedies, notes, parts int
+	omitsCharts                                bool
 }
 
 var details = []detail{
-	{findings: 3, evidence: 2, remedies: 2, notes: 3},
-	{findings: 3, evidence: 1, remedies: 2, notes: 2},
-	{findings: 3, remedies: 1, notes: 1},
-	{findings: 2, remedies: 1, notes: 1},
+	{findings: 3, evidence: 2, remedies: 2, notes: 3, parts: shownParts},
+	{findings: 3, evidence: 1, remedies: 2, notes: 2, parts: 4},
+	{findings: 3, remedies: 1, notes: 1, parts: 3},
+	{findings: 2, remedies: 1, notes: 1, parts: 3},
+	{findings: 1, remedies: 1, notes: 1, parts: 2},
 	{findings: 1, remedies: 1, notes: 1},
-	{findings: 1, remedies: 1, notes: 1, omitsParts: true},
-	{findings: 1, remedies: 1, notes: 1, omitsParts: true, omitsCharts: true},
+	{findings: 1, remedies: 1, notes: 1, omitsCharts: true},
 }
 
 var verdictColors = map[report.Verdict]string{report.Problem: red, report.Healthy: green, report.Inconclusive: yellow}
@@ -97,8 +97,8 @@ func (p *page) verdict(r *report.Report, recording string, shown detail) {
 	if len(host) > 0 && r.UnexplainedBytes >= units.MiB && !host[0].Traits.IsUnexplained {
 		p.line("   unexplained: %s", units.Signed(r.UnexplainedBytes))
 	}
-	if !shown.omitsParts && (len(r.Findings) == 0 || len(host) > 0 && host[0].Traits.IsCapacity) {
-		p.parts("its largest parts:", first(r.Footprint, shownParts))
+	if shown.parts > 0 && wording.IsAboutPeak(r) {
+		p.peak(r, shown)
 	}
 	if shown.omitsCharts || !r.ProblemGPU().HasUsage() {
 		p.gpuLine(r)

@@ -89,9 +89,11 @@ static uint32_t add_chunk(uintptr_t pointer, size_t size, uint32_t owner, unsign
     return id;
 }
 
-void claim_buffer(uintptr_t address, size_t size, uint32_t owner) {
+void claim_buffer(uintptr_t address, size_t size, uint32_t owner, bool is_foreign) {
     struct target *target = claim(address, NO_VERTEX, 0);
-    if (!target || target->kind != WM_MAPPED) {
+    size_t room = target ? target->end - target->start : 0;
+    bool is_in_arena = is_foreign && room >= 2 * size && room >= 2 * INITIAL_INTERVAL;
+    if (!target || (target->kind != WM_MAPPED && !is_in_arena)) {
         claim(address, owner, 1);
         return;
     }

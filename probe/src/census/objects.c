@@ -152,8 +152,11 @@ void reach_object(py_object *object, uint32_t parent) {
 static int visit(py_object *child, void *parent_id) {
     uint32_t parent = (uint32_t)(uintptr_t)parent_id;
     if (!child) return 0;
-    // "instance -> its class -> a class attribute" is not a path that a user would write, so it is tried last.
-    if (graph.reach == WM_ROOTED && (py_type *)child == OBJECT(parent)->type) {
+    // "instance -> its class -> a class attribute" is not a path that a user would write, so it is tried last. Nor is
+    // one through a method or a closure, by which a callback of the current item would lead to a library's whole registry.
+    bool is_own_class = (py_type *)child == OBJECT(parent)->type;
+    bool is_bound_class = child->type->flags & TYPE_SUBCLASS && (OBJECT(parent)->type == &PyCell_Type || is_subtype(OBJECT(parent)->type, "method"));
+    if (graph.reach == WM_ROOTED && (is_own_class || is_bound_class)) {
         VERTEX(find_vertex((uintptr_t)child)).is_deferred = true;
         return 0;
     }
@@ -168,6 +171,8 @@ static void claim_deque_blocks(uint32_t id) {
         claim((uintptr_t)block, id, 1);
 }
 
+bool has_foreign_data(const py_array *array) { return array->base && shape_of(array->base->type)->is_capsule; }
+
 // An array shows the collector nothing. Its data is never scanned: numpy leaves it, and the block of its shape, as
 // malloc gave them, and the stale pointers there would make a short-lived array hold a library's leak.
 static void expand_array(uint32_t id) {
@@ -180,7 +185,7 @@ static void expand_array(uint32_t id) {
         if (extent > bytes) bytes = extent;
     }
     if (is_empty) bytes = 0; // it still keeps its base
-    claim_buffer((uintptr_t)array->data, bytes, id);
+    claim_buffer((uintptr_t)array->data, bytes, id, has_foreign_data(array));
     claim((uintptr_t)array->shape, id, 1);
     if (array->dtype) reach_object(&array->dtype->head, id);
     if (array->base) return reach_object(array->base, id);

@@ -18,6 +18,7 @@ typedef struct {
     struct { py_object head; py_type *scalar; char kind; } *dtype;
 } py_array;
 
+bool has_foreign_data(const py_array *array); // a native library's, such as a part of its arena
 bool is_leaf(const py_type *type); // its objects lead to nothing
 bool is_code(const py_object *object); // a module, a class, a function or a frame, which lead to every global
 void scan_fields(uint32_t id);

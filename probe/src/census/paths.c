@@ -98,7 +98,14 @@ static uint32_t code_name(py_object *code) {
 static void describe_array(const py_array *array, struct wm_link *link) {
     link->length = 1;
     for (int i = 0; i < array->dimensions; i++) link->length *= (uint64_t)array->shape[i];
-    if (array->base) link->kind = WM_VIEW;
+    if (array->base && !has_foreign_data(array)) link->kind = WM_VIEW;
+}
+
+// From 3.12 the interpreter's table owns its strings. Each is both a key and that key's value.
+static bool is_interned(py_object *object) {
+    py_object *key = object, *value = object;
+    if (object->type == &PyDict_Type && !PyDict_Next(object, &(int64_t){0}, &key, &value)) return false;
+    return key == value && key->type == &PyUnicode_Type && ((py_string *)key)->interned;
 }
 
 static void describe_object(uint32_t id, struct wm_link *link) {
@@ -111,6 +118,8 @@ static void describe_object(uint32_t id, struct wm_link *link) {
     if (is_namespace(id)) {
         link->kind = VERTEX(id).is_globals ? WM_MODULE : WM_NAMESPACE;
         if (link->kind == WM_MODULE) link->label = name_from(dict_entry(object, "__name__"));
+    } else if (!VERTEX(id).parent && is_interned(object)) {
+        link->kind = WM_INTERNED;
     } else if (type->flags & (LIST_SUBCLASS | TUPLE_SUBCLASS | DICT_SUBCLASS) ||
                is_subtype(type, "collections.deque")) {
         link->length = (uint64_t)((py_sized *)object)->size;
@@ -120,8 +129,6 @@ static void describe_object(uint32_t id, struct wm_link *link) {
         link->label = intern_name(((py_type *)object)->name);
     } else if (is_subtype(type, "numpy.ndarray")) {
         describe_array((py_array *)object, link);
-    } else if (type == &PyUnicode_Type && ((py_string *)object)->interned && !VERTEX(id).parent) {
-        link->kind = WM_INTERNED;
     } else if (type == &PyFunction_Type) {
         link->label = code_name(PyFunction_GetCode(object));
     } else if (VERTEX(id).role == TRACKED &&

@@ -5,6 +5,7 @@ package libraries_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -101,6 +102,28 @@ func TestCulpritThatKeepsWhatItMakes(t *testing.T) {
 
 func TestCulpritThatCannotBeSeenIsNotNamed(t *testing.T) {
 	wantOwner(t, harness.Finding(t, run(t, "lost_unseen"), "native-retained"), "")
+}
+
+func TestCallThatReturnsItsArgumentIsNotSingledOut(t *testing.T) {
+	finding := harness.Finding(t, run(t, "lost_after_a_return"), "native-retained")
+	harness.WantText(t, finding.Evidence[0], "same, lose")
+	if wantOwner(t, finding, "fast_tables 1.2"); finding.KeptBy != nil {
+		t.Errorf("kept by %+v", finding.KeptBy)
+	}
+}
+
+func TestInternedStrings(t *testing.T) {
+	at := slices.IndexFunc(harness.Pythons(t), func(python string) bool { return harness.MinorVersion(t, python) == 12 })
+	if at < 0 {
+		t.Skip("only Python 3.12 keeps them, and there is none")
+	}
+	harness.WantText(t, runOn(t, harness.Pythons(t)[at], "interned").Findings[0].Summary, "interned strings")
+}
+
+func TestCurrentItemsCallbackDoesNotHoldTheRegistry(t *testing.T) {
+	finding := harness.Finding(t, run(t, "registry"), "python-retained")
+	harness.WantText(t, finding.Holders[0], "pooled.Windows")
+	wantOwner(t, finding, "fast_tables 1.2")
 }
 
 func TestJobKeepsItsOwnProfiler(t *testing.T) {

@@ -24,6 +24,22 @@ def lost_result():
         pooled.lose_result(lambda: bytearray(30_000).decode())  # keeps the result
 
 
+def lost_after_a_return():
+    for _ in range(100):
+        text = bytearray(30_000).decode()
+        pooled.same(text)
+        pooled.lose(text)
+
+
+def interned():
+    for _ in range(100):
+        sys.intern(os.urandom(15_000).hex())
+
+
+def registry():
+    history[:] = [pooled.open_window()]
+
+
 def lost_unseen():
     for _ in range(100):
         text = bytearray(30_000).decode()

@@ -4,6 +4,19 @@ import os
 from .pooled import *  # noqa: F403
 
 
+class Windows:
+    opened = []
+
+    @classmethod
+    def close(cls):
+        cls.opened.clear()
+
+
+def open_window():
+    Windows.opened.append({"pixels": os.urandom(3_000_000), "on_close": Windows.close})
+    return Windows.opened[-1]
+
+
 class Catalog:
     def __init__(self):
         self._entries = {}

@@ -1,0 +1,181 @@
+package heap
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"whymem/internal/capture/probeipc"
+	"whymem/internal/record"
+	"whymem/internal/sys/clock"
+	"whymem/internal/sys/procfs"
+	"whymem/internal/units"
+)
+
+// Nobody knows the peak until the job is over. So the largest process gets a census of its variables whenever it is
+// near its highest level and something has changed. That is a small census, and a healthy job can afford several.
+
+const (
+	// The peak of less data than this is not worth a pause.
+	smallestExplained = 64 * units.MiB
+	nearPeak          = 0.9
+	// The next is due when the data has grown by this factor, or by the second if the last needed a snapshot.
+	variablesStep, costlyVariablesStep = 1.15, 1.5
+	// It is also due while this share of the data is from stacks that none has seen, such as a forward pass's. A stack
+	// that no variable leads to is given up after some tries.
+	unseenShare, triesPerStack = 0.1, 3
+	// One may pause the job as long as a fork could. Together they take this long, plus this share of the run.
+	variablesPause                     = 50 * time.Millisecond
+	variablesAllowance, variablesShare = 250 * time.Millisecond, 0.003
+	// After this many, only growth is a reason for another.
+	maxVariableCensuses = 48
+	// maxShares is far more than a report shows.
+	maxShares = 400
+)
+
+type variablesPlan struct {
+	count          int
+	highest, level int64 // of the process's anonymous memory, and of its data at the last census
+	lines          map[record.Frame]bool
+	tries          map[record.StackID]int
+	needsSnapshot  bool
+}
+
+// data is what the job's own code has allocated, by stack.
+func (r *Reader) data(p *Process) (whole int64, byStack map[record.StackID]int64) {
+	byStack = map[record.StackID]int64{}
+	for source, amount := range p.heap.amounts {
+		if source.Kind != record.Arena && source.Kind != record.Static && !r.Stacks.InLibraryImport(source.Stack) {
+			whole, byStack[source.Stack] = whole+amount.Bytes, byStack[source.Stack]+amount.Bytes
+		}
+	}
+	return whole, byStack
+}
+
+// PlanVariables asks the largest process for a census of its variables, if one is due.
+func (r *Reader) PlanVariables() {
+	p := r.largest()
+	if p == nil || !p.HasCensus || p.Table == nil || r.MaxPause == 0 || p.census.request != nil || p.census.snapshot != nil || !p.heap.changed {
+		return
+	}
+	v := &p.variables
+	v.highest = max(v.highest, p.Status.Anon)
+	if p.heap.total-p.heap.imported < smallestExplained || r.census.onVariables > variablesAllowance+clock.Seconds(r.Tree.Now*variablesShare) {
+		return
+	}
+	whole, byStack := r.data(p)
+	line := p.runningLine()
+	if whole < smallestExplained || !v.isDue(p.Status.Anon, whole, byStack, line) {
+		return
+	}
+	request := &censusRequest{mayFork: v.needsSnapshot && r.mayFork(p), scope: probeipc.UserVariables}
+	// A forward pass keeps its tensors in the locals of torch's own functions.
+	if slices.ContainsFunc(p.Maps, func(m procfs.Mapping) bool { return strings.HasSuffix(m.Path, "/libc10.so") }) {
+		request.scope = probeipc.AllLocals
+	}
+	request.bounds = r.boundsFor(p, min(r.MaxPause, variablesPause+perGiB(forkPerGiB, p.Status.Anon)), request)
+	if v.needsSnapshot && !request.bounds.AllowsSnapshot {
+		return
+	}
+	if v.lines == nil {
+		v.lines, v.tries = map[record.Frame]bool{}, map[record.StackID]int{}
+	}
+	v.count, v.level, v.lines[line] = v.count+1, max(v.level, whole), true
+	for stack := range byStack {
+		v.tries[stack]++
+	}
+	p.Table.RequestCensus(request.bounds)
+	p.census.request = request
+}
+
+func (v *variablesPlan) isDue(anon, whole int64, byStack map[record.StackID]int64, line record.Frame) bool {
+	isHigh := float64(anon) >= nearPeak*float64(v.highest)
+	switch {
+	case v.needsSnapshot:
+		return isHigh && float64(whole) >= costlyVariablesStep*float64(v.level)
+	case isHigh && float64(whole) >= variablesStep*float64(v.level):
+		return true
+	case v.count >= maxVariableCensuses:
+		return false
+	case isHigh && !v.lines[line] && float64(whole) >= nearPeak*float64(v.level):
+		return true
+	}
+	var unseen int64
+	for stack, bytes := range byStack {
+		if v.tries[stack] < triesPerStack {
+			unseen += bytes
+		}
+	}
+	return float64(unseen) >= unseenShare*float64(v.level)
+}
+
+// concludeVariables completes the line of a census of variables.
+func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *record.Census) {
+	v := &p.variables
+	census.IsOfVariables, p.census.request = true, nil
+	r.census.onVariables += clock.Seconds(census.Pause + census.Beside)
+	if census.Status == record.OutOfTime && !v.needsSnapshot {
+		v.needsSnapshot, v.level = true, 0
+	} else if census.Status == record.Crashed || census.Status == record.Stuck {
+		r.census.onVariables = time.Duration(1 << 62) // it would again
+	}
+	if !census.Status.HasResults() {
+		return
+	}
+	links, labels := p.Table.CensusResults()
+	paths := r.newPathIndex(p, links)
+	for _, variable := range p.Table.CensusVariables() {
+		census.Variables = append(census.Variables, p.Variable(record.Variable{
+			Name: paths.name(variable.Name), File: paths.name(variable.File), Module: paths.name(variable.Module),
+			Function: paths.name(variable.Function), Line: int(variable.Line),
+		}))
+	}
+	census.Shares = r.sharesOf(request, labels, len(census.Variables))
+	for _, share := range census.Shares {
+		r.Stacks.Write(share.Stack)
+		v.tries[share.Stack] = triesPerStack
+		for i, way := range share.Ways {
+			share.Ways[i].Link = paths.number(uint32(way.Link))
+		}
+	}
+	census.Links = paths.links
+}
+
+// sharesOf adds up the blocks, and the buffers in pools, that have the same stack and the same ways to them.
+func (r *Reader) sharesOf(request *censusRequest, labels []probeipc.Label, variables int) []record.Share {
+	type part struct {
+		slot   uint32
+		buffer uint64
+	}
+	ways, sizes, inBuffers := map[part][]record.Way{}, map[part]int64{}, map[uint32]int64{}
+	for _, label := range labels {
+		if !request.saw(label) || label.Bytes > largestBlock || label.Variable > uint64(variables) {
+			continue
+		}
+		at := part{label.Slot, label.Buffer}
+		ways[at] = append(ways[at], record.Way{
+			Variable: int(label.Variable), Link: int(label.Link), Hops: int(label.Hops), IsHeldElsewhere: reachOf(label) == record.External,
+		})
+		more := max(int64(label.Bytes)-sizes[at], 0)
+		sizes[at], inBuffers[at.slot] = sizes[at]+more, inBuffers[at.slot]+more
+	}
+	shares := map[string]record.Share{}
+	for at, its := range ways {
+		block := &request.blocks[at.slot]
+		fraction := float64(sizes[at]) / float64(max(block.resident, inBuffers[at.slot], 1))
+		if at.buffer == 0 && inBuffers[at.slot] == 0 {
+			fraction = 1
+		}
+		for source, bytes := range block.sources() {
+			if bytes = int64(fraction * float64(bytes)); bytes > 0 && !r.Stacks.InLibraryImport(source.Stack) {
+				key := fmt.Sprint(source.Stack, its)
+				shares[key] = record.Share{Stack: source.Stack, Bytes: shares[key].Bytes + bytes, Ways: slices.Clone(its)}
+			}
+		}
+	}
+	largest := slices.SortedFunc(maps.Values(shares), func(a, b record.Share) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	return largest[:min(len(largest), maxShares)]
+}

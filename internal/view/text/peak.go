@@ -1,0 +1,52 @@
+package text
+
+import (
+	"fmt"
+
+	"whymem/internal/analysis/report"
+	"whymem/internal/units"
+	"whymem/internal/view/wording"
+)
+
+// peak is the verdict's part on it. It lists fewer parts when a finding stands above it.
+func (p *page) peak(r *report.Report, shown detail) {
+	peak, rows := r.Peak, shown.parts
+	if peak.Site != nil && len(r.Findings) == 0 {
+		p.line("the peak came at %s", siteLine(report.Site{Place: *peak.Site}))
+	}
+	if host := r.HostFindings(); len(host) == 0 || !host[0].Traits.IsTransient {
+		p.parts("its largest parts:", first(r.Footprint, rows))
+	}
+	if len(peak.Parts) > 0 {
+		p.line("tensors: %s", wording.Listed(peak.Parts))
+	} else {
+		p.parts("your variables then:", first(wording.Variables(peak), rows-1))
+	}
+	if advice := first(wording.Savings(peak), shown.remedies+1); len(advice) > 0 {
+		p.styled(bold, "to lower the peak:")
+		p.lines("   ", advice)
+	}
+}
+
+func (p *page) fullPeak(r *report.Report) {
+	peak := r.Peak
+	if peak.Site != nil {
+		p.line("the peak came %s into the run, at %s", units.Duration(peak.AtSeconds), siteLine(report.Site{Place: *peak.Site}))
+	}
+	p.parts("at its largest, by import and by call:", first(r.Footprint, fullParts))
+	if len(peak.Beneath) > 0 {
+		p.parts(fmt.Sprintf("beneath %s:", peak.Sites[0].Place), peak.Beneath)
+	}
+	p.parts("by variable, with what only that one holds:", first(wording.Variables(peak), fullParts))
+	p.parts("torch's tensors:", peak.Parts)
+	if len(peak.Stages) > 0 {
+		p.styled(bold, "%9s  %9s  %s", "after", "peak", "line")
+	}
+	for _, stage := range peak.Stages {
+		p.line("%9s  %9s  %s", units.Bytes(stage.AfterBytes), units.Bytes(stage.PeakBytes), siteLine(report.Site{Place: stage.Place}))
+	}
+	if len(peak.Advice) > 0 {
+		p.styled(bold, "to lower the peak:")
+		p.lines("   ", wording.Savings(peak))
+	}
+}

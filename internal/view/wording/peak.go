@@ -1,0 +1,67 @@
+package wording
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"whymem/internal/analysis/report"
+	"whymem/internal/units"
+)
+
+// IsAboutPeak is true of a report whose question is the peak, since nothing on the host grows.
+func IsAboutPeak(r *report.Report) bool {
+	host := r.HostFindings()
+	return len(r.Findings) == 0 || len(host) > 0 && (host[0].Traits.IsCapacity || host[0].Traits.IsTransient)
+}
+
+// Variable is "joined (DataFrame; not read again)".
+func Variable(v report.Variable) string {
+	about := v.Type
+	if v.IsUnused {
+		about += "; not read again"
+	}
+	return v.Name + " (" + about + ")"
+}
+
+// Shared is "shared by orders and joined".
+func Shared(shared report.Shared) string {
+	last := len(shared.Names) - 1
+	if last < 1 {
+		return "shared by several named " + strings.Join(shared.Names, "")
+	}
+	return "shared by " + strings.Join(shared.Names[:last], ", ") + " and " + shared.Names[last]
+}
+
+// Variables has the peak's variables and what they share as parts, largest first. One that has next to nothing of its
+// own appears only in what it shares.
+func Variables(peak report.Peak) (parts []report.Part) {
+	for _, v := range peak.Variables {
+		if v.Bytes >= units.MiB {
+			parts = append(parts, report.Part{Name: Variable(v), Bytes: v.Bytes})
+		}
+	}
+	for _, shared := range peak.Shared {
+		parts = append(parts, report.Part{Name: Shared(shared), Bytes: shared.Bytes})
+	}
+	slices.SortStableFunc(parts, func(a, b report.Part) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	return parts
+}
+
+// Listed is "parameters 79 MiB, gradients 79 MiB".
+func Listed(parts []report.Part) string {
+	var items []string
+	for _, part := range parts {
+		items = append(items, part.Name+" "+units.Bytes(part.Bytes))
+	}
+	return strings.Join(items, ", ")
+}
+
+// Savings has a line for each piece of advice on the peak.
+func Savings(peak report.Peak) []string {
+	var remedies []report.Remedy
+	for _, saving := range peak.Advice {
+		remedies = append(remedies, saving.Remedy)
+	}
+	return Remedies(remedies)
+}
