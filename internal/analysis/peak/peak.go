@@ -66,8 +66,13 @@ func (a *analysis) runningAt(at int) record.StackID {
 	if at == 0 || (stack != 0 && stack == a.Running(at-1)) {
 		return stack
 	}
-	for _, account := range a.Select(ledger.Live, ledger.Imported) {
-		if rise := account.Bytes[at] - account.Bytes[at-1]; rise > most && account.Stack != 0 {
+	running, line := stack, lastOfUser(a.Frames.Stack(stack))
+	for _, account := range a.Accounts {
+		switch rise := account.Bytes[at] - account.Bytes[at-1]; {
+		case account.Kind != ledger.Live && account.Kind != ledger.Imported, account.Stack == 0:
+		case rise >= trend.SmallestSite && line != nil && account.Site == *line:
+			return running // it came last
+		case rise > most:
 			stack, most = account.Stack, rise
 		}
 	}

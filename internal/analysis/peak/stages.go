@@ -34,6 +34,8 @@ func (a *analysis) stageOf(id record.StackID) (stage ledger.Place) {
 type timeline struct {
 	stages  []*report.Stage
 	byPlace map[ledger.Place]*report.Stage
+	// added is what each line allocated and kept from one sample to the next.
+	added map[ledger.Place]float64
 }
 
 func (t *timeline) of(place ledger.Place) *report.Stage {
@@ -47,7 +49,7 @@ func (t *timeline) of(place ledger.Place) *report.Stage {
 // stages places each sample in a line. Where several lines ran between two samples, the level after each is the
 // sample's, less what the later ones allocated.
 func (a *analysis) stages() []report.Stage {
-	t := timeline{byPlace: map[ledger.Place]*report.Stage{}}
+	t := timeline{byPlace: map[ledger.Place]*report.Stage{}, added: map[ledger.Place]float64{}}
 	accounts, places := a.Select(ledger.Live, ledger.Imported), map[*ledger.Account]ledger.Place{}
 	for _, account := range accounts {
 		places[account] = a.stageOf(account.Stack)
@@ -59,9 +61,7 @@ func (a *analysis) stages() []report.Stage {
 			continue
 		}
 		for _, account := range accounts {
-			if rise := account.Bytes[at] - account.Bytes[at-1]; rise > 0 {
-				grown[places[account]] += rise
-			}
+			grown[places[account]] += max(account.Bytes[at]-account.Bytes[at-1], 0)
 		}
 		brief := slices.DeleteFunc(slices.Collect(maps.Keys(grown)), func(place ledger.Place) bool {
 			return place == now || place.Line == 0 || t.byPlace[place] != nil || grown[place] < trend.SmallestSite
@@ -75,7 +75,7 @@ func (a *analysis) stages() []report.Stage {
 		for _, place := range slices.Backward(lines) {
 			stage := t.of(place)
 			stage.AfterBytes, stage.PeakBytes = int64(level), max(stage.PeakBytes, int64(level))
-			level -= grown[place]
+			level, t.added[place] = level-grown[place], t.added[place]+grown[place]
 		}
 		if a.Burst[at] >= trend.SmallestSite {
 			stage := t.of(a.stageOf(a.runningAt(at)))
@@ -89,7 +89,7 @@ func (a *analysis) stages() []report.Stage {
 func (t *timeline) heavy(least float64) (heavy []report.Stage) {
 	var before int64
 	for _, stage := range t.stages {
-		moved := max(math.Abs(float64(stage.AfterBytes-before)), float64(stage.PeakBytes-before))
+		moved := max(math.Abs(float64(stage.AfterBytes-before)), float64(stage.PeakBytes-before), t.added[stage.Place])
 		if stage.Line > 0 && moved >= least && len(heavy) < maxStages {
 			heavy, before = append(heavy, *stage), stage.AfterBytes
 		}

@@ -111,6 +111,9 @@ func findOverCapacity(p *engine.Pass) (result engine.Result) {
 	}
 	finding.Sites = p.Sites(sites, sites.Sum())
 	switch {
+	case isOneCall(p, finding.Sites.Listed, used):
+		finding.Summary = "one call is too large for " + reached.Phrase() + "; nothing piles up"
+		finding.Remedies[0] = advice("check the size of what this line makes (a merge on keys that repeat, a cross product), or work in chunks")
 	case reached.Kind == limit.SharedMemory:
 		finding.Remedies[0] = advice("make /dev/shm larger (docker --shm-size; in Kubernetes an emptyDir of medium Memory), or use fewer workers")
 	case reached.Kind == limit.RAM && used < float64(reached.Bytes)/2:
@@ -118,6 +121,21 @@ func findOverCapacity(p *engine.Pass) (result engine.Result) {
 	}
 	result.Add(finding)
 	return result
+}
+
+// isOneCall is true if the largest line was still running, and had allocated half of the job's memory without repeating.
+func isOneCall(p *engine.Pass, sites []report.Site, used float64) bool {
+	if len(sites) == 0 {
+		return false
+	}
+	var bytes float64
+	for _, account := range p.Accounts {
+		if account.IsSingle && account.Site == sites[0].Place {
+			bytes += account.Bytes[p.Peak.At]
+		}
+	}
+	running, _ := ledger.OriginOf(p.Frames, p.Running(p.Peak.Reached))
+	return bytes >= used/2 && running.Site == sites[0].Place
 }
 
 // NodeOverCapacity is the finding for ranks that reached their node's limit together, although none of them grew.

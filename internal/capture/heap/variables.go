@@ -24,8 +24,8 @@ const (
 	nearPeak          = 0.9
 	// The next is due when the data has grown by this factor, or by the second if the last needed a snapshot.
 	variablesStep, costlyVariablesStep = 1.15, 1.5
-	// It is also due while this share of the data is from stacks that none has seen, such as a forward pass's. A stack
-	// that no variable leads to is given up after some tries.
+	// With torch it is also due while this share of the data is from stacks that none has seen, such as a forward pass's.
+	// A stack that no variable leads to is given up after some tries.
 	unseenShare, triesPerStack = 0.1, 3
 	// One may pause the job as long as a fork could. Together they take this long, plus this share of the run.
 	variablesPause                     = 50 * time.Millisecond
@@ -68,12 +68,12 @@ func (r *Reader) PlanVariables() {
 	}
 	whole, byStack := r.data(p)
 	line := p.runningLine()
-	if whole < smallestExplained || !v.isDue(p.Status.Anon, whole, byStack, line) {
+	if whole < smallestExplained || !v.isDue(p.Status.Anon, whole, line) && !(p.hasTorch() && v.hasUnseen(byStack)) {
 		return
 	}
 	request := &censusRequest{mayFork: v.needsSnapshot && r.mayFork(p), scope: probeipc.UserVariables}
 	// A forward pass keeps its tensors in the locals of torch's own functions.
-	if slices.ContainsFunc(p.Maps, func(m procfs.Mapping) bool { return strings.HasSuffix(m.Path, "/libc10.so") }) {
+	if p.hasTorch() {
 		request.scope = probeipc.AllLocals
 	}
 	request.bounds = r.boundsFor(p, min(r.MaxPause, variablesPause+perGiB(forkPerGiB, p.Status.Anon)), request)
@@ -91,25 +91,30 @@ func (r *Reader) PlanVariables() {
 	p.census.request = request
 }
 
-func (v *variablesPlan) isDue(anon, whole int64, byStack map[record.StackID]int64, line record.Frame) bool {
+func (p *Process) hasTorch() bool {
+	return slices.ContainsFunc(p.Maps, func(m procfs.Mapping) bool { return strings.HasSuffix(m.Path, "/libc10.so") })
+}
+
+func (v *variablesPlan) isDue(anon, whole int64, line record.Frame) bool {
 	isHigh := float64(anon) >= nearPeak*float64(v.highest)
 	switch {
 	case v.needsSnapshot:
 		return isHigh && float64(whole) >= costlyVariablesStep*float64(v.level)
 	case isHigh && float64(whole) >= variablesStep*float64(v.level):
 		return true
-	case v.count >= maxVariableCensuses:
-		return false
-	case isHigh && !v.lines[line] && float64(whole) >= nearPeak*float64(v.level):
-		return true
+	default:
+		return isHigh && v.count < maxVariableCensuses && !v.lines[line] && float64(whole) >= nearPeak*float64(v.level)
 	}
+}
+
+func (v *variablesPlan) hasUnseen(byStack map[record.StackID]int64) bool {
 	var unseen int64
 	for stack, bytes := range byStack {
 		if v.tries[stack] < triesPerStack {
 			unseen += bytes
 		}
 	}
-	return float64(unseen) >= unseenShare*float64(v.level)
+	return !v.needsSnapshot && v.count < maxVariableCensuses && float64(unseen) >= unseenShare*float64(v.level)
 }
 
 // concludeVariables completes the line of a census of variables.

@@ -43,7 +43,7 @@ func (p *page) fullPeak(r *report.Report) {
 		p.styled(bold, "%9s  %9s  %s", "after", "peak", "line")
 	}
 	for _, stage := range peak.Stages {
-		p.line("%9s  %9s  %s", units.Bytes(stage.AfterBytes), units.Bytes(stage.PeakBytes), siteLine(report.Site{Place: stage.Place}))
+		p.line("%9s  %9s  %s", wording.MiB(stage.AfterBytes), wording.MiB(stage.PeakBytes), siteLine(report.Site{Place: stage.Place}))
 	}
 	if len(peak.Advice) > 0 {
 		p.styled(bold, "to lower the peak:")

@@ -48,6 +48,9 @@ func Variables(peak report.Peak) (parts []report.Part) {
 	return parts
 }
 
+// MiB is for a column of levels, in which "1.1 GiB" would hide a step of 100 MiB.
+func MiB(bytes int64) string { return units.Count(bytes/units.MiB) + " MiB" }
+
 // Listed is "parameters 79 MiB, gradients 79 MiB".
 func Listed(parts []report.Part) string {
 	var items []string

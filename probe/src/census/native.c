@@ -109,7 +109,8 @@ static void follow_into_pool(uintptr_t pointer, uintptr_t field, struct target *
     if (pointer % WORD || (!size && hops > POOL_HOPS)) return;
     uint32_t id = add_chunk(pointer, size ? size : UNKNOWN_STRUCTURE, owner, hops);
     VERTEX(id).is_in_pool = true;
-    if (hops <= POOL_HOPS) enqueue(id, owner);
+    // A structure in a pool has no known end. What its neighbours lead to would count as shared by every variable.
+    if (hops <= POOL_HOPS && !graph.is_partial) enqueue(id, owner);
 }
 
 static void follow(uintptr_t pointer, uintptr_t field, uint32_t owner, unsigned hops) {

@@ -9,7 +9,7 @@
 #include "paths.h"
 
 static void begin_search(bool in_user_code) {
-    graph.vertices.count = graph.unscanned.count = 0;
+    graph.vertices.count = graph.unscanned.count = graph.queue.count = 0;
     add_vertex(0, INTERPRETER); // takes the place of NO_VERTEX
     index_vertices();
     for (size_t i = 0; i < graph.target_count; i++) graph.targets[i].reach = WM_UNREACHED;
