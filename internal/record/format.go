@@ -128,6 +128,8 @@ type File struct {
 	Path    string   `json:"path"`
 	Pattern string   `json:"pattern"`
 	Stack   StackID  `json:"stack,omitempty"`
+	// Mappers are the first processes that were seen to map it, unless it is a library. A later line adds to them.
+	Mappers []int `json:"mappers,omitempty"`
 }
 
 // Package is an installed Python package that the job used.
@@ -240,6 +242,8 @@ type Blame struct {
 	Process int      `json:"process"`
 	Topic   Topic    `json:"topic"`
 	Sites   []Amount `json:"sites"`
+	// Last is the stack whose block completed a burst.
+	Last StackID `json:"last,omitempty"`
 	// ThreadArenas counts glibc's heaps besides the main one, and InThreadArenas is their share of the freed blocks.
 	ThreadArenas   int     `json:"thread_arenas,omitempty"`
 	InThreadArenas float64 `json:"in_thread_arenas,omitempty"`

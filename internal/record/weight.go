@@ -122,7 +122,7 @@ func (l Line) nameWeight() (weight int64) {
 		})
 	}
 	if f := l.File; f != nil {
-		weight += largeWeight + textWeight(string(f.Kind), f.Path, f.Pattern)
+		weight += largeWeight + textWeight(string(f.Kind), f.Path, f.Pattern) + int64(8*len(f.Mappers))
 	}
 	if p := l.Package; p != nil {
 		weight += largeWeight + textWeight(p.Name, p.Version) + 2*textWeight(p.Folders...)

@@ -28,6 +28,7 @@ type truth struct {
 	Name     string
 	Args     []string
 	Also     []string
+	Peak     *peakTruth
 	Findings []struct {
 		Cause   string
 		Lines   []int
@@ -81,7 +82,9 @@ func TestVerdicts(t *testing.T) {
 
 func checkCauses(t *testing.T, want truth, r *report.Report) {
 	t.Helper()
-	if healthy := r.Verdict == report.Healthy; healthy != (len(want.Findings) == 0) {
+	if want.Peak != nil {
+		checkPeak(t, want.Args[0], want.Peak, r)
+	} else if healthy := r.Verdict == report.Healthy; healthy != (len(want.Findings) == 0) {
 		t.Errorf("the verdict is %s", r.Verdict)
 	}
 	allowed := slices.Clone(want.Also)

@@ -32,17 +32,16 @@ var layers = []struct {
 
 func (d *diagnosis) describeTimeline() *report.Timeline {
 	c := &report.Timeline{
-		Started: d.Header.Started, Times: d.Times, Total: d.Total, WithBursts: slices.Clone(d.Total),
+		Started: d.Header.Started, Times: d.Times, Total: d.Total, WithBursts: d.WithBursts(), PeakSample: d.Peak.At, Files: d.describeFiles(),
 		SummedRSS: d.SummedRSS, Processes: d.describeProcesses(), Actions: d.Actions, GPUs: d.describeGPUTimelines(),
 		Whymem: d.Header.Whymem, Kernel: d.Header.Kernel, Driver: d.GPU.Driver.Version, Phases: d.describePhases(),
 		IsJudged: d.CanJudge(), GrowthByStack: d.growthByStack, PeakByStack: d.peakByStack,
 	}
-	c.WithBursts.Add(d.Burst)
 	for _, layer := range layers {
 		c.Layers = append(c.Layers, report.Layer{Key: string(layer.kind), Name: layer.name, Bytes: d.Sum(d.Select(layer.kind))})
 	}
 	if len(d.Times) > 0 {
-		c.JudgedFrom, c.JudgedTo, c.PeakSeconds = d.Times[d.First], d.Times[d.Last], d.Times[d.Peak.At]
+		c.JudgedFrom, c.JudgedTo, c.PeakSeconds = d.Times[d.First], d.Times[d.Last], d.Times[d.Peak.Reached]
 	}
 	if d.report.PeakChargedBytes != nil {
 		for _, sample := range d.Samples {
@@ -72,6 +71,24 @@ func (d *diagnosis) describePhases() (phases []report.Layer) {
 	return phases
 }
 
+// describeFiles has the largest first.
+func (d *diagnosis) describeFiles() (files []report.MappedFile) {
+	for _, account := range d.Select(ledger.DataFiles, ledger.Shared) {
+		if account.Path == "" || account.Bytes.Peak() < smallestPart {
+			continue
+		}
+		file := report.MappedFile{Name: account.Holder(), PeakBytes: int64(account.Bytes.Peak()), SummedBytes: int64(account.Summed.Peak())}
+		for _, id := range slices.Compact(slices.Sorted(slices.Values(account.Mappers))) {
+			if member := d.Members[id]; member != nil {
+				file.PIDs = append(file.PIDs, member.PID)
+			}
+		}
+		files = append(files, file)
+	}
+	slices.SortStableFunc(files, func(a, b report.MappedFile) int { return cmp.Compare(b.PeakBytes, a.PeakBytes) })
+	return files
+}
+
 // describeProcesses lists them in the order in which they began.
 func (d *diagnosis) describeProcesses() []report.Process {
 	var processes []report.Process
@@ -85,7 +102,7 @@ func (d *diagnosis) describeProcesses() []report.Process {
 			ID: id, PID: member.PID, ParentID: member.Parent,
 			Command: member.Command, Name: member.Group.Command, Target: member.Group.Target, Origin: member.Group.Origin,
 			From: d.Times[member.First], To: d.Times[last],
-			First: member.First, Own: member.Own, PeakBytes: int64(member.Own.Peak()), GrowthBytes: int64(d.growthOf(member)),
+			PeakRSSBytes: member.PeakRSS, First: member.First, Own: member.Own, PeakBytes: int64(member.Own.Peak()), GrowthBytes: int64(d.growthOf(member)),
 		})
 	}
 	slices.SortStableFunc(processes, func(a, b report.Process) int { return cmp.Compare(a.First, b.First) })

@@ -315,6 +315,7 @@ func (b *builder) addProcess(at int, usage record.Usage) {
 		state.Own = append(state.Own, own+copied)
 	}
 	group.Count[at]++
+	state.PeakRSS = max(state.PeakRSS, usage.Anon+usage.File+usage.Shmem+usage.Burst)
 	for threads, count := range state.threads {
 		threads.Count[at] += float64(count)
 	}
@@ -338,8 +339,12 @@ func (b *builder) addFiles(at int, sample record.Sample) {
 		slices.Sort(b.fileOrder)
 	}
 	var filePages, sharedMapped float64
+	stillMapped := b.stillMapped(sample)
 	for _, id := range b.fileOrder {
 		usage, account := b.files[id], b.fileAccount(id)
+		if account.Kind == DataFiles {
+			usage.Bytes, usage.Summed = int64(stillMapped*float64(usage.Bytes)), int64(stillMapped*float64(usage.Summed))
+		}
 		account.Bytes[at] += float64(usage.Bytes)
 		account.Files = max(account.Files, usage.Count)
 		if account.Kind != Libraries {
@@ -363,6 +368,24 @@ func (b *builder) addFiles(at int, sample record.Sample) {
 	b.addBytes(at, Key{Kind: Shared, Name: UnsurveyedShared}, maxShared-sharedMapped)
 }
 
+// stillMapped is the share of the data files' pages that the sample's processes can have. A survey may be older than the
+// end of a process that had them.
+func (b *builder) stillMapped(sample record.Sample) float64 {
+	var resident, surveyed int64
+	for _, usage := range sample.Processes {
+		resident += usage.File
+	}
+	for _, id := range b.fileOrder {
+		if b.fileAccount(id).Kind == DataFiles {
+			surveyed += b.files[id].Bytes
+		}
+	}
+	if resident == 0 { // every program has some, so this kernel does not count them
+		return 1
+	}
+	return min(float64(resident)/float64(max(surveyed, 1)), 1)
+}
+
 func (b *builder) fileKeyOf(id int) Key {
 	file := b.Files[id]
 	origin, _ := OriginOf(b.Frames, file.Stack)
@@ -382,6 +405,7 @@ func (b *builder) fileAccount(id int) *Account {
 		if account.Path == "" {
 			account.Path, account.Stack = file.Path, file.Stack
 		}
+		account.Mappers = append(account.Mappers, file.Mappers...)
 		if account.Summed == nil && account.Kind != Libraries {
 			account.Summed = b.NewSeries()
 		}

@@ -87,6 +87,8 @@ type Account struct {
 	Path   string
 	Files  int
 	Summed Series
+	// Mappers are the processes that were seen to map it.
+	Mappers []int
 	// Censuses say what held it, oldest first.
 	Censuses []Census
 
@@ -121,6 +123,8 @@ type Member struct {
 	// First is its first sample; Own, from there on, is the memory that it added to the job.
 	First int
 	Own   Series
+	// PeakRSS is the highest of what top shows for it.
+	PeakRSS int64
 }
 
 // Threads is the threads that one line started.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 
 	"whymem/internal/record"
@@ -37,7 +38,7 @@ func (l *Ledger) findPeak() Peak {
 	for at > 0 && !isPeak(at) {
 		at--
 	}
-	peak := Peak{At: at, Reached: at, Burst: l.BurstAt(at)}
+	peak := Peak{At: at, Reached: at, Burst: l.burstAt(at)}
 	for peak.Reached > 0 && isPeak(peak.Reached-1) {
 		peak.Reached--
 	}
@@ -55,8 +56,25 @@ func (l *Ledger) WithBursts() Series {
 // BetweenSamples names a burst that has no line.
 const BetweenSamples = "allocated and freed between two samples"
 
-// BurstAt splits a sample's burst into accounts, largest first.
-func (l *Ledger) BurstAt(at int) (accounts []*Account) {
+// burstBlame returns nil if a sample has none.
+func (l *Ledger) burstBlame(at int) *record.Blame {
+	for i := 0; i < len(l.Blames) && l.Burst[at] > 0; i++ {
+		if blame := &l.Blames[i]; blame.Topic == record.BurstBlocks && l.Index(blame.Time) == at && l.Members[blame.Process] != nil && len(blame.Sites) > 0 {
+			return blame
+		}
+	}
+	return nil
+}
+
+// LastOfBurst is the stack that was running at the top of a sample's burst, or 0.
+func (l *Ledger) LastOfBurst(at int) record.StackID {
+	if blame := l.burstBlame(at); blame != nil {
+		return cmp.Or(blame.Last, blame.Sites[0].Stack)
+	}
+	return 0
+}
+
+func (l *Ledger) burstAt(at int) (accounts []*Account) {
 	if l.Burst[at] <= 0 {
 		return nil
 	}
@@ -65,20 +83,20 @@ func (l *Ledger) BurstAt(at int) (accounts []*Account) {
 		account.Bytes[at] = share * l.Burst[at]
 		accounts = append(accounts, account)
 	}
-	for _, blame := range l.Blames {
-		var sum float64
-		for _, site := range blame.Sites {
-			sum += float64(site.Bytes)
-		}
-		if member := l.Members[blame.Process]; blame.Topic == record.BurstBlocks && l.Index(blame.Time) == at && member != nil && sum > 0 {
-			for _, site := range blame.Sites {
-				origin, _ := OriginOf(l.Frames, site.Stack, member.Group.StarterOf(l.Frames.Stack(site.Stack)))
-				add(Key{Kind: Live, Origin: origin, Group: member.Group}, site.Stack, float64(site.Bytes)/sum)
-			}
-			return accounts
-		}
+	blame := l.burstBlame(at)
+	if blame == nil {
+		add(Key{Kind: Live, Name: BetweenSamples}, 0, 1)
+		return accounts
 	}
-	add(Key{Kind: Live, Name: BetweenSamples}, 0, 1)
+	var sum float64
+	for _, site := range blame.Sites {
+		sum += float64(max(site.Bytes, 1))
+	}
+	group := l.Members[blame.Process].Group
+	for _, site := range blame.Sites {
+		origin, _ := OriginOf(l.Frames, site.Stack, group.StarterOf(l.Frames.Stack(site.Stack)))
+		add(Key{Kind: Live, Origin: origin, Group: group}, site.Stack, float64(max(site.Bytes, 1))/sum)
+	}
 	return accounts
 }
 

@@ -60,8 +60,8 @@ func lastOfUser(stack []record.Frame) *ledger.Place {
 // is known by what it allocated.
 func (a *analysis) runningAt(at int) record.StackID {
 	stack, most := a.Running(at), float64(trend.SmallestSite)
-	if burst := a.BurstAt(at); len(burst) > 0 && burst[0].Stack != 0 && a.Burst[at] >= most {
-		return burst[0].Stack
+	if last := a.LastOfBurst(at); last != 0 && a.Burst[at] >= most {
+		return last
 	}
 	if at == 0 || (stack != 0 && stack == a.Running(at-1)) {
 		return stack

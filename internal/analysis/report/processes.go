@@ -26,6 +26,13 @@ func (t *Timeline) ProcessCounts() ledger.Series {
 	return counts
 }
 
+// MappedFile is a data file or shared memory. SummedBytes counts a page once for each of PIDs that has it.
+type MappedFile struct {
+	Name                   string
+	PeakBytes, SummedBytes int64
+	PIDs                   []int
+}
+
 // ProcessGroup is the processes that run one program and that one line started.
 type ProcessGroup struct {
 	Name, Target string

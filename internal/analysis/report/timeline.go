@@ -10,6 +10,10 @@ import (
 // Timeline is the run over time. Every view that plots draws from it, so that no two can disagree.
 // Each series has one value for each of Times, in bytes unless it says otherwise. Views must not change it.
 type Timeline struct {
+	// PeakSample is the one that every view describes as the peak.
+	PeakSample int
+	Files      []MappedFile
+
 	Started time.Time
 	// Whymem, Kernel and Driver are the versions of the recorder, Linux and NVIDIA's driver, where known.
 	Whymem, Kernel, Driver string
@@ -51,6 +55,7 @@ type Layer struct {
 
 // Process is one program run by one process; an exec begins another with the same PID.
 type Process struct {
+	PeakRSSBytes int64
 	// ID is unique in the recording, as a PID is not. ParentID is 0 if the parent is not the job's.
 	ID, PID, ParentID int
 	Command           []string

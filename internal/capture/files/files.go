@@ -27,6 +27,17 @@ type series struct {
 	declared       bool
 }
 
+// maxMappers is more than a page lists.
+const maxMappers = 32
+
+func (s *series) addMappers(processes []int) {
+	for _, id := range processes {
+		if s.Kind != record.LibraryFile && len(s.Mappers) < maxMappers && !slices.Contains(s.Mappers, id) {
+			s.Mappers, s.declared = append(s.Mappers, id), false
+		}
+	}
+}
+
 // Tracker adds up the files of the whole tree, with each page counted once.
 type Tracker struct {
 	Tmpfs map[uint64]string // mount points by device
@@ -94,7 +105,8 @@ func patternOf(path string) string {
 // union is a file as all processes together have it. It borrows the first one's residency until a second has it too.
 type union struct {
 	*residency
-	summed int64
+	summed  int64
+	mappers []int
 }
 
 func (f *Tracker) unite() map[fileKey]union {
@@ -110,7 +122,7 @@ func (f *Tracker) unite() map[fileKey]union {
 						both.stack = file.stack
 					}
 				}
-				unions[key] = union{both, u.summed + file.bytes()}
+				unions[key] = union{both, u.summed + file.bytes(), append(u.mappers, p.ID)}
 			}
 		}
 	}
@@ -128,7 +140,7 @@ func (f *Tracker) Total() {
 	}
 	known := f.patterns
 	f.patterns = make(map[string]string, len(known))
-	add := func(kind record.FileKind, path string, stack record.StackID, bytes, summed int64) {
+	add := func(kind record.FileKind, path string, stack record.StackID, bytes, summed int64, mappers []int) {
 		if bytes == 0 {
 			return
 		}
@@ -148,12 +160,13 @@ func (f *Tracker) Total() {
 				usage: record.FileUsage{ID: id}, written: record.FileUsage{ID: id},
 			}
 		}
+		f.series[key].addMappers(mappers)
 		usage := &f.series[key].usage
 		usage.Bytes, usage.Summed, usage.Count = usage.Bytes+bytes, usage.Summed+summed, usage.Count+1
 	}
 	unions := f.unite()
 	for key, file := range f.written {
-		bytes, summed, stack := file.bytes, int64(0), file.stack
+		bytes, summed, stack, mappers := file.bytes, int64(0), file.stack, unions[key].mappers
 		if u, isMapped := unions[key]; isMapped {
 			bytes, summed = max(bytes, u.bytes()), u.summed
 			if !f.heap.Stacks.HasUser(stack) && u.stack != 0 {
@@ -161,10 +174,10 @@ func (f *Tracker) Total() {
 			}
 			delete(unions, key)
 		}
-		add(record.SharedFile, file.path, stack, bytes, summed)
+		add(record.SharedFile, file.path, stack, bytes, summed, mappers)
 	}
 	for _, u := range unions {
-		add(u.kind, u.path, u.stack, u.bytes(), u.summed)
+		add(u.kind, u.path, u.stack, u.bytes(), u.summed, u.mappers)
 	}
 }
 

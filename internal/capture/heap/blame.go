@@ -42,6 +42,7 @@ func (r *Reader) writeBlames(p *Process) {
 		for _, pin := range blame.Pins {
 			r.Stacks.Write(pin.Stack)
 		}
+		r.Stacks.Write(blame.Last)
 		r.Out.Add(record.Line{Blame: &blame})
 	}
 	p.blames = nil
@@ -129,5 +130,5 @@ func (r *Reader) blameBurst(p *Process) {
 	for node, bytes := range p.burstsBy {
 		sites[p.Stack(node)] += bytes
 	}
-	r.noteBlame(record.Blame{Topic: record.BurstBlocks}, p, sites)
+	r.noteBlame(record.Blame{Topic: record.BurstBlocks, Last: p.Stack(p.burstAt)}, p, sites)
 }

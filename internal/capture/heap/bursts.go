@@ -32,6 +32,7 @@ func (r *Reader) noteBurst(p *Process, before procfs.Status) {
 		}
 	}
 	if p.Table != nil {
+		p.burstAt = uint32(p.Table.Header.PeakStack)
 		p.burst = min(space, allocated) // more would be untouched blocks, or pages of files
 	}
 	if p.Table != nil && p.heap.changed {

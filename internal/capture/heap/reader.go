@@ -66,6 +66,7 @@ type Process struct {
 
 	steps, burst int64
 	burstsBy     map[uint32]int64
+	burstAt      uint32
 	// bursting holds the stacks that have made a burst, and highest the maximum of anonymous memory since the last sample.
 	bursting map[uint32]bool
 	highest  int64

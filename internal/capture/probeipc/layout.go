@@ -189,7 +189,7 @@ type Header struct {
 	Collected                                                 uint64
 	Flags, Blocks, Nodes, Text, Epoch, Serial, LastDlopen     uint32
 	GPULooks                                                  uint32
-	Activities                                                uint64
+	Activities, PeakStack                                     uint64
 	Census                                                    Census
 	Frames                                                    Frames
 	Interpreter                                               [32]byte

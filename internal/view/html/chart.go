@@ -130,9 +130,9 @@ func ledgerChart(r *report.Report) *chart {
 	if len(timeline.Times) == 0 {
 		return nil
 	}
-	kept := downsample(ledgerSpans, timeline.Total, timeline.WithBursts, timeline.SummedRSS, timeline.AgainstLimit, timeline.Charged)
+	kept := downsample(ledgerSpans, timeline.Total, timeline.WithBursts, timeline.SummedRSS, timeline.AgainstLimit, timeline.Charged).with(timeline.PeakSample)
 	c := newChart(timeline.Times, r.Job.DurationSeconds, timeline.Total, timeline.Layers, kept)
-	c.Title, c.Height, c.Peak = "The job's memory by kind", tallChart, slices.Index(c.kept, timeline.WithBursts.PeakIndex())
+	c.Title, c.Height, c.Peak = "The job's memory by kind", tallChart, slices.Index(c.kept, timeline.PeakSample)
 	c.Steps, c.Starts, c.Events = c.kept.of(timeline.Steps, 1), startsOf(timeline), actionsOf(timeline)
 	if len(timeline.Processes) > 1 {
 		c.Processes = c.kept.of(timeline.ProcessCounts(), 1)

@@ -1,6 +1,7 @@
 package html
 
 import (
+	"cmp"
 	"fmt"
 	"html/template"
 	"path"
@@ -25,28 +26,31 @@ const (
 )
 
 var functions = template.FuncMap{
-	"text":     func(s string) string { return clean(s, longestText) },
-	"name":     name,
-	"command":  scrub.ShellLine,
-	"bytes":    units.Bytes,
-	"signed":   units.Signed,
-	"known":    wording.Size,
-	"rate":     units.Rate,
-	"duration": units.Duration,
-	"count":    func(n int) string { return units.Count(int64(n)) },
-	"plural":   units.Plural,
-	"percent":  percent,
-	"amount":   wording.Amount,
-	"perStep":  func(bytes float64) string { return units.Signed(int64(bytes)) },
-	"causes":   rules.CausesNamed,
-	"stack":    innermostFirst,
-	"parts":    partsOf,
-	"flag":     wording.RemedyFlag,
-	"program":  shortCommand,
-	"sites":    foldSites,
-	"ranks":    rankNames,
-	"nodeUse":  wording.NodeUse,
-	"number":   func(index int) int { return index + 1 },
+	"text":       func(s string) string { return clean(s, longestText) },
+	"name":       name,
+	"command":    scrub.ShellLine,
+	"bytes":      units.Bytes,
+	"signed":     units.Signed,
+	"known":      wording.Size,
+	"rate":       units.Rate,
+	"duration":   units.Duration,
+	"count":      func(n int) string { return units.Count(int64(n)) },
+	"plural":     units.Plural,
+	"percent":    percent,
+	"amount":     wording.Amount,
+	"perStep":    func(bytes float64) string { return units.Signed(int64(bytes)) },
+	"causes":     rules.CausesNamed,
+	"stack":      innermostFirst,
+	"parts":      partsOf,
+	"flag":       wording.RemedyFlag,
+	"program":    shortCommand,
+	"sites":      foldSites,
+	"ranks":      rankNames,
+	"mib":        wording.MiB,
+	"variables":  wording.Variables,
+	"placeParts": placeParts,
+	"nodeUse":    wording.NodeUse,
+	"number":     func(index int) int { return index + 1 },
 }
 
 // clean makes a job's text visible and bounded. The templates escape it for HTML.
@@ -59,6 +63,15 @@ func clean(text string, longest int) string {
 }
 
 func name(text string) string { return clean(text, longestName) }
+
+// placeParts splits a place before its line number, inside which a narrow window must not break it.
+func placeParts(place ledger.Place) [2]string {
+	text := place.String()
+	if at := strings.LastIndex(text, ":"); place.Line > 0 && at >= 0 {
+		return [2]string{name(text[:at]), text[at:]}
+	}
+	return [2]string{name(text)}
+}
 
 // sentence gives a capital to a headline, unless it begins with a name such as cuda:0.
 func sentence(text string) string {
@@ -109,7 +122,7 @@ func partsOf(all []report.Part) folded[bar] {
 	var bars []bar
 	for i, part := range all {
 		if i < maxParts {
-			bars = append(bars, bar{part, all[0].Bytes})
+			bars = append(bars, bar{part, slices.MaxFunc(all, func(a, b report.Part) int { return cmp.Compare(a.Bytes, b.Bytes) }).Bytes})
 			continue
 		}
 		rest := &bars[maxParts-1]

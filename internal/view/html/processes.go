@@ -23,6 +23,7 @@ type processes struct {
 	Groups                []group
 	Each                  []process
 	MoreGroups, MoreOfAll int
+	Files                 []report.MappedFile
 }
 
 type process struct {
@@ -38,7 +39,7 @@ type group struct {
 func processesOf(timeline *report.Timeline) processes {
 	all := slices.Clone(timeline.Processes)
 	slices.SortStableFunc(all, func(a, b report.Process) int { return cmp.Compare(b.PeakBytes, a.PeakBytes) })
-	list := processes{Count: len(all), MoreOfAll: max(len(all)-maxProcesses, 0)}
+	list := processes{Files: first(timeline.Files, maxGroups), Count: len(all), MoreOfAll: max(len(all)-maxProcesses, 0)}
 	for _, p := range first(all, maxProcesses) {
 		list.Each = append(list.Each, process{p, outline(timeline.Times, p.First, p.Own, all[0].PeakBytes)})
 	}

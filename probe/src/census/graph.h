@@ -51,6 +51,7 @@ extern struct graph {
     bool in_user_code, defers_scans;
     bool is_partial; // objects are not listed first, and `external` counts the references that the search has met
     bool is_filter_current; // false in a snapshot, which shares the filter with the running job
+    size_t chunks_left; // of a partial search
     struct cycle leak; // the object that the search of a leak began at, and what leads back to it
 } graph;
 

@@ -8,6 +8,8 @@
 #define MAX_STRUCTURE 2048
 // An object's own buffer is at most this many structures away.
 #define BINDING_HOPS 3
+// An object's own buffers, such as an Arrow table's or a parameter's gradient, are found within this many.
+#define BUFFER_HOPS 5
 #define MAX_CHUNK (1u << 30)
 // Even a block of data may begin with this many words that link it to the next.
 #define HEADER_WORDS 4
@@ -156,6 +158,10 @@ static bool is_plain_value(uintptr_t address) {
 
 void scan_chunk(uint32_t id) {
     struct vertex chunk = VERTEX(id);
+    if (graph.is_partial && chunk.hops > BUFFER_HOPS) {
+        if (!graph.chunks_left) return;
+        graph.chunks_left--;
+    }
     uintptr_t end = chunk.address + (uintptr_t)chunk.external;
     // Below a library's bound objects lie its operator tables, which are most of a census's time and hold no data.
     bool is_binding = !graph.in_user_code && VERTEX(chunk.parent).role == UNTRACKED;

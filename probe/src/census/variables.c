@@ -8,7 +8,12 @@
 #include "objects.h"
 #include "paths.h"
 
+// This many native structures are the autograd graph of a large model. A stale pointer can lead on to all that a
+// library has, which takes a second.
+#define MAX_CHUNKS 30000
+
 static void begin_search(bool in_user_code) {
+    graph.chunks_left = MAX_CHUNKS;
     graph.vertices.count = graph.unscanned.count = graph.queue.count = 0;
     add_vertex(0, INTERPRETER); // takes the place of NO_VERTEX
     index_vertices();

@@ -29,6 +29,7 @@ static void charge(const struct wm_block *block, int64_t bytes) {
     node->live += bytes;
     lookup->live += bytes;
     if (lookup->live > lookup->peak) {
+        table->header.peak_stack = block->stack;
         lookup->peak = lookup->live;
         table->header.epoch++;
     }

@@ -264,6 +264,7 @@ struct wm_header {
     uint32_t last_dlopen; // a stack
     uint32_t gpu_looks;
     uint64_t activities;
+    uint64_t peak_stack; // whose block set the last peak
     struct wm_census census;
     struct wm_frames frames;
     char interpreter[32]; // Python's version

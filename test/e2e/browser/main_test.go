@@ -35,7 +35,7 @@ func TestInChromium(t *testing.T) {
 	browser := startBrowser(t)
 	for name, test := range map[string]func(context.Context, *testing.T){
 		"use": use, "recorded": recordedCases, "live": liveJobs, "attached": attachedJob, "gpus": gpus, "ranks": ranks,
-		"text-stays-text": textStaysText, "week": week,
+		"text-stays-text": textStaysText, "week": week, "cgroup": cgroupLine,
 	} {
 		t.Run(name, func(t *testing.T) { test(browser, t) })
 	}

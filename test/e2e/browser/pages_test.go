@@ -1,6 +1,7 @@
 package browser_test
 
 import (
+	"bytes"
 	"context"
 	"os/exec"
 	"path/filepath"
@@ -8,13 +9,18 @@ import (
 	"strings"
 	"testing"
 
+	"whymem/internal/limit"
+	"whymem/internal/record"
+	"whymem/internal/record/recordtest"
 	"whymem/test/harness"
 )
 
 func recordedCases(browser context.Context, t *testing.T) {
 	for name, says := range map[string][]string{
 		"policy_search":   {"PROBLEM", "process-leak", "At once"},
-		"lmdb_loader":     {"file-cache", "data.mdb", "mapped data files", "summed RSS"},
+		"lmdb_loader":     {"file-cache", "data.mdb", "mapped data files", "summed RSS", "Peak RSS", "Mapped by"},
+		"orders_pandas":   {"The peak", "To lower it", "joined (DataFrame; not read again)", "Line by line"},
+		"orders_history":  {"one call is too large"},
 		"format1":         {"python-retained", "native-retained"},
 		"leaf_classifier": {"HEALTHY", "the whole job"},
 	} {
@@ -131,6 +137,33 @@ func gpus(browser context.Context, t *testing.T) {
 	tab.wantText("#gpus", "cuda:0", "cuda:1", "Tesla T4", "of 16 GiB", "stray context", "process 4900000", "in use by anyone")
 	if charts := tab.count("#gpus .plot canvas"); charts != 2 {
 		t.Errorf("two GPUs have %d charts", charts)
+	}
+	tab.hover("#gpus .u-over", 0.02)
+	tab.wantText("#gpus .moment", "At 0")
+	if tab.drag("#gpus .u-over", 0.25, 0.5); tab.text("#gpus .view") == "" || tab.text("#timeline .view") != "" {
+		t.Error("a drag does not zoom the GPU's chart alone")
+	}
+}
+
+func cgroupLine(browser context.Context, t *testing.T) {
+	job := recordtest.Job{
+		Limits: []limit.Limit{recordtest.Container}, Charged: recordtest.Rise(600, 0, 24),
+		Processes: []recordtest.Process{{Blocks: []recordtest.Block{{Site: recordtest.Site{Line: 3}, MiB: recordtest.Rise(400, 0, 24)}}}},
+	}
+	var file bytes.Buffer
+	recording, writer := job.Record(), record.NewWriter(&file)
+	writer.Add(record.Line{Header: &recording.Header})
+	for _, sample := range recording.Samples {
+		writer.Add(record.Line{Sample: &sample})
+	}
+	harness.Must(t, writer.Flush())
+	tab := open(browser, t, harness.Write(t, t.TempDir(), "job.wm", file.String()))
+	tab.inspect()
+	tab.wantText(".legend", "the cgroup's charge", "600 MiB", "1 GiB")
+	drawn := tab.picture()
+	evaluate[bool](tab, `[...document.querySelectorAll(".legend label")].find((label) => label.innerText.includes("charge")).click(), true`)
+	if tab.settle(); tab.picture() == drawn {
+		t.Error("the cgroup's line is not drawn")
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -17,6 +18,7 @@ func use(browser context.Context, t *testing.T) {
 	recording := replayed("lightning_serve")
 	for name, check := range map[string]func(*testing.T, *tab){
 		"hover": hover, "touch": touch, "zoom": zoom, "legend": legend, "keyboard": keyboard, "flame": flame, "schemes": schemes,
+		"chosen-point": chosenPoint, "drag-out": dragOut, "narrow": narrow,
 	} {
 		t.Run(name, func(t *testing.T) { check(t, open(browser, t, recording)) })
 	}
@@ -25,6 +27,12 @@ func use(browser context.Context, t *testing.T) {
 		share := evaluate[float64](tab, `data.charts[0].starts[0].time / data.charts[0].end`)
 		tab.hover(".u-over", share)
 		tab.wantText(".near", "started", "leaf_classifier.py:32")
+		tab.hover("h1", 0.5)
+		x, _ := tab.point(".u-over", share)
+		onMark := evaluate[float64](tab, `document.querySelector(".u-over").getBoundingClientRect().bottom + 40`)
+		tab.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, onMark))
+		tab.settle()
+		tab.wantText(".near", "started")
 	})
 	t.Run("no-scripts", func(t *testing.T) {
 		tab, report := newTab(browser, t), harness.Report(t, recording)
@@ -85,6 +93,42 @@ func zoom(t *testing.T, tab *tab) {
 	tab.wantText("#timeline .view", "0 s to 1")
 	if tab.click("[data-does=out]"); tab.picture() != whole {
 		t.Error("zooming out does not undo zooming in")
+	}
+}
+
+func chosenPoint(_ *testing.T, tab *tab) {
+	tab.do(chromedp.MouseClickXY(tab.point(".u-over", 0.02)))
+	tab.hover("#timeline [data-does=in]", 0.5)
+	tab.click("#timeline [data-does=in]")
+	tab.wantText("#timeline .view", "0.", " s to 13")
+}
+
+func dragOut(t *testing.T, tab *tab) {
+	left, y := tab.point(".u-over", 0.25)
+	right, _ := tab.point(".u-over", 0.5)
+	above := evaluate[float64](tab, `document.querySelector(".u-over").getBoundingClientRect().top - 5`)
+	held := func(kind input.DispatchMouseEventType, x, y float64) {
+		_, err := chromedp.Call(tab.ctx, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: kind, X: x, Y: y, Button: "left", Buttons: 1, ClickCount: 1})
+		tab.check(err)
+	}
+	tab.hover(".u-over", 0.25)
+	held(input.DispatchMouseEventTypeMousePressed, left, y)
+	held(input.DispatchMouseEventTypeMouseMoved, right, y)
+	held(input.DispatchMouseEventTypeMouseMoved, right, above)
+	held(input.DispatchMouseEventTypeMouseReleased, right, above)
+	if tab.settle(); !regexp.MustCompile(` s to 1[23]`).MatchString(tab.text("#timeline .view")) {
+		t.Errorf("a drag over the second quarter that ends above the plot shows %q", tab.text("#timeline .view"))
+	}
+}
+
+func narrow(t *testing.T, tab *tab) {
+	tab.do(chromedp.EmulateViewport(phone, 900))
+	tab.hover(`#growth .frame[aria-label*="lightning_serve.py:46"]`, 0.5)
+	if evaluate[bool](tab, `(({scrollHeight, clientHeight}) => scrollHeight > clientHeight)(document.querySelector("#growth .detail"))`) {
+		t.Error("the frame's source is cut off below")
+	}
+	if evaluate[bool](tab, `[...document.querySelectorAll(".nobr")].some((number) => number.getClientRects().length > 1)`) || tab.count(".nobr") == 0 {
+		t.Error("a line's number is broken")
 	}
 }
 
@@ -149,6 +193,14 @@ func flame(t *testing.T, tab *tab) {
 	tab.click("#growth input")
 	tab.press("alloc_cpu")
 	tab.wantText("#growth .view", "100%")
+	if tab.click("#growth [data-does=reset]"); tab.text("#growth .view") != "" || tab.count("#growth .match") > 0 {
+		t.Error("Reset keeps the search")
+	}
+	tab.click(frame)
+	tab.click("#growth input")
+	if tab.press("linear.py"); tab.count("#growth .match") == 0 {
+		tab.wantText("#growth .view", "matches: 0 B")
+	}
 	tab.click("#footprint details.drawn summary")
 	tab.wantText("#footprint .frames", "the whole job", "allocated by imports")
 	tab.shoot("open")

@@ -14,6 +14,14 @@ function roomForTime(min, max) {
   return 24 + 7 * Math.max(formatTime(max, step).length, formatTime(max - step, step).length);
 }
 
+// uPlot stretches a drag to the plot's end when the pointer leaves. That is right only if it leaves by that end.
+function mouseleave(_, over, handle) {
+  return (event) => {
+    const { top, bottom } = over.getBoundingClientRect();
+    if (!event.buttons || (event.clientY > top && event.clientY < bottom)) handle(event);
+  };
+}
+
 class Chart {
   constructor(figure, model) {
     this.figure = figure;
@@ -75,7 +83,7 @@ class Chart {
     return {
       ...this.size(), legend: { show: false }, padding: [12, 18, 0, 0], series: [{}, ...bands, ...lines],
       scales: { x: { time: false, ...this.whole, range: (_, min, max) => [min, max] }, y: { range: top } },
-      cursor: { y: false, points: { show: false }, drag: { dist: 4 }, bind: { dblclick: () => () => this.show(this.whole) } },
+      cursor: { y: false, points: { show: false }, drag: { dist: 4 }, bind: { dblclick: () => () => this.show(this.whole), mouseleave } },
       axes: [
         {
           ...axis, incrs: TIME_STEPS, size: 30 + this.lanes.length * LANE_HEIGHT,
@@ -138,11 +146,12 @@ class Chart {
     this.plot.setScale("x", { min, max: min === this.whole.max - span ? this.whole.max : min + span });
   }
 
-  // zoom keeps the cursor's time, or else the middle, where it is.
+  // zoom keeps one time where it is: the cursor's, or else the last that was chosen, or else the middle.
   zoom(factor) {
     const { min, max } = this.plot.scales.x, { idx, left } = this.plot.cursor;
     if (factor < 1 && this.model.times.filter((time) => time >= min && time <= max).length < FEWEST_IN_VIEW) return;
-    const fixed = idx == null ? (min + max) / 2 : this.plot.posToVal(left, "x");
+    const chosen = this.chosen >= min && this.chosen <= max ? this.chosen : (min + max) / 2;
+    const fixed = idx == null ? chosen : this.plot.posToVal(left, "x");
     this.show({ min: fixed - (fixed - min) * factor, max: fixed + (max - fixed) * factor });
   }
 
@@ -157,6 +166,7 @@ class Chart {
     const { min, max } = this.plot.scales.x;
     if (time < min || time > max) this.plot.batch(() => this.show({ min: time - (max - min) / 2, max: time + (max - min) / 2 }));
     this.plot.setCursor({ left: this.plot.valToPos(time, "x"), top: 1 });
+    this.chosen = time;
   }
 
   listen() {
@@ -177,6 +187,13 @@ class Chart {
     };
     plot.over.addEventListener("pointerdown", follow);
     plot.over.addEventListener("pointermove", follow);
+    plot.over.addEventListener("click", ({ offsetX }) => this.chosen = plot.posToVal(offsetX, "x"));
+    // The marks lie below the plot, where uPlot does not follow the pointer.
+    this.host.addEventListener("mousemove", ({ clientX, clientY, buttons }) => {
+      const { left, bottom, width } = plot.over.getBoundingClientRect();
+      if (clientY >= bottom && !buttons) plot.setCursor({ left: clamp(clientX - left, 0, width), top: 1 });
+    });
+    this.host.addEventListener("mouseleave", ({ buttons }) => buttons || plot.setCursor({ left: -10, top: -10 }));
     figure.querySelector(".legend").addEventListener("change", () => {
       const { min, max } = plot.scales.x;
       plot.batch(() => {

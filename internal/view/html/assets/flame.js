@@ -60,7 +60,7 @@ class Flame {
     this.frames.forEach((frame) => frame.button = null);
     for (let above = zoomed.parent; above; above = above.parent) shown.unshift([above, 0, 1]);
     const visit = (frame) => {
-      if (frame !== zoomed && frame.bytes / zoomed.bytes * host.clientWidth < NARROWEST_FRAME) return;
+      if (frame !== zoomed && frame.bytes / zoomed.bytes * host.clientWidth < NARROWEST_FRAME && !this.matchedBytes(frame)) return;
       shown.push([frame, (frame.start - zoomed.start) / zoomed.bytes, frame.bytes / zoomed.bytes]);
       frame.children.forEach(visit);
     };
@@ -72,8 +72,11 @@ class Flame {
     if (hadFocus) this.current.button.focus({ preventScroll: true });
     const isSearching = this.search.value.trim() !== "";
     host.classList.toggle("searching", isSearching);
-    this.figure.querySelector(".view").textContent = isSearching ? "matches: " + this.amount(this.matchedBytes(this.top)) : "";
-    this.figure.querySelector("[data-does]").setAttribute("aria-disabled", zoomed === this.top);
+    // Only what is in view counts, which is all of it under a frame that matches.
+    const isUnderMatch = shown.some(([frame]) => frame.depth < zoomed.depth && this.matches(frame));
+    const matched = isUnderMatch ? zoomed.bytes : this.matchedBytes(zoomed);
+    this.figure.querySelector(".view").textContent = isSearching ? "matches: " + this.amount(matched) : "";
+    this.figure.querySelector("[data-does]").setAttribute("aria-disabled", zoomed === this.top && !isSearching);
     this.describe(this.current);
   }
 
@@ -102,7 +105,10 @@ class Flame {
   }
 
   listen() {
-    const reset = () => this.zoom(this.top);
+    const reset = () => {
+      this.search.value = "";
+      this.zoom(this.top);
+    };
     this.figure.querySelector("[data-does]").addEventListener("click", reset);
     this.search.addEventListener("input", () => this.draw());
     this.host.addEventListener("pointerleave", () => this.describe(this.current));
