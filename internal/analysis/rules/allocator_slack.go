@@ -36,6 +36,9 @@ var allocatorSlackRule = register(engine.Rule{Cause: allocatorSlack, After: []*e
 func findSlack(p *engine.Pass) engine.Result {
 	result := engine.Result{Findings: slices.Clone(liveGrowth.Of(p).pool)}
 	for _, heap := range ledger.Grouped(p.Unclaimed(ledger.HeapSlack), func(account *ledger.Account) string { return account.Name }) {
+		if isLeftByStages(p) {
+			continue
+		}
 		if t, found := judgeSlack(p, &result, heap, heap[0].Name); found {
 			result.Add(heapSlackFinding(p, heap, t))
 		}
@@ -48,6 +51,22 @@ func findSlack(p *engine.Pass) engine.Result {
 		markFollower(p, &result.Findings[i])
 	}
 	return result
+}
+
+// isLeftByStages is true if most of the free heap was freed by lines that ran once. Then it cannot go on growing.
+func isLeftByStages(p *engine.Pass) bool {
+	var once, all int64
+	for _, blame := range p.Blames {
+		for _, site := range blame.Sites {
+			if blame.Topic != record.FreedBlocks {
+				break
+			}
+			if all += site.Bytes; p.Frames[site.Stack].IsSingle {
+				once += site.Bytes
+			}
+		}
+	}
+	return float64(once) > majority*float64(all)
 }
 
 // Kept memory explains this many times as much slack from its own line: the copies of it that were made and freed.

@@ -27,7 +27,7 @@ const (
 	// With torch it is also due while this share of the data is from stacks that none has seen, such as a forward pass's.
 	// A stack that no variable leads to is given up after some tries.
 	unseenShare, triesPerStack = 0.1, 3
-	// One may pause the job as long as a fork could. Together they take this long, plus this share of the run.
+	// One may pause the job as long as a fork could. Together they take this much CPU time, plus this share of the run.
 	variablesPause                     = 50 * time.Millisecond
 	variablesAllowance, variablesShare = 250 * time.Millisecond, 0.003
 	// After this many, only growth is a reason for another.
@@ -37,11 +37,11 @@ const (
 )
 
 type variablesPlan struct {
-	count          int
-	highest, level int64 // of the process's anonymous memory, and of its data at the last census
-	lines          map[record.Frame]bool
-	tries          map[record.StackID]int
-	needsSnapshot  bool
+	count                    int
+	highest, level           int64 // of the process's anonymous memory, and of its data at the last census
+	lines                    map[record.Frame]bool
+	tries                    map[record.StackID]int
+	needsSnapshot, hasFailed bool
 }
 
 // data is what the job's own code has allocated, by stack.
@@ -63,12 +63,12 @@ func (r *Reader) PlanVariables() {
 	}
 	v := &p.variables
 	v.highest = max(v.highest, p.Status.Anon)
-	if p.heap.total-p.heap.imported < smallestExplained || r.census.onVariables > variablesAllowance+clock.Seconds(r.Tree.Now*variablesShare) {
+	if v.hasFailed || p.heap.total-p.heap.imported < smallestExplained || r.census.onVariables > variablesAllowance+clock.Seconds(r.Tree.Now*variablesShare) {
 		return
 	}
 	whole, byStack := r.data(p)
 	line := p.runningLine()
-	if whole < smallestExplained || !v.isDue(p.Status.Anon, whole, line) && !(p.hasTorch() && v.hasUnseen(byStack)) {
+	if isDue := v.isDue(p.Status.Anon, whole, line) || p.hasTorch() && v.hasUnseen(byStack); !isDue || whole < smallestExplained {
 		return
 	}
 	request := &censusRequest{mayFork: v.needsSnapshot && r.mayFork(p), scope: probeipc.UserVariables}
@@ -121,11 +121,16 @@ func (v *variablesPlan) hasUnseen(byStack map[record.StackID]int64) bool {
 func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *record.Census) {
 	v := &p.variables
 	census.IsOfVariables, p.census.request = true, nil
-	r.census.onVariables += clock.Seconds(census.Pause + census.Beside)
-	if census.Status == record.OutOfTime && !v.needsSnapshot {
+	// It is the CPU time that counts, since a busy machine makes every pause long. One that was killed has none.
+	work := time.Duration(min(p.Table.Header.Census.WorkNanoseconds, uint64(time.Hour)))
+	r.census.onVariables += cmp.Or(work, variablesPause)
+	switch {
+	case census.Status == record.OutOfTime && !v.needsSnapshot:
 		v.needsSnapshot, v.level = true, 0
-	} else if census.Status == record.Crashed || census.Status == record.Stuck {
-		r.census.onVariables = time.Duration(1 << 62) // it would again
+	case census.Status == record.Crashed || census.Status == record.Stuck:
+		v.hasFailed = true
+	case census.Status.HasResults() && work < variablesPause/2:
+		v.needsSnapshot = false
 	}
 	if !census.Status.HasResults() {
 		return

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -27,9 +28,9 @@ func record(t *testing.T, arguments ...string) *report.Report {
 	return harness.Report(t, recording)
 }
 
-func job(t *testing.T, name string, flags ...string) *report.Report {
+func job(t *testing.T, name string) *report.Report {
 	t.Helper()
-	return record(t, append(flags, "--", harness.Python(t), "-B", harness.Testdata("jobs.py"), name)...)
+	return record(t, "--", harness.Python(t), "-B", harness.Testdata("jobs.py"), name)
 }
 
 func advice(r *report.Report) string { return strings.Join(wording.Savings(r.Peak), "\n") }
@@ -113,8 +114,10 @@ func TestEachWorkersCost(t *testing.T) {
 
 func TestOneCallThatIsTooLargeIsNoLeak(t *testing.T) {
 	t.Parallel()
-	finding := job(t, "one_call", "--limit", "700M").Findings[0]
-	if line := harness.LineOf(t, harness.Testdata("jobs.py"), "# too large"); finding.Cause != "over-capacity" || finding.Sites[0].Line != line {
+	folder := t.TempDir()
+	t.Log(harness.Whymem(t, folder, "run", "-o", "job.wm", "--limit", "700M", "--", harness.Python(t), "-B", harness.Testdata("jobs.py"), "one_call").Stderr)
+	finding := harness.Finding(t, harness.Report(t, filepath.Join(folder, "job.wm")), "over-capacity")
+	if line := harness.LineOf(t, harness.Testdata("jobs.py"), "# too large"); !strings.Contains(finding.Summary, "one call") || finding.Sites[0].Line != line {
 		t.Errorf("got %+v, want over-capacity at line %d", finding, line)
 	}
 }
