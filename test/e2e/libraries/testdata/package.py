@@ -5,7 +5,7 @@ from .pooled import *  # noqa: F403
 
 
 class Windows:
-    opened = []
+    opened = []  # noqa: RUF012
 
     @classmethod
     def close(cls):

@@ -18,7 +18,8 @@ def main():
     table = {"common": common, "sums": [zlib.crc32(block) for block in raw]}  # last use
     result = blocks(300, 3)  # peak
     time.sleep(0.5)
-    print(sum(table["sums"]) + sum(map(zlib.crc32, result + common)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    checksum = sum(table["sums"]) + sum(map(zlib.crc32, result + common))
+    print(checksum, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 main()
