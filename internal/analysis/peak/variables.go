@@ -108,7 +108,7 @@ func (a *analysis) variables() holdings {
 	for _, share := range census.Shares {
 		h := holding{bytes: alive[share.Stack] * float64(share.Bytes), isPool: a.IsInPool(share.Stack)}
 		var isHeldElsewhere, isNumbers bool
-		for _, way := range share.Ways {
+		for _, way := range believable(census, share, h.isPool) {
 			path := ledger.PathTo(census.Links, way.Link)
 			if way.Variable < 1 || way.Variable > len(numbered) || len(path) < 2 {
 				continue
@@ -129,6 +129,24 @@ func (a *analysis) variables() holdings {
 	}
 	slices.SortStableFunc(held.variables, func(x, y *variable) int { return cmp.Compare(y.own, x.own) })
 	return held
+}
+
+// believable drops the ways into a pool that are longer than the shortest, and from another type. A stale pointer makes those.
+func believable(census *record.Census, share record.Share, isPool bool) []record.Way {
+	if !isPool || len(share.Ways) < 2 {
+		return share.Ways
+	}
+	typeOf := func(way record.Way) string {
+		if path := ledger.PathTo(census.Links, way.Link); len(path) > 0 {
+			return path[len(path)-1].Type
+		}
+		return ""
+	}
+	shortest := slices.MinFunc(share.Ways, func(x, y record.Way) int { return x.Hops - y.Hops })
+	return slices.DeleteFunc(slices.Clone(share.Ways), func(way record.Way) bool {
+		// An array that was made from Arrow's buffer is nearer to it than Arrow's own objects are.
+		return shortest.Hops > 1 && way.Hops > shortest.Hops && typeOf(way) != typeOf(shortest)
+	})
 }
 
 func (v *variable) add(bytes float64, isHeldElsewhere, isNumbers bool) {

@@ -56,10 +56,10 @@ func findSlack(p *engine.Pass) engine.Result {
 // isLeftByStages is true if most of the free heap was freed by lines that ran once. Then it cannot go on growing.
 func isLeftByStages(p *engine.Pass) bool {
 	var once, all int64
-	for _, blame := range p.Blames {
+	for _, blame := range engine.NewSiteTally().AddBlame(p.Ledger, record.FreedBlocks, func(record.Blame) bool { return true }) {
 		for _, site := range blame.Sites {
-			if blame.Topic != record.FreedBlocks {
-				break
+			if _, isImported := ledger.OriginOf(p.Frames, site.Stack); isImported {
+				continue
 			}
 			if all += site.Bytes; p.Frames[site.Stack].IsSingle {
 				once += site.Bytes

@@ -111,7 +111,7 @@ func (r *Reader) liveSites(p *Process, visit func(site *siteHistory, bytes int64
 	}
 	for source, amount := range p.heap.amounts {
 		isLive := source.Kind == record.Malloc || source.Kind == record.Small || source.Kind == record.Mapped
-		if isLive && !r.Stacks.InLibraryImport(source.Stack) {
+		if isLive && !r.Stacks.InLibraryImport(source.Stack) && !r.Stacks.IsSingle(source.Stack) {
 			site(source, amount.Bytes)
 		}
 	}
