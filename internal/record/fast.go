@@ -183,6 +183,8 @@ func (f *fastReader) usageField(u *Usage, key []byte) bool {
 		field = &u.Swap
 	case "tables":
 		field = &u.Tables
+	case "cpu":
+		field = &u.CPU
 	case "faults":
 		field = &u.Faults
 	case "steps":

@@ -167,7 +167,9 @@ type Usage struct {
 	Tables  int64 `json:"tables"`
 	Faults  int64 `json:"faults"`
 	Threads int   `json:"threads"`
-	Steps   int64 `json:"steps,omitempty"`
+	// CPU is the time that it has used, in CPUTicks a second.
+	CPU   int64 `json:"cpu,omitempty"`
+	Steps int64 `json:"steps,omitempty"`
 	// Running is the main thread's stack, down to the user's last frame. Only the largest process has it.
 	Running StackID `json:"running,omitempty"`
 	// Burst is how far above this sample the process was at some moment since the last.
@@ -183,6 +185,9 @@ type Usage struct {
 	ArenaUse float64  `json:"arena_use,omitempty"`
 	Heap     []Amount `json:"heap,omitempty"`
 }
+
+// CPUTicks is the kernel's unit of CPU time on every architecture that whymem runs on.
+const CPUTicks = 100
 
 // Kind says how a process came by some memory.
 type Kind string

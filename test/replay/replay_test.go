@@ -28,6 +28,7 @@ type truth struct {
 	Name     string
 	Args     []string
 	Also     []string
+	DayMiB   *mibRange `json:"day_mib"`
 	Peak     *peakTruth
 	Findings []struct {
 		Cause   string
@@ -84,7 +85,7 @@ func checkCauses(t *testing.T, want truth, r *report.Report) {
 	t.Helper()
 	if want.Peak != nil {
 		checkPeak(t, want.Args[0], want.Peak, r)
-	} else if healthy := r.Verdict == report.Healthy; healthy != (len(want.Findings) == 0) {
+	} else if healthy := r.Verdict == report.Healthy; want.DayMiB == nil && healthy != (len(want.Findings) == 0) {
 		t.Errorf("the verdict is %s", r.Verdict)
 	}
 	allowed := slices.Clone(want.Also)

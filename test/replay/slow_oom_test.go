@@ -50,7 +50,7 @@ func TestAJobThatLivesAtItsLimitIsNotToldOfZeroSeconds(t *testing.T) {
 		recording.Samples[i].OOMKills = 0
 	}
 	recording.End = &record.End{Time: recording.End.Time}
-	if got := load.Report(recording, diagnose.Liveness{}).Headline; !strings.HasSuffix(got, "RAM in 1 s") {
+	if got := load.Report(recording, diagnose.Liveness{}).Headline; !strings.HasSuffix(got, "RAM in about 1 s") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -181,6 +181,8 @@ func (j *Judgement) checkFindings(r *report.Report) {
 		j.add(CannotJudge, "%s, or use --max-peak", tooShort)
 	case len(r.Findings) > 0:
 		j.add(Passes, "only the pages of mapped files grow, and no limit here counts those")
+	case r.StayedBytes > 0:
+		j.add(Passes, "memory rose by %s and then stayed level, and the peak is %s", units.Bytes(r.StayedBytes), units.Bytes(r.PeakBytes))
 	default:
 		j.add(Passes, "nothing grows, and the peak is %s", units.Bytes(r.PeakBytes))
 	}

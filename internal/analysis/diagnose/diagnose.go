@@ -5,7 +5,6 @@ package diagnose
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"sync"
 
@@ -16,7 +15,6 @@ import (
 	"whymem/internal/analysis/report"
 	"whymem/internal/analysis/rules"
 	"whymem/internal/analysis/trend"
-	"whymem/internal/limit"
 	"whymem/internal/record"
 )
 
@@ -89,50 +87,27 @@ func (d *diagnosis) describeVerdict() {
 			r.LargestOnGPU = cmp.Or(r.LargestOnGPU, &finding)
 		} else {
 			host.Largest, host.BytesPerSecond = cmp.Or(host.Largest, &finding), host.BytesPerSecond+finding.BytesPerSecond
+			if finding.BytesPerSecond > 0 {
+				host.GrownBytes += finding.Bytes
+			}
 		}
 	}
 	switch {
 	case host.Largest != nil || d.Job.Death.OfMemory:
 		host.Verdict = report.Problem
-	case d.CanJudge() || r.Notebook != nil:
+	case r.Notebook == nil && hasOnlyPaused(d.Pass):
+		host.Verdict, host.HasPaused = report.Inconclusive, true
+	case d.CanJudge() && (d.Job.Attached == nil || d.Duration() >= trend.ShortestWatched) || r.Notebook != nil:
 		host.Verdict = report.Healthy
 	default:
 		host.Verdict = report.Inconclusive
 	}
-	r.Verdict, r.Limit = host.Verdict, d.nearestLimit()
+	r.Verdict, r.StayedBytes = host.Verdict, d.stayed()
+	d.describeLimit()
 	if len(r.Findings) > 0 {
 		r.Verdict = report.Problem
 	}
 	relief := d.FirstAction(record.Relieved)
 	host.HasSamples = len(d.Times) > 0
 	host.IsSaved = relief != nil && r.Limit != nil && d.Last == d.Index(relief.Time)
-}
-
-// nearestLimit is the limit that was reached, or else the one that the growth would reach first, or else the one with the
-// least room. /dev/shm counts only when it is the job that fills it.
-func (d *diagnosis) nearestLimit() *report.Limit {
-	if reached := d.Job.Death.Reached(); reached != nil {
-		return &report.Limit{Limit: *reached, UsedBytes: int64(d.Usage(reached.Counts).Peak())}
-	}
-	var nearest *report.Limit
-	soonest, tightest := math.Inf(1), math.Inf(1)
-	fillsShm := slices.ContainsFunc(d.report.Findings, func(f report.Finding) bool { return f.Traits.Memory == report.SharedPages })
-	for _, applied := range d.Header.Limits {
-		if len(d.Times) == 0 || (applied.Kind == limit.SharedMemory && !fillsShm) {
-			continue
-		}
-		usage := d.Usage(applied.Counts)
-		candidate, t := &report.Limit{Limit: applied, UsedBytes: int64(usage.Peak())}, d.TrendOf(usage)
-		// It is the peaks that reach a limit, and not the floor.
-		room := max(d.Headroom(applied, usage, slices.Index(usage, usage.Peak())), 0)
-		if d.report.Host.BytesPerSecond > 0 && t.Ongoing && t.Growth >= trend.SmallestFinding/2 {
-			if left := room / t.Rate; left < soonest {
-				soonest, nearest = left, candidate
-				candidate.SecondsLeft = new(report.WholeSecondsLeft(left, candidate.UsedBytes >= applied.Bytes))
-			}
-		} else if math.IsInf(soonest, 1) && room < tightest && applied.Kind != limit.SharedMemory {
-			tightest, nearest = room, candidate
-		}
-	}
-	return nearest
 }

@@ -54,7 +54,7 @@ func TestTimeLeftIsToTheNearestLimit(t *testing.T) {
 	if got := r.Limit; got == nil || got.Kind != limit.Cgroup || got.SecondsLeft == nil || *got.SecondsLeft != 90 {
 		t.Fatalf("got %+v, want 90 s to the cgroup's limit", got)
 	}
-	if want := "memory grows by 600 MiB/min; at this rate it reaches the 1 GiB cgroup limit in"; !strings.HasPrefix(r.Headline, want) {
+	if want := "memory grew by 99 MiB, at 600 MiB/min; if the job ran on, it would reach the 1 GiB cgroup limit in"; !strings.HasPrefix(r.Headline, want) {
 		t.Errorf("got %q, want %q", r.Headline, want)
 	}
 }

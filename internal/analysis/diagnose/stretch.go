@@ -113,7 +113,7 @@ func risesByThirds(clock, values []float64) (early, late float64) {
 		from, _ := slices.BinarySearch(clock, start+third*float64(i))
 		to, _ := slices.BinarySearch(clock, start+third*float64(i+1))
 		part := values[min(from, len(values)-1):min(to+1, len(values))]
-		lows[i], medians[i] = slices.Min(part), trend.Median(part)
+		lows[i], medians[i] = slices.Min(part), trend.Usual(clock[min(from, len(values)-1):][:len(part)], part)
 	}
 	return min(lows[1]-lows[0], medians[1]-medians[0]), min(lows[2]-lows[1], medians[2]-medians[1])
 }

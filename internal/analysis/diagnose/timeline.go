@@ -32,7 +32,7 @@ var layers = []struct {
 
 func (d *diagnosis) describeTimeline() *report.Timeline {
 	c := &report.Timeline{
-		Started: d.Header.Started, Times: d.Times, Total: d.Total, WithBursts: d.WithBursts(), PeakSample: d.Peak.At, Files: d.describeFiles(),
+		Started: d.Header.Started, Times: d.Times, Total: d.Total, WithBursts: d.WithBursts(), PeakSample: d.Peak.At, Reusable: d.reusable(), Files: d.describeFiles(),
 		SummedRSS: d.SummedRSS, Processes: d.describeProcesses(), Actions: d.Actions, GPUs: d.describeGPUTimelines(),
 		Whymem: d.Header.Whymem, Kernel: d.Header.Kernel, Driver: d.GPU.Driver.Version, Phases: d.describePhases(),
 		IsJudged: d.CanJudge(), GrowthByStack: d.growthByStack, PeakByStack: d.peakByStack,
@@ -105,8 +105,22 @@ func (d *diagnosis) describeProcesses() []report.Process {
 			PeakRSSBytes: member.PeakRSS, First: member.First, Own: member.Own, PeakBytes: int64(member.Own.Peak()), GrowthBytes: int64(d.growthOf(member)),
 		})
 	}
+	shareGrowth(processes, d.report)
 	slices.SortStableFunc(processes, func(a, b report.Process) int { return cmp.Compare(a.First, b.First) })
 	return processes
+}
+
+// shareGrowth makes the processes' growth a split of the job's. Each was judged by itself, and a worker that is replaced
+// grows although the job does not.
+func shareGrowth(processes []report.Process, r *report.Report) {
+	var sum float64
+	for _, process := range processes {
+		sum += float64(process.GrowthBytes)
+	}
+	whole := float64(min(r.Host.GrownBytes, r.GrowthBytes))
+	for i := range processes {
+		processes[i].GrowthBytes = int64(float64(processes[i].GrowthBytes) * min(whole/max(sum, 1), 1))
+	}
 }
 
 // growthOf is the rise of a process's floor while the job was judged, if that rise had not stopped.

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"slices"
 
 	"whymem/internal/analysis/engine"
@@ -19,10 +18,12 @@ func judgeRun(l *ledger.Ledger, job report.Job) *engine.Pass {
 	if len(whole.Outcome().Findings) > 0 {
 		return whole
 	}
-	if before := beforeRelief(whole); before != nil {
-		return before
+	for _, other := range []func(*engine.Pass) *engine.Pass{beforeRelief, closerLook, lateRise, beforePause, amongImports} {
+		if p := other(whole); p != nil {
+			return p
+		}
 	}
-	return cmp.Or(closerLook(whole), whole)
+	return whole
 }
 
 func judge(l *ledger.Ledger, window engine.Window) *engine.Pass {
@@ -38,7 +39,7 @@ func windowFrom(l *ledger.Ledger, job report.Job, first int) engine.Window {
 	clock := l.WithoutPauses(l.Times)
 	return engine.Window{
 		First: first, Last: min(teardownStart(l, clock, first), stallStart(l, job.Death, first)), Clock: clock,
-		Threshold: max(trend.SmallestFinding, trend.FindingShare*trend.Median(l.Total[first:])), Job: job,
+		Threshold: max(trend.SmallestFinding, trend.FindingShare*trend.Usual(l.Times[first:], l.Total[first:])), Job: job,
 	}
 }
 

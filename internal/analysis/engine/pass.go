@@ -71,6 +71,11 @@ func (p *Pass) TrendWithin(series ledger.Series, noise float64) trend.Trend {
 	return trend.Of(p.Clock[:end], series[:end], p.First, noise)
 }
 
+// Usual is the level that a series is at or under for half of the time since start-up.
+func (p *Pass) Usual(series ledger.Series) float64 {
+	return trend.Usual(p.Times[p.First:], series[p.First:])
+}
+
 // IsLarge reports whether growth is enough for a finding.
 func (p *Pass) IsLarge(growth float64, isSteady bool) bool {
 	return growth >= p.Threshold || (isSteady && growth >= trend.SmallestFinding && p.JudgedSeconds() >= trend.LongRun)

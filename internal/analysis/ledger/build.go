@@ -107,6 +107,7 @@ func Build(recording *record.Recording) *Ledger {
 	b.attachCensuses()
 	b.buildGPUs()
 	l.Total = l.Sum(l.Accounts)
+	l.addGuardsReading()
 	l.Peak = l.findPeak()
 	return l
 }

@@ -55,6 +55,15 @@ func (s Series) AddScaled(other Series, factor float64) {
 	}
 }
 
+// Ceiling is the most that a series has been since a sample.
+func (s Series) Ceiling(from int) Series {
+	ceiling := slices.Clone(s)
+	for i := from + 1; i < len(s); i++ {
+		ceiling[i] = max(ceiling[i], ceiling[i-1])
+	}
+	return ceiling
+}
+
 // Peak is the largest value, or 0.
 func (s Series) Peak() float64 {
 	if len(s) == 0 {

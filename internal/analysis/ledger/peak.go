@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"whymem/internal/limit"
 	"whymem/internal/record"
 )
 
@@ -44,6 +45,15 @@ func (l *Ledger) findPeak() Peak {
 	}
 	peak.Accounts = slices.Concat(l.Accounts, peak.Burst)
 	return peak
+}
+
+// addGuardsReading counts the level at which --limit stopped the job, which may lie between two samples.
+func (l *Ledger) addGuardsReading() {
+	if stop := l.FirstAction(record.Signaled); stop != nil && stop.Limit != nil && stop.Limit.Kind == limit.Given && len(l.Times) > 0 {
+		if usage, at := l.Usage(stop.Limit.Counts), l.Index(stop.Time); float64(stop.Used) > usage.Peak() {
+			l.Burst[at] += float64(stop.Used) - usage[at]
+		}
+	}
 }
 
 // WithBursts is the highest that the job was since each sample's predecessor.

@@ -86,8 +86,9 @@ func (j *Job) shareTimeLeft(r *report.Report) {
 	if full == nil || r.Limit == nil || r.Limit.SecondsLeft == nil || seconds >= *r.Limit.SecondsLeft {
 		return
 	}
-	seconds = report.WholeSecondsLeft(seconds, full.UsedBytes >= full.Limit.Bytes)
-	r.Limit = &report.Limit{Limit: full.Limit, UsedBytes: full.UsedBytes, SecondsLeft: &seconds, Node: full.Host}
+	room := max(full.Limit.Bytes-full.UsedBytes, 0)
+	seconds = report.WholeSecondsLeft(seconds, room == 0)
+	r.Limit = &report.Limit{Limit: full.Limit, UsedBytes: full.UsedBytes, RoomBytes: room, SecondsLeft: &seconds, Node: full.Host}
 }
 
 func (j *Job) describeDeath(r *report.Report) {

@@ -110,7 +110,7 @@ func soonestFull(nodes []*node, task *Task) (full *node, seconds float64) {
 		var rate float64
 		for _, other := range n.tasks {
 			for _, finding := range other.Report.Findings {
-				if finding.CountsAgainst(n.Limit.Counts) {
+				if finding.CountsAgainst(n.Limit.Counts) && finding.GoesOn() {
 					rate += finding.BytesPerSecond
 				}
 			}

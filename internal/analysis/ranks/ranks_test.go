@@ -96,7 +96,7 @@ func TestTheVerdictOfManyRanks(t *testing.T) {
 		says, cause string
 	}{
 		"all well": {[]life{level(20, well), level(20, well), level(20, well), level(20, well)}, "no lasting growth in 4 ranks", ""},
-		"all leak": {[]life{{300, 9, 20, well}, {300, 9, 20, well}}, "in all 2 ranks, memory grows by 540 MiB/min; at this rate the ranks on n0 reach the 2 GiB Slurm limit in 58 s", "python-retained"},
+		"all leak": {[]life{{300, 9, 20, well}, {300, 9, 20, well}}, "in all 2 ranks, memory grew by 178 MiB, at 540 MiB/min; if the job ran on, the ranks on n0 would reach the 2 GiB Slurm limit in about 58 s", "python-retained"},
 		"an error, and the launcher's TERM in the same second": {
 			[]life{level(20, termed), level(20, termed), level(20, termed), level(20.2, failed)}, "rank 3 on n1 died first, with exit status 1; not memory: there was 1.3 GiB left", "",
 		},

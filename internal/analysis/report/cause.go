@@ -19,6 +19,8 @@ type Traits struct {
 	IsNative bool
 	// IsTransient is set for a peak that passes, and IsCapacity for a job that is too large without growing.
 	IsTransient, IsCapacity bool
+	// IsOfPeaks is set if it is the peaks that grow, and not the floor.
+	IsOfPeaks bool
 	// SomeIsNormal is set if healthy code has a little of it.
 	SomeIsNormal bool
 	// AddsProcesses is set if it is the number of processes that grows.

@@ -37,28 +37,31 @@ const (
 
 // Report is the diagnosis of one recording, which every view renders. docs/json.md describes each field.
 type Report struct {
-	Schema           int       `json:"schema"`
-	Job              Job       `json:"job"`
-	Verdict          Verdict   `json:"verdict"`
-	Headline         string    `json:"headline"`
-	PeakBytes        int64     `json:"peak_bytes"`
-	PeakRSSBytes     int64     `json:"peak_summed_rss_bytes"`
-	PeakChargedBytes *int64    `json:"peak_cgroup_bytes"`
-	Peak             Peak      `json:"peak"`
-	GrowthBytes      int64     `json:"growth_bytes"`
-	UnexplainedBytes int64     `json:"unexplained_bytes"`
-	Limit            *Limit    `json:"limit"`
-	Findings         []Finding `json:"findings"`
-	Notes            []string  `json:"notes"`
-	Warnings         []string  `json:"warnings"`
-	Footprint        []Part    `json:"footprint"`
-	Libraries        []Part    `json:"footprint_by_library"`
-	Accounts         []Part    `json:"accounts"`
-	Steps            *Steps    `json:"steps"`
-	Phases           []Part    `json:"phases"`
-	Census           Census    `json:"census"`
-	Totals           []Point   `json:"timeline"`
-	Ranks            []Rank    `json:"ranks"`
+	Schema           int     `json:"schema"`
+	Job              Job     `json:"job"`
+	Verdict          Verdict `json:"verdict"`
+	Headline         string  `json:"headline"`
+	PeakBytes        int64   `json:"peak_bytes"`
+	PeakRSSBytes     int64   `json:"peak_summed_rss_bytes"`
+	PeakChargedBytes *int64  `json:"peak_cgroup_bytes"`
+	Peak             Peak    `json:"peak"`
+	GrowthBytes      int64   `json:"growth_bytes"`
+	UnexplainedBytes int64   `json:"unexplained_bytes"`
+	Limit            *Limit  `json:"limit"`
+	// Forecast is nil unless what the limit counts grows. StayedBytes is a large rise of the floor, ended or not.
+	Forecast    *Forecast `json:"forecast"`
+	StayedBytes int64     `json:"stayed_bytes"`
+	Findings    []Finding `json:"findings"`
+	Notes       []string  `json:"notes"`
+	Warnings    []string  `json:"warnings"`
+	Footprint   []Part    `json:"footprint"`
+	Libraries   []Part    `json:"footprint_by_library"`
+	Accounts    []Part    `json:"accounts"`
+	Steps       *Steps    `json:"steps"`
+	Phases      []Part    `json:"phases"`
+	Census      Census    `json:"census"`
+	Totals      []Point   `json:"timeline"`
+	Ranks       []Rank    `json:"ranks"`
 	// The next four are empty for a job of one rank. In a merged report the sizes and series are those of LeadRanks.
 	RankGroups   []RankGroup `json:"rank_groups"`
 	Nodes        []Node      `json:"nodes"`
@@ -113,8 +116,11 @@ type Limit struct {
 	limit.Limit
 	// UsedBytes is the job's peak, as this limit counts it.
 	UsedBytes int64 `json:"used_bytes"`
-	// SecondsLeft is the room at that peak over the rate of what this limit counts, or nil unless that grows.
-	SecondsLeft *float64 `json:"seconds_left"`
+	// RoomBytes is what was left at that peak, beside other programs.
+	RoomBytes int64 `json:"room_bytes"`
+	// SecondsLeft is that room over the forecast's rate, or nil unless the growth is known to get there.
+	SecondsLeft      *float64    `json:"seconds_left"`
+	SecondsLeftRange *[2]float64 `json:"seconds_left_range,omitempty"`
 	// Node is the host whose ranks reach it together, or "".
 	Node string `json:"-"`
 }
@@ -220,6 +226,10 @@ type HostOutcome struct {
 	// Largest is its largest finding, if it has any, and BytesPerSecond the rate of them all.
 	Largest        *Finding
 	BytesPerSecond float64
+	// GrownBytes is the size of those that have a rate.
+	GrownBytes int64
+	// HasPaused is set if a running job has only lately stopped growing.
+	HasPaused bool
 	// IsSaved is set if only the relief of --limit kept the job under its limit.
 	IsSaved    bool
 	HasSamples bool

@@ -12,7 +12,9 @@ import (
 type Timeline struct {
 	// PeakSample is the one that every view describes as the peak.
 	PeakSample int
-	Files      []MappedFile
+	// Reusable is the slack and garbage that has grown, and that no forecast carries on.
+	Reusable ledger.Series
+	Files    []MappedFile
 
 	Started time.Time
 	// Whymem, Kernel and Driver are the versions of the recorder, Linux and NVIDIA's driver, where known.

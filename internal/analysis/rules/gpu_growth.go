@@ -29,7 +29,7 @@ func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smalles
 		return trend.Trend{}, false
 	}
 	clock := g.WithoutPauses(track.Times)
-	threshold := max(smallest, trend.FindingShare*max(trend.Median(t.Driver.Bytes), trend.Median(t.Reserved.Bytes)))
+	threshold := max(smallest, trend.FindingShare*max(trend.Usual(t.Driver.Times, t.Driver.Bytes), trend.Usual(t.Reserved.Times, t.Reserved.Bytes)))
 	whole := deviceTrend(clock, track.Bytes, 0)
 	// Any growth may be what fills a device, however small its share.
 	if whole.Ongoing && whole.Growth >= smallest && (whole.Growth >= threshold || failed || whole.Steady && seconds >= trend.LongRun) {

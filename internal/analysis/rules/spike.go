@@ -22,7 +22,7 @@ much memory it must be given, and monitoring that samples every 30 s does not se
 	Traits: report.Traits{IsTransient: true, Opening: "memory is level but for a spike of"},
 }
 
-var spikeRule = register(engine.Rule{Cause: spike, Stage: engine.Peaks, Run: findSpike})
+var spikeRule = register(engine.Rule{Cause: spike, Stage: engine.Peaks, After: []*engine.Rule{risingPeaksRule}, Run: findSpike})
 
 const (
 	// The usual peak is the median of the peaks of this many equal times, so a peak that comes with each of three or
@@ -55,7 +55,7 @@ func highestPeak(p *engine.Pass, level, peaks ledger.Series, from int) (peak pea
 	}
 	parts = slices.DeleteFunc(parts, func(top float64) bool { return top == 0 }) // times without a sample
 	top, usualPeak := peaks[from:].Peak(), trend.Median(parts)
-	peak = peakOf{at: from + slices.Index(peaks[from:], top), usual: trend.Median(level[p.First:])}
+	peak = peakOf{at: from + slices.Index(peaks[from:], top), usual: p.Usual(level)}
 	peak.bytes, peak.isLoading = top-peak.usual, p.Times[peak.at] < start+loadingShare*length
 	last := peak.at
 	for i := max(from, 1); i < len(peaks); i++ {
@@ -68,12 +68,15 @@ func highestPeak(p *engine.Pass, level, peaks ledger.Series, from int) (peak pea
 	if !peak.falls {
 		longest /= 2
 	}
-	return peak, top-usualPeak >= max(smallestSpike, spikeShare*trend.Median(p.Total[p.First:])) && peak.seconds <= longest
+	return peak, top-usualPeak >= max(smallestSpike, spikeShare*p.Usual(p.Total)) && peak.seconds <= longest
 }
 
 // findSpike looks at the total, less the most that imports and the other findings have taken so far. That holds
 // when their memory is freed and lies in the heap.
 func findSpike(p *engine.Pass) (result engine.Result) {
+	if slices.ContainsFunc(p.Outcome().Findings, func(f engine.Finding) bool { return f.Cause.Traits.IsOfPeaks }) {
+		return result
+	}
 	accounts := slices.DeleteFunc(slices.Clone(p.Accounts), func(account *ledger.Account) bool {
 		return account.Kind.Reclaimable() || account.Kind == ledger.Imported
 	})
@@ -96,7 +99,7 @@ func findSpike(p *engine.Pass) (result engine.Result) {
 	}
 	sites := engine.NewSiteTally()
 	for _, account := range accounts {
-		excess := (account.Bytes[peak.at] - trend.Median(account.Bytes[p.First:])) * p.Left(account)
+		excess := (account.Bytes[peak.at] - p.Usual(account.Bytes)) * p.Left(account)
 		if account.Kind == ledger.Copied {
 			sites.Add(account.Group.Origin, account.Group.Stack, excess)
 		} else {

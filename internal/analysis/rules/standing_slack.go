@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"slices"
-
 	"whymem/internal/analysis/engine"
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/trend"
@@ -18,7 +16,7 @@ var (
 
 // noteStandingSlack points out freed memory that stands unused for most of the run.
 func noteStandingSlack(p *engine.Pass) (result engine.Result) {
-	level := trend.Median(p.Total[p.First:])
+	level := p.Usual(p.Total)
 	allocator, hint := "malloc", "--remedy trim, or MALLOC_MMAP_THRESHOLD_=131072, would give it back"
 	for _, account := range p.Select(ledger.HeapSlack) {
 		if account.Name != "glibc" {
@@ -33,8 +31,7 @@ func noteStandingSlack(p *engine.Pass) (result engine.Result) {
 		{ledger.ArenaSlack, "pymalloc", "a few surviving objects pin its arenas"},
 	} {
 		// The lower quartile, so that a working set which is freed and used again does not count.
-		values := slices.Sorted(slices.Values(p.Sum(p.Unclaimed(slack.kind))[p.First:]))
-		if standing := values[len(values)/4]; standing >= max(smallestSpike, standingSlackShare*level) {
+		if standing := trend.Quantile(p.Times[p.First:], p.Sum(p.Unclaimed(slack.kind))[p.First:], 0.25); standing >= max(smallestSpike, standingSlackShare*level) {
 			result.Note("%s of the job's %s is freed memory that %s keeps; %s", size(standing), size(level), slack.allocator, slack.hint)
 		}
 	}

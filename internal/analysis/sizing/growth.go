@@ -16,15 +16,13 @@ const (
 	// noise is what an account moves by with a few samples more or less, and a smaller rise than smallestRise is not
 	// extrapolated.
 	noise, smallestRise = 1 * units.MiB, 4 * units.MiB
-	// A rate is uncertain by this share, beyond the difference between the whole run's and its second half's.
-	rateMargin = 0.1
 )
 
 // hasRate reports whether a finding of a wanted kind of memory grows. Only what the report calls growth is extrapolated, so
 // that the two cannot disagree.
 func (o *observer) hasRate(isWanted func(report.Memory) bool) bool {
 	return slices.ContainsFunc(o.report.Findings, func(finding report.Finding) bool {
-		return finding.BytesPerSecond > 0 && !finding.IsOnGPU() && isWanted(finding.Traits.Memory)
+		return finding.GoesOn() && !finding.IsOnGPU() && isWanted(finding.Traits.Memory)
 	})
 }
 
@@ -51,8 +49,11 @@ func (o *observer) rise(series ledger.Series, inWorkers bool) (growth Growth, la
 	if !t.Ongoing || t.Growth < smallestRise {
 		return Growth{}, 0, false
 	}
-	mean := t.Growth / (times[t.Last] - times[t.First])
-	return Growth{around(t.Rate, mean, rateMargin), t.Growth, math.Inf(1), inWorkers}, o.Index(times[t.Last]), true
+	growth = Growth{PerSecond: Range(t.Outlook.Rate), Room: exactly(math.Inf(1)), Seen: t.Growth, InWorkers: inWorkers}
+	if t.Outlook.Shape != trend.Lasting {
+		growth.Room, growth.IsUnsettled = Range(t.Outlook.Room), t.Outlook.Shape == trend.Slowing
+	}
+	return growth, o.Index(times[t.Last]), true
 }
 
 func (o *observer) isOfWorkers(account *ledger.Account) bool {
@@ -78,9 +79,24 @@ func (o *observer) unbounded(counts limit.Measure, inWorkers bool) ledger.Series
 	}
 }
 
+// carriedOn is the part of the unbounded memory that the report's own forecast is of.
+func (o *observer) carriedOn(counts limit.Measure, inWorkers bool) ledger.Series {
+	series, timeline := o.unbounded(counts, inWorkers), o.report.Timeline()
+	if len(o.pools) == 0 && !inWorkers && counts != limit.TmpfsFiles {
+		series.AddScaled(timeline.Reusable, -1)
+	}
+	if largest := o.report.Host.Largest; largest != nil && largest.Traits.IsOfPeaks {
+		if !inWorkers && counts != limit.TmpfsFiles {
+			series.Add(o.Burst)
+		}
+		series = series.Ceiling(o.Index(timeline.JudgedFrom))
+	}
+	return series
+}
+
 func (o *observer) growths(counts limit.Measure) (growths []Growth) {
 	for _, inWorkers := range []bool{false, true} {
-		if growth, _, isRising := o.rise(o.unbounded(counts, inWorkers), inWorkers); isRising && o.leaks() {
+		if growth, _, isRising := o.rise(o.carriedOn(counts, inWorkers), inWorkers); isRising && o.leaks() {
 			growths = append(growths, growth)
 		}
 	}
@@ -104,7 +120,7 @@ func (o *observer) forkCopyGrowth() []Growth {
 	for _, usage := range o.Samples[last].Processes {
 		inherited += float64(usage.Inherited)
 	}
-	growth.Room = max(inherited-copies[last:].Peak(), 0)
+	growth.Room, growth.IsUnsettled = exactly(max(inherited-copies[last:].Peak(), 0)), false
 	return []Growth{growth}
 }
 
@@ -124,7 +140,7 @@ func (o *observer) mappedFileGrowth(counts limit.Measure) (growths []Growth) {
 			size, resident, inWorkers = size*float64(o.pools[0].size*o.pools[0].parents), account.Summed, true
 		}
 		if growth, _, isRising := o.rise(resident, inWorkers); isRising {
-			growth.Room = max(size-resident.Peak(), 0)
+			growth.Room, growth.IsUnsettled = exactly(max(size-resident.Peak(), 0)), false
 			growths = append(growths, growth)
 		}
 	}
@@ -142,7 +158,7 @@ func (o *observer) unsized() (patterns []string) {
 
 func (o *observer) unconfirmedRate() (perSecond float64) {
 	for _, inWorkers := range []bool{false, true} {
-		if growth, _, isRising := o.rise(o.unbounded(limit.PSS, inWorkers), inWorkers); isRising && !o.leaks() {
+		if growth, _, isRising := o.rise(o.unbounded(limit.PSS, inWorkers), inWorkers); isRising && len(o.report.Findings) == 0 {
 			perSecond += growth.PerSecond.Likely
 		}
 	}

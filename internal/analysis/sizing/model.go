@@ -30,8 +30,8 @@ func (p point) gain(workers, seconds float64) (gain Range) {
 // room is how much the bounded growth can still add.
 func (p point) room(workers float64) (bytes float64) {
 	for _, growth := range p.Growths {
-		if !math.IsInf(growth.Room, 1) {
-			bytes += growth.Room * p.scale(growth, workers)
+		if !math.IsInf(growth.Room.Likely, 1) {
+			bytes += growth.Room.Likely * p.scale(growth, workers)
 		}
 	}
 	return bytes

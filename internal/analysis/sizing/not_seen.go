@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -13,6 +14,9 @@ import (
 
 // Beyond this many times a run's length, its rate says more of its first phase than of the job.
 const maxExtrapolation = 10
+
+// A run this many times as long would show where slowing growth ends.
+const longerRun = 4
 
 // number matches what may differ between two runs of one job: the count of workers, a seed, a port.
 var number = regexp.MustCompile(`[0-9]+`)
@@ -27,10 +31,17 @@ func (s sizer) isLowerBound(enforcer Enforcer) bool {
 	isFinished := func(run Run) bool { return run.Unfinished == "" }
 	hasDied := func(run Run) bool { return run.IsBroken && run.Workers == s.workers }
 	isStillReading := func(run Run) bool { return len(run.Unsized) > 0 && s.seconds > run.Seconds }
-	return !anyRun(isFinished) ||
+	return !anyRun(isFinished) || s.isUnsettled() ||
 		anyRun(hasDied) && !s.hasFinished(s.workers) ||
 		s.widest.Workers == 0 && s.workers > 0 ||
 		anyRun(isStillReading) && counting[enforcer].CountsFiles()
+}
+
+// isUnsettled is true if the question goes beyond the longest run, whose growth has no known end and no lasting rate.
+func (s sizer) isUnsettled() bool {
+	longest := slices.MaxFunc(s.runs, func(a, b Run) int { return cmp.Compare(a.Seconds, b.Seconds) })
+	isUnsettled := func(growth Growth) bool { return growth.IsUnsettled }
+	return s.seconds > longest.Seconds && (longest.HasReusableGrowth || slices.ContainsFunc(longest.Demands[limit.PSS].Growths, isUnsettled))
 }
 
 // notSeen lists what the runs did not show, the most serious first.
@@ -45,6 +56,8 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string) {
 		add(isFirst && run.Unfinished != "", "the whole job: %s %s%s, so its peak is only a lower bound",
 			run.Name, run.Unfinished, s.othersLike(run))
 	}
+	add(s.isUnsettled(), "where its growth ends: it slows, or is of freed memory or garbage, so no size can be given for %s; record a run of about %s",
+		units.Duration(s.seconds), units.Duration(min(longerRun*s.longest(), s.seconds)))
 	lacksWorkers := s.widest.Workers == 0 && (s.workers > 0 || question.LimitBytes > 0)
 	add(lacksWorkers, "any worker, so the cost of one is not known and not counted; record a run with two or more")
 	command := withoutNumbers(s.widest.Command)

@@ -70,6 +70,7 @@ func Observe(name string, recording *record.Recording, r *report.Report, dataSiz
 		run.FatalLimit = &reached.Limit
 	}
 	run.UnconfirmedRate, run.Unsized = o.unconfirmedRate(), o.unsized()
+	run.HasReusableGrowth = slices.ContainsFunc(r.HostFindings(), func(f report.Finding) bool { return f.BytesPerSecond > 0 && !f.GoesOn() })
 	for _, gpu := range r.GPUs {
 		run.GPUs = append(run.GPUs, GPU{gpu.Name, gpu.PeakBytes, gpu.TotalBytes, gpu.GrowthBytes, gpu.RanOut})
 	}

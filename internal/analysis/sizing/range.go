@@ -18,8 +18,8 @@ func (r Range) atLeast(value float64) Range {
 	return Range{max(r.Low, value), max(r.Likely, value), max(r.High, value)}
 }
 
-func (r Range) atMost(value float64) Range {
-	return Range{min(r.Low, value), min(r.Likely, value), min(r.High, value)}
+func (r Range) atMost(most Range) Range {
+	return Range{min(r.Low, most.Low), min(r.Likely, most.Likely), min(r.High, most.High)}
 }
 
 // around is a range that holds a likely value and a second estimate of it, with a margin at each end.

@@ -37,6 +37,8 @@ type Run struct {
 	FatalLimit *limit.Limit
 	// UnconfirmedRate is growth in bytes a second that the report took for no leak, but that had not stopped.
 	UnconfirmedRate float64
+	// HasReusableGrowth is set if slack or garbage was growing, which is not carried on.
+	HasReusableGrowth bool
 	// Unsized names mapped files that were still being read, and whose size is not known.
 	Unsized []string
 	Remarks []string
@@ -55,8 +57,10 @@ type Demand struct {
 // Growth is memory that was still rising when the run ended.
 type Growth struct {
 	// PerSecond is the whole run's. Seen is how much it had risen, and Room how much more it can: +Inf for a leak.
-	PerSecond  Range
-	Seen, Room float64
+	PerSecond, Room Range
+	Seen            float64
+	// IsUnsettled is set if it slows, and the run does not show where it ends.
+	IsUnsettled bool
 	// InWorkers is set if each worker has its own.
 	InWorkers bool
 }
@@ -95,6 +99,7 @@ func (r Run) with(rank Run) Run {
 		r.Workers, r.StartedAt, r.IsLone = rank.Workers, rank.StartedAt, rank.IsLone
 	}
 	r.Unfinished, r.IsBroken, r.UnconfirmedRate = cmp.Or(r.Unfinished, rank.Unfinished), r.IsBroken || rank.IsBroken, r.UnconfirmedRate+rank.UnconfirmedRate
+	r.HasReusableGrowth = r.HasReusableGrowth || rank.HasReusableGrowth
 	r.Unsized, r.Remarks = slices.Concat(r.Unsized, rank.Unsized), slices.Concat(r.Remarks, rank.Remarks)
 	r.GPUs, r.FatalLimit = slices.Concat(r.GPUs, rank.GPUs), cmp.Or(r.FatalLimit, rank.FatalLimit)
 	return r

@@ -37,7 +37,9 @@ func demanding(change func(*Demand)) func(*Run) {
 
 func growing(perHour, room float64, inWorkers bool) func(*Run) {
 	return demanding(func(d *Demand) {
-		d.Growths = append(d.Growths, Growth{around(perHour, perHour, rateMargin).times(mib / hour), perHour * mib, room * mib, inWorkers})
+		d.Growths = append(d.Growths, Growth{
+			PerSecond: around(perHour, perHour, 0.1).times(mib / hour), Seen: perHour * mib, Room: exactly(room * mib), InWorkers: inWorkers,
+		})
 	})
 }
 

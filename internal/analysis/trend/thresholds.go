@@ -20,6 +20,8 @@ const (
 	LongRun = 300
 	// ShortestJudged is the minimum time after start-up, in seconds, with enough samples to tell a leak from a load.
 	ShortestJudged = 2.0
+	// ShortestWatched is the same for calling a job healthy that was already running. Its leak may be a slow one.
+	ShortestWatched = 10.0
 	// Zoom is the factor by which a window shrinks, to judge the end of a run by itself.
 	Zoom = 8
 	// MinZoomedSamples is the minimum number of samples in such a window.

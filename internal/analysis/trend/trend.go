@@ -23,13 +23,15 @@ const (
 	stepFactor = 3
 	// Loading two things is start-up; a third rise is a pattern.
 	minRises = 3
-	// Growth goes on if the last third of the run has this share of it; an even leak has a third.
-	lateShare = 0.1
+	// LateShare is the part of growth that goes on which the last third of the run must have. An even leak has a third.
+	LateShare = 0.1
 	// A trough is seen up to one sample late, so the floor of a saw-tooth has an error of its rise between two
 	// samples. Growth must be this many times that error.
 	troughErrorFactor = 2.5
 	// With fewer samples than this per tooth, the floor is not reliable, so the mean must have risen too.
 	samplesPerTooth = 8
+	// It must have risen by this share of what the floor's own mean has.
+	followingShare = 0.75
 )
 
 // Trend describes the floor of a series. Sizes are in the series' own unit.
@@ -40,8 +42,10 @@ type Trend struct {
 	Ongoing bool
 	// Steady is set if the floor rises in at least three quarters of the run.
 	Steady bool
-	// Rate is per second: over the second half if the growth is ongoing, and otherwise while it lasted.
+	// Rate is per second: over the second half or since it began if the growth is ongoing, and otherwise while it lasted.
 	Rate float64
+	// Outlook is set if the growth is ongoing.
+	Outlook Outlook
 	// Rises counts the samples at which the floor rose by a noticeable share.
 	Rises int
 	// First and Last are the samples that were judged, and From and To the floor there.
@@ -61,7 +65,7 @@ func Of(times, values []float64, first int, noise float64) Trend {
 	times, values = times[first:], withoutGlitches(values[first:])
 	last := beforeTeardown(times, values, noise)
 	last = beforeLastTooth(times[:last+1], values[:last+1], noise)
-	floor := floorOf(values[:last+1])
+	floor := FloorOf(values[:last+1])
 	trend := Trend{First: first, Last: first + last, From: floor[0], To: floor[last], Rise: floor[last] - floor[0]}
 	var climbs []float64
 	for i := range floor {
@@ -78,8 +82,8 @@ func Of(times, values []float64, first int, noise float64) Trend {
 		trend.describe(times[:last+1], floor, troughErrorFactor*troughError)
 	}
 	isUndersampled := troughError > trend.Teeth/samplesPerTooth || isNoise(values[:last+1], trend.Teeth)
-	if isUndersampled && meanShift(times[:last+1], values[:last+1]) < trend.Growth/2 {
-		trend.Growth, trend.Ongoing, trend.Steady = 0, false, false
+	if isUndersampled && meanShift(times[:last+1], values[:last+1]) < followingShare*meanShift(times[:last+1], floor) {
+		trend.Growth, trend.Ongoing, trend.Steady, trend.Outlook = 0, false, false, Outlook{}
 	}
 	return trend
 }
@@ -130,7 +134,8 @@ func withoutGlitches(values []float64) []float64 {
 	return filled
 }
 
-func floorOf(values []float64) []float64 {
+// FloorOf is the least that a series will ever be again.
+func FloorOf(values []float64) []float64 {
 	floor := slices.Clone(values)
 	for i := len(floor) - 2; i >= 0; i-- {
 		floor[i] = min(floor[i], floor[i+1])
@@ -143,18 +148,10 @@ func indexAt(times []float64, share float64) int {
 	return min(sort.SearchFloat64s(times, times[0]+share*(times[len(times)-1]-times[0])), len(times)-1)
 }
 
-// Median is the middle of values, or the upper of the two there.
-func Median(values []float64) float64 {
-	if len(values) == 0 {
-		return 0
-	}
-	return slices.Sorted(slices.Values(values))[len(values)/2]
-}
-
 func beforeTeardown(times, values []float64, noise float64) int {
 	lastQuarter := indexAt(times, 1-teardownShare)
 	// If the fall comes so early that most of the last quarter is low, use the level just before that quarter.
-	level := max(Median(values[lastQuarter:]), slices.Min(values[indexAt(times, 1-1.4*teardownShare):lastQuarter+1]))
+	level := max(Usual(times[lastQuarter:], values[lastQuarter:]), slices.Min(values[indexAt(times, 1-1.4*teardownShare):lastQuarter+1]))
 	last := len(values) - 1
 	for last > lastQuarter && (values[last] < level-noise || values[last-1] > values[last]+noise) {
 		last--
@@ -164,7 +161,7 @@ func beforeTeardown(times, values []float64, noise float64) int {
 
 // beforeLastTooth returns the lowest sample within one tooth of the end, if the series has had teeth.
 func beforeLastTooth(times, values []float64, noise float64) int {
-	floor, last := floorOf(values), len(values)-1
+	floor, last := FloorOf(values), len(values)-1
 	var tallest, longest float64
 	for i := range values {
 		tallest = max(tallest, values[i]-floor[i])
@@ -235,6 +232,28 @@ func withoutStep(rises []float64) []float64 {
 	return rises
 }
 
+// Onset returns the sample at which a floor's last rise began: the knee of a level followed by a line to its end. That is
+// the sample furthest below the chord.
+func Onset(times, floor []float64) (onset int) {
+	last, deepest := len(floor)-1, 0.0
+	for i := range last {
+		chord := floor[0] + (floor[last]-floor[0])*(times[i]-times[0])/max(times[last]-times[0], 1e-9)
+		if chord-floor[i] > deepest {
+			onset, deepest = i, chord-floor[i]
+		}
+	}
+	return onset
+}
+
+// risesOf cuts a floor into equal parts, from a time on.
+func risesOf(times, floor []float64, start float64) []float64 {
+	rises, length := make([]float64, parts), times[len(times)-1]-start
+	for i := range rises {
+		rises[i] = valueAt(times, floor, start+length*float64(i+1)/parts) - valueAt(times, floor, start+length*float64(i)/parts)
+	}
+	return rises
+}
+
 func (t *Trend) describe(times, floor []float64, minGrowth float64) {
 	start, length := times[0], times[len(times)-1]-times[0]
 	for i := 1; i < len(floor); i++ {
@@ -246,11 +265,7 @@ func (t *Trend) describe(times, floor []float64, minGrowth float64) {
 	t.Settled = times[min(sort.SearchFloat64s(floor, t.To-t.Rise*risingShare), len(times)-1)]
 	t.Rate = t.Rise / max(t.Settled-began, length/float64(len(times)))
 
-	rises := make([]float64, parts)
-	for i := range rises {
-		rises[i] = valueAt(times, floor, start+length*float64(i+1)/parts) - valueAt(times, floor, start+length*float64(i)/parts)
-	}
-	rises = withoutStep(rises)
+	rises := withoutStep(risesOf(times, floor, start))
 	growth := sum(rises)
 	var rising, separate, lastRun int // lastRun is the number of rising parts in a row at the end
 	for _, rise := range rises {
@@ -268,8 +283,9 @@ func (t *Trend) describe(times, floor []float64, minGrowth float64) {
 		return
 	}
 	t.Growth, t.Steady = growth, rising >= parts*3/4
-	t.Ongoing = sum(rises[parts*2/3:]) >= growth*lateShare
+	t.Ongoing = sum(rises[parts*2/3:]) >= growth*LateShare
 	if t.Ongoing {
-		t.Rate = sum(rises[parts/2:]) / (length / 2)
+		t.Rate = sum(rises[parts/2:]) / min(length/2, start+length-began)
+		t.Outlook = outlookOf(withoutStep(risesOf(times, floor, began)), start+length-began)
 	}
 }

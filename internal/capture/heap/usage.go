@@ -15,7 +15,7 @@ func (r *Reader) Usage(p *Process) record.Usage {
 	return record.Usage{
 		Running: running,
 		ID:      p.ID, Anon: p.Status.Anon, File: p.Status.File, Shmem: p.Status.Shmem, Swap: p.Status.Swap,
-		Tables: p.Status.Tables, Faults: p.Stat.Faults, Threads: p.Stat.Threads, Steps: p.steps, Burst: burst,
+		Tables: p.Status.Tables, Faults: p.Stat.Faults, CPU: p.Stat.CPU, Threads: p.Stat.Threads, Steps: p.steps, Burst: burst,
 		Inherited: max(p.Inherited, 0), Copied: p.sharing.copied, CopiedAt: p.sharing.faults,
 		Outside: p.outside + p.Adopted, ArenaUse: p.arenas.share, Heap: r.changedAmounts(p.heap),
 	}

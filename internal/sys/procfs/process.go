@@ -63,6 +63,7 @@ type Stat struct {
 	OfKernel        bool   // a kernel thread
 	IsCensus        bool   // whymem's own, although the job started it
 	Faults          int64  // minor and major
+	CPU             int64  // in clock ticks
 	Started         uint64 // in clock ticks after boot
 	Size, Resident  int64  // bytes
 	Stack           uint64 // where the first stack begins, which moves at an exec
@@ -97,7 +98,7 @@ func parseStat(text []byte) (Stat, error) {
 		Parent: int(value(4)), Threads: int(value(20)),
 		Ended:  (fields[3][0] == 'Z' || fields[3][0] == 'X') && value(20) <= 1,
 		Forked: value(9)&forkedWithoutExec != 0, OfKernel: value(9)&kernelThread != 0,
-		Faults: value(10) + value(12), Started: uint64(value(22)),
+		Faults: value(10) + value(12), CPU: value(14) + value(15), Started: uint64(value(22)),
 		Size: value(23), Resident: value(24) * PageSize, Stack: uint64(value(28)),
 	}
 	// A census that has not run yet still has the job's name. It has no exit signal, and no page fault so far.

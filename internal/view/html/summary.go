@@ -45,7 +45,9 @@ func growthOf(r *report.Report) figure {
 	switch steps := r.Steps; {
 	case !r.Timeline().IsJudged:
 		growth.Value, growth.Note = "unknown", "too short to judge"
-	case r.GrowthBytes == 0:
+	case len(r.Findings) == 0 && r.StayedBytes > 0:
+		growth = figure{"Rise that stayed", units.Signed(r.StayedBytes), "it has ended"}
+	case len(r.Findings) == 0 || r.GrowthBytes == 0:
 		growth.Value = "none"
 	case steps != nil && steps.BytesPerStep > 0:
 		growth.Note = wording.StepGrowth(*steps)

@@ -51,34 +51,84 @@ func hostHeadline(r *report.Report) string {
 		return fmt.Sprintf("memory grows by %s, and only whymem's relief kept it under %s", rate, r.Limit.Phrase())
 	case r.Host.Largest.Traits.IsCapacity:
 		return r.Host.Largest.Summary
-	case r.Limit != nil && r.Limit.SecondsLeft != nil:
-		return "memory grows by " + rate + forecast(r.Limit)
+	case r.Forecast != nil:
+		return forecast(r)
 	default:
 		return cmp.Or(r.Host.Largest.Traits.Opening, "memory grew by") + " " + units.Bytes(r.Host.Largest.Bytes)
 	}
 }
 
-// forecast ends the headline of a growing job. The time is from nearestLimit in analysis/diagnose.
-func forecast(nearest *report.Limit) string {
+// forecast is the headline of a growing job. Its figures are from forecast.go in analysis/diagnose.
+func forecast(r *report.Report) string {
+	nearest, f, what := r.Limit, r.Forecast, "memory"
+	if r.Host.Largest.Traits.IsOfPeaks {
+		what = "the peak of each step"
+	}
+	grows := what + " grows by " + units.Rate(f.BytesPerSecond)
+	if r.Job.HasEnded() {
+		grows = fmt.Sprintf("%s grew by %s, at %s", what, units.Bytes(r.Host.GrownBytes), units.Rate(f.BytesPerSecond))
+	}
 	who, is, reaches := "it", "is", "reaches"
 	if nearest.Node != "" {
 		who = "the ranks on " + nearest.Node
 		is, reaches = who+" are", "reach"
 	}
-	if nearest.UsedBytes >= nearest.Bytes {
-		return fmt.Sprintf(", and %s already above %s", is, nearest.Phrase())
+	switch {
+	case nearest.UsedBytes >= nearest.Bytes:
+		return fmt.Sprintf("%s, and %s already above %s", grows, is, nearest.Phrase())
+	case nearest.SecondsLeft != nil && r.Job.HasEnded():
+		return fmt.Sprintf("%s; if the job ran on, %s would reach %s in %s", grows, who, nearest.Phrase(), timeLeft(nearest))
+	case nearest.SecondsLeft != nil:
+		return fmt.Sprintf("%s; at this rate %s %s %s in %s", grows, who, reaches, nearest.Phrase(), timeLeft(nearest))
+	case f.Shape == report.Levelling:
+		level := between(units.Bytes(f.LevelBytes[0]), units.Bytes(f.LevelBytes[1]))
+		return fmt.Sprintf("%s grew by %s, and is levelling off at %s", what, units.Bytes(r.Host.GrownBytes), level)
+	case f.Shape == report.Slowing:
+		return fmt.Sprintf("%s grew by %s, ever more slowly; it is too early to say how far, so run it for about %s",
+			what, units.Bytes(r.Host.GrownBytes), units.Duration(f.RunForSeconds))
+	default:
+		return fmt.Sprintf("%s; it is too early to say whether that lasts, so run it for about %s", grows, units.Duration(f.RunForSeconds))
 	}
-	return fmt.Sprintf("; at this rate %s %s %s in %s", who, reaches, nearest.Phrase(), units.Duration(*nearest.SecondsLeft))
+}
+
+func timeLeft(nearest *report.Limit) string {
+	if ends := nearest.SecondsLeftRange; ends != nil {
+		return between(units.Duration(ends[0]), units.Duration(ends[1]))
+	}
+	return "about " + units.Duration(*nearest.SecondsLeft)
+}
+
+// between is "5 to 7 min", "50 min to 2 h" or "about 5 min".
+func between(low, high string) string {
+	number, unit, _ := strings.Cut(low, " ")
+	switch _, highsUnit, _ := strings.Cut(high, " "); {
+	case low == high:
+		return "about " + low
+	case unit == highsUnit && !strings.Contains(unit, " "):
+		return number + " to " + high
+	default:
+		return low + " to " + high
+	}
+}
+
+// Stayed is " after a rise of 300 MiB that stayed", or "".
+func Stayed(r *report.Report) string {
+	if r.StayedBytes == 0 {
+		return ""
+	}
+	return " after a rise of " + units.Bytes(r.StayedBytes) + " that stayed"
 }
 
 // quietHeadline is for a host without a problem. Of an attached job it claims no more than the time that was watched.
 func quietHeadline(r *report.Report) string {
 	watched, peak, attached := units.Duration(r.Job.DurationSeconds), units.Bytes(r.PeakBytes), r.Job.Attached
 	switch isHealthy := r.Host.Verdict == report.Healthy; {
+	case r.Host.HasPaused:
+		return fmt.Sprintf("memory grew by %s and has paused; it is too early to say that it has ended", units.Bytes(r.GrowthBytes))
 	case isHealthy && attached != nil:
-		return fmt.Sprintf("healthy in the %s watched: no lasting growth, and a peak of %s", watched, peak)
+		return fmt.Sprintf("healthy in the %s watched: no lasting growth%s, and a peak of %s", watched, Stayed(r), peak)
 	case isHealthy:
-		return healthyLead + "no lasting growth, and a peak of " + peak
+		return healthyLead + "no lasting growth" + Stayed(r) + ", and a peak of " + peak
 	case attached != nil && attached.IsComplete && r.Host.HasSamples:
 		return fmt.Sprintf("%s is too short to judge growth; the job took %s", watched, peak)
 	case r.Job.End == report.Running:

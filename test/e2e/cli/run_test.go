@@ -133,7 +133,7 @@ func TestExampleGivesItsVerdict(t *testing.T) {
 	if result.Stdout != "made 150 thumbnails\n" || strings.Count(result.Stderr, "\n") >= 25 {
 		t.Errorf("want the job's own stdout, and a verdict under 25 lines: %+v", result)
 	}
-	harness.WantText(t, result.Stderr, "memory grows by", "1. python-retained", "* PHOTO_BYTES", ".recent -> list[", "summed RSS", "next: whymem")
+	harness.WantText(t, result.Stderr, "memory grew by", "1. python-retained", "* PHOTO_BYTES", ".recent -> list[", "summed RSS", "next: whymem")
 	if again := harness.Whymem(t, "", "report", recording); "\n"+again.Stdout != result.Stderr || again.Stderr != "" {
 		t.Errorf("report differs from run's verdict: %+v", again)
 	}

@@ -53,7 +53,7 @@ func TestMarkdownHasWhatAMaintainerNeeds(t *testing.T) {
 	t.Parallel()
 	page := renderMarkdown(t, exported(t, "report", "--markdown", recorded("lightning_serve")))
 	open, folded, _ := strings.Cut(page, "<details>")
-	harness.WantText(t, open, "<h3>whymem: memory grows by", "█", "<h4>1. gc-cycles, +262 MiB", "<code>lightning_serve.py:46</code>",
+	harness.WantText(t, open, "<h3>whymem: garbage that waits", "█", "<h4>1. gc-cycles, +262 MiB", "<code>lightning_serve.py:46</code>",
 		"<code>photo = torch.rand(args.size, args.size, 3)</code>", "via <code>torch/nn/modules/linear.py:117</code>",
 		"Trainer (a cycle)</code>", "(<code>--remedy gc</code>)")
 	harness.WantText(t, folded, "in Trainer.predict", "import lightning", "Python 3.12", "lightning==", "OMP_NUM_THREADS=1")
