@@ -125,7 +125,7 @@ func (j *Judgement) checkPeak(r *report.Report, maxBytes int64, budget string) {
 	j.checkSize("the peak", r.PeakBytes, maxBytes, budget)
 }
 
-const tooShort = "the run is too short to judge growth; give it 2 s or more after its imports"
+const tooShort = "the run is too short to judge growth; give it 2 s or more after its imports, or 10 s under attach"
 
 func (j *Judgement) checkGrowth(r *report.Report, maxBytes int64, budget string) {
 	if r.Verdict == report.Inconclusive {

@@ -41,7 +41,7 @@ func (d *diagnosis) describeTimeline() *report.Timeline {
 		c.Layers = append(c.Layers, report.Layer{Key: string(layer.kind), Name: layer.name, Bytes: d.Sum(d.Select(layer.kind))})
 	}
 	if len(d.Times) > 0 {
-		c.JudgedFrom, c.JudgedTo, c.PeakSeconds = d.Times[d.First], d.Times[d.Last], d.Times[d.Peak.Reached]
+		c.JudgedFrom, c.JudgedTo, c.PeakSeconds = d.Times[d.First], d.Times[d.Last], d.Times[d.Peak.At]
 	}
 	if d.report.PeakChargedBytes != nil {
 		for _, sample := range d.Samples {

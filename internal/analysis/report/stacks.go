@@ -58,7 +58,7 @@ func (t *Timeline) Growth() []Share {
 	return t.GrowthByStack()
 }
 
-// AtPeak splits the job's memory on the host at PeakSeconds by stack. It adds up to Total at that time.
+// AtPeak splits the job's memory on the host at PeakSeconds by stack. It adds up to WithBursts at that time.
 func (t *Timeline) AtPeak() []Share {
 	if t.PeakByStack == nil {
 		return nil

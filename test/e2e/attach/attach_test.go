@@ -21,7 +21,7 @@ import (
 func TestALevelJobIsLeftAloneAndPassesCheck(t *testing.T) {
 	t.Parallel()
 	j := harness.StartHeld(t, jobCommand(t, "level"))
-	v := startVisit(t, harness.Command(t.TempDir(), "attach", "-o", "job.wm", "--for", "3s", j.PIDs[0]))
+	v := startVisit(t, harness.Command(t.TempDir(), "attach", "-o", "job.wm", "--for", "11s", j.PIDs[0]))
 	status, _ := os.ReadFile("/proc/" + j.PIDs[0] + "/status")
 	harness.WantText(t, string(status), "TracerPid:\t0\n")
 	result, r := v.finish()
@@ -75,8 +75,8 @@ func TestEarlierForksAgreeWithPSSFromTheFirstSample(t *testing.T) {
 			t.Errorf("at %g s, want all %d processes, and the two within 2%%", l.Times[at], len(j.PIDs))
 		}
 	}
-	if _, r := v.interrupt(); r.Verdict != report.Healthy {
-		t.Errorf("a still tree is %s: %s", r.Verdict, r.Headline)
+	if _, r := v.interrupt(); len(r.Findings) > 0 {
+		t.Errorf("a still tree has a finding: %s", r.Headline)
 	}
 }
 

@@ -20,7 +20,7 @@ var (
 		findings.sites.file:string findings.sites.line:integer findings.sites.function:string findings.sites.bytes:integer
 		footprint.name:string footprint.bytes:integer`)
 	// nullable are the fields that can be unknown. None is a list.
-	nullable = []string{"findings.owner", "job.exit_code", "findings.remedies.id", "limit", "limit.seconds_left", "peak_cgroup_bytes", "steps"}
+	nullable = []string{"findings.owner", "job.exit_code", "findings.remedies.id", "limit", "forecast", "peak.site", "peak.advice.id", "limit.seconds_left", "peak_cgroup_bytes", "steps"}
 )
 
 // wantContract checks a report's JSON for the fields that every report has, and for some more.

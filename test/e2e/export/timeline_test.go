@@ -43,8 +43,8 @@ func TestTimelineAgreesWithTheReport(t *testing.T) {
 		for _, share := range timeline.AtPeak() {
 			atPeak += float64(share.Bytes)
 		}
-		if at := slices.Index(timeline.Times, timeline.PeakSeconds); at >= 0 && math.Abs(atPeak-timeline.Total[at]) > 1 {
-			t.Errorf("the stacks at the peak have %.0f bytes of %.0f", atPeak, timeline.Total[at])
+		if at := slices.Index(timeline.Times, timeline.PeakSeconds); at >= 0 && math.Abs(atPeak-timeline.WithBursts[at]) > 1 {
+			t.Errorf("the stacks at the peak have %.0f bytes of %.0f", atPeak, timeline.WithBursts[at])
 		}
 	})
 }

@@ -58,7 +58,9 @@ scrape_configs: [{job_name: leak, static_configs: [{targets: [%q]}]}]`, rules, a
 	harness.Start(t, prometheus)
 	source, _ := os.ReadFile(harness.Testdata("leak.py"))
 	script := harness.Write(t, folder, "a\"b\\c\nd\xff.py", string(source))
-	job := harness.StartHeld(t, harness.Command(folder, "run", "--metrics", address, "--", harness.Python(t), script))
+	command := harness.Command(folder, "run", "--metrics", address, "--", harness.Python(t), script)
+	command.Env = append(command.Env, "SLURM_MEM_PER_NODE=600") // near enough for a forecast in the first seconds
+	job := harness.StartHeld(t, command)
 
 	for query, part := range map[string]string{
 		`whymem_finding_info{cause="python-retained"}`:   "KEPT",

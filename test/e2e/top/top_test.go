@@ -48,7 +48,7 @@ func TestALeakIsFollowedThroughAResizeToItsEnd(t *testing.T) {
 	t.Parallel()
 	j := run(t, "leak")
 	term := open(t, top(j.Dir), 80, 24)
-	lines := term.await("running for", "memory grows by", " left", "live objects", j.PIDs[0], "python-retained", "kept.append", "q quits")
+	lines := term.await("running for", "memory grows by", "too early", "live objects", j.PIDs[0], "python-retained", "kept.append", "q quits")
 	if !fits(lines, 80, 24) || !colour.MatchString(term.written()) {
 		t.Errorf("want 80x24, in colour:\n%s", strings.Join(lines, "\n"))
 	}
