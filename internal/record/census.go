@@ -112,6 +112,9 @@ type Variable struct {
 	Line     int    `json:"line,omitempty"`
 	// LastUse is the line after which no code reads it, or 0 if that is not certain.
 	LastUse int `json:"last_use,omitempty"`
+	// EndsBlock is set if that line ends a block, and HasFinalizer if freeing the variable would have other effects.
+	EndsBlock    bool `json:"ends_block,omitempty"`
+	HasFinalizer bool `json:"has_finalizer,omitempty"`
 }
 
 // Share is the memory from one stack to which the same variables lead in the same ways.

@@ -11,31 +11,36 @@ import (
 )
 
 const (
-	// Growth that has been seen for less than trend.LongRun may be a warm-up. While the job runs, it gets a time to the
-	// limit only if that is within this many times as long.
-	horizon = 10
+	// A running job gets a time to the limit only if that is within this many times as long as it has been seen to grow.
+	// The first holds until trend.LongRun, since the growth may be a warm-up.
+	horizon, longHorizon = 10, 100
 	// Growth that slows would show its level in a run this many times as long.
 	longerRun = 4
 )
 
-func isReusable(f report.Finding) bool { return f.Traits.IsRelievable && !f.GoesOn() }
+func isReusable(f report.Finding) bool { return (f.Traits.IsRelievable || f.IsBounded) && !f.GoesOn() }
 
-// reusable is the slack and the garbage of the findings that are not carried on in a line.
-func (d *diagnosis) reusable() ledger.Series {
-	sum := d.NewSeries()
+// growing is the memory of the findings that go on. The job's total would hide a leak that is still filling free heap.
+// It is nil unless they are all accounts of anonymous memory, which every limit counts alike.
+func (d *diagnosis) growing() (sum ledger.Series) {
 	for i, finding := range d.findings {
-		if isReusable(d.report.Findings[i]) {
-			for _, account := range d.Accounts {
-				sum.AddScaled(account.Bytes, finding.Claims.Accounts[account])
-			}
+		if f := d.report.Findings[i]; !f.GoesOn() || f.IsOnGPU() {
+			continue
+		} else if f.Traits.Memory != report.AnonymousPages || f.Traits.AddsProcesses || len(finding.Claims.Accounts) == 0 {
+			return nil
+		} else if sum == nil {
+			sum = d.NewSeries()
+		}
+		for _, account := range d.Accounts {
+			sum.AddScaled(account.Bytes, finding.Claims.Accounts[account])
 		}
 	}
 	return sum
 }
 
-// outlook is that of some usage, or nil unless a finding makes it grow. Slack and garbage count only if they would fill
-// the room in less time than they have been seen to grow.
-func (d *diagnosis) outlook(usage ledger.Series, room float64) *trend.Outlook {
+// outlook is that of some usage, or nil unless a finding makes it grow. Slack, garbage and bounded caches count only if
+// they would fill the room in less time than they have been seen to grow.
+func (d *diagnosis) outlook(counts limit.Measure, usage ledger.Series, room float64) *trend.Outlook {
 	findings := slices.DeleteFunc(d.report.HostFindings(), func(f report.Finding) bool { return !f.GoesOn() })
 	if d.report.Host.BytesPerSecond > 0 && slices.ContainsFunc(d.report.Findings, isReusable) {
 		if t := d.TrendOf(usage); t.Ongoing && room <= t.Outlook.Rate.Likely*t.Outlook.Seconds {
@@ -45,9 +50,9 @@ func (d *diagnosis) outlook(usage ledger.Series, room float64) *trend.Outlook {
 	if len(findings) == 0 {
 		return nil
 	}
-	usage = slices.Clone(usage)
-	usage.AddScaled(d.reusable(), -1)
-	if findings[0].Traits.IsOfPeaks {
+	if own := d.growing(); own != nil && counts != limit.TmpfsFiles {
+		usage = own
+	} else if findings[0].Traits.IsOfPeaks {
 		usage = usage.Ceiling(d.First)
 	}
 	if t := d.TrendOf(usage); t.Ongoing && t.Growth >= trend.SmallestFinding/2 && t.Outlook.Rate.Likely > 0 {
@@ -73,8 +78,12 @@ func (d *diagnosis) addTimeLeft(to *report.Limit, forecast *report.Forecast, out
 	if outlook.Shape != trend.Lasting && outlook.Room.Low < room {
 		return
 	}
-	if seen := outlook.Seconds; !d.Job.HasEnded() && seen < trend.LongRun && room/rate.Likely > horizon*seen {
-		forecast.RunForSeconds = math.Round(d.Duration() - seen + min(trend.LongRun, room/rate.Likely/horizon))
+	needed := room / rate.Likely / horizon
+	if needed > trend.LongRun {
+		needed = max(trend.LongRun, room/rate.Likely/longHorizon)
+	}
+	if !d.Job.HasEnded() && outlook.Seconds < needed {
+		forecast.RunForSeconds = math.Ceil(d.Duration() - outlook.Seconds + needed)
 		return
 	}
 	left := func(rate float64) float64 { return report.WholeSecondsLeft(room/rate, to.UsedBytes >= to.Bytes) }
@@ -100,7 +109,7 @@ func (d *diagnosis) describeLimit() {
 		// It is the peaks that reach a limit, and not the floor.
 		room := max(d.Headroom(applied, usage, usage.PeakIndex()), 0)
 		candidate := &report.Limit{Limit: applied, UsedBytes: int64(usage.Peak()), RoomBytes: int64(room)}
-		if outlook := d.outlook(usage, room); outlook != nil {
+		if outlook := d.outlook(applied.Counts, usage, room); outlook != nil {
 			if left := room / outlook.Rate.Likely; left < soonest {
 				soonest, r.Limit, r.Forecast = left, candidate, d.forecastFor(usage, outlook)
 				d.addTimeLeft(candidate, r.Forecast, outlook)

@@ -43,6 +43,7 @@ func TestForecastGoesAsFarAsTheEvidence(t *testing.T) {
 	}{
 		"a leak that has ended with its job": {finished(jobOf(60, holding(rt.Ramp(0, 5)))), "if the job ran on", true},
 		"its first minute":                   {running(jobOf(60, holding(rt.Ramp(0, 5)))), "too early to say whether that lasts", false},
+		"a slower one's":                     {running(jobOf(600, holding(rt.Ramp(0, 0.5)))), "too early to say whether that lasts", false},
 		"its first ten minutes":              {running(jobOf(600, holding(rt.Ramp(0, 5)))), "at this rate", true},
 		"a fast one's first minute":          {running(jobOf(60, holding(rt.Ramp(0, 200)))), "at this rate", true},
 		"a cache that is nearly full":        {finished(jobOf(60, holding(filling(300, 26)))), "levelling off at", false},

@@ -32,7 +32,7 @@ var layers = []struct {
 
 func (d *diagnosis) describeTimeline() *report.Timeline {
 	c := &report.Timeline{
-		Started: d.Header.Started, Times: d.Times, Total: d.Total, WithBursts: d.WithBursts(), PeakSample: d.Peak.At, Reusable: d.reusable(), Files: d.describeFiles(),
+		Started: d.Header.Started, Times: d.Times, Total: d.Total, WithBursts: d.WithBursts(), PeakSample: d.Peak.At, Growing: d.growing(), Files: d.describeFiles(),
 		SummedRSS: d.SummedRSS, Processes: d.describeProcesses(), Actions: d.Actions, GPUs: d.describeGPUTimelines(),
 		Whymem: d.Header.Whymem, Kernel: d.Header.Kernel, Driver: d.GPU.Driver.Version, Phases: d.describePhases(),
 		IsJudged: d.CanJudge(), GrowthByStack: d.growthByStack, PeakByStack: d.peakByStack,

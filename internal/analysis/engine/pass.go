@@ -71,6 +71,11 @@ func (p *Pass) TrendWithin(series ledger.Series, noise float64) trend.Trend {
 	return trend.Of(p.Clock[:end], series[:end], p.First, noise)
 }
 
+// IsEarly is true of a running job that has not had the time to show what is usual for it.
+func (p *Pass) IsEarly() bool {
+	return p.Job.End == report.Running && p.JudgedSeconds() < trend.LongRun
+}
+
 // Usual is the level that a series is at or under for half of the time since start-up.
 func (p *Pass) Usual(series ledger.Series) float64 {
 	return trend.Usual(p.Times[p.First:], series[p.First:])

@@ -85,6 +85,8 @@ type Finding struct {
 	Evidence               []string
 	Remedies               []report.Remedy
 	IsGuess, IsSizeUnknown bool
+	// IsBounded is set if the growth will stop by itself.
+	IsBounded bool
 	// IsFollower is set if it would go with another finding, and so ranks below the others whatever its size.
 	IsFollower bool
 }

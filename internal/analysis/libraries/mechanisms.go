@@ -16,6 +16,8 @@ type Mechanism struct {
 	// IsByDesign is set where a library does as it should, and the caller must change. Other advice is for whoever wrote
 	// the code that keeps the memory.
 	IsByDesign bool
+	// IsBounded is set for a container that stops growing by itself.
+	IsBounded bool
 }
 
 const (
@@ -64,6 +66,12 @@ func passesClass(name string) pathMatcher {
 	}
 }
 
+// A cache with a maxsize shows the collector its entries itself, and one without shows its dict.
+func passesBoundedCache(_ record.Held, path []record.Link) bool {
+	at := slices.IndexFunc(path, func(link record.Link) bool { return link.Type == "functools._lru_cache_wrapper" })
+	return at >= 0 && at+1 < len(path) && path[at+1].Type != "dict" && path[at+1].Type != "function"
+}
+
 // The first that fits is given.
 var ofPaths = []struct {
 	fits pathMatcher
@@ -90,6 +98,11 @@ var ofPaths = []struct {
 	{passesType("_asyncio.Task", "_asyncio.Future"), Mechanism{
 		Summary: "asyncio tasks or futures are kept, with their frames and results",
 		Advice:  "drop each task when it is done (add_done_callback), and give those that wait a timeout",
+	}},
+	{passesBoundedCache, Mechanism{
+		Summary:   "a function's cache is still filling, up to its maxsize",
+		Advice:    "if that is too much, lower the maxsize of its lru_cache, or call its cache_clear() between items",
+		IsBounded: true,
 	}},
 	{passesType("functools._lru_cache_wrapper"), Mechanism{
 		Summary: "a function's cache keeps its results and arguments",

@@ -68,7 +68,7 @@ func (a *analysis) advice(peak *report.Peak, held holdings) []report.Saving {
 func (a *analysis) addUnused(all *savings, held holdings) {
 	// A census from before the last use may have seen another value.
 	unused := slices.DeleteFunc(slices.Clone(held.variables), func(v *variable) bool {
-		return !v.isUnused || (v.Line > 0 && v.Line <= v.LastUse) || v.freeable < v.own/2 || held.reach(v) < held.least
+		return !v.isUnused || v.HasFinalizer || (v.Line > 0 && v.Line <= v.LastUse) || v.freeable < v.own/2 || held.reach(v) < held.least
 	})
 	for len(unused) > 0 {
 		first := unused[0]
@@ -95,7 +95,11 @@ func (a *analysis) addUnused(all *savings, held holdings) {
 		slices.SortStableFunc(together, func(x, y *variable) int { return x.LastUse - y.LastUse })
 		var steps []string
 		for _, same := range ledger.Grouped(together, func(v *variable) int { return v.LastUse }) {
-			steps = append(steps, fmt.Sprintf("`del %s` after line %d", strings.Join(namesOf(same), ", "), same[0].LastUse))
+			where := "line"
+			if same[0].EndsBlock {
+				where = "the block that ends at line"
+			}
+			steps = append(steps, fmt.Sprintf("`del %s` after %s %d", strings.Join(namesOf(same), ", "), where, same[0].LastUse))
 		}
 		bytes = min(bytes, a.bytes()-a.highestWhileUsed(together))
 		all.add(bytes, easyShare*a.bytes(), "", "%s of %s would lower the peak by %s %s", strings.Join(steps, " and "), ledger.BaseName(first.File), about, size(bytes))

@@ -148,6 +148,8 @@ type Finding struct {
 	SiteCount int `json:"site_count"`
 	// IsGuess is set when no census could confirm the cause.
 	IsGuess bool `json:"is_guess"`
+	// IsBounded is set if the growth will stop by itself.
+	IsBounded bool `json:"is_bounded,omitempty"`
 	// GPUs names the devices of a finding whose bytes are device memory, largest part first.
 	GPUs []string `json:"gpus,omitempty"`
 	// Ranks are those that have it, in a merged report.

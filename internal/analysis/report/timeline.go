@@ -12,9 +12,9 @@ import (
 type Timeline struct {
 	// PeakSample is the one that every view describes as the peak.
 	PeakSample int
-	// Reusable is the slack and garbage that has grown, and that no forecast carries on.
-	Reusable ledger.Series
-	Files    []MappedFile
+	// Growing is the memory that the forecast is of, or nil if that is all that the limit counts.
+	Growing ledger.Series
+	Files   []MappedFile
 
 	Started time.Time
 	// Whymem, Kernel and Driver are the versions of the recorder, Linux and NVIDIA's driver, where known.

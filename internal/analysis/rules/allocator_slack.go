@@ -104,7 +104,8 @@ func judgeSlack(p *engine.Pass, result *engine.Result, accounts []*ledger.Accoun
 		return t, false
 	}
 	noteStopped(p, result, "freed memory that "+allocator+" keeps", t)
-	return t, p.IsGrowing(t)
+	// Each batch that is larger than those before leaves more free heap. Early in a run those are frequent.
+	return t, p.IsGrowing(t) && (t.Steady || !p.IsEarly())
 }
 
 // samplingError is three standard errors of all that the live heap rose by. Slack is the kernel's total less the samples, so

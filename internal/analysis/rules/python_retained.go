@@ -34,6 +34,9 @@ var pythonRetainedRule = register(engine.Rule{
 	},
 })
 
+// Growth is bounded if a bounded container has this share of it.
+const boundedShare = 0.9
+
 func pythonFinding(p *engine.Pass, r *retention) engine.Finding {
 	holding := r.holders.Largest()
 	finding := engine.Finding{
@@ -63,6 +66,7 @@ func pythonFinding(p *engine.Pass, r *retention) engine.Finding {
 	switch registry := registryOf(p, root); {
 	case known != nil && (finding.Owner == nil || known.IsByDesign):
 		finding.Summary, finding.Remedies[0] = known.Summary, advice(known.Advice)
+		finding.IsBounded = known.IsBounded && float64(r.holders.Holdings()[0].Bytes) >= boundedShare*r.bytes
 	case finding.Owner != nil:
 		finding.Summary = finding.Owner.String() + " keeps them in a cache or registry of its own"
 		finding.Evidence = []string{"the heap census found a path from that library's globals, and no reference from your code"}

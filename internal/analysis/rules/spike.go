@@ -74,7 +74,7 @@ func highestPeak(p *engine.Pass, level, peaks ledger.Series, from int) (peak pea
 // findSpike looks at the total, less the most that imports and the other findings have taken so far. That holds
 // when their memory is freed and lies in the heap.
 func findSpike(p *engine.Pass) (result engine.Result) {
-	if slices.ContainsFunc(p.Outcome().Findings, func(f engine.Finding) bool { return f.Cause.Traits.IsOfPeaks }) {
+	if p.IsEarly() || slices.ContainsFunc(p.Outcome().Findings, func(f engine.Finding) bool { return f.Cause.Traits.IsOfPeaks }) {
 		return result
 	}
 	accounts := slices.DeleteFunc(slices.Clone(p.Accounts), func(account *ledger.Account) bool {

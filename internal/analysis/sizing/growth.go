@@ -82,8 +82,8 @@ func (o *observer) unbounded(counts limit.Measure, inWorkers bool) ledger.Series
 // carriedOn is the part of the unbounded memory that the report's own forecast is of.
 func (o *observer) carriedOn(counts limit.Measure, inWorkers bool) ledger.Series {
 	series, timeline := o.unbounded(counts, inWorkers), o.report.Timeline()
-	if len(o.pools) == 0 && !inWorkers && counts != limit.TmpfsFiles {
-		series.AddScaled(timeline.Reusable, -1)
+	if len(o.pools) == 0 && !inWorkers && counts != limit.TmpfsFiles && timeline.Growing != nil {
+		return timeline.Growing
 	}
 	if largest := o.report.Host.Largest; largest != nil && largest.Traits.IsOfPeaks {
 		if !inWorkers && counts != limit.TmpfsFiles {

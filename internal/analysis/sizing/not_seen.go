@@ -56,7 +56,7 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string) {
 		add(isFirst && run.Unfinished != "", "the whole job: %s %s%s, so its peak is only a lower bound",
 			run.Name, run.Unfinished, s.othersLike(run))
 	}
-	add(s.isUnsettled(), "where its growth ends: it slows, or is of freed memory or garbage, so no size can be given for %s; record a run of about %s",
+	add(s.isUnsettled(), "where its growth ends: it slows, or is of freed memory, garbage or a bounded cache, so no size can be given for %s; record a run of about %s",
 		units.Duration(s.seconds), units.Duration(min(longerRun*s.longest(), s.seconds)))
 	lacksWorkers := s.widest.Workers == 0 && (s.workers > 0 || question.LimitBytes > 0)
 	add(lacksWorkers, "any worker, so the cost of one is not known and not counted; record a run with two or more")

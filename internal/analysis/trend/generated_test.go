@@ -68,6 +68,24 @@ func TestGeneratedCurves(t *testing.T) {
 	}
 }
 
+// Four steps of a fine-tune, of which the first makes the optimizer's state.
+func TestFewTallTeethNeedRisingPeaks(t *testing.T) {
+	for leak, isGrowing := range map[float64]bool{0: false, 40: true} {
+		g := generated{}
+		for step, trough := range []float64{0, 230, 260, 335, 345} {
+			peak := min(470+230*float64(step), 700)
+			for i := range 40 {
+				rise := 1 - math.Abs(float64(i)-20)/20
+				g.times = append(g.times, float64(len(g.times)))
+				g.values = append(g.values, trough+rise*(peak-trough)+leak*float64(step))
+			}
+		}
+		if got := g.trend(); got.Ongoing != isGrowing {
+			t.Errorf("with a leak of %v a step, got %+v", leak, got)
+		}
+	}
+}
+
 func TestUsualGoesByTime(t *testing.T) {
 	g := generated{}
 	for now := 0.1; now < 6*3600; now += max(now/300, 0.1) {

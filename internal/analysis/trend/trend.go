@@ -85,6 +85,11 @@ func Of(times, values []float64, first int, noise float64) Trend {
 	if isUndersampled && meanShift(times[:last+1], values[:last+1]) < followingShare*meanShift(times[:last+1], floor) {
 		trend.Growth, trend.Ongoing, trend.Steady, trend.Outlook = 0, false, false, Outlook{}
 	}
+	// A few tall teeth have few troughs, which differ by chance and by the first step's own state. A leak lifts the peaks too.
+	if late := max(indexAt(times, 2.0/3), 1); trend.Ongoing && !trend.Steady && trend.Teeth > trend.Growth &&
+		slices.Max(values[late:]) < slices.Max(values[:late])+LateShare*trend.Growth {
+		trend.Ongoing, trend.Outlook = false, Outlook{}
+	}
 	return trend
 }
 

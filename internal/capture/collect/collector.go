@@ -192,10 +192,10 @@ func (c *Collector) read() {
 	if c.attachment.target != nil {
 		c.followTarget(kills)
 	}
+	c.heap.ReadRunning()
 	for _, p := range c.heap.Processes {
 		c.readProcess(p)
 	}
-	c.heap.ReadRunning()
 	// The average keeps one costly tick, such as the one after a large import, from opening a gap.
 	const memory = 8
 	c.tickCost += (min(c.Clock.ThreadCPU()-began, 2*c.tickCost+time.Millisecond) - c.tickCost) / memory

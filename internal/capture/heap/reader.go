@@ -85,7 +85,9 @@ type Process struct {
 	frameReader *pyframes.Reader
 	running     []record.Frame
 
-	variables   variablesPlan
+	variables variablesPlan
+	// waitsAt is the running stack, while the main thread waits for others.
+	waitsAt     record.StackID
 	arenas      arenaUse
 	fillers     fillers
 	pins        pinSearch

@@ -3,6 +3,7 @@ package heap
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"whymem/internal/analysis/trend"
 	"whymem/internal/capture/pyframes"
@@ -65,10 +66,14 @@ func (p *Process) frames() *pyframes.Reader {
 // ReadRunning notes what the largest process's main thread is doing.
 func (r *Reader) ReadRunning() {
 	for _, p := range r.Processes {
-		p.running = nil
+		p.running, p.waitsAt = nil, 0
 	}
 	if p := r.largest(); p != nil && p.frames() != nil {
-		p.running = p.UserFrames(p.frames().Main())
+		stack := p.frames().Main()
+		p.running = p.UserFrames(stack)
+		if last := len(stack) - 1; len(p.running) > 0 && stack[last].Module() == "threading.py" && strings.HasSuffix(stack[last].Function, "wait") {
+			p.waitsAt = p.Running(p.running)
+		}
 	}
 }
 

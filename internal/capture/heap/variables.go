@@ -30,6 +30,10 @@ const (
 	// One may pause the job as long as a fork could. Together they take this much CPU time, plus this share of the run.
 	variablesPause                     = 50 * time.Millisecond
 	variablesAllowance, variablesShare = 250 * time.Millisecond, 0.003
+	// The first minute has this share more, since it is then that a job's stacks are new.
+	earlySeconds, earlyVariablesShare = 60, 0.01
+	// After each comes a rest this many times as long, so that one rise does not spend the whole budget.
+	restFactor = 20
 	// After this many, only growth is a reason for another.
 	maxVariableCensuses = 48
 	// maxShares is far more than a report shows.
@@ -38,6 +42,7 @@ const (
 
 type variablesPlan struct {
 	count                    int
+	restsUntil               float64
 	highest, level           int64 // of the process's anonymous memory, and of its data at the last census
 	lines                    map[record.Frame]bool
 	tries                    map[record.StackID]int
@@ -63,7 +68,8 @@ func (r *Reader) PlanVariables() {
 	}
 	v := &p.variables
 	v.highest = max(v.highest, p.Status.Anon)
-	if v.hasFailed || p.heap.total-p.heap.imported < smallestExplained || r.census.onVariables > variablesAllowance+clock.Seconds(r.Tree.Now*variablesShare) {
+	budget := variablesAllowance + clock.Seconds(min(r.Tree.Now, earlySeconds)*earlyVariablesShare+r.Tree.Now*variablesShare)
+	if v.hasFailed || r.Tree.Now < v.restsUntil || p.heap.total-p.heap.imported < smallestExplained || r.census.onVariables > budget {
 		return
 	}
 	whole, byStack := r.data(p)
@@ -114,7 +120,7 @@ func (v *variablesPlan) hasUnseen(byStack map[record.StackID]int64) bool {
 			unseen += bytes
 		}
 	}
-	return !v.needsSnapshot && v.count < maxVariableCensuses && float64(unseen) >= unseenShare*float64(v.level)
+	return v.count < maxVariableCensuses && float64(unseen) >= unseenShare*float64(v.level)
 }
 
 // concludeVariables completes the line of a census of variables.
@@ -124,6 +130,7 @@ func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *r
 	// It is the CPU time that counts, since a busy machine makes every pause long. One that was killed has none.
 	work := time.Duration(min(p.Table.Header.Census.WorkNanoseconds, uint64(time.Hour)))
 	r.census.onVariables += cmp.Or(work, variablesPause)
+	v.restsUntil = r.Tree.Now + restFactor*work.Seconds()
 	switch {
 	case census.Status == record.OutOfTime && !v.needsSnapshot:
 		v.needsSnapshot, v.level = true, 0
@@ -140,7 +147,7 @@ func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *r
 	for _, variable := range p.Table.CensusVariables() {
 		census.Variables = append(census.Variables, p.Variable(record.Variable{
 			Name: paths.name(variable.Name), File: paths.name(variable.File), Module: paths.name(variable.Module),
-			Function: paths.name(variable.Function), Line: int(variable.Line),
+			Function: paths.name(variable.Function), Line: int(variable.Line), HasFinalizer: variable.HasFinalizer != 0,
 		}))
 	}
 	census.Shares = r.sharesOf(request, labels, len(census.Variables))

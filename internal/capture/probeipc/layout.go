@@ -119,7 +119,7 @@ type Label struct {
 }
 
 // Variable is one of the user's, which some labels name by its place, from 1.
-type Variable struct{ Name, File, Module, Function, Line, _ uint32 }
+type Variable struct{ Name, File, Module, Function, Line, HasFinalizer uint32 }
 
 // Scope says where a census starts.
 type Scope uint64

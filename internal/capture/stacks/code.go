@@ -32,7 +32,7 @@ func (s *Tree) Repeat(id record.StackID) {
 func (r *Resolver) Variable(v record.Variable) record.Variable {
 	v.File = r.absolute(v.File)
 	if sources := r.tree.sources; (v.Module == "__main__" || v.Line > 0) && !sources.isEdited(v.File) {
-		v.LastUse = sources.code(v.File).LastUse(v.Name, v.Line)
+		v.LastUse, v.EndsBlock = sources.code(v.File).LastUse(v.Name, v.Line)
 	}
 	return v
 }

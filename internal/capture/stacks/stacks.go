@@ -85,6 +85,21 @@ func (s *Tree) WithCaller(python, other record.StackID) record.StackID {
 	return id
 }
 
+// Beneath returns one stack continued by another. It leaves alone one whose library is not known yet.
+func (s *Tree) Beneath(outer, inner record.StackID) record.StackID {
+	f := s.frames[inner]
+	switch {
+	case inner == 0:
+		return outer
+	case f.Library == unknownLibrary:
+		return inner
+	case f.Library != "":
+		return s.WithCaller(s.Beneath(outer, f.Parent), inner)
+	}
+	id, _ := s.intern(record.Frame{Parent: s.Beneath(outer, f.Parent), File: f.File, Function: f.Function, Line: f.Line, Phase: f.Phase})
+	return id
+}
+
 // isUser also notes the package of each file that it has not seen.
 func (s *Tree) isUser(added record.Frame) bool {
 	isUser, known := s.userFiles[added.File]

@@ -27,6 +27,10 @@ var lastUses = map[string]string{
 	"a file's name":       "'''Reads x and\nthen more.'''\nx = load('x.csv')  # last\nsave('out/x.npy')",
 	"a method named eval": "x = load()  # last\nmodel.eval()",
 
+	"a query from a file": "x = load()\ndf.query(text)  # last\ndf.query('a > 1')",
+
+	"bound in a branch":     "if a:\n    x = load()\n    f(x)\nelse:\n    g()\nh()",
+	"bound by a loop":       "for x in r:\n    f(x)\nh()",
 	"a function reads it":   "def f():\n    return x\nx = load()\ng()",
 	"a closure":             "def main():\n    x = load()\n    def inner():\n        return x\n    g(inner)  # here",
 	"a one-line function":   "x = load()\ndef f(): return x\ng(f)",
@@ -51,7 +55,8 @@ func TestLastUse(t *testing.T) {
 	}
 	for name, source := range lastUses {
 		for how, save := range saves {
-			if got, want := Parse(save(source)).LastUse("x", lineWith(source, "# here")), lineWith(source, "# last"); got != want {
+			got, _ := Parse(save(source)).LastUse("x", lineWith(source, "# here"))
+			if want := lineWith(source, "# last"); got != want {
 				t.Errorf("%s, %s: got line %d, want %d", name, how, got, want)
 			}
 		}
@@ -88,7 +93,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, source string, line int) {
 		file := Parse(source)
 		file.RunsOnce(line)
-		if last := file.LastUse("x", line); last > strings.Count(source, "\n")+1 {
+		if last, _ := file.LastUse("x", line); last > strings.Count(source, "\n")+1 {
 			t.Errorf("line %d is past the end", last)
 		}
 	})

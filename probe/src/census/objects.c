@@ -204,6 +204,8 @@ static void expand_array(uint32_t id) {
 
 void scan_fields(uint32_t id) {
     struct shape shape = *shape_of(OBJECT(id)->type);
+    // An OrderedDict's nodes hold no data, and every module of torch has a dozen.
+    if (graph.is_partial && OBJECT(id)->type->flags & DICT_SUBCLASS) return;
     if (shape.is_greenlet) scan_greenlet(id);
     // In libraries, capsules are mostly pybind11's own records: many, and leading to every bound object.
     if (shape.is_capsule && !graph.in_user_code) return;

@@ -33,6 +33,15 @@ static void mark_held_elsewhere(uint32_t root) {
     }
 }
 
+// Such as an open file, or a temporary folder, which keeps its weakref.finalize.
+static bool found_finalizer(uint32_t root) {
+    for (uint32_t id = root + 1; id < graph.vertices.count; id++) {
+        const py_type *type = VERTEX(id).role <= UNTRACKED ? OBJECT(id)->type : NULL;
+        if (type && (type->finalize || !strcmp(type->name, "finalize") || !strcmp(type->name, "Finalize"))) return true;
+    }
+    return false;
+}
+
 static void finish_search(void) {
     drain();
     graph.defers_scans = false;
@@ -59,14 +68,17 @@ static void search_variable(struct wm_variable variable, py_object *name, py_obj
     write_labels_of(result->variables + 1);
     if (result->labels == labels) return;
     variable.name = name_from(name);
+    variable.has_finalizer = found_finalizer(root);
     table->variables[result->variables++] = variable;
 }
 
 static void search_globals(py_object *modules) {
     py_object *module, *name, *value, *main = dict_entry(modules, "__main__");
+    bool has_searched_main = false; // multiprocessing gives it a second name
     for (int64_t at = 0; PyDict_Next(modules, &at, NULL, &module);) {
         py_object *globals = globals_of(module), *file = dict_entry(globals, "__file__");
-        if (module != main && (kind_of_file(file) != USER_FILE || globals == globals_of(main))) continue;
+        if (module == main ? has_searched_main : kind_of_file(file) != USER_FILE) continue;
+        has_searched_main |= module == main;
         struct wm_variable variable = {.file = name_from(file), .module = name_from(dict_entry(globals, "__name__"))};
         for (int64_t next = 0; globals && PyDict_Next(globals, &next, &name, &value);)
             if (value->type != &PyDict_Type || !dict_entry(value, "__spec__")) search_variable(variable, name, value, globals, TRACKED);

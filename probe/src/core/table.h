@@ -151,7 +151,8 @@ struct wm_label {
 
 // The names are offsets into `census_text`. A global has a module, and a local a function and its running line.
 struct wm_variable {
-    uint32_t name, file, module, function, line, unused;
+    uint32_t name, file, module, function, line;
+    uint32_t has_finalizer; // it leads to an object that does something when it is freed
 };
 
 enum wm_census_scope { WM_WHOLE_HEAP, WM_USER_VARIABLES, WM_ALL_LOCALS };

@@ -83,6 +83,7 @@ struct py_type {
     int64_t dict_offset;
     void *slots_3[6];
     py_object *mro;
+    void *slots_4[5], *finalize;
 };
 
 typedef struct {

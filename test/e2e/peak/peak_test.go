@@ -94,12 +94,25 @@ func TestAdvisedDelSavesWhatWasPromised(t *testing.T) {
 	}
 }
 
-func TestNoDelIsAdvisedOfWhatALibraryHoldsToo(t *testing.T) {
+func TestNoDelIsAdvisedThatIsUselessOrHarmful(t *testing.T) {
 	t.Parallel()
-	r := job(t, "held_elsewhere")
-	if !slices.ContainsFunc(r.Peak.Variables, func(v report.Variable) bool { return v.Name == "raw" }) || strings.Contains(advice(r), "del") {
-		t.Errorf("the variables are %+v, and the advice %q", r.Peak.Variables, advice(r))
+	for _, name := range []string{"held_elsewhere", "with_folder"} {
+		r := job(t, name)
+		if !slices.ContainsFunc(r.Peak.Variables, func(v report.Variable) bool { return v.Name == "raw" }) || strings.Contains(advice(r), "del") {
+			t.Errorf("%s: the variables are %+v, and the advice %q", name, r.Peak.Variables, advice(r))
+		}
 	}
+}
+
+func TestGlobalIsListedOnceBesideMultiprocessing(t *testing.T) {
+	t.Parallel()
+	const script = `import multiprocessing, os, time
+table = [os.urandom(4 << 20) for _ in range(30)]
+result = []
+for _ in range(60):
+    result.append(os.urandom(4 << 20))
+    time.sleep(0.02)`
+	harness.WantText(t, advice(record(t, "--", harness.Python(t), harness.Write(t, t.TempDir(), "job.py", script))), "`del table` after line 2")
 }
 
 func TestListOfNumbersCouldBeAnArray(t *testing.T) {

@@ -53,6 +53,7 @@ static void check_types(void) {
     SAME_FIELD(py_type, base, PyTypeObject, tp_base);
     SAME_FIELD(py_type, dict_offset, PyTypeObject, tp_dictoffset);
     SAME_FIELD(py_type, mro, PyTypeObject, tp_mro);
+    SAME_FIELD(py_type, finalize, PyTypeObject, tp_finalize);
     SAME(sizeof(py_member), sizeof(PyMemberDef));
     SAME_FIELD(py_member, offset, PyMemberDef, offset);
     SAME(OBJECT_MEMBER, T_OBJECT);

@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import sys
+import tempfile
 import time
 
 
@@ -15,6 +16,12 @@ def held_elsewhere():
     raw = fill([])
     sys.modules["os"].kept = raw
     return fill([])
+
+
+def with_folder():
+    raw = fill([tempfile.TemporaryDirectory()])
+    folder = raw[0].name
+    return fill([]), os.listdir(folder)
 
 
 def numbers():
@@ -41,4 +48,5 @@ def workers():
 
 
 if __name__ == "__main__":
-    {"held_elsewhere": held_elsewhere, "numbers": numbers, "one_call": one_call, "workers": workers}[sys.argv[1]]()
+    {"held_elsewhere": held_elsewhere, "with_folder": with_folder, "numbers": numbers, "one_call": one_call,
+     "workers": workers}[sys.argv[1]]()
