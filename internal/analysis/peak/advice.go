@@ -33,6 +33,12 @@ func (s *savings) add(bytes, least float64, id, format string, arguments ...any)
 	*s = append(*s, saving)
 }
 
+// listed is "a, b and c".
+func listed(items []string) string {
+	last := len(items) - 1
+	return strings.TrimPrefix(strings.Join(items[:last], ", ")+" and ", " and ") + items[last]
+}
+
 func size(bytes float64) string { return units.Bytes(int64(bytes)) }
 
 func (a *analysis) advice(peak *report.Peak, held holdings) []report.Saving {
@@ -102,7 +108,7 @@ func (a *analysis) addUnused(all *savings, held holdings) {
 			steps = append(steps, fmt.Sprintf("`del %s` after %s %d", strings.Join(namesOf(same), ", "), where, same[0].LastUse))
 		}
 		bytes = min(bytes, a.bytes()-a.highestWhileUsed(together))
-		all.add(bytes, easyShare*a.bytes(), "", "%s of %s would lower the peak by %s %s", strings.Join(steps, " and "), ledger.BaseName(first.File), about, size(bytes))
+		all.add(bytes, easyShare*a.bytes(), "", "in %s, %s would lower the peak by %s %s", ledger.BaseName(first.File), listed(steps), about, size(bytes))
 	}
 }
 
@@ -110,6 +116,9 @@ func (a *analysis) addUnused(all *savings, held holdings) {
 func (a *analysis) highestWhileUsed(variables []*variable) (highest float64) {
 	for at := range a.Peak.Reached {
 		stack, level := a.Frames.Stack(a.runningAt(at)), a.level[at]
+		if lastOfUser(stack) == nil {
+			continue
+		}
 		isUsed := false
 		for _, v := range variables {
 			if lineIn(stack, v.Variable) > v.LastUse {

@@ -60,7 +60,7 @@ func lastOfUser(stack []record.Frame) *ledger.Place {
 // is known by what it allocated.
 func (a *analysis) runningAt(at int) record.StackID {
 	stack, most := a.Running(at), float64(trend.SmallestSite)
-	if last := a.LastOfBurst(at); last != 0 && a.Burst[at] >= most {
+	if last := a.LastOfBurst(at); a.Burst[at] >= most && lastOfUser(a.Frames.Stack(last)) != nil {
 		return last
 	}
 	if at == 0 || (stack != 0 && stack == a.Running(at-1)) {
@@ -72,7 +72,7 @@ func (a *analysis) runningAt(at int) record.StackID {
 		case account.Kind != ledger.Live && account.Kind != ledger.Imported, account.Stack == 0:
 		case rise >= trend.SmallestSite && line != nil && account.Site == *line:
 			return running // it came last
-		case rise > most:
+		case rise > most && lastOfUser(a.Frames.Stack(account.Stack)) != nil:
 			stack, most = account.Stack, rise
 		}
 	}

@@ -17,6 +17,8 @@ const (
 	maxVariables  = 20
 	// Censuses that explain the peak this nearly as well as the best are as good, and the nearest in time is taken.
 	asGood = 0.95
+	// A sample's lines can all be this much too small, since blocks are freed between the readings that it is made of.
+	allAlive = 0.85
 )
 
 // variable is all of one name in one function, which recursion and threads make several of.
@@ -48,7 +50,9 @@ func (a *analysis) stillAlive(census *record.Census) (share map[record.StackID]f
 		share[s.Stack] += float64(s.Bytes)
 	}
 	for stack, bytes := range share {
-		share[stack] = min(a.alive[stack]/max(bytes, 1), 1)
+		if share[stack] = a.alive[stack] / max(bytes, 1); share[stack] > allAlive {
+			share[stack] = 1
+		}
 	}
 	for _, s := range census.Shares {
 		if slices.ContainsFunc(s.Ways, func(way record.Way) bool { return way.Variable > 0 }) {
@@ -131,9 +135,9 @@ func (a *analysis) variables() holdings {
 	return held
 }
 
-// believable drops the ways into a pool that are longer than the shortest, and from another type. A stale pointer makes those.
+// believable drops the ways that are longer than the shortest, and from another type. A stale pointer makes those.
 func believable(census *record.Census, share record.Share, isPool bool) []record.Way {
-	if !isPool || len(share.Ways) < 2 {
+	if len(share.Ways) < 2 {
 		return share.Ways
 	}
 	typeOf := func(way record.Way) string {
@@ -145,7 +149,7 @@ func believable(census *record.Census, share record.Share, isPool bool) []record
 	shortest := slices.MinFunc(share.Ways, func(x, y record.Way) int { return x.Hops - y.Hops })
 	return slices.DeleteFunc(slices.Clone(share.Ways), func(way record.Way) bool {
 		// An array that was made from Arrow's buffer is nearer to it than Arrow's own objects are.
-		return shortest.Hops > 1 && way.Hops > shortest.Hops && typeOf(way) != typeOf(shortest)
+		return (!isPool || shortest.Hops > 1) && way.Hops > shortest.Hops && typeOf(way) != typeOf(shortest)
 	})
 }
 

@@ -134,7 +134,11 @@ func isOneCall(p *engine.Pass, sites []report.Site, used float64) bool {
 			bytes += account.Bytes[p.Peak.At]
 		}
 	}
-	running, _ := ledger.OriginOf(p.Frames, p.Running(p.Peak.Reached))
+	at := p.Peak.At
+	for at > 0 && p.Running(at) == 0 { // a dying process has no frames
+		at--
+	}
+	running, _ := ledger.OriginOf(p.Frames, p.Running(at))
 	return bytes >= used/2 && running.Site == sites[0].Place
 }
 

@@ -128,7 +128,7 @@ func (r *Reader) blameCopied(child *Process) {
 func (r *Reader) blameBurst(p *Process) {
 	sites := map[record.StackID]int64{}
 	for node, bytes := range p.burstsBy {
-		sites[p.Stack(node)] += bytes
+		sites[r.forWaitingLine(p, p.Stack(node))] += bytes
 	}
 	r.noteBlame(record.Blame{Topic: record.BurstBlocks, Last: p.Stack(p.burstAt)}, p, sites)
 }

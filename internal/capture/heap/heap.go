@@ -190,9 +190,8 @@ func (r *Reader) sourceOf(p *Process, block *probeipc.Block) record.Source {
 	source := record.Source{Kind: kind, Stack: p.Stack(block.Stack)}
 	if block.Thread != 0 && kind != record.Arena && p.heap.threads[block.TID] {
 		source.Thread = p.Stack(block.Thread)
-		// A library's pool of threads serves one line after another, and not just the one that started it.
-		if p.waitsAt != 0 && kind == record.Malloc && !r.Stacks.HasUser(source.Stack) {
-			source.Stack = r.Stacks.Beneath(p.waitsAt, source.Stack)
+		if kind == record.Malloc {
+			source.Stack = r.forWaitingLine(p, source.Stack)
 		}
 	}
 	return source

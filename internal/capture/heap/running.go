@@ -77,6 +77,15 @@ func (r *Reader) ReadRunning() {
 	}
 }
 
+// forWaitingLine gives a library's own thread the line that waits for it. A pool of threads serves one line after
+// another, and not just the one that started it.
+func (r *Reader) forWaitingLine(p *Process, stack record.StackID) record.StackID {
+	if p.waitsAt == 0 || r.Stacks.HasUser(stack) || r.Stacks.InLibraryImport(stack) {
+		return stack
+	}
+	return r.Stacks.Beneath(p.waitsAt, stack)
+}
+
 // runningLine is the zero frame if none is known.
 func (p *Process) runningLine() (line record.Frame) {
 	if len(p.running) > 0 {

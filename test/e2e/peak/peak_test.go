@@ -79,7 +79,7 @@ func bare(t *testing.T, source string) (result string, peak int64) {
 func TestAdvisedDelSavesWhatWasPromised(t *testing.T) {
 	script := harness.Testdata("stages.py")
 	r := record(t, "--", harness.Python(t), "-B", script)
-	advised := regexp.MustCompile("^`(del [^`]+)` after line (\\d+) of").FindStringSubmatch(advice(r))
+	advised := regexp.MustCompile("^in stages.py, `(del [^`]+)` after line (\\d+) would").FindStringSubmatch(advice(r))
 	if advised == nil {
 		t.Fatalf("the advice is %q", advice(r))
 	}
