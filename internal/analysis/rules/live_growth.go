@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 
 	"whymem/internal/analysis/engine"
@@ -158,8 +159,10 @@ func (s splitter) splitByCensus(part engine.Part) {
 			r.add(part, share)
 			r.holders.Add(holder, holding, share*part.Growth)
 		}
-		switch {
+		switch kept := s.keptByAllocator(census, holding); {
 		case s.IsTaken(holding):
+		case kept != nil:
+			add(s.python, holders.Describe(*kept))
 		case holding.Reach == record.Rooted || holding.Reach == record.Garbage:
 			add(s.python, holders.Describe(holding))
 		case holding.Reach == record.External:
@@ -170,6 +173,29 @@ func (s splitter) splitByCensus(part engine.Part) {
 			add(s.native, nativeHolder(s.Pass, part.Account, holding))
 		}
 	}
+}
+
+// A library that keeps this share of a line's memory in its globals is known to keep what it allocates there.
+const keptShare = 0.25
+
+// keptByAllocator finds the holder of memory that a stale pointer got to first, and so hid its true path. That is the
+// largest path from the globals of the library that allocated it, if those keep much of the same line. Otherwise it is nil.
+func (s splitter) keptByAllocator(census *ledger.Census, holding ledger.Holding) *ledger.Holding {
+	if !holding.HadStalePath {
+		return nil
+	}
+	owner := allocatingOwner(s.Pass, holding.Stack)
+	if owner == nil {
+		return nil
+	}
+	isOwners := func(h ledger.Holding) bool {
+		return h.Reach == record.Rooted && len(h.Path) > 0 && rootOwner(s.Pass, h.Path[0]) != nil && *rootOwner(s.Pass, h.Path[0]) == *owner
+	}
+	if census.Share(isOwners) < keptShare {
+		return nil
+	}
+	kept := slices.DeleteFunc(slices.Clone(census.Holdings), func(h ledger.Holding) bool { return !isOwners(h) })
+	return new(slices.MaxFunc(kept, func(a, b ledger.Holding) int { return cmp.Compare(a.Bytes, b.Bytes) }))
 }
 
 // guess goes by the library that allocated, where no census says what holds the memory.

@@ -17,7 +17,7 @@ const (
 	slowRepeats, slowRepeatAfter = 3, 30.0
 )
 
-// making is how many blocks of a stack have been seen, and when the first was.
+// making is how many blocks a stack's samples have stood for, and when the first was.
 type making struct {
 	blocks int
 	since  float64
@@ -28,7 +28,7 @@ func (r *Reader) noteMade(p *Process, s *slot) {
 		return
 	}
 	made := p.heap.made[s.source.Stack]
-	made = making{made.blocks + 1, cmp.Or(made.since, r.Tree.Now)}
+	made = making{made.blocks + max(int(s.blocksStoodFor()), 1), cmp.Or(made.since, r.Tree.Now)}
 	p.heap.made[s.source.Stack] = made
 	if made.blocks > oneCallsBlocks || (made.blocks >= slowRepeats && r.Tree.Now-made.since > slowRepeatAfter) {
 		r.Stacks.Repeat(s.source.Stack)
