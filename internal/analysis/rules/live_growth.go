@@ -35,7 +35,7 @@ func growingLines(p *engine.Pass, result *engine.Result) (found []engine.Part, i
 		series := p.SumUnclaimed(line)
 		t := p.TrendOf(series)
 		result.Growth += t.Growth
-		if !t.Ongoing {
+		if !t.Ongoing && !isFreedPool(p, line, t) {
 			if len(line) > 0 && line[0].Site.File != "" {
 				noteStopped(p, result, "live memory from "+line[0].Site.String(), t)
 			}
@@ -46,6 +46,17 @@ func growingLines(p *engine.Pass, result *engine.Result) (found []engine.Part, i
 		found = append(found, p.Apportion(line, t)...)
 	}
 	return found, isSteady
+}
+
+// isFreedPool is true of a pool that rose for over half of the run and is nearly empty. That it has stopped does not
+// make it a warm-up, since nothing uses it.
+func isFreedPool(p *engine.Pass, line []*ledger.Account, t trend.Trend) bool {
+	const nearlyEmpty = 0.75
+	if t.Growth < p.Threshold || t.Settled < p.Clock[p.First]+p.JudgedSeconds()/2 {
+		return false
+	}
+	census := slices.MaxFunc(line, func(a, b *ledger.Account) int { return cmp.Compare(a.Bytes.Peak(), b.Bytes.Peak()) }).FullCensus()
+	return census != nil && census.PoolFree >= nearlyEmpty
 }
 
 // steadyFall is what a series has lost since its peak, if it is still falling bit by bit.
@@ -162,7 +173,8 @@ func (s splitter) splitByCensus(part engine.Part) {
 		switch kept := s.keptByAllocator(census, holding); {
 		case s.IsTaken(holding):
 		case kept != nil:
-			add(s.python, holders.Describe(*kept))
+			holding = *kept
+			add(s.python, holders.Describe(holding))
 		case holding.Reach == record.Rooted || holding.Reach == record.Garbage:
 			add(s.python, holders.Describe(holding))
 		case holding.Reach == record.External:

@@ -72,6 +72,14 @@ func (s *Tree) HasUser(id record.StackID) bool { return s.frames[id].hasUser }
 // Parent is a stack without its innermost frame.
 func (s *Tree) Parent(id record.StackID) record.StackID { return s.frames[id].Parent }
 
+// Passes reports whether a stack begins with another.
+func (s *Tree) Passes(id, outer record.StackID) bool {
+	for id > outer {
+		id = s.frames[id].Parent
+	}
+	return id == outer
+}
+
 // HasPython reports whether a stack has a Python frame.
 func (s *Tree) HasPython(id record.StackID) bool { return s.frames[id].hasPython }
 
