@@ -18,8 +18,8 @@ import (
 func recordedCases(browser context.Context, t *testing.T) {
 	for name, says := range map[string][]string{
 		"policy_search":   {"PROBLEM", "process-leak", "At once"},
-		"lmdb_loader":     {"file-cache", "data.mdb", "mapped data files", "summed RSS", "Peak RSS", "Mapped by"},
-		"orders_pandas":   {"The peak", "To lower it", "joined (DataFrame; not read again)", "Line by line"},
+		"lmdb_loader":     {"file-cache", "data.mdb", "mapped data files", "summed RSS", "Mapped by"},
+		"orders_pandas":   {"The peak", "To lower it", "joined (DataFrame; not read again)", "Line by line", "Peak RSS"},
 		"orders_history":  {"one call is too large"},
 		"format1":         {"python-retained", "native-retained"},
 		"leaf_classifier": {"HEALTHY", "the whole job"},

@@ -83,7 +83,7 @@ class Chart {
     return {
       ...this.size(), legend: { show: false }, padding: [12, 18, 0, 0], series: [{}, ...bands, ...lines],
       scales: { x: { time: false, ...this.whole, range: (_, min, max) => [min, max] }, y: { range: top } },
-      cursor: { y: false, points: { show: false }, drag: { dist: 4 }, bind: { dblclick: () => () => this.show(this.whole), mouseleave } },
+      cursor: { y: false, points: { show: false }, drag: { dist: 4 }, bind: { dblclick: () => () => this.reset(), mouseleave } },
       axes: [
         {
           ...axis, incrs: TIME_STEPS, size: 30 + this.lanes.length * LANE_HEIGHT,
@@ -155,6 +155,11 @@ class Chart {
     this.show({ min: fixed - (fixed - min) * factor, max: fixed + (max - fixed) * factor });
   }
 
+  reset() {
+    this.chosen = undefined;
+    this.show(this.whole);
+  }
+
   pan(share) {
     const { min, max } = this.plot.scales.x;
     this.show({ min: min + share * (max - min), max: max + share * (max - min) });
@@ -172,7 +177,7 @@ class Chart {
   listen() {
     const { plot, model, figure } = this;
     const does = {
-      in: () => this.zoom(0.5), out: () => this.zoom(2), reset: () => this.show(this.whole),
+      in: () => this.zoom(0.5), out: () => this.zoom(2), reset: () => this.reset(),
       earlier: () => this.pan(-0.5), later: () => this.pan(0.5),
     };
     figure.querySelectorAll("[data-does]").forEach((button) => button.addEventListener("click", does[button.dataset.does]));
