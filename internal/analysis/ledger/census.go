@@ -104,7 +104,9 @@ type poolUse struct{ resident, live, reached float64 }
 
 // isExplained is true if the buffers that the census found are most of what is live. It cannot size every buffer,
 // and far more than is live means that it followed stale pointers.
-func (p poolUse) isExplained() bool { return p.reached > 0 && p.reached >= p.live/2 && p.reached <= 2*p.live }
+func (p poolUse) isExplained() bool {
+	return p.reached > 0 && p.reached >= p.live/2 && p.reached <= 2*p.live
+}
 
 func (b *builder) poolsOf(census *record.Census) map[string]poolUse {
 	pools := map[string]poolUse{}

@@ -117,7 +117,9 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 	f.filled, p.heap.changed = r.Tree.Now, true
 	// A line that runs once, and has ended, fills nothing more.
 	if running := p.Running(p.running); len(f.caught) == 0 && running != 0 {
-		isOver := func(stack record.StackID, _ int64) bool { return r.Stacks.IsSingle(stack) && !r.Stacks.Passes(stack, running) }
+		isOver := func(stack record.StackID, _ int64) bool {
+			return r.Stacks.IsSingle(stack) && !r.Stacks.Passes(stack, running)
+		}
 		hadSome := len(f.used) > 0
 		maps.DeleteFunc(f.sure, isOver)
 		if maps.DeleteFunc(f.used, isOver); hadSome && len(f.used) == 0 {

@@ -30,9 +30,10 @@ type Memory interface {
 
 // Reader reads one process.
 type Reader struct {
-	memory Memory
-	layout probeipc.Frames
-	codes  map[codeKey]*code
+	memory    Memory
+	layout    probeipc.Frames
+	codes     map[codeKey]*code
+	hasModule bool
 }
 
 // codeKey has the address of the line table too, because a freed code object's address is soon used again.
@@ -97,6 +98,13 @@ func (r *Reader) stackOf(state uint64) (stack []record.Frame) {
 		stack = append(stack, record.Frame{File: c.file, Function: c.name, Line: c.firstLine + lineDelta(r.layout.Minor, c.lineTable, offset)})
 	}
 	slices.Reverse(stack)
+	// A main thread that has once begun in a module always does, unless its frames changed while they were read.
+	if state == r.layout.MainThread && len(stack) > 0 {
+		isWhole := stack[0].Function == "<module>" || stack[0].Function == "_run_module_as_main"
+		if r.hasModule = r.hasModule || isWhole; r.hasModule && !isWhole {
+			return nil
+		}
+	}
 	return stack
 }
 
