@@ -180,6 +180,19 @@ def nvml() -> Path:
     return ensure("nvml", specs + wheels, create, "nvml.h")
 
 
+def cuda() -> Path:
+    """Return an environment with PyPI's torch for CUDA, and with NVIDIA's headers but none of its libraries."""
+    alone, others, headers = read_pins("cuda.txt"), read_pins("cuda-others.txt"), read_pins("cuda-headers.txt")
+
+    def create(folder: Path) -> None:
+        # Compiling every module would take longer than the tests, which import a tenth of them.
+        create_venv(folder, ["--no-compile", *others])
+        pip_install(folder, ["--no-compile", "--no-deps", *alone])
+        pip_install(folder, ["--no-deps", "--target", str(folder / "headers"), *headers])
+
+    return ensure("cuda", alone + others + headers, create)
+
+
 def services() -> Path:
     """Return a folder with the programs that jobs run in and beside: gunicorn, Apptainer and Prometheus."""
     specs, wheels = read_pins("services-conda.txt"), read_pins("services-pip.txt")
@@ -209,7 +222,7 @@ def promtool() -> Path:
 def main() -> int:
     environments = {
         "tools": tools, "packaging": packaging, "cases": cases, "profilers": profilers, "nvml": nvml,
-        "services": services, "promtool": promtool, "notebook": notebook,
+        "services": services, "promtool": promtool, "notebook": notebook, "cuda": cuda,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=environments)
