@@ -59,8 +59,8 @@ test-thorough: ## add the slow tests: CPython's and numpy's own, sanitizers, arm
 fuzz: ## fuzz each parser for TIME=10s
 	scripts/fuzz $(TIME)
 
-test-gpu: ## run real CUDA jobs; WHYMEM_GPU_PYTHON names a Python whose torch sees the GPU
-	go test -tags gpu -count=1 -v ./test/e2e/hardware | grep --line-buffered -v '^=== '
+test-gpu: ## run torch on the GPUs that WHYMEM_GPU_PYTHON sees, or else on simulated ones
+	cd test/e2e/cuda && go test -tags gpu -count=1
 
 lint: lint-go lint-python notices-check probe-check ## run every static check
 

@@ -1,30 +1,36 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"whymem/internal/analysis/sizing"
 	"whymem/internal/app/load"
+	"whymem/internal/units"
 	"whymem/internal/view/text"
 )
 
 func sizeCommand() *cobra.Command {
 	var asJSON bool
 	var question sizing.Question
-	var within sizeFlag
+	var within, onGPU sizeFlag
+	var batches []int
 	command := &cobra.Command{
 		Use:   "size [flags] RECORDING|FOLDER...",
 		Short: "Say how much memory to request, and how many workers a limit affords",
 		Long: `Say how much memory to request from Slurm or Kubernetes, and how many workers a limit affords.
-Runs with two different counts of workers give the narrowest range. Ranks that share a node are summed.`,
+Runs with two different counts of workers give the narrowest range. Ranks that share a node are summed.
+With --batch, say how large a batch fits the GPU, or the host's limit.`,
 		Example: `  whymem size job.wm
   whymem size --workers 16 --hours 12 two.wm four.wm
-  whymem size --limit 32G --enforcer kubernetes two.wm four.wm`,
+  whymem size --limit 32G --enforcer kubernetes two.wm four.wm
+  whymem size --batch 16,32 --gpu-memory 80G small.wm large.wm`,
 		DisableFlagsInUseLine: true,
 		RunE: func(_ *cobra.Command, paths []string) error {
 			if len(paths) == 0 {
@@ -36,11 +42,18 @@ Runs with two different counts of workers give the narrowest range. Ranks that s
 					return errors.New("no job fits in a --limit of 0")
 				}
 			}
-			runs, err := load.SizingRuns(paths, say)
+			question.GPUBytes = *cmp.Or(onGPU.bytes, new(int64))
+			switch {
+			case onGPU.bytes != nil && (len(batches) == 0 || question.GPUBytes == 0):
+				return errors.New("--gpu-memory needs a size above 0, and --batch with the batch size of each recording")
+			case len(batches) > 0 && len(batches) != len(paths):
+				return fmt.Errorf("--batch has %s for %s; give one for each, in their order",
+					units.Plural(len(batches), "size", "sizes"), units.Plural(len(paths), "recording", "recordings"))
+			}
+			answer, err := sizeOf(paths, batches, question)
 			if err != nil {
 				return failed(err)
 			}
-			answer := sizing.Size(runs, question)
 			if asJSON {
 				return failed(writeJSON(os.Stdout, answer))
 			}
@@ -64,7 +77,36 @@ Runs with two different counts of workers give the narrowest range. Ranks that s
 			return err
 		})
 	flags.Var(&within, "limit", "say how many workers fit in `SIZE` (default: the recorded limit)")
+	flags.Func("batch", "give the batch size of each recording, as `N[,N...]`, to get the largest that fits", func(typed string) error {
+		more, err := parseBatches(typed)
+		batches = append(batches, more...)
+		return err
+	})
+	flags.Var(&onGPU, "gpu-memory", "with --batch, fit a GPU of `SIZE` (default: the recorded one)")
 	return command
+}
+
+func sizeOf(paths []string, batches []int, question sizing.Question) (sizing.Answer, error) {
+	runs, err := load.SizingRuns(paths, batches, say)
+	if err != nil {
+		return sizing.Answer{}, err
+	}
+	answer := sizing.Size(runs, question)
+	if len(batches) > 0 {
+		err = answer.AddBatch(runs, question)
+	}
+	return answer, err
+}
+
+func parseBatches(typed string) (batches []int, err error) {
+	for word := range strings.SplitSeq(strings.Trim(typed, ", "), ",") {
+		batch, err := strconv.ParseInt(strings.TrimSpace(word), 10, 32)
+		if err != nil || batch < 1 {
+			return nil, errors.New("give whole numbers above 0, such as 16 or 16,32")
+		}
+		batches = append(batches, int(batch))
+	}
+	return batches, nil
 }
 
 func parseWorkers(typed string) (*int, error) {

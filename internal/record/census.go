@@ -47,9 +47,10 @@ type Census struct {
 	Links []Link `json:"links,omitempty"`
 	Held  []Held `json:"held,omitempty"`
 	// IsOfVariables is set if it searched only from the user's variables. It then has Shares in place of Held.
-	IsOfVariables bool       `json:"is_of_variables,omitempty"`
-	Variables     []Variable `json:"variables,omitempty"`
-	Shares        []Share    `json:"shares,omitempty"`
+	IsOfVariables bool          `json:"is_of_variables,omitempty"`
+	Variables     []Variable    `json:"variables,omitempty"`
+	Shares        []Share       `json:"shares,omitempty"`
+	DeviceShares  []DeviceShare `json:"device_shares,omitempty"`
 }
 
 // LinkKind says what a step of a path is.
@@ -122,6 +123,12 @@ type Share struct {
 	Stack StackID `json:"stack,omitempty"`
 	Bytes int64   `json:"bytes"`
 	Ways  []Way   `json:"ways"`
+}
+
+// DeviceShare is a Share of the tensors on cuda:Ordinal.
+type DeviceShare struct {
+	Share
+	Ordinal int `json:"ordinal"`
 }
 
 // Way is how a variable leads to some memory. Variables are numbered from 1, and 0 stands for the locals of libraries.

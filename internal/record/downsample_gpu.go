@@ -19,6 +19,7 @@ func (g *GPU) downsample(budget int64, running map[int]bool) {
 	g.Survivors = bestThatFit(g.Survivors, budget, func(at int) float64 {
 		return count(running[g.Survivors[at].Process], len(g.Survivors[at].Links) > 0)
 	})
+	g.Peaks = bestThatFit(g.Peaks, budget, func(at int) float64 { return count(running[g.Peaks[at].Process], g.Peaks[at].Refused > 0) })
 	if sumOfValues(g.Numberings, Numbering.weight) > budget {
 		used := g.processes()
 		maps.DeleteFunc(g.Numberings, func(process int, _ Numbering) bool { return !used[process] && !running[process] })

@@ -95,7 +95,7 @@ type Context struct {
 type GPUFailure struct {
 	Time    float64 `json:"t"`
 	Process int     `json:"process"`
-	// Message is the error's first line. Stack is where it was raised, and is 0 if it came from another process.
+	// Message is the error's first line, and the figures of any later ones. Stack is where it was raised, and is 0 if it came from another process.
 	Message string  `json:"message"`
 	Stack   StackID `json:"stack,omitempty"`
 }
@@ -116,6 +116,29 @@ type Survivors struct {
 	Held    []DeviceHeld `json:"held"`
 }
 
+// DevicePeak is a process's tensors on one device when they took the most, or else when the device last ran out.
+// A later line for the same process and device replaces it.
+type DevicePeak struct {
+	Time      float64 `json:"t"`
+	Process   int     `json:"process"`
+	Ordinal   int     `json:"ordinal"`
+	Allocated int64   `json:"allocated"`
+	Reserved  int64   `json:"reserved"`
+	// Refused is the request that failed, or 0. Stack made that request, or the one that reached the peak.
+	Refused int64     `json:"refused,omitempty"`
+	Stack   StackID   `json:"stack,omitempty"`
+	Tensors []Tensors `json:"tensors,omitempty"`
+}
+
+// Tensors is those of a DevicePeak that one stack made. Since is when that stack was first seen to have any, or 0.
+type Tensors struct {
+	Stack             StackID `json:"stack,omitempty"`
+	Bytes             int64   `json:"bytes"`
+	Since             float64 `json:"since,omitempty"`
+	IsMadeInBackward  bool    `json:"is_made_in_backward,omitempty"`
+	IsFreedInBackward bool    `json:"is_freed_in_backward,omitempty"`
+}
+
 // GPULine is a line about GPUs. Exactly one field is set.
 type GPULine struct {
 	Driver    *Driver      `json:"driver,omitempty"`
@@ -126,6 +149,7 @@ type GPULine struct {
 	Context   *Context     `json:"context,omitempty"`
 	Failure   *GPUFailure  `json:"failure,omitempty"`
 	Survivors *Survivors   `json:"survivors,omitempty"`
+	Peak      *DevicePeak  `json:"peak,omitempty"`
 }
 
 // GPU is all that a recording holds about GPUs. It is empty where there was no driver.
@@ -138,6 +162,7 @@ type GPU struct {
 	Contexts   []Context
 	Failures   []GPUFailure
 	Survivors  []Survivors
+	Peaks      []DevicePeak
 }
 
 func (g *GPU) add(line GPULine) {
@@ -165,5 +190,10 @@ func (g *GPU) add(line GPULine) {
 		g.Failures = append(g.Failures, *line.Failure)
 	case line.Survivors != nil:
 		g.Survivors = append(g.Survivors, *line.Survivors)
+	case line.Peak != nil:
+		isOther := func(peak DevicePeak) bool {
+			return peak.Process != line.Peak.Process || peak.Ordinal != line.Peak.Ordinal
+		}
+		g.Peaks = append(kept(g.Peaks, isOther), *line.Peak)
 	}
 }

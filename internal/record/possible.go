@@ -33,5 +33,6 @@ func (l *GPULine) isPossible() bool {
 		(l.Torch == nil || isTime(l.Torch.Time)) &&
 		(l.Context == nil || isTime(l.Context.Time)) &&
 		(l.Failure == nil || isTime(l.Failure.Time)) &&
+		(l.Peak == nil || isTime(l.Peak.Time)) &&
 		(l.Survivors == nil || isTime(l.Survivors.Time))
 }

@@ -84,6 +84,7 @@ func (g GPU) only(keeps func(process int) bool) GPU {
 	g.Contexts = kept(g.Contexts, func(c Context) bool { return keeps(c.Process) })
 	g.Failures = kept(g.Failures, func(f GPUFailure) bool { return keeps(f.Process) })
 	g.Survivors = kept(g.Survivors, func(s Survivors) bool { return keeps(s.Process) })
+	g.Peaks = kept(g.Peaks, func(p DevicePeak) bool { return keeps(p.Process) })
 	g.Samples = slices.Clone(g.Samples)
 	for i := range g.Samples {
 		devices := slices.Clone(g.Samples[i].Devices)

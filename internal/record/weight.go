@@ -54,8 +54,12 @@ func (h Held) weight() int64 { return largeWeight + int64(len(h.Kind)+len(h.Reac
 func (c Census) weight() int64 {
 	return processWeight + int64(len(c.Status)) + sumOf(c.Links, Link.weight) + sumOf(c.Held, Held.weight) +
 		sumOf(c.Variables, func(v Variable) int64 { return smallWeight + textWeight(v.Name, v.File, v.Module, v.Function) }) +
-		sumOf(c.Shares, func(s Share) int64 { return int64(smallWeight * (1 + len(s.Ways))) })
+		sumOf(c.Shares, Share.weight) + sumOf(c.DeviceShares, DeviceShare.weight)
 }
+
+func (s Share) weight() int64 { return int64(smallWeight * (1 + len(s.Ways))) }
+
+func (p DevicePeak) weight() int64 { return int64(processWeight + smallWeight*len(p.Tensors)) }
 
 func (c Cell) weight() int64 {
 	return largeWeight + int64(len(c.Title)) + sumOf(c.Results, func(r Result) int64 { return smallWeight + int64(len(r.Name)) })
@@ -103,7 +107,7 @@ func (l Line) weight() int64 {
 	weight := weightOf(l.Process) + weightOf(l.Sample) + weightOf(l.Blame) + weightOf(l.Census) + weightOf(l.Cell) + weightOf(l.Action)
 	if g := l.GPU; g != nil {
 		weight += weightOf(g.Device) + weightOf(g.Numbering) + weightOf(g.Sample) + weightOf(g.Torch) + weightOf(g.Context) +
-			weightOf(g.Failure) + weightOf(g.Survivors)
+			weightOf(g.Failure) + weightOf(g.Survivors) + weightOf(g.Peak)
 	}
 	return weight
 }

@@ -88,7 +88,7 @@ func holders(t *testing.T, job *job, bounds probeipc.CensusBounds) map[string]st
 	}
 	of := job.tableOf(ready.PID)
 	takeCensus(t, of, bounds)
-	links, labels := of.CensusResults()
+	links, labels, _ := of.CensusResults()
 	blocks := of.Blocks(nil)
 	byAddress := map[uint64]string{}
 	for _, label := range labels {
@@ -206,7 +206,7 @@ func TestCensusKeepsToItsBounds(t *testing.T) {
 		hurried.Pause = 10 * time.Millisecond
 		for range 5 {
 			census := requestCensus(t, of, hurried)
-			_, labels := of.CensusResults()
+			_, labels, _ := of.CensusResults()
 			if shortest = min(shortest, time.Duration(census.PauseNanoseconds)); census.Status != probeipc.OutOfTime || len(labels) != 0 {
 				t.Errorf("with 10 ms, where all of it takes %v: %+v", whole, census)
 			}

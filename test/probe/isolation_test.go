@@ -107,6 +107,7 @@ func censusesOf(t *testing.T, path string) []format.Census {
 	t.Helper()
 	recording, err := format.Open(path)
 	harness.Must(t, err)
+	recording.Censuses = slices.DeleteFunc(recording.Censuses, func(c format.Census) bool { return c.IsOfVariables })
 	if len(recording.Censuses) == 0 {
 		t.Fatal("there was no census")
 	}

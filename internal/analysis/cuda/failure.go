@@ -9,6 +9,9 @@ import (
 	"whymem/internal/record"
 )
 
+// exitSeconds is how long Python takes to write a traceback and to run the exit handlers.
+const exitSeconds = 1
+
 // Failure is the CUDA out-of-memory error that ended the job, or one of its processes.
 type Failure struct {
 	libraries.OutOfMemory
@@ -105,7 +108,11 @@ func (g *Facts) placeFailure(f *Failure, own *ledger.GPUUsage) {
 	if len(visible) == 0 {
 		visible = g.GPUs
 	}
-	isCrowded := func(gpu *ledger.GPU) bool { return gpu.Free(f.Time) >= 0 && gpu.Free(f.Time) < EagerContext }
+	// The error is read at exit, by when the job's other processes may have left.
+	isCrowded := func(gpu *ledger.GPU) bool {
+		free := min(gpu.Free(f.Time), gpu.Free(f.Time-exitSeconds))
+		return free >= 0 && free < EagerContext
+	}
 	closed := slices.IndexFunc(visible, func(gpu *ledger.GPU) bool {
 		return isCrowded(gpu) && !slices.ContainsFunc(g.GPUUsagesOf(f.Process), func(t *ledger.GPUUsage) bool { return t.GPU == gpu })
 	})

@@ -29,6 +29,10 @@ func (g *Facts) inferFailure() *Failure {
 		f.GPU, f.Usage = t.GPU, t
 		if refused := LastRefusal(t); refused >= 0 && refused >= t.To-dyingSeconds {
 			f.Time = refused
+			if peak := t.AtPeak; peak != nil && peak.Refused > 0 {
+				f.Stack, f.Request = peak.Stack, float64(peak.Refused)
+				f.Allocated, f.Slack = float64(peak.Allocated), float64(max(peak.Reserved-peak.Allocated, 0))
+			}
 			return f
 		}
 		if last := len(t.Driver.Times) - 1; last > 0 && t.Driver.Bytes[last] < t.Driver.Bytes[last-1] {

@@ -34,7 +34,7 @@ func (g *Facts) IdleByTorch(t *ledger.GPUUsage) string {
 	switch needed := t.Needed.Bytes.Peak(); {
 	case last.Allocations == 0 && t.Reserved.Bytes.Peak() == 0:
 		return "torch never allocated there"
-	case needed <= tokenBytes && last.Allocated == 0 && (last.Allocations <= tokenAllocations || call == libraries.BarrierCall):
+	case needed <= tokenBytes && (last.Allocations <= tokenAllocations || call == libraries.BarrierCall):
 		return "torch allocated next to nothing there"
 	case call == libraries.LoadCall && halfway.Allocations == last.Allocations && g.allocatesElsewhere(t, last.Allocated == 0):
 		return OnlyLoaded

@@ -6,6 +6,7 @@ import (
 
 	"whymem/internal/analysis/cuda"
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/peak"
 	"whymem/internal/analysis/report"
 )
 
@@ -72,11 +73,11 @@ func (d *diagnosis) describeDevice(gpu *ledger.GPU, held ledger.Track) report.GP
 		device.AtSeconds = peakTime(cuda.UnattributedOn(gpu))
 	}
 	reading := gpu.ReadingAt(device.AtSeconds)
-	device.UsedBytes, device.Ledger, device.Others = report.Known[int64](reading.Used), ledgerOf(gpu, device.AtSeconds), cuda.OthersIn(reading)
+	device.UsedBytes, device.Ledger, device.Others = report.Known[int64](reading.Used), ledgerOf(gpu, device.AtSeconds, device.RanOut), cuda.OthersIn(reading)
 	for _, gpuUsage := range gpu.Usages {
-		split := gpuUsage.At(device.AtSeconds)
+		split := gpuUsage.AtFullest(device.AtSeconds, device.RanOut)
 		if !gpuUsage.Exists(device.AtSeconds) || split.Total < 0 {
-			split = gpuUsage.At(cmp.Or(peakTime(gpuUsage.Driver), peakTime(gpuUsage.Reserved)))
+			split = gpuUsage.AtFullest(cmp.Or(peakTime(gpuUsage.Driver), peakTime(gpuUsage.Reserved)), false)
 		}
 		device.Processes = append(device.Processes, report.GPUProcess{
 			PID: gpuUsage.Process.PID, Command: d.commandOf(gpuUsage), Ordinal: report.Known[int](gpuUsage.Ordinal),
@@ -85,7 +86,28 @@ func (d *diagnosis) describeDevice(gpu *ledger.GPU, held ledger.Track) report.GP
 		})
 	}
 	slices.SortStableFunc(device.Processes, func(a, b report.GPUProcess) int { return report.LargerFirst(a.Bytes, b.Bytes) })
+	d.describeDevicePeak(&device, gpu)
 	return device
+}
+
+func (d *diagnosis) describeDevicePeak(device *report.GPU, gpu *ledger.GPU) {
+	seen := slices.DeleteFunc(slices.Clone(gpu.Usages), func(t *ledger.GPUUsage) bool { return t.AtPeak == nil })
+	if len(seen) == 0 {
+		return
+	}
+	t := slices.MaxFunc(seen, func(a, b *ledger.GPUUsage) int {
+		return cmp.Or(cmp.Compare(min(a.AtPeak.Refused, 1), min(b.AtPeak.Refused, 1)), cmp.Compare(a.AtPeak.Allocated, b.AtPeak.Allocated))
+	})
+	device.Peak, device.IsAtFailure = peak.OnDevice(d.Pass, t), t.AtPeak.Refused > 0
+	split := t.AtFullest(device.AtSeconds, device.IsAtFailure)
+	if !t.Exists(device.AtSeconds) || split.Live < 0 {
+		split = t.AtFullest(t.To, device.IsAtFailure)
+	}
+	slack := max(int64(split.Live+split.Slack), t.AtPeak.Reserved) - t.AtPeak.Allocated
+	device.Peak.Parts = append(device.Peak.Parts, report.Part{Name: report.SlackAtPeak, Bytes: max(slack, 0)})
+	if split.Context >= 0 {
+		device.Peak.Parts = append(device.Peak.Parts, report.Part{Name: report.ContextAtPeak, Bytes: int64(split.Context)})
+	}
 }
 
 // peakTime is the time of the middle of a track's highest values, which is clear of start-up and teardown; or 0.
@@ -112,7 +134,7 @@ func fullestTime(gpu *ledger.GPU, held ledger.Track) float64 {
 	for i, time := range held.Times {
 		var bytes float64
 		for _, gpuUsage := range gpu.Usages {
-			bytes += max(gpuUsage.At(time).Live, 0)
+			bytes += max(gpuUsage.AtFullest(time, false).Live, 0)
 		}
 		if held.Bytes[i] >= about*peak {
 			live.Add(time, held.Bytes[i]+bytes)
@@ -121,10 +143,10 @@ func fullestTime(gpu *ledger.GPU, held ledger.Track) float64 {
 	return peakTime(live)
 }
 
-func ledgerOf(gpu *ledger.GPU, time float64) []report.Part {
+func ledgerOf(gpu *ledger.GPU, time float64, hasRunOut bool) []report.Part {
 	bytes := map[string]float64{}
 	for _, gpuUsage := range gpu.Usages {
-		switch split := gpuUsage.At(time); {
+		switch split := gpuUsage.AtFullest(time, hasRunOut); {
 		case !gpuUsage.Exists(time):
 		case split.Live < 0:
 			bytes[report.UnsplitPart] += max(split.Total, 0)

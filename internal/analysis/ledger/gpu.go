@@ -76,6 +76,9 @@ type GPUUsage struct {
 	Creation record.StackID
 	// Survivors is the tensors that were still live after the latest period of growth.
 	Survivors []Holding
+	// AtPeak is nil unless the probe saw torch's allocations. FirstStep is when an optimizer made its state, or 0.
+	AtPeak    *record.DevicePeak
+	FirstStep float64
 }
 
 // Split divides a usage into its parts. A part that is not known is record.Unknown. Without the driver's figure, Total is
@@ -96,6 +99,35 @@ func (t *GPUUsage) At(time float64) Split {
 		split.Total, split.Live = max(split.Total, reserved), t.Allocated.At(time)
 		split.Slack = reserved - split.Live
 	}
+	return split
+}
+
+// AfterStartUp is a track of the usage from its optimizer's first step on.
+func (t *GPUUsage) AfterStartUp(track Track) Track {
+	// A reading has the lowest level since the one before, and the step may last into the next.
+	const readingsOfStep = 2
+	if t.FirstStep == 0 {
+		return track
+	}
+	first := min(track.Index(t.FirstStep)+1+readingsOfStep, len(track.Times))
+	return Track{track.Times[first:], track.Bytes[first:]}
+}
+
+// AtFullest is At with the tensors as they were at their peak so far, which readings miss, or when the device ran out.
+func (t *GPUUsage) AtFullest(time float64, hasRunOut bool) Split {
+	split := t.At(time)
+	if split.Live < 0 {
+		return split
+	}
+	reserved := split.Live + split.Slack
+	switch peak := t.AtPeak; {
+	case peak != nil && peak.Refused > 0 && hasRunOut:
+		split.Live, reserved = float64(peak.Allocated), float64(max(peak.Reserved, peak.Allocated))
+		split.Total = reserved + max(split.Context, 0)
+	case !hasRunOut:
+		split.Live = min(t.Needed.At(time), reserved)
+	}
+	split.Slack = reserved - split.Live
 	return split
 }
 

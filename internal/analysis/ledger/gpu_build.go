@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"whymem/internal/analysis/libraries"
 	"whymem/internal/record"
 )
 
@@ -129,6 +130,11 @@ func (g *gpuBuilder) readInside() map[int][]*GPUUsage {
 			gpuUsage.Needed.Add(sample.Time, max(gpuUsage.Needed.At(sample.Time), float64(usage.PeakAllocated), allocated))
 		}
 	}
+	for _, peak := range g.GPU.Peaks {
+		if gpuUsage := byOrdinal[ordinalKey{peak.Process, peak.Ordinal}]; gpuUsage != nil {
+			g.addPeak(gpuUsage, peak)
+		}
+	}
 	for _, context := range g.GPU.Contexts {
 		gpuUsage := seen(context.Process, context.Ordinal, context.Time)
 		gpuUsage.Creation = cmp.Or(gpuUsage.Creation, context.Stack)
@@ -150,6 +156,21 @@ func (g *gpuBuilder) readInside() map[int][]*GPUUsage {
 		}
 	}
 	return byProcess
+}
+
+// addPeak also raises the reading that follows the peak, since the job may have emptied the cache or reset the count.
+func (g *gpuBuilder) addPeak(t *GPUUsage, peak record.DevicePeak) {
+	t.AtPeak = &peak
+	at := min(t.Reserved.Index(math.Nextafter(peak.Time, 0))+1, len(t.Torch)-1)
+	t.Reserved.Bytes[at] = max(t.Reserved.Bytes[at], float64(peak.Reserved))
+	for i := at; i < len(t.Torch); i++ {
+		t.Needed.Bytes[i] = max(t.Needed.Bytes[i], float64(peak.Allocated))
+	}
+	for _, tensors := range peak.Tensors {
+		if tensors.Since > 0 && !tensors.IsMadeInBackward && libraries.MakerOf(g.Frames.Stack(tensors.Stack)) == libraries.OptimizerState {
+			t.FirstStep = min(cmp.Or(t.FirstStep, tensors.Since), tensors.Since)
+		}
+	}
 }
 
 func hasPath(holding Holding) bool { return len(holding.Path) > 0 }

@@ -91,10 +91,12 @@ type ModuleLoading struct {
 	Why                    string
 }
 
-// ModuleLoadingOf knows that lazy loading came with CUDA 11.7, is the default from 12.2, and is set by torch from 1.13.
+// ModuleLoadingOf knows that lazy loading came with CUDA 11.7, is the default from driver 535 whatever the runtime, and
+// is set by torch from 1.13.
 func ModuleLoadingOf(r *record.Recording) ModuleLoading {
 	runtime, isKnown := runtimeVersion(r)
 	torch, hasTorch := parseVersion(r.Packages["torch"])
+	driver, hasDriver := parseVersion(r.GPU.Driver.Version)
 	setting, canBeLazy := strings.ToUpper(r.Header.Environment["CUDA_MODULE_LOADING"]), isKnown && runtime.isAtLeast(11, 7)
 	switch {
 	case isKnown && runtime.isBefore(11, 7):
@@ -103,8 +105,8 @@ func ModuleLoadingOf(r *record.Recording) ModuleLoading {
 		return ModuleLoading{}
 	case setting == "EAGER":
 		return ModuleLoading{true, canBeLazy, "as CUDA_MODULE_LOADING=EAGER asks"}
-	case canBeLazy && runtime.isBefore(12, 2) && (!hasTorch || torch.isBefore(1, 13)):
-		return ModuleLoading{true, true, "as it does by default before version 12.2"}
+	case canBeLazy && hasDriver && driver.isBefore(535, 0) && (!hasTorch || torch.isBefore(1, 13)):
+		return ModuleLoading{true, true, "as it does by default before driver 535"}
 	default:
 		return ModuleLoading{}
 	}
@@ -113,8 +115,12 @@ func ModuleLoadingOf(r *record.Recording) ModuleLoading {
 // CanExpandSegments is false where they are on already, or where torch would refuse or ignore the setting.
 func CanExpandSegments(r *record.Recording) bool {
 	environment := r.Header.Environment
-	settings := strings.ReplaceAll(environment["PYTORCH_CUDA_ALLOC_CONF"]+","+environment["PYTORCH_ALLOC_CONF"], " ", "")
 	torch, isKnown := parseVersion(r.Packages["torch"])
+	settings := environment["PYTORCH_CUDA_ALLOC_CONF"]
+	if !isKnown || torch.isAtLeast(2, 10) { // 2.9 knows the newer name, but ignores this option in it
+		settings += "," + environment["PYTORCH_ALLOC_CONF"]
+	}
+	settings = strings.ReplaceAll(settings, " ", "")
 	return !strings.Contains(settings, "expandable_segments:True") && !strings.Contains(settings, "backend:cudaMallocAsync") &&
 		!slices.Contains(r.Header.Remedies, ExpandableSegmentsID) && (!isKnown || torch.isAtLeast(2, 1))
 }

@@ -47,7 +47,8 @@ func endsInTensor(_ record.Held, path []record.Link) bool {
 	return len(path) > 0 && slices.Contains([]string{"Tensor", "Parameter"}, path[len(path)-1].ShortType())
 }
 
-func keepsGraph(held record.Held, path []record.Link) bool {
+// KeepsGraph is true of memory that a tensor holds through its autograd graph.
+func KeepsGraph(held record.Held, path []record.Link) bool {
 	return endsInTensor(held, path) && held.Hops >= graphHops
 }
 
@@ -77,7 +78,7 @@ var ofPaths = []struct {
 	fits pathMatcher
 	Mechanism
 }{
-	{keepsGraph, Mechanism{
+	{KeepsGraph, Mechanism{
 		Summary:    "a kept tensor keeps its whole autograd graph",
 		Advice:     "keep .item() or .detach() of the tensor, or compute it under torch.no_grad()",
 		IsByDesign: true,

@@ -45,6 +45,39 @@ func RoleOf(path []record.Link, hops int) Role {
 	}
 }
 
+// MakerOf is the role that a tensor most likely has, by the innermost part of torch in the stack that made it.
+func MakerOf(stack []record.Frame) Role {
+	for at, frame := range slices.Backward(stack) {
+		switch name := frameName(frame); {
+		case strings.HasPrefix(name, "torch/optim/"):
+			return OptimizerState
+		case strings.HasPrefix(name, "torch/nn/modules/module.py:_call_impl"):
+			return Activations
+		case LoadsModel(stack[at : at+1]), strings.HasPrefix(name, "torch/nn/modules/") && strings.HasSuffix(name, ":__init__"):
+			return Parameters
+		}
+	}
+	return OtherTensors
+}
+
+// CallOfModel cuts a stack at the user's outermost call of a torch module. A graph has tensors from every layer, and
+// that is the line at which to let it go.
+func CallOfModel(stack []record.Frame) (id record.StackID) {
+	for at, frame := range stack {
+		if at > 0 && stack[at-1].IsUser() && strings.HasPrefix(frameName(frame), "torch/nn/modules/module.py:") {
+			break
+		}
+		id = frame.ID
+	}
+	return id
+}
+
+// Advice that pays only on a device.
+const (
+	SmallerParameters = "keep the model in bfloat16 or quantised, or shard it over more GPUs"
+	FewerTensors      = "keep them on the host, and move to the GPU only what a step needs"
+)
+
 // AllocatesTensors is true of the native library, given by its path, that allocates torch's tensors on the host.
 func AllocatesTensors(path string) bool { return strings.HasSuffix(path, "/libc10.so") }
 

@@ -43,16 +43,12 @@ func size(bytes float64) string { return units.Bytes(int64(bytes)) }
 
 func (a *analysis) advice(peak *report.Peak, held holdings) []report.Saving {
 	var all savings
-	easy, hard, at := easyShare*a.bytes(), hardShare*a.bytes(), a.Peak.At
+	easy, hard, at := easyShare*a.bytes, hardShare*a.bytes, a.Peak.At
 	a.addUnused(&all, held)
 	for _, v := range held.variables {
 		all.add(v.numbers, easy, "", "`%s` holds Python numbers in lists; an array (numpy, or array.array) would save about %s", v.name(), size(v.numbers))
 	}
-	for _, part := range peak.Parts {
-		known := libraries.TensorAdvice[part.Name]
-		bytes := known.Share * float64(part.Bytes)
-		all.add(bytes, easy, "", "%s: %s, to save about %s", part.Name, known.Text, size(bytes))
-	}
+	a.addForTensors(&all, peak.Parts)
 	if len(peak.Parts) == 0 && peak.Site != nil {
 		bytes := a.temporaries(*peak.Site)
 		all.add(bytes, hard, "", "%s makes temporary copies; in chunks or in place it would save up to %s", peak.Site, size(bytes))
@@ -68,6 +64,14 @@ func (a *analysis) advice(peak *report.Peak, held holdings) []report.Saving {
 	}
 	slices.SortStableFunc(all, func(x, y report.Saving) int { return cmp.Compare(y.Bytes, x.Bytes) })
 	return all
+}
+
+func (a *analysis) addForTensors(all *savings, parts []report.Part) {
+	for _, part := range parts {
+		known := libraries.TensorAdvice[part.Name]
+		bytes := known.Share * float64(part.Bytes)
+		all.add(bytes, easyShare*a.bytes, "", "%s: %s, to save about %s", part.Name, known.Text, size(bytes))
+	}
 }
 
 // addUnused gives one piece of advice for each function, since its variables may share memory.
@@ -95,7 +99,7 @@ func (a *analysis) addUnused(all *savings, held holdings) {
 			}
 		}
 		about := "about"
-		if uncertain > poolShare*bytes {
+		if uncertain > poolShare*bytes || a.level == nil { // a device's other steps may come as high
 			about = "up to"
 		}
 		slices.SortStableFunc(together, func(x, y *variable) int { return x.LastUse - y.LastUse })
@@ -107,14 +111,14 @@ func (a *analysis) addUnused(all *savings, held holdings) {
 			}
 			steps = append(steps, fmt.Sprintf("`del %s` after %s %d", strings.Join(namesOf(same), ", "), where, same[0].LastUse))
 		}
-		bytes = min(bytes, a.bytes()-a.highestWhileUsed(together))
-		all.add(bytes, easyShare*a.bytes(), "", "in %s, %s would lower the peak by %s %s", ledger.BaseName(first.File), listed(steps), about, size(bytes))
+		bytes = min(bytes, a.bytes-a.highestWhileUsed(together))
+		all.add(bytes, easyShare*a.bytes, "", "in %s, %s would lower the peak by %s %s", ledger.BaseName(first.File), listed(steps), about, size(bytes))
 	}
 }
 
 // highestWhileUsed is the level below which no `del` of some variables can bring the peak.
 func (a *analysis) highestWhileUsed(variables []*variable) (highest float64) {
-	for at := range a.Peak.Reached {
+	for at := range min(a.Peak.Reached, len(a.level)) {
 		stack, level := a.Frames.Stack(a.runningAt(at)), a.level[at]
 		if lastOfUser(stack) == nil {
 			continue
@@ -162,7 +166,7 @@ func (a *analysis) temporaries(line ledger.Place) float64 {
 			elsewhere = max(elsewhere, a.Total[at]-slack[at])
 		}
 	}
-	return min(bytes, a.bytes()-elsewhere)
+	return min(bytes, a.bytes-elsewhere)
 }
 
 // poolRemedies are for the pools that have much of the peak. Only a trial tells how much of that is freed memory.
@@ -178,7 +182,7 @@ func (a *analysis) poolRemedies() (remedies []report.Remedy) {
 		if libraries.ArrowPool.IsMappedBy(library) {
 			id, text = libraries.ArrowPool.RemedyID, libraries.ArrowPool.Remedy
 		}
-		if id != "" && bytes[library] >= max(hardShare*a.bytes(), trend.SmallestFinding) {
+		if id != "" && bytes[library] >= max(hardShare*a.bytes, trend.SmallestFinding) {
 			remedies = append(remedies, report.Remedy{ID: &id, Text: text})
 		}
 	}

@@ -22,7 +22,10 @@ const (
 
 type analysis struct {
 	*engine.Pass
-	level ledger.Series
+	// level is nil on a device. The peak came at time, and was so many bytes high.
+	level       ledger.Series
+	time, bytes float64
+	censuses    []record.Census
 	// alive has the bytes of each stack at the peak, and running the stack that reached it.
 	alive   map[record.StackID]float64
 	running []record.Frame
@@ -31,21 +34,24 @@ type analysis struct {
 // Describe returns the peak, and the remedies that are worth a trial although nothing is known to come of them.
 func Describe(p *engine.Pass) (peak report.Peak, worthTrying []report.Remedy) {
 	if len(p.Times) > 0 {
-		a := &analysis{Pass: p, level: p.WithBursts(), alive: map[record.StackID]float64{}}
+		a := &analysis{Pass: p, level: p.WithBursts(), time: p.Times[p.Peak.Reached], censuses: p.Censuses, alive: map[record.StackID]float64{}}
+		a.bytes = a.level[p.Peak.At]
 		a.running = p.Frames.Stack(a.runningAt(p.Peak.Reached))
-		peak = report.Peak{AtSeconds: p.Times[p.Peak.Reached], Site: lastOfUser(a.running), Stages: a.stages()}
+		peak = report.Peak{AtSeconds: a.time, Site: lastOfUser(a.running), Stages: a.stages()}
 		peak.Sites, peak.Beneath = a.sites()
 		held := a.variables()
 		peak.Variables, peak.Shared, peak.Parts = held.listed(), held.shared(), a.tensors()
 		peak.Advice, worthTrying = a.advice(&peak, held), a.poolRemedies()
 	}
+	return withEmptyLists(peak), worthTrying
+}
+
+func withEmptyLists(peak report.Peak) report.Peak {
 	peak.Sites, peak.Beneath, peak.Variables = report.OrEmpty(peak.Sites), report.OrEmpty(peak.Beneath), report.OrEmpty(peak.Variables)
 	peak.Shared, peak.Parts = report.OrEmpty(peak.Shared), report.OrEmpty(peak.Parts)
 	peak.Stages, peak.Advice = report.OrEmpty(peak.Stages), report.OrEmpty(peak.Advice)
-	return peak, worthTrying
+	return peak
 }
-
-func (a *analysis) bytes() float64 { return a.level[a.Peak.At] }
 
 func lastOfUser(stack []record.Frame) *ledger.Place {
 	for _, frame := range slices.Backward(stack) {
@@ -95,8 +101,12 @@ func (a *analysis) sites() ([]report.Site, []report.Part) {
 			a.alive[stack] += bytes * stacks[stack] / sum
 		}
 	}
+	return a.sitesIn(tally)
+}
+
+func (a *analysis) sitesIn(tally *engine.SiteTally) ([]report.Site, []report.Part) {
 	sites := a.Sites(tally, tally.Sum()).Listed
-	if len(sites) == 0 || float64(sites[0].Bytes) < dominantShare*a.bytes() {
+	if len(sites) == 0 || float64(sites[0].Bytes) < dominantShare*a.bytes {
 		return sites, nil
 	}
 	return sites, a.beneath(tally.Stacks[sites[0].Place])

@@ -134,7 +134,7 @@ func (a *analysis) stages() []report.Stage {
 		}
 		before = now
 	}
-	return t.heavy(max(stageShare*a.bytes(), trend.SmallestFinding/2))
+	return t.heavy(max(stageShare*a.bytes, trend.SmallestFinding/2))
 }
 
 func (t *timeline) heavy(least float64) (heavy []report.Stage) {

@@ -64,14 +64,14 @@ func (a *analysis) stillAlive(census *record.Census) (share map[record.StackID]f
 
 // nearestCensus is the census of variables that explains most of the peak, or nil.
 func (a *analysis) nearestCensus() (nearest *record.Census) {
-	explained, most := make([]float64, len(a.Censuses)), 0.0
-	for i := range a.Censuses {
-		_, explained[i] = a.stillAlive(&a.Censuses[i])
+	explained, most := make([]float64, len(a.censuses)), 0.0
+	for i := range a.censuses {
+		_, explained[i] = a.stillAlive(&a.censuses[i])
 		most = max(most, explained[i])
 	}
-	distance := func(census *record.Census) float64 { return math.Abs(census.Time - a.Times[a.Peak.Reached]) }
-	for i := range a.Censuses {
-		if census := &a.Censuses[i]; most > 0 && explained[i] >= asGood*most && (nearest == nil || distance(census) < distance(nearest)) {
+	distance := func(census *record.Census) float64 { return math.Abs(census.Time - a.time) }
+	for i := range a.censuses {
+		if census := &a.censuses[i]; most > 0 && explained[i] >= asGood*most && (nearest == nil || distance(census) < distance(nearest)) {
 			nearest = census
 		}
 	}
@@ -92,7 +92,7 @@ func lineIn(stack []record.Frame, v record.Variable) (line int) {
 }
 
 func (a *analysis) variables() holdings {
-	held, census := holdings{least: max(variableShare*a.bytes(), 1)}, a.nearestCensus()
+	held, census := holdings{least: max(variableShare*a.bytes, 1)}, a.nearestCensus()
 	if census == nil {
 		return held
 	}

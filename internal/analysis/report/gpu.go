@@ -37,6 +37,10 @@ type GPU struct {
 	Processes []GPUProcess `json:"processes"`
 	Others    []GPUTenant  `json:"others"`
 	Totals    []Point      `json:"timeline"`
+	// Peak is of the process with the most tensors there, or of the one that ran out. Its parts add slack and the
+	// context. IsAtFailure is set if it describes a request that failed, even one that the job got over.
+	Peak        *Peak `json:"peak"`
+	IsAtFailure bool  `json:"is_peak_at_failure"`
 }
 
 // GPUProcess is one of the job's processes on a device. One that was not there at AtSeconds is given at its own peak.
@@ -67,6 +71,22 @@ const (
 	ContextPart = "context and other libraries"
 	UnsplitPart = "not split, for lack of torch's figures"
 )
+
+// The parts of a device's peak that are no tensors.
+const (
+	SlackAtPeak   = "slack"
+	ContextAtPeak = "context"
+)
+
+// LeadingGPU is the device whose peak matters most: one that ran out, or else the fullest. It is nil if none has a Peak.
+func (r *Report) LeadingGPU() (leading *GPU) {
+	for i := range r.GPUs {
+		if gpu := &r.GPUs[i]; gpu.Peak != nil && (leading == nil || gpu.IsAtFailure && !leading.IsAtFailure) {
+			leading = gpu
+		}
+	}
+	return leading
+}
 
 // RanOutOfGPU is true if CUDA ran out of memory on any device.
 func (r *Report) RanOutOfGPU() bool {

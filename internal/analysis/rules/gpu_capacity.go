@@ -11,6 +11,7 @@ import (
 	"whymem/internal/analysis/holders"
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/libraries"
+	"whymem/internal/analysis/peak"
 	"whymem/internal/analysis/report"
 	"whymem/internal/analysis/trend"
 	"whymem/internal/units"
@@ -100,6 +101,13 @@ func (g deviceRule) findFullDevice() {
 	if t := f.Usage; t == nil || max(t.Driver.Seconds(), t.Allocated.Seconds()) < trend.ShortestJudged {
 		finding.Evidence[0] = describeRequest(f.Request) + " failed, too soon to tell how much more the job would have taken"
 	}
+	if f.Allowed > 0 {
+		finding.Summary = fmt.Sprintf("the job needs more than the %s that set_per_process_memory_fraction allows it", size(f.Allowed))
+	}
+	if held := peak.OnDevice(g.pass, f.Usage); held != nil && f.Usage.AtPeak.Refused > 0 {
+		tally := peak.SitesOnDevice(g.pass, f.Usage)
+		blameLargestPart(&finding, held, g.pass.Sites(tally, tally.Sum()))
+	}
 	if f.IsGuess {
 		finding.Evidence = []string{"no CUDA error was seen, so it is a guess from the failed exit and the full device"}
 	}
@@ -121,8 +129,30 @@ func (g deviceRule) findFullDevice() {
 	g.result.Add(finding)
 }
 
+// blameLargestPart puts what was in the way in place of the last request, which is only the one that did not fit.
+func blameLargestPart(finding *engine.Finding, held *report.Peak, sites engine.Sites) {
+	if len(held.Parts) == 0 || len(sites.Listed) == 0 {
+		return
+	}
+	largest := slices.MaxFunc(held.Parts, func(a, b report.Part) int { return cmp.Compare(a.Bytes, b.Bytes) })
+	finding.Summary += fmt.Sprintf("; %s took %s of it", largest.Name, units.Bytes(largest.Bytes))
+	finding.Sites = sites
+	finding.Evidence = append(finding.Evidence, "the size is what it had asked for by then; the whole step may need much more")
+	if len(held.Advice) > 0 {
+		finding.Remedies = nil
+	}
+	for _, saving := range held.Advice {
+		finding.Remedies = append(finding.Remedies, saving.Remedy)
+	}
+}
+
 // noteFailures says first of all who held a device that ran out, and tells of the errors that the job got over.
 func (g deviceRule) noteFailures() {
+	if slices.ContainsFunc(g.GPUUsages(), func(t *ledger.GPUUsage) bool {
+		return t.AtPeak == nil && t.Needed.Bytes.Peak() >= trend.SmallestFinding
+	}) {
+		g.result.Note("torch did not report its allocations (it does not with cudaMallocAsync), so the GPU's memory has totals and no lines")
+	}
 	if f := g.Failure; f != nil {
 		g.result.LeadNote = whoHeld(f.GPU, f.Time)
 		return

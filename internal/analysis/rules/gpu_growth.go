@@ -21,8 +21,9 @@ const (
 
 // deviceGrowth judges one track of a usage, and reports whether its growth is enough for a finding.
 func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smallest float64) (trend.Trend, bool) {
+	track = t.AfterStartUp(track)
 	seconds, failed := track.Seconds(), g.RanOutOn(t.GPU)
-	if seconds < trend.ShortestJudged || !failed && seconds < min(briefShare*g.Duration(), briefSeconds) {
+	if seconds < trend.ShortestJudged || !failed && seconds < min(briefShare*g.Duration(), briefSeconds) && !g.runsModel(t) {
 		return trend.Trend{}, false
 	}
 	if failed && libraries.LoadsModel(g.Frames.Stack(g.Failure.Stack)) && isRamp(track) {
@@ -42,6 +43,13 @@ func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smalles
 		}
 	}
 	return whole, false
+}
+
+// runsModel reports whether a usage is known to be more than a load.
+func (g deviceRule) runsModel(t *ledger.GPUUsage) bool {
+	return t.FirstStep > 0 || slices.ContainsFunc(t.Survivors, func(holding ledger.Holding) bool {
+		return libraries.MakerOf(g.Frames.Stack(holding.Stack)) == libraries.Activations
+	})
 }
 
 // deviceTrend allows for readings that each catch a step at another point. Few of them catch its trough, so the floor

@@ -33,7 +33,8 @@ const smallestDriverGrowth = 2 * trend.SmallestFinding
 // withinPeaks corrects a floor that ends on a step's own tensors, as one of readings that fall anywhere in a step may.
 // torch's count of its peak has no such luck in it, and a steady leak lifts that by just as much.
 func (g deviceRule) withinPeaks(floor trend.Trend, t *ledger.GPUUsage) trend.Trend {
-	if peaks := trend.Of(g.WithoutPauses(t.Needed.Times), t.Needed.Bytes, 0, trend.Noise); peaks.Steady && peaks.Growth < floor.Growth {
+	needed := t.AfterStartUp(t.Needed)
+	if peaks := trend.Of(g.WithoutPauses(needed.Times), needed.Bytes, 0, trend.Noise); peaks.Steady && peaks.Growth < floor.Growth {
 		floor.Growth, floor.Rate, floor.To = peaks.Growth, peaks.Rate, floor.From+peaks.Growth
 	}
 	return floor
@@ -80,8 +81,12 @@ func (g deviceRule) addSurvivors(r *retention, t *ledger.GPUUsage, growth float6
 	}
 	for _, holding := range t.Survivors {
 		if bytes := growth * float64(holding.Bytes) / sum; bytes > 0 {
-			origin, _ := ledger.OriginOf(g.Frames, holding.Stack, holding.Thread, t.Process.Origin)
-			r.sites.Add(origin.Site, holding.Stack, bytes)
+			stack := holding.Stack
+			if libraries.KeepsGraph(holding.Held, holding.Path) {
+				stack = libraries.CallOfModel(g.Frames.Stack(stack))
+			}
+			origin, _ := ledger.OriginOf(g.Frames, stack, holding.Thread, t.Process.Origin)
+			r.sites.Add(origin.Site, stack, bytes)
 			if len(holding.Path) > 0 {
 				r.holders.Add(holders.Describe(holding), holding, bytes)
 			} else if holding.Reach == record.Unreached {

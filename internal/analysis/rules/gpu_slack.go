@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"whymem/internal/analysis/cuda"
 	"whymem/internal/analysis/engine"
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/libraries"
@@ -39,6 +40,9 @@ func (g deviceRule) slackInTheWay() float64 {
 	f := g.Failure
 	if f == nil || f.Usage == nil && f.Slack < 0 {
 		return 0
+	}
+	if f.Request <= 0 && f.GPU.Free(f.Time) >= cuda.LargestContext {
+		return 0 // whatever failed had room there
 	}
 	slack, reserved := f.Slack, f.Slack+f.Allocated
 	if t := f.Usage; slack < 0 && len(t.Torch) > 0 {

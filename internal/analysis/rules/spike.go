@@ -46,6 +46,26 @@ type peakOf struct {
 	falls, isLoading bool
 }
 
+// loadedAt is also no earlier than a model's move to a GPU, since it is built on the host first.
+func loadedAt(p *engine.Pass) float64 {
+	at := p.Times[p.First] + loadingShare*p.JudgedSeconds()
+	for _, t := range p.GPUUsages() {
+		if first := slices.IndexFunc(t.Needed.Bytes, func(bytes float64) bool { return bytes >= smallestSpike }); first >= 0 {
+			at = max(at, t.Needed.Times[min(first+1, len(t.Needed.Times)-1)])
+		}
+	}
+	return at
+}
+
+// isMovedFromDevice reports whether a GPU lost about as much for good, as when a trainer ends.
+func isMovedFromDevice(p *engine.Pass, peak peakOf) bool {
+	return slices.ContainsFunc(p.GPUUsages(), func(t *ledger.GPUUsage) bool {
+		at := p.Times[peak.at]
+		before := t.Allocated.Bytes[max(t.Allocated.Index(at-peak.seconds-trend.ShortestJudged), 0) : t.Allocated.Index(at)+1]
+		return before.Peak()-t.Allocated.At(t.To) >= peak.bytes/2
+	})
+}
+
 func highestPeak(p *engine.Pass, level, peaks ledger.Series, from int) (peak peakOf, stands bool) {
 	start, length := p.Times[p.First], p.JudgedSeconds()
 	parts := make([]float64, peakParts)
@@ -56,7 +76,7 @@ func highestPeak(p *engine.Pass, level, peaks ledger.Series, from int) (peak pea
 	parts = slices.DeleteFunc(parts, func(top float64) bool { return top == 0 }) // times without a sample
 	top, usualPeak := peaks[from:].Peak(), trend.Median(parts)
 	peak = peakOf{at: from + slices.Index(peaks[from:], top), usual: p.Usual(level)}
-	peak.bytes, peak.isLoading = top-peak.usual, p.Times[peak.at] < start+loadingShare*length
+	peak.bytes, peak.isLoading = top-peak.usual, p.Times[peak.at] < loadedAt(p)
 	last := peak.at
 	for i := max(from, 1); i < len(peaks); i++ {
 		if peaks[i] > (top+usualPeak)/2 {
@@ -91,10 +111,14 @@ func findSpike(p *engine.Pass) (result engine.Result) {
 	peak, stands := highestPeak(p, level, peaks, p.First)
 	if stands && peak.isLoading && peak.falls {
 		result.Note("while it loaded, the job briefly took %s more than it usually does", size(peak.bytes))
-		peak, stands = highestPeak(p, level, peaks, min(p.Index(p.Times[p.First]+loadingShare*p.JudgedSeconds())+1, len(peaks)-1))
+		peak, stands = highestPeak(p, level, peaks, min(p.Index(loadedAt(p))+1, len(peaks)-1))
 		stands = stands && peak.seconds > 0 && peaks[peak.at] > peaks[max(peak.at-1, 0)]
 	}
 	if !stands {
+		return result
+	}
+	if isMovedFromDevice(p, peak) {
+		result.Note("the job took %s more on the host when it moved its tensors off the GPU, %s into the run", size(peak.bytes), units.Duration(p.Times[peak.at]))
 		return result
 	}
 	sites := engine.NewSiteTally()

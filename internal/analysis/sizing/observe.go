@@ -72,8 +72,15 @@ func Observe(name string, recording *record.Recording, r *report.Report, dataSiz
 	run.UnconfirmedRate, run.Unsized = o.unconfirmedRate(), o.unsized()
 	run.HasReusableGrowth = slices.ContainsFunc(r.HostFindings(), func(f report.Finding) bool { return f.BytesPerSecond > 0 && !f.GoesOn() })
 	for _, gpu := range r.GPUs {
-		run.GPUs = append(run.GPUs, GPU{gpu.Name, gpu.PeakBytes, gpu.TotalBytes, gpu.GrowthBytes, gpu.RanOut})
+		var others int64
+		for _, other := range gpu.Others {
+			if other.Bytes != nil && !other.IsUnattributed {
+				others += *other.Bytes
+			}
+		}
+		run.GPUs = append(run.GPUs, GPU{gpu.Name, gpu.PeakBytes, gpu.TotalBytes, gpu.GrowthBytes, gpu.RanOut, onDevice(gpu), others})
 	}
+	run.OnHost = o.onHost()
 	return run, nil
 }
 
@@ -95,6 +102,8 @@ func endOf(r *report.Report) (unfinished string, isBroken bool) {
 	switch job := r.Job; {
 	case job.OutOfMemory:
 		return "ran out of memory", true
+	case r.RanOutOfGPU():
+		return "ran out of GPU memory", true
 	case job.CutShort:
 		return "was cut short by --for", false
 	case job.End == report.Running:

@@ -43,6 +43,9 @@ type Run struct {
 	Unsized []string
 	Remarks []string
 	GPUs    []GPU
+	// Batch is the size that the user gave for it, or 0.
+	Batch  int
+	OnHost Footprint
 }
 
 // Demand is a run's memory by one measure.
@@ -72,6 +75,9 @@ type GPU struct {
 	TotalBytes  *int64 `json:"total_bytes"`
 	GrowthBytes int64  `json:"growth_bytes"`
 	RanOut      bool   `json:"ran_out"`
+	// Footprint is nil without torch's figures. OthersBytes is what was not the job's.
+	Footprint   *Footprint `json:"-"`
+	OthersBytes int64      `json:"-"`
 }
 
 // Nodes sums the ranks of one job that share a host, as if their peaks came together.
@@ -99,6 +105,7 @@ func (r Run) with(rank Run) Run {
 		r.Workers, r.StartedAt, r.IsLone = rank.Workers, rank.StartedAt, rank.IsLone
 	}
 	r.Unfinished, r.IsBroken, r.UnconfirmedRate = cmp.Or(r.Unfinished, rank.Unfinished), r.IsBroken || rank.IsBroken, r.UnconfirmedRate+rank.UnconfirmedRate
+	r.OnHost.Fixed, r.OnHost.Grows = r.OnHost.Fixed+rank.OnHost.Fixed, r.OnHost.Grows || rank.OnHost.Grows
 	r.HasReusableGrowth = r.HasReusableGrowth || rank.HasReusableGrowth
 	r.Unsized, r.Remarks = slices.Concat(r.Unsized, rank.Unsized), slices.Concat(r.Remarks, rank.Remarks)
 	r.GPUs, r.FatalLimit = slices.Concat(r.GPUs, rank.GPUs), cmp.Or(r.FatalLimit, rank.FatalLimit)

@@ -26,6 +26,8 @@ type Question struct {
 	Enforcer Enforcer
 	// LimitBytes is the limit to fit workers into.
 	LimitBytes int64
+	// GPUBytes is the size of another device to fit a batch into.
+	GPUBytes int64
 }
 
 // Answer is what to request. docs/sizing.md describes each field.
@@ -45,6 +47,9 @@ type Answer struct {
 	GPUs         []GPU      `json:"gpus"`
 	Runs         []Recorded `json:"runs"`
 	NotSeen      []string   `json:"not_seen"`
+	// LargestBatch is the least of BatchLimits. Both are there only if AddBatch was called.
+	LargestBatch *int         `json:"largest_batch,omitempty"`
+	BatchLimits  []BatchLimit `json:"batch_limits,omitempty"`
 }
 
 // Estimate is the job as one enforcer counts it.

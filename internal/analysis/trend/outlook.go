@@ -99,7 +99,7 @@ func outlookOf(rises []float64, seconds float64) Outlook {
 	}
 	const unknowns = 3
 	// A curve without any noise would rule out all others, even its neighbours in the steps of decay.
-	variance := max(best.misfit/(parts-unknowns), math.Pow(leastDoubt*even.lasting, 2))
+	variance := max(best.misfit/(parts-unknowns), leastDoubt*leastDoubt*even.lasting*even.lasting)
 	isPossible := func(c curve) bool { return c.misfit <= best.misfit+possibleMisfit*variance }
 	chosen, others, outlook := best, boths, Outlook{Seconds: seconds}
 	switch {

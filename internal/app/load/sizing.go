@@ -11,8 +11,25 @@ import (
 )
 
 // SizingRuns gives a run for each node of each attempt. It fails on any recording that it cannot read, since a rank
-// that is left out makes the request too small.
-func SizingRuns(given []string, say func(string, ...any)) (runs []sizing.Run, err error) {
+// that is left out makes the request too small. Batches is empty, or has the batch size of each that is given.
+func SizingRuns(given []string, batches []int, say func(string, ...any)) (runs []sizing.Run, err error) {
+	if len(batches) == 0 {
+		return sizingRuns(given, say)
+	}
+	for i, batch := range batches {
+		its, err := sizingRuns(given[i:i+1], say)
+		if err != nil {
+			return nil, err
+		}
+		for _, run := range its {
+			run.Batch = batch
+			runs = append(runs, run)
+		}
+	}
+	return runs, nil
+}
+
+func sizingRuns(given []string, say func(string, ...any)) (runs []sizing.Run, err error) {
 	sources, unread, err := listSources(given)
 	if err != nil {
 		return nil, err

@@ -208,7 +208,7 @@ func (c *Collector) read() {
 func (c *Collector) readProcess(p *process) {
 	if c.heap.Read(p) && p.Table != nil && p.HasStacks && c.gpu.HasDevices() {
 		times, floor := c.gpu.ReadTorch(p.Process)
-		c.heap.WatchTensors(p, times, floor)
+		c.heap.ReadTensors(p, times, floor)
 	}
 }
 

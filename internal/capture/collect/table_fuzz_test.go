@@ -204,15 +204,13 @@ func readEverything(c *Collector, p *process) {
 	}
 	c.heap.BlameFreed(p)
 	c.gpu.ReadTorch(p.Process)
-	// Live tensors that rise steadily start a watch, and two later calls read its blocks.
+	// Live tensors that rise steadily have their survivors listed.
 	var times, floor []float64
 	for at := range 100 {
 		times, floor = append(times, float64(at)), append(floor, float64(at)*8*harness.MiB)
 	}
-	for range 3 {
-		c.tree.Now += 100
-		c.heap.WatchTensors(p, times, floor)
-	}
+	c.tree.Now += 100
+	c.heap.ReadTensors(p, times, floor)
 	for node := range p.Table.AbovePresent() {
 		p.Stack(node)
 	}

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -54,6 +55,7 @@ func (g *Tracker) takeTorch(p *proctree.Process) bool {
 		g.renumber(p, visible, order)
 	}
 	sample := record.TorchSample{Time: g.Tree.Now, Process: p.ID, Pinned: max(gpu.Pinned, record.Unknown)}
+	var troughs []int64
 	for ordinal, device := range gpu.Devices {
 		// A pluggable allocator keeps no figures.
 		if gpu.Counted>>ordinal&1 != 0 && device.Allocated >= 0 && device.Reserved >= 0 {
@@ -61,6 +63,7 @@ func (g *Tracker) takeTorch(p *proctree.Process) bool {
 				Ordinal: ordinal, Allocated: device.Allocated, Reserved: device.Reserved, PeakAllocated: max(device.PeakAllocated, device.Allocated),
 				Fragments: max(device.Fragments, 0), Allocations: max(device.Allocations, 0), Failures: max(device.Failures, 0),
 			})
+			troughs = append(troughs, max(device.LowestAllocated, 0))
 		}
 	}
 	if len(sample.Devices) == 0 {
@@ -69,6 +72,9 @@ func (g *Tracker) takeTorch(p *proctree.Process) bool {
 	lowest := sample
 	lowest.Devices = slices.Clone(sample.Devices)
 	// Readings fall anywhere in a step, and it is the troughs that show a leak. At an error the peak matters instead.
+	for i := 0; i < len(troughs) && !hasNewDeviceOrError(t.latest, sample); i++ {
+		lowest.Devices[i].Allocated = min(lowest.Devices[i].Allocated, troughs[i])
+	}
 	if t.lowest.Time > t.written.Time && !hasNewDeviceOrError(t.lowest, sample) {
 		for i, earlier := range t.lowest.Devices {
 			lowest.Devices[i].Allocated = min(lowest.Devices[i].Allocated, earlier.Allocated)
@@ -95,11 +101,16 @@ func (g *Tracker) writeTorch(p *proctree.Process, sample record.TorchSample) {
 	g.addLine(record.GPULine{Torch: &sample})
 }
 
+// asyncFigure matches the lines in which the error of cudaMallocAsync goes on. Any other later line may be the job's.
+var asyncFigure = regexp.MustCompile(`(?m)^(Currently allocated|Requested|Free \(according to CUDA\)) *: [\d.]+ \w+$`)
+
 // NoteCUDAEvent records a new context or a failed allocation. The stack must have been written.
 func (g *Tracker) NoteCUDAEvent(p *proctree.Process, event probeipc.Event, stack record.StackID) {
 	line := record.GPULine{Context: &record.Context{Time: g.Tree.Now, Process: p.ID, Ordinal: int(event.ID), Stack: stack}}
 	if event.Kind == probeipc.CUDAFailure {
-		line = record.GPULine{Failure: &record.GPUFailure{Time: g.Tree.Now, Process: p.ID, Message: strings.ToValidUTF8(event.Path(), ""), Stack: stack}}
+		first, rest, _ := strings.Cut(strings.ToValidUTF8(p.Table.FailureMessage(), ""), "\n")
+		message := strings.Join(append([]string{first}, asyncFigure.FindAllString(rest, -1)...), "; ")
+		line = record.GPULine{Failure: &record.GPUFailure{Time: g.Tree.Now, Process: p.ID, Message: message, Stack: stack}}
 	}
 	g.addLine(line)
 	g.readSoon()

@@ -61,9 +61,10 @@ type siteHistory struct {
 
 // censusState is one process's part in it.
 type censusState struct {
-	sites  map[record.Source]*siteHistory
-	whole  siteHistory
-	unseen int64
+	sites map[record.Source]*siteHistory
+	// whole is the sum of all sites, and small of the small ones. The first may stay below a load that has been freed.
+	whole, small siteHistory
+	unseen       int64
 	// request is nil unless a census has been asked for whose outcome is not known yet.
 	request  *censusRequest
 	snapshot *snapshot // nil while there is none
@@ -119,7 +120,7 @@ func (r *Reader) liveSites(p *Process, visit func(site *siteHistory, bytes int64
 }
 
 func (r *Reader) countUnseen(p *Process) {
-	var whole, large, small int64
+	var whole, inSmall, large, small int64
 	state, collected := &p.census, p.Table.Header.Collected
 	if collected-state.collected >= smallSite {
 		state.collectedInBulk, r.LastGarbageAt = state.collectedInBulk+collected-state.collected, r.Tree.Now
@@ -133,14 +134,15 @@ func (r *Reader) countUnseen(p *Process) {
 		site.observe(state.readings, bytes, blocks)
 		whole += bytes
 		if unseen := max(bytes-factor*site.seen, 0); bytes < smallSite {
-			small += unseen
+			inSmall, small = inSmall+bytes, small+unseen
 		} else if state.grows(site) {
 			large += unseen
 		}
 	})
 	state.whole.observe(state.readings, whole, 0)
+	state.small.observe(state.readings, inSmall, 0)
 	state.unseen = large
-	if state.grows(&state.whole) {
+	if state.grows(&state.whole) || state.grows(&state.small) {
 		state.unseen += small
 	}
 }
@@ -165,7 +167,7 @@ func (r *Reader) PlanCensus() {
 		if p.heap.changed && !p.heap.importing {
 			r.countUnseen(p)
 		}
-		if p.watch.wantsCensus() || p.objectWatch.wantsCensus() {
+		if p.devices.search.wantsCensus || p.objectWatch.wantsCensus() {
 			p.census.unseen = max(p.census.unseen, trend.SmallestFinding)
 		}
 		unseen += p.census.unseen
@@ -191,6 +193,7 @@ type censusRequest struct {
 	bounds  probeipc.CensusBounds
 	mayFork bool
 	scope   probeipc.Scope
+	plan    *variablesPlan // nil for the whole heap
 	// The other fields are set once the job has gone on.
 	isTaken bool
 	takenAt float64

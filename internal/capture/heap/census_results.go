@@ -95,16 +95,17 @@ func (r *Reader) concludeCensus(p *Process) {
 	}
 	r.census.paused, r.census.worked = r.census.paused+pause, r.census.worked+beside
 	p.census.conclude(status, pause, beside, r.MaxPause)
+	p.devices.search.wantsCensus = p.devices.search.wantsCensus && status == record.Abandoned
 	if status.HasResults() {
 		if result.ArrowBytes >= 0 {
 			census.Arrow = new(result.ArrowBytes)
 		}
-		links, labels := p.Table.CensusResults()
+		links, labels, onDevices := p.Table.CensusResults()
 		r.Stacks.WritePackages()
 		r.translateCensus(request, &census, r.newPathIndex(p, links), labels)
 		r.continueObjectWatch(p, request, links, labels)
-		if p.watch.wantsCensus() && len(labels) > 0 {
-			r.writeSurvivors(p, labels, r.newPathIndex(p, links))
+		if p.devices.search.growth > 0 {
+			r.writeSurvivors(p, request.takenAt, onDevices, r.newPathIndex(p, links))
 		}
 	} else {
 		p.objectWatch.objects = nil // or it would ask again and again

@@ -211,7 +211,9 @@ func (p *Process) isAllocatorsOwn(block *probeipc.Block) bool {
 // kernel's.
 func (r *Reader) residencyTest(p *Process) func(procfs.Page) bool {
 	if r.tellsExclusive && !r.hasForks(p) && p.census.request == nil && p.census.snapshot == nil {
-		return func(page procfs.Page) bool { return page.Swapped() || page.Present() && page.Exclusive() }
+		return func(page procfs.Page) bool {
+			return page.Swapped() || page.Present() && page.Exclusive() && !page.OfFile()
+		}
 	}
 	return func(page procfs.Page) bool { return page.Swapped() || page.Present() && !page.OfFile() }
 }

@@ -48,6 +48,7 @@ type Reader struct {
 	byNode                        map[*proctree.Process]*Process
 	census                        censusPlan
 	blocks                        []probeipc.Block
+	tensors                       []probeipc.Tensor
 	tellsExclusive, forkKeepsPins bool
 	objectWatches                 int // that the recording has
 }
@@ -94,7 +95,7 @@ type Process struct {
 	copies      stackCopies
 	sharing     sharing
 	census      censusState
-	watch       tensorWatch
+	devices     devices
 	objectWatch objectWatch
 	blames      []record.Blame // not yet written
 }

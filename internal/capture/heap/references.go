@@ -23,6 +23,14 @@ const (
 	fewestLeaked = 3
 )
 
+type watchPhase int
+
+const (
+	idle watchPhase = iota
+	recording
+	awaitingCensus
+)
+
 type objectWatch struct {
 	phase         watchPhase
 	until, length float64

@@ -1,169 +1,167 @@
 package heap
 
 import (
-	"encoding/binary"
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
-	"whymem/internal/analysis/trend"
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
-	"whymem/internal/sys/clock"
-	"whymem/internal/sys/procfs"
-	"whymem/internal/units"
 )
 
-// A tensor on a GPU has a small structure on the host, c10::StorageImpl, which the same line allocates and the same
-// holder keeps. While live tensors grow, the probe records every block of that size for a while. Those that outlive
-// the step are the leak, and each says how many bytes it has on which device.
+// A peak's line is renewed only after the run has grown by this share, so that a week of new peaks is a hundred lines.
+const peakRenewal = 0.125
 
-const (
-	// A watch begins when the floor has risen by half of what can be a finding, and again whenever that has doubled.
-	watchedGrowth = trend.SmallestFinding / 2
-	// It slows each tensor operation by a few microseconds, so it lasts for this share of the time so far, in seconds
-	// between these two. Half as long again lets the tensors of the last step go.
-	watchShare                  = 0.25
-	shortestWatch, longestWatch = 1.0, 30.0
-	// A census that has not come within this many seconds is not waited for.
-	censusPatience = 10.0
-)
-
-type watchPhase int
-
-const (
-	idle watchPhase = iota
-	recording
-	settling
-	awaitingCensus
-)
-
-// storage is a tensor's memory on a device; a block that is none has no bytes.
-type storage struct {
+// liveTensor is a sampled tensor on a GPU, with the time at which it was first read.
+type liveTensor struct {
 	serial  uint32
 	stack   record.StackID
 	ordinal int
 	bytes   int64
+	since   float64
 }
 
-type tensorWatch struct {
-	phase         watchPhase
-	until, length float64
-	growth        float64 // of the floor, at the last watch
-	judged        int     // samples
-	firstSerial   uint32
-	storages      map[uint32]storage // by slot
+// devices is what the probe has seen of one process's tensors on GPUs.
+type devices struct {
+	changes uint64
+	// changed is set if the last reading found a tensor made or freed.
+	changed bool
+	live    []liveTensor // by slot; an unused one has no bytes
+	// firstSeen is when each stack first had a tensor.
+	firstSeen map[record.StackID]float64
+	// peaks and written are by ordinal.
+	peaks, written map[int]record.DevicePeak
+	peakSerials    map[int]uint32
+	writtenAt      float64
+	variables      variablesPlan
+	search         survivorSearch
 }
 
-// WatchTensors moves a process's watch on, given its live bytes on all devices so far.
-func (r *Reader) WatchTensors(p *Process, times, floor []float64) {
-	w := &p.watch
-	switch {
-	case w.phase == idle && len(floor) > w.judged:
-		w.judged = len(floor)
-		rise := trend.Of(times, floor, 0, units.MiB)
-		if rise.Ongoing && rise.Growth >= max(watchedGrowth, 2*w.growth) {
-			length := min(max(watchShare*(r.Tree.Now-times[0]), shortestWatch), longestWatch)
-			*w = tensorWatch{
-				phase: recording, until: r.Tree.Now + length, length: length, growth: rise.Growth, judged: w.judged,
-				firstSerial: p.Table.Header.Serial, storages: map[uint32]storage{},
-			}
-			p.Table.WatchStorages(clock.Seconds(length))
-		}
-	case w.phase == recording && r.Tree.Now >= w.until:
-		p.Table.WatchStorages(0)
-		w.phase, w.until = settling, r.Tree.Now+w.length/2
-	case w.phase == settling:
-		// A job that dies of its growth meanwhile has freed nothing by then, so what stands now is kept.
-		r.readStorages(p)
-		if r.Tree.Now >= w.until {
-			w.phase, w.until = awaitingCensus, r.Tree.Now+censusPatience
-		}
-	case w.phase == awaitingCensus && (len(w.storages) == 0 || !p.HasCensus || r.MaxPause == 0 || r.Tree.Now >= w.until):
-		r.writeSurvivors(p, nil, nil)
+// ReadTensors follows a process's tensors on GPUs, given its live bytes on all devices so far.
+func (r *Reader) ReadTensors(p *Process, times, floor []float64) {
+	d := &p.devices
+	r.mirrorTensors(p)
+	if r.Tree.Now-d.writtenAt >= peakRenewal*r.Tree.Now {
+		r.writePeaks(p)
 	}
+	r.searchSurvivors(p, times, floor)
 }
 
-// FinishTensors writes what the watch had found when its process ended.
+// FinishTensors writes the peaks of a process that has ended.
 func (r *Reader) FinishTensors(p *Process) {
-	if p.watch.phase == awaitingCensus || p.watch.phase == settling {
-		r.writeSurvivors(p, nil, nil)
+	r.mirrorTensors(p)
+	r.writePeaks(p)
+}
+
+func (r *Reader) mirrorTensors(p *Process) {
+	d, changes := &p.devices, p.Table.Header.TensorChanges
+	if d.changed = d.changes != changes; !d.changed {
+		return
+	}
+	if d.firstSeen == nil {
+		d.firstSeen, d.peakSerials = map[record.StackID]float64{}, map[int]uint32{}
+		d.peaks, d.written = map[int]record.DevicePeak{}, map[int]record.DevicePeak{}
+	}
+	var peaks []probeipc.GPUPeak
+	r.tensors, peaks = p.Table.Tensors(r.tensors)
+	d.live = append(d.live, make([]liveTensor, max(len(r.tensors)-len(d.live), 0))...)
+	for i, tensor := range r.tensors {
+		if tensor.Weight > largestBlock || tensor.Size > largestBlock {
+			r.tensors[i].State = 0
+		}
+		if r.tensors[i].State&probeipc.Live == 0 {
+			d.live[i] = liveTensor{}
+		} else if d.live[i].serial != tensor.Serial {
+			stack := p.Stack(tensor.Stack)
+			d.live[i] = liveTensor{tensor.Serial, stack, int(tensor.Ordinal), int64(tensor.Weight), r.Tree.Now}
+			d.firstSeen[stack] = cmp.Or(d.firstSeen[stack], r.Tree.Now)
+		}
+	}
+	for ordinal, peak := range peaks {
+		d.changes = changes // without peaks, the next tick tries again
+		if peak.Allocated > 0 || peak.Refused > 0 {
+			r.notePeak(p, ordinal, peak)
+		}
 	}
 }
 
-// wantsCensus is true while device tensors wait for their holders.
-func (w *tensorWatch) wantsCensus() bool { return w.phase == awaitingCensus && len(w.storages) > 0 }
-
-func (r *Reader) readStorages(p *Process) {
-	w := &p.watch
-	if len(w.storages) == 0 {
-		r.ReadMaps(p)
+// notePeak goes on after the peak itself, since it is how its tensors are freed that tells activations.
+func (r *Reader) notePeak(p *Process, ordinal int, peak probeipc.GPUPeak) {
+	d := &p.devices
+	line := record.DevicePeak{
+		Time: r.Tree.Now, Process: p.ID, Ordinal: ordinal, Allocated: peak.Allocated, Reserved: peak.Reserved, Refused: peak.Refused,
+		Stack: p.Stack(peak.Stack),
 	}
-	alive := make(map[uint32]storage, len(w.storages))
-	block := make([]byte, probeipc.LargestStorage)
-	for i := range p.heap.slots {
-		s, slot := &p.heap.slots[i], uint32(i)
-		if s.Kind != probeipc.Malloc || s.Serial <= w.firstSerial || s.Size < probeipc.SmallestStorage || s.Size > probeipc.LargestStorage {
-			continue
-		}
-		known := w.storages[slot]
-		if known.serial != s.Serial && p.Handle.ReadMemory(block[:s.Size], s.Address) {
-			known = parseStorage(block[:s.Size], p.Maps)
-			known.serial, known.stack = s.Serial, s.source.Stack
-		}
-		if known.bytes > 0 && known.serial == s.Serial {
-			alive[slot] = known
-		}
+	if before := d.peaks[ordinal]; d.peakSerials[ordinal] == peak.Serial && before.Allocated == peak.Allocated && before.Refused == peak.Refused {
+		line.Time = before.Time
 	}
-	w.storages = alive
-}
-
-// parseStorage looks for a c10::DataPtr of the CUDA allocator and the size behind it: the data, a deleter, the data
-// again as its context, the device's type and index, and the bytes. What stands before them differs by version.
-func parseStorage(block []byte, code procfs.Maps) storage {
-	const word, fields, cudaType, maxOrdinals = 8, 5, 1, 64
-	for ; len(block) >= fields*word; block = block[word:] {
-		field := func(i int) uint64 { return binary.LittleEndian.Uint64(block[i*word:]) }
-		kind, ordinal, bytes := block[3*word], block[3*word+1], field(4)
-		if field(0) == 0 || field(0) != field(2) || kind != cudaType || ordinal >= maxOrdinals || bytes > largestBlock {
-			continue
-		}
-		if deleter := code.Find(field(1)); deleter != nil && deleter.Executable {
-			return storage{ordinal: int(ordinal), bytes: int64(bytes)}
-		}
+	members := slices.DeleteFunc(slices.Clone(r.tensors), func(t probeipc.Tensor) bool {
+		return t.State == 0 || int(t.Ordinal) != ordinal || int32(peak.Serial-t.Serial) < 0 // serials wrap around
+	})
+	// torch's total is exact. What the samples miss of it is shared by how uncertain each is.
+	variance := func(t probeipc.Tensor) float64 { return float64(t.Weight) * max(float64(t.Weight)-float64(t.Size), 0) }
+	missing, variances := float64(peak.Allocated), 0.0
+	for _, t := range members {
+		missing, variances = missing-float64(t.Weight), variances+variance(t)
 	}
-	return storage{}
-}
-
-// writeSurvivors ends a watch. Labels and paths are nil without a census.
-func (r *Reader) writeSurvivors(p *Process, labels []probeipc.Label, paths *pathIndex) {
-	w := &p.watch
-	bySlot := map[uint32]probeipc.Label{}
-	for _, label := range labels {
-		bySlot[label.Slot] = label
-	}
-	survivors := record.Survivors{Time: r.Tree.Now, Process: p.ID}
-	places := map[record.DeviceHeld]int{}
-	for _, slot := range slices.Sorted(maps.Keys(w.storages)) {
-		s, label := w.storages[slot], bySlot[slot]
-		key := record.DeviceHeld{Held: record.Held{Source: record.Source{Stack: s.stack}}, Ordinal: s.ordinal}
-		if paths != nil {
-			if label.Serial != s.serial {
-				continue // freed before the census
-			}
-			key.Reach, key.Link = reachOf(label), paths.number(label.Link)
+	places := map[record.Tensors]int{}
+	for _, t := range members {
+		stack := p.Stack(t.Stack)
+		key := record.Tensors{
+			Stack: stack, Since: d.firstSeen[stack],
+			IsMadeInBackward: t.State&probeipc.MadeInBackward != 0, IsFreedInBackward: t.State&probeipc.FreedInBackward != 0,
 		}
 		if _, found := places[key]; !found {
-			places[key], survivors.Held = len(survivors.Held), append(survivors.Held, key)
-			r.Stacks.Write(s.stack)
+			places[key], line.Tensors = len(line.Tensors), append(line.Tensors, key)
 		}
-		held := &survivors.Held[places[key]]
-		held.Bytes, held.Count, held.Hops = held.Bytes+s.bytes, held.Count+1, max(held.Hops, int(label.Hops))
+		line.Tensors[places[key]].Bytes += int64(max(float64(t.Weight)+missing*variance(t)/max(variances, 1), 0))
 	}
-	if paths != nil {
-		survivors.Links = paths.links
+	d.peaks[ordinal], d.peakSerials[ordinal] = line, peak.Serial
+}
+
+func (r *Reader) writePeaks(p *Process) {
+	d := &p.devices
+	for _, ordinal := range slices.Sorted(maps.Keys(d.peaks)) {
+		peak := d.peaks[ordinal]
+		if before := d.written[ordinal]; before.Time == peak.Time && slices.Equal(before.Tensors, peak.Tensors) {
+			continue
+		}
+		r.Stacks.Write(peak.Stack)
+		for _, tensors := range peak.Tensors {
+			r.Stacks.Write(tensors.Stack)
+		}
+		d.written[ordinal], d.writtenAt = peak, r.Tree.Now
+		r.Out.Add(record.Line{GPU: &record.GPULine{Peak: &peak}})
 	}
-	w.phase, w.storages = idle, nil
-	if len(survivors.Held) > 0 {
-		r.Out.Add(record.Line{GPU: &record.GPULine{Survivors: &survivors}})
+}
+
+// lasting is the tensors that have outlived a tick, by stack.
+func (d *devices) lasting(now float64) (whole int64, byStack map[record.StackID]int64) {
+	byStack = map[record.StackID]int64{}
+	for _, tensor := range d.live {
+		if tensor.bytes > 0 && tensor.since < now {
+			whole, byStack[tensor.stack] = whole+tensor.bytes, byStack[tensor.stack]+tensor.bytes
+		}
 	}
+	return whole, byStack
+}
+
+// deviceSharesOf is sharesOf for tensors on GPUs.
+func deviceSharesOf(p *Process, labels []probeipc.Label, variables int) []record.DeviceShare {
+	bySerial := map[uint32]record.DeviceShare{}
+	for _, label := range labels {
+		if label.Bytes <= largestBlock && label.Variable <= uint64(variables) {
+			share := record.Share{Stack: p.Stack(label.Stack), Bytes: int64(label.Bytes), Ways: append(bySerial[label.Serial].Ways, wayOf(label))}
+			bySerial[label.Serial] = record.DeviceShare{Share: share, Ordinal: int(label.Device) - 1}
+		}
+	}
+	shares := map[string]record.DeviceShare{}
+	for _, share := range bySerial {
+		key := fmt.Sprint(share.Ordinal, share.Stack, share.Ways)
+		share.Bytes += shares[key].Bytes
+		shares[key] = share
+	}
+	largest := slices.SortedFunc(maps.Values(shares), func(a, b record.DeviceShare) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	return largest[:min(len(largest), maxShares)]
 }

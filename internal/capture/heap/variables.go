@@ -24,6 +24,8 @@ const (
 	nearPeak          = 0.9
 	// The next is due when the data has grown by this factor, or by the second if the last needed a snapshot.
 	variablesStep, costlyVariablesStep = 1.15, 1.5
+	// A GPU's first few come at smaller steps, since one may have fallen in the middle of the optimizer's first.
+	finelySteppedCensuses, fineStep = 6, 1.02
 	// With torch it is also due while this share of the data is from stacks that none has seen, such as a forward pass's.
 	// A stack that no variable leads to is given up after some tries.
 	unseenShare, triesPerStack = 0.1, 3
@@ -40,6 +42,8 @@ const (
 	maxShares = 400
 )
 
+// variablesPlan is for a process's data on the host, or on its GPUs. The rest, the need for a snapshot and the failure
+// are the host's plan's, for both.
 type variablesPlan struct {
 	count                    int
 	restsUntil               float64
@@ -60,36 +64,59 @@ func (r *Reader) data(p *Process) (whole int64, byStack map[record.StackID]int64
 	return whole, byStack
 }
 
-// PlanVariables asks the largest process for a census of its variables, if one is due.
+// PlanVariables asks for a census of variables, if one is due: in a process with tensors on a GPU, or in the largest.
 func (r *Reader) PlanVariables() {
+	for _, p := range r.Processes {
+		if p.devices.changed && r.mayAskForVariables(p) {
+			whole, byStack := p.devices.lasting(r.Tree.Now)
+			v, step := &p.devices.variables, variablesStep
+			if v.count < finelySteppedCensuses {
+				step = fineStep
+			}
+			if float64(whole) >= step*float64(v.level) || v.hasUnseen(byStack) {
+				r.askForVariables(p, v, whole, byStack)
+			}
+		}
+	}
 	p := r.largest()
-	if p == nil || !p.HasCensus || p.Table == nil || r.MaxPause == 0 || p.census.request != nil || p.census.snapshot != nil || !p.heap.changed {
+	if p == nil || !p.heap.changed {
 		return
 	}
 	v := &p.variables
 	v.highest = max(v.highest, p.Status.Anon)
-	budget := variablesAllowance + clock.Seconds(min(r.Tree.Now, earlySeconds)*earlyVariablesShare+r.Tree.Now*variablesShare)
-	if v.hasFailed || r.Tree.Now < v.restsUntil || p.heap.total-p.heap.imported < smallestExplained || r.census.onVariables > budget {
+	if !r.mayAskForVariables(p) || p.heap.total-p.heap.imported < smallestExplained {
 		return
 	}
 	whole, byStack := r.data(p)
-	line := p.runningLine()
-	if isDue := v.isDue(p.Status.Anon, whole, line) || p.hasTorch() && v.hasUnseen(byStack); !isDue || whole < smallestExplained {
+	if v.isDue(p.Status.Anon, whole, p.runningLine()) || p.hasTorch() && v.hasUnseen(byStack) {
+		r.askForVariables(p, v, whole, byStack)
+	}
+}
+
+func (r *Reader) mayAskForVariables(p *Process) bool {
+	budget := variablesAllowance + clock.Seconds(min(r.Tree.Now, earlySeconds)*earlyVariablesShare+r.Tree.Now*variablesShare)
+	return p.HasCensus && p.Table != nil && r.MaxPause > 0 && p.census.request == nil && p.census.snapshot == nil &&
+		!p.variables.hasFailed && r.Tree.Now >= p.variables.restsUntil && r.census.onVariables <= budget
+}
+
+// askForVariables notes in a plan what the census is going to see.
+func (r *Reader) askForVariables(p *Process, v *variablesPlan, whole int64, byStack map[record.StackID]int64) {
+	if whole < smallestExplained {
 		return
 	}
-	request := &censusRequest{mayFork: v.needsSnapshot && r.mayFork(p), scope: probeipc.UserVariables}
+	request := &censusRequest{mayFork: p.variables.needsSnapshot && r.mayFork(p), scope: probeipc.UserVariables, plan: v}
 	// A forward pass keeps its tensors in the locals of torch's own functions.
 	if p.hasTorch() {
 		request.scope = probeipc.AllLocals
 	}
 	request.bounds = r.boundsFor(p, min(r.MaxPause, variablesPause+perGiB(forkPerGiB, p.Status.Anon)), request)
-	if v.needsSnapshot && !request.bounds.AllowsSnapshot {
+	if p.variables.needsSnapshot && !request.bounds.AllowsSnapshot {
 		return
 	}
 	if v.lines == nil {
 		v.lines, v.tries = map[record.Frame]bool{}, map[record.StackID]int{}
 	}
-	v.count, v.level, v.lines[line] = v.count+1, max(v.level, whole), true
+	v.count, v.level, v.lines[p.runningLine()] = v.count+1, max(v.level, whole), true
 	for stack := range byStack {
 		v.tries[stack]++
 	}
@@ -133,7 +160,7 @@ func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *r
 	v.restsUntil = r.Tree.Now + restFactor*work.Seconds()
 	switch {
 	case census.Status == record.OutOfTime && !v.needsSnapshot:
-		v.needsSnapshot, v.level = true, 0
+		v.needsSnapshot, request.plan.level = true, 0
 	case census.Status == record.Crashed || census.Status == record.Stuck:
 		v.hasFailed = true
 	case census.Status.HasResults() && work < variablesPause/2:
@@ -142,7 +169,7 @@ func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *r
 	if !census.Status.HasResults() {
 		return
 	}
-	links, labels := p.Table.CensusResults()
+	links, labels, onDevices := p.Table.CensusResults()
 	paths := r.newPathIndex(p, links)
 	for _, variable := range p.Table.CensusVariables() {
 		census.Variables = append(census.Variables, p.Variable(record.Variable{
@@ -151,14 +178,27 @@ func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *r
 		}))
 	}
 	census.Shares = r.sharesOf(request, labels, len(census.Variables))
-	for _, share := range census.Shares {
+	census.DeviceShares = deviceSharesOf(p, onDevices, len(census.Variables))
+	complete := func(share record.Share, tries map[record.StackID]int) {
 		r.Stacks.Write(share.Stack)
-		v.tries[share.Stack] = triesPerStack
+		if tries != nil {
+			tries[share.Stack] = triesPerStack
+		}
 		for i, way := range share.Ways {
 			share.Ways[i].Link = paths.number(uint32(way.Link))
 		}
 	}
+	for _, share := range census.Shares {
+		complete(share, v.tries)
+	}
+	for _, share := range census.DeviceShares {
+		complete(share.Share, p.devices.variables.tries)
+	}
 	census.Links = paths.links
+}
+
+func wayOf(label probeipc.Label) record.Way {
+	return record.Way{Variable: int(label.Variable), Link: int(label.Link), Hops: int(label.Hops), IsHeldElsewhere: reachOf(label) == record.External}
 }
 
 // sharesOf adds up the blocks, and the buffers in pools, that have the same stack and the same ways to them.
@@ -173,9 +213,7 @@ func (r *Reader) sharesOf(request *censusRequest, labels []probeipc.Label, varia
 			continue
 		}
 		at := part{label.Slot, label.Buffer}
-		ways[at] = append(ways[at], record.Way{
-			Variable: int(label.Variable), Link: int(label.Link), Hops: int(label.Hops), IsHeldElsewhere: reachOf(label) == record.External,
-		})
+		ways[at] = append(ways[at], wayOf(label))
 		more := max(int64(label.Bytes)-sizes[at], 0)
 		sizes[at], inBuffers[at.slot] = sizes[at]+more, inBuffers[at.slot]+more
 	}

@@ -48,15 +48,20 @@ func (t *Table) CensusResumed() bool { return t.Header.Census.Resumed == t.censu
 // CensusServed reports whether the header holds the whole answer to the last request.
 func (t *Table) CensusServed() bool { return t.CensusResumed() && t.Header.Census.Served == t.censuses }
 
-// CensusResults returns the last census's links and labels, or none if it did not finish.
-func (t *Table) CensusResults() ([]Link, []Label) {
+// CensusResults returns the last census's links, and its labels on the host and on devices; or none if it did not finish.
+func (t *Table) CensusResults() (links []Link, onHost, onDevices []Label) {
 	census := &t.Header.Census
 	if census.Status > PythonOnly {
-		return nil, nil
+		return nil, nil, nil
 	}
-	links := read[Link](t, nil, unsafe.Offsetof(at.links), 0, min(int(census.Links), maxLinks))
-	labels := read[Label](t, nil, unsafe.Offsetof(at.labels), 0, min(int(census.Labels), maxLabels))
-	return links, labels
+	for _, label := range read[Label](t, nil, unsafe.Offsetof(at.labels), 0, min(int(census.Labels), maxLabels)) {
+		if label.Device == 0 {
+			onHost = append(onHost, label)
+		} else if label.Device <= maxGPUs {
+			onDevices = append(onDevices, label)
+		}
+	}
+	return read[Link](t, nil, unsafe.Offsetof(at.links), 0, min(int(census.Links), maxLinks)), onHost, onDevices
 }
 
 // CensusVariables returns those that the last census searched, if they led to any block.

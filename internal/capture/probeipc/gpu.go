@@ -1,11 +1,9 @@
 package probeipc
 
 import (
+	"slices"
 	"strings"
-	"time"
 	"unsafe"
-
-	"whymem/internal/sys/clock"
 )
 
 // RequestGPU asks for a look at CUDA, which comes when the process next allocates.
@@ -14,14 +12,24 @@ func (t *Table) RequestGPU() {
 	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.gpuRequest), t.gpuRequests)
 }
 
-// WatchStorages has every block recorded that may be a tensor's storage; 0 ends that. It ends by itself a little after
-// the time given, in case whymem has ended.
-func (t *Table) WatchStorages(length time.Duration) {
-	var until uint32
-	if length > 0 {
-		until = uint32(clock.Monotonic().Seconds()) + uint32(length.Seconds()) + 2
+// Tensors returns the sampled tensors, unused entries included, and each device's peak. It returns no peaks if one was
+// replaced meanwhile.
+func (t *Table) Tensors(buffer []Tensor) ([]Tensor, []GPUPeak) {
+	peaks := func() []GPUPeak { return read[GPUPeak](t, nil, unsafe.Offsetof(at.gpuPeaks), 0, maxGPUs) }
+	before := peaks()
+	if t.Refresh() != nil { // its count must be newer than the peaks
+		return nil, nil
 	}
-	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.watchesStorages), until)
+	buffer = read(t, buffer, unsafe.Offsetof(at.tensors), 0, min(int(t.Header.Tensors)+1, maxTensors))
+	if !slices.Equal(before, peaks()) {
+		return buffer, nil
+	}
+	return buffer, before
+}
+
+// FailureMessage is CUDA's part of the error that ended the process.
+func (t *Table) FailureMessage() string {
+	return untilNUL(read[byte](t, nil, unsafe.Offsetof(at.cudaFailure), 0, maxFailure))
 }
 
 // GPU returns the last look, or nil.

@@ -15,17 +15,13 @@ const (
 	maxPathLen     = 232
 	maxCensusText  = 1 << 18
 	maxGPUs        = 64
+	maxTensors     = 16384
+	maxFailure     = 1024
 	maxStackCopies = 16
 	maxWatched     = 32
 	maxVariables   = 256
 	maxRises       = 12
 	maxStackWords  = 4096
-)
-
-// The sizes of the blocks that WatchStorages records.
-const (
-	SmallestStorage = 72
-	LargestStorage  = 128
 )
 
 // Kind says what a block is.
@@ -116,6 +112,7 @@ type Label struct {
 	Reach, Hops        uint16
 	Bytes              uint64
 	Variable, Buffer   uint64
+	Stack, Device      uint32
 }
 
 // Variable is one of the user's, which some labels name by its place, from 1.
@@ -189,6 +186,8 @@ type Header struct {
 	Collected                                                 uint64
 	Flags, Blocks, Nodes, Text, Epoch, Serial, LastDlopen     uint32
 	GPULooks                                                  uint32
+	Tensors, TensorSerial                                     uint32
+	TensorChanges                                             uint64
 	Activities, PeakStack                                     uint64
 	Census                                                    Census
 	Frames                                                    Frames
@@ -196,7 +195,30 @@ type Header struct {
 }
 
 // GPUDevice is what torch's allocator counts on one device.
-type GPUDevice struct{ Allocated, Reserved, PeakAllocated, Fragments, Allocations, Failures int64 }
+type GPUDevice struct{ Allocated, Reserved, PeakAllocated, Fragments, Allocations, Failures, LowestAllocated int64 }
+
+// The bits of a tensor's state. An unused entry has none.
+const (
+	Live = 1 << iota
+	FreedSincePeak
+	MadeInBackward
+	FreedInBackward
+)
+
+// Tensor is a sampled block of torch's CUDA allocator.
+type Tensor struct {
+	Address, Size, Weight uint64
+	Stack, Serial         uint32
+	_                     uint16
+	Ordinal, State        uint8
+	_                     uint32
+}
+
+// GPUPeak is when a device's tensors took the most, or when it last ran out.
+type GPUPeak struct {
+	Allocated, Reserved, Refused int64
+	Serial, Stack                uint32
+}
 
 // GPU is the last look at CUDA.
 type GPU struct {
@@ -209,7 +231,7 @@ type GPU struct {
 
 type control struct {
 	peakRequest, censusRequest    uint32
-	gpuRequest, watchesStorages   uint32
+	gpuRequest, _                 uint32
 	maxPause, maxWork, maxScratch uint64
 	allowsSnapshot, censusScope   uint64
 	pinBudget                     uint64
@@ -224,6 +246,9 @@ type layout struct {
 	header      Header
 	control     control
 	gpu         GPU
+	gpuPeaks    [maxGPUs]GPUPeak
+	cudaFailure [maxFailure]byte
+	tensors     [maxTensors]Tensor
 	events      [maxEvents]Event
 	freed       [maxFreed]Freed
 	watched     [maxWatched]Watched

@@ -21,6 +21,7 @@ var structNames = map[reflect.Type]string{
 	reflect.TypeFor[StackCopy](): "wm_stack_copy", reflect.TypeFor[Variable](): "wm_variable", reflect.TypeFor[Rise](): "wm_rise", reflect.TypeFor[Watched](): "wm_watched",
 	reflect.TypeFor[slot](): "wm_slot", reflect.TypeFor[board](): "wm_job_control",
 	reflect.TypeFor[Frames](): "wm_frames", reflect.TypeFor[GPU](): "wm_gpu", reflect.TypeFor[GPUDevice](): "wm_gpu_device",
+	reflect.TypeFor[Tensor](): "wm_tensor", reflect.TypeFor[GPUPeak](): "wm_gpu_peak",
 }
 
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
@@ -43,7 +44,8 @@ func expressions() map[string]uint64 {
 		"WM_MAPPED": uint64(Mapped), "WM_ARENA": uint64(Arena), "WM_FILE": uint64(File), "WM_THREAD": uint64(Thread),
 		"WM_LIBRARY": uint64(Library), "WM_FORKED": Forked, "WM_SPAWNED": Spawned, "WM_TMPFS_FILE": TmpfsFile,
 		"WM_HAS_PYTHON": HasPython, "WM_HAS_STACKS": HasStacks, "WM_HAS_CENSUS": HasCensus,
-		"WM_CONTEXT": Context, "WM_REFUSED": Refused, "WM_CUDA_FAILURE": CUDAFailure, "WM_SMALLEST_STORAGE": SmallestStorage, "WM_LARGEST_STORAGE": LargestStorage,
+		"WM_CONTEXT": Context, "WM_REFUSED": Refused, "WM_CUDA_FAILURE": CUDAFailure,
+		"WM_LIVE": Live, "WM_FREED_SINCE_PEAK": FreedSincePeak, "WM_MADE_IN_BACKWARD": MadeInBackward, "WM_FREED_IN_BACKWARD": FreedInBackward,
 		"WM_STACKS_FULL": StacksFull, "WM_BLOCKS_FULL": BlocksFull, "WM_ADOPTS_ORPHANS": AdoptsOrphans,
 		"WM_COMPLETE": uint64(Complete), "WM_PYTHON_ONLY": uint64(PythonOnly), "WM_OUT_OF_TIME": uint64(OutOfTime),
 		"WM_OUT_OF_MEMORY": uint64(OutOfMemory), "WM_CRASHED": uint64(Crashed), "WM_STUCK": uint64(Stuck), "WM_NOT_STARTED": uint64(NotStarted),

@@ -46,7 +46,7 @@ func TestCorruptTableIsReadWithinBounds(t *testing.T) {
 			if err := table.Refresh(); err != nil {
 				t.Fatal(err)
 			}
-			links, labels := table.CensusResults()
+			links, labels, _ := table.CensusResults()
 			events := table.NewEvents()
 			for what, sizes := range map[string][2]int{
 				"blocks": {len(table.Blocks(nil)), maxBlocks}, "links": {len(links), maxLinks},

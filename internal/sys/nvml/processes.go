@@ -37,10 +37,9 @@ type Process struct {
 
 // GivesHostPIDs reports whether a driver of this version, or of none known, ignores the caller's PID namespace.
 func GivesHostPIDs(version string) bool {
-	const firstTranslating = 545
-	var branch int
-	_, _ = fmt.Sscanf(version, "%d.", &branch)
-	return branch < firstTranslating
+	firstTranslating, release := []int{535, 113}, make([]int, 2)
+	_, _ = fmt.Sscanf(version, "%d.%d", &release[0], &release[1])
+	return slices.Compare(release, firstTranslating) < 0
 }
 
 // list is the newest function that the driver has for one kind of process.

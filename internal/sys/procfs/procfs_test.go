@@ -72,7 +72,7 @@ Anonymous: 1000 kB
 func TestStat(t *testing.T) {
 	got, err := fixture(map[string]string{"stat": statText}).Process(4312).Stat()
 	wantEqual(t, got, err, Stat{
-		Parent: 4300, Threads: 3, Forked: true, Faults: 1234, Started: 758473, Size: 100 << 20, Resident: 250 * PageSize, Stack: 140722000000000,
+		Parent: 4300, Threads: 3, Forked: true, Faults: 1234, CPU: 11, Started: 758473, Size: 100 << 20, Resident: 250 * PageSize, Stack: 140722000000000,
 	})
 	// A process whose first thread has ended shows as a zombie while the others work on.
 	leaderless := strings.Replace(statText, ") S ", ") Z ", 1)

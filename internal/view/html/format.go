@@ -48,6 +48,7 @@ var functions = template.FuncMap{
 	"ranks":      rankNames,
 	"mib":        wording.MiB,
 	"variables":  wording.Variables,
+	"siteParts":  wording.Sites,
 	"placeParts": placeParts,
 	"nodeUse":    wording.NodeUse,
 	"number":     func(index int) int { return index + 1 },

@@ -166,6 +166,9 @@ func (p *page) gpus(gpus []report.GPU) {
 	var lines []string
 	for _, gpu := range first(gpus, p.sections) {
 		title, device := textchart.Device(gpu)
+		if gpu.Peak != nil {
+			device = slices.Insert(device, 0, wording.DeviceMoment(gpu)+": "+wording.DeviceParts(*gpu.Peak))
+		}
 		lines = append(append(lines, some(titled(title, device), p.rows)...), "")
 	}
 	if hidden := len(gpus) - p.sections; hidden > 0 {

@@ -30,6 +30,9 @@ func Full(r *report.Report, style Style) string {
 		title, lines := textchart.Device(gpu)
 		p.styled(bold, "%s", title)
 		p.lines("", lines)
+		if gpu.Peak != nil {
+			p.fullDevicePeak(gpu)
+		}
 		p.blank()
 	}
 	p.fullPeak(r)

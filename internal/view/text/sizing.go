@@ -20,6 +20,7 @@ var countedAs = map[sizing.Enforcer]string{
 // Sizing says what to request, how that is made up, and what the recordings did not show.
 func Sizing(answer sizing.Answer, style Style) string {
 	p := page{Style: style}
+	p.largestBatch(answer)
 	attributes, expected := bold, "a peak of "
 	if answer.IsLowerBound {
 		attributes, expected = yellow, "a peak of at least "
@@ -49,6 +50,29 @@ func Sizing(answer sizing.Answer, style Style) string {
 	p.line("not seen:")
 	p.lines("  - ", answer.NotSeen)
 	return p.String()
+}
+
+func (p *page) largestBatch(answer sizing.Answer) {
+	if answer.LargestBatch == nil {
+		return
+	}
+	if *answer.LargestBatch == 0 {
+		p.styled(red, "whymem: no batch is sure to fit")
+	} else {
+		p.styled(bold, "whymem: a batch of up to %d fits, with room for slack", *answer.LargestBatch)
+	}
+	p.blank()
+	rows := [][]string{{"", "has", "fixed", "each item", "largest batch"}}
+	for _, l := range answer.BatchLimits {
+		perItem := units.Bytes(l.BytesPerItem)
+		if !l.IsFromTwoRuns {
+			perItem = "at most " + perItem
+		}
+		rows = append(rows, []string{l.Name, units.Bytes(l.CapacityBytes), units.Bytes(l.FixedBytes), perItem, fmt.Sprint(l.LargestBatch)})
+	}
+	p.table("  ", rows)
+	p.blank()
+	p.line("With the batches as recorded:")
 }
 
 func sizedJob(answer sizing.Answer) string {
@@ -149,6 +173,9 @@ func workersOf(run sizing.Recorded) string {
 
 func gpuNeed(gpu sizing.GPU) string {
 	need := "GPU " + gpu.Name + ": a peak of " + wording.Size(gpu.PeakBytes)
+	if gpu.RanOut {
+		need = "GPU " + gpu.Name + ": it ran out at " + wording.Size(gpu.PeakBytes)
+	}
 	if gpu.TotalBytes != nil {
 		need += " of " + units.Bytes(*gpu.TotalBytes)
 	}
@@ -156,7 +183,7 @@ func gpuNeed(gpu sizing.GPU) string {
 		need += ", after growing by " + units.Bytes(gpu.GrowthBytes)
 	}
 	if gpu.RanOut {
-		need += ", and it ran out"
+		need += ", so it needs more"
 	}
 	return need + "; as recorded, and in none of the requests"
 }

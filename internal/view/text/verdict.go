@@ -97,11 +97,16 @@ func (p *page) verdict(r *report.Report, recording string, shown detail) {
 	if len(host) > 0 && r.UnexplainedBytes >= units.MiB && !host[0].Traits.IsUnexplained {
 		p.line("   unexplained: %s", units.Signed(r.UnexplainedBytes))
 	}
-	if shown.parts > 0 && wording.IsAboutPeak(r) {
+	// A job on a GPU is more often short of that, so the host's peak gives way first.
+	device := r.LeadingGPU()
+	if shown.parts > 0 && wording.IsAboutPeak(r) && (device == nil || len(host) > 0 || shown.parts == shownParts) {
 		p.peak(r, shown)
 	}
 	if shown.omitsCharts || !r.ProblemGPU().HasUsage() {
 		p.gpuLine(r)
+	}
+	if device != nil && (device.IsAtFailure || len(r.Findings) == 0 && shown.parts > 0) {
+		p.devicePeak(*device, shown, len(r.Findings) > 0)
 	}
 	p.lines("", wording.Marks(r))
 	p.remarks(first(r.Notes, shown.notes), first(r.Warnings, shown.notes))

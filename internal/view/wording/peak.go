@@ -60,6 +60,32 @@ func Listed(parts []report.Part) string {
 	return strings.Join(items, ", ")
 }
 
+// DeviceParts lists the parts of a device's peak, without those that are too small to matter.
+func DeviceParts(peak report.Peak) string {
+	const smallestShare = 0.01
+	var whole float64
+	for _, part := range peak.Parts {
+		whole += float64(part.Bytes)
+	}
+	return Listed(slices.DeleteFunc(slices.Clone(peak.Parts), func(part report.Part) bool { return float64(part.Bytes) < smallestShare*whole }))
+}
+
+// DeviceMoment names the moment that a device's peak describes.
+func DeviceMoment(gpu report.GPU) string {
+	if gpu.IsAtFailure {
+		return "when " + gpu.Name + " ran out"
+	}
+	return "the peak on " + gpu.Name
+}
+
+// Sites has a peak's sites as parts.
+func Sites(peak report.Peak) (parts []report.Part) {
+	for _, site := range peak.Sites {
+		parts = append(parts, report.Part{Name: site.String() + "  " + cmp.Or(site.Source, "in "+site.Function), Bytes: site.Bytes})
+	}
+	return parts
+}
+
 // Savings has a line for each piece of advice on the peak.
 func Savings(peak report.Peak) []string {
 	var remedies []report.Remedy

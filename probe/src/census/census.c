@@ -46,6 +46,15 @@ static void copy_targets(struct target *copies, uint32_t slots) {
     }
 }
 
+static void copy_tensors(struct target *copies) {
+    graph.tensors = copies;
+    graph.tensor_count = 0;
+    for (const struct wm_tensor *tensor = table->tensors; tensor <= table->tensors + table->header.tensors; tensor++)
+        if (tensor->state & WM_LIVE)
+            copies[graph.tensor_count++] = (struct target){tensor->address, tensor->address + tensor->weight, .serial = tensor->serial,
+                                                           .stack = tensor->stack, .device = tensor->ordinal + 1};
+}
+
 static void prepare_snapshot(void) {
     read_mappings();
     unmap_files_and_shared_memory();
@@ -97,8 +106,9 @@ bool take_census(uint32_t request) {
                                  .status = WM_OUT_OF_MEMORY, .arrow_bytes = in_arrow};
     scope = (enum wm_census_scope)table->control.census_scope;
     uint32_t slots = table->header.blocks;
-    struct target *copies = map_scratch(slots * sizeof *copies);
-    if (copies) copy_targets(copies, slots);
+    size_t copied_bytes = (slots + table->header.tensors) * sizeof(struct target);
+    struct target *copies = map_scratch(copied_bytes);
+    if (copies) copy_targets(copies, slots), copy_tensors(copies + slots);
     leave();
 
     if (copies) {
@@ -108,7 +118,7 @@ bool take_census(uint32_t request) {
         struct census_task task = {prepare_snapshot, walk, began + table->control.max_pause_nanoseconds,
                                    table->control.max_work_nanoseconds};
         result->is_snapshot = run(result, &task);
-        SYSCALL(SYS_munmap, copies, slots * sizeof *copies);
+        SYSCALL(SYS_munmap, copies, copied_bytes);
         self.busy = false;
     }
     result->pause_nanoseconds = now_nanoseconds() - began;

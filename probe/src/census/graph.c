@@ -57,11 +57,10 @@ void meet_again(uint32_t id, uint32_t parent) {
 }
 
 // Shell sort, since qsort may allocate.
-void sort_targets(void) {
-    struct target *targets = graph.targets;
-    for (size_t gap = graph.target_count; gap > 1;) {
+static void sort(struct target *targets, size_t count) {
+    for (size_t gap = count; gap > 1;) {
         gap = gap < 5 ? 1 : gap * 5 / 11;
-        for (size_t i = gap; i < graph.target_count; i++) {
+        for (size_t i = gap; i < count; i++) {
             struct target moved = targets[i];
             size_t at = i;
             for (; at >= gap && targets[at - gap].start > moved.start; at -= gap) targets[at] = targets[at - gap];
@@ -70,24 +69,40 @@ void sort_targets(void) {
     }
 }
 
-// Gives the block that holds this address to the first owner that points into it. Returns the block, if any.
-struct target *claim(uintptr_t address, uint32_t owner, unsigned hops) {
-    struct target *targets = graph.targets;
-    size_t low = 0, high = graph.target_count;
+void sort_targets(void) {
+    sort(graph.targets, graph.target_count);
+    sort(graph.tensors, graph.tensor_count);
+}
+
+static struct target *last_up_to(uintptr_t address, struct target *targets, size_t count) {
+    size_t low = 0, high = count;
     progress.steps++;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (targets[middle].start <= address) low = middle + 1;
         else high = middle;
     }
-    if (!low || address >= targets[low - 1].end) return NULL;
-    struct target *target = &targets[low - 1];
+    return low ? &targets[low - 1] : NULL;
+}
+
+static void give(struct target *target, uint32_t owner, unsigned hops) {
+    if (target->reach) return;
+    target->owner = owner;
+    target->reach = graph.reach;
+    target->hops = (uint8_t)hops;
+}
+
+void claim_tensor(uintptr_t address, uint32_t owner, unsigned hops) {
+    struct target *tensor = last_up_to(address, graph.tensors, graph.tensor_count);
+    if (tensor && tensor->start == address) give(tensor, owner, hops);
+}
+
+// Gives the block that holds this address to the first owner that points into it. Returns the block, if any.
+struct target *claim(uintptr_t address, uint32_t owner, unsigned hops) {
+    struct target *target = last_up_to(address, graph.targets, graph.target_count);
+    if (!target || address >= target->end) return NULL;
     if (!owner || target->kind == WM_ARENA) return target;
     // A mapping may be a pool with many owners, whose buffers are counted one by one.
-    if (!target->reach && (target->kind != WM_MAPPED || address - target->start <= ALIGNMENT_SLACK)) {
-        target->owner = owner;
-        target->reach = graph.reach;
-        target->hops = (uint8_t)hops;
-    }
+    if (target->kind != WM_MAPPED || address - target->start <= ALIGNMENT_SLACK) give(target, owner, hops);
     return target;
 }

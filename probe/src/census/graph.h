@@ -36,6 +36,7 @@ struct target {
     uint32_t slot, serial, stack;
     uint32_t owner;
     uint8_t kind, reach, hops;
+    uint8_t device; // of a tensor, from 1. Its `end` is by its weight, and it is found only by its start
 };
 
 struct cycle {
@@ -45,8 +46,8 @@ struct cycle {
 extern struct graph {
     struct array vertices, index, queue, cycles;
     struct array unscanned; // objects with native fields, while `defers_scans` is set
-    struct target *targets, *threads;
-    size_t target_count, thread_count;
+    struct target *targets, *threads, *tensors;
+    size_t target_count, thread_count, tensor_count;
     enum wm_reach reach; // of whatever is found now
     bool in_user_code, defers_scans;
     bool is_partial; // objects are not listed first, and `external` counts the references that the search has met
@@ -67,3 +68,4 @@ void enqueue_if_external(uint32_t id, uint32_t parent);
 void meet_again(uint32_t id, uint32_t parent);
 void sort_targets(void);
 struct target *claim(uintptr_t address, uint32_t owner, unsigned hops);
+void claim_tensor(uintptr_t address, uint32_t owner, unsigned hops);

@@ -20,6 +20,7 @@
 // A number beside a pointer is taken for its buffer's size from here on. Smaller ones are counts and flags.
 #define MIN_BUFFER 4096
 #define MAX_ELEMENTS 256
+#define TENSOR_ALIGNMENT 512
 
 // A chunk with a mapping of its own ends where that does. From glibc 2.43 its size leaves out the last two words.
 static size_t mmapped_size(uintptr_t pointer, size_t size) {
@@ -116,6 +117,8 @@ static void follow_into_pool(uintptr_t pointer, uintptr_t field, struct target *
 }
 
 static void follow(uintptr_t pointer, uintptr_t field, uint32_t owner, unsigned hops) {
+    // A c10::DataPtr has the address twice, around its deleter. A device's addresses are reused too often to trust less.
+    if (graph.tensor_count && pointer && pointer % TENSOR_ALIGNMENT == 0 && word_near(field, 2) == pointer) claim_tensor(pointer, owner, hops);
     if (!in_heap(pointer)) return;
     uint32_t id = pointer % WORD ? NO_VERTEX : find_vertex(pointer);
     if (id && !VERTEX(id).is_in_pool) return enqueue_if_external(id, owner);

@@ -238,12 +238,20 @@ static void write_label(const struct target *target, uint32_t owner, struct wm_l
     struct wm_census *result = &table->header.census;
     if (result->labels == WM_LABELS) end_census(WM_OUT_OF_MEMORY);
     link_path(owner);
-    label.slot = target->slot, label.serial = target->serial, label.link = link_of(owner), label.reach = VERTEX(owner).reach;
+    label.slot = target->slot, label.serial = target->serial, label.link = link_of(owner), label.reach = owner ? VERTEX(owner).reach : WM_UNREACHED;
     table->labels[result->labels++] = label;
+}
+
+static void label_tensor(const struct target *tensor, uint32_t variable) {
+    struct wm_label label = {.hops = tensor->hops, .bytes = tensor->end - tensor->start, .variable = variable, .stack = tensor->stack,
+                             .device = tensor->device};
+    write_label(tensor, tensor->owner, label);
 }
 
 // Small buffers in a pool are sampled by their addresses, so that every search picks the same ones.
 void write_labels_of(uint32_t variable) {
+    for (size_t i = 0; i < graph.tensor_count; i++)
+        if (graph.tensors[i].reach) label_tensor(&graph.tensors[i], variable);
     for (const struct target *target = graph.targets; target < graph.targets + graph.target_count; target++)
         if (target->reach) write_label(target, target->owner, (struct wm_label){.hops = target->hops, .variable = variable});
     for (uint32_t id = 1; id < graph.vertices.count; id++) {
@@ -258,6 +266,7 @@ void write_labels_of(uint32_t variable) {
 void write_results(void) {
     struct wm_census *result = &table->header.census;
     begin_results();
+    for (size_t i = 0; i < graph.tensor_count; i++) label_tensor(&graph.tensors[i], 0);
     for (size_t i = 0; i < graph.target_count && result->labels < WM_LABELS; i++) {
         const struct target *target = &graph.targets[i];
         if (target->kind == WM_ARENA) continue;

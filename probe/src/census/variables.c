@@ -18,6 +18,7 @@ static void begin_search(bool in_user_code) {
     add_vertex(0, INTERPRETER); // takes the place of NO_VERTEX
     index_vertices();
     for (size_t i = 0; i < graph.target_count; i++) graph.targets[i].reach = WM_UNREACHED;
+    for (size_t i = 0; i < graph.tensor_count; i++) graph.tensors[i].reach = WM_UNREACHED;
     graph.in_user_code = in_user_code;
     graph.defers_scans = true;
 }

@@ -75,6 +75,22 @@ void remove_block(struct wm_block *block) {
     table->header.changes++;
 }
 
+// Sampling points lie along a stream of allocated bytes, at gaps drawn evenly from half to one and a half intervals.
+// A block weighs one interval for each point in it, which is unbiased. A block so large that it must hold a point
+// weighs its own size, and leaves the countdown alone.
+uint64_t weigh_at(uint64_t *countdown, uint64_t cost, uint64_t interval) {
+    if (cost >= interval + interval / 2) return cost;
+    if (!*countdown) {
+        // A new thread starts at a random place in a gap; with a whole gap, brief threads would never be sampled.
+        uint64_t a = random_below(interval), b = random_below(interval);
+        *countdown = 1 + (random_below(2) ? a / 2 : interval / 2 + (a < b ? a : b));
+    }
+    uint64_t weight = 0;
+    for (; *countdown <= cost; weight += interval) *countdown += interval / 2 + random_below(interval);
+    *countdown -= cost;
+    return weight;
+}
+
 // A sample lighter than the new interval survives with probability weight/interval and then weighs the interval,
 // which leaves every stack's expected total as it was.
 bool survives_thinning(struct wm_block *block, uint64_t interval) {

@@ -133,6 +133,7 @@ struct private_index {
     uint64_t pin_cost;
     uint32_t copy_round, stack_copies; // how many this round has made
     uint16_t page_allocations[32768]; // while pins are looked for, by a hash of the page
+    uint16_t tensor_heads[2 * WM_TENSORS];
 };
 
 // blocks.c
@@ -149,6 +150,7 @@ struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t 
 struct wm_block *find_block(uintptr_t address, unsigned kinds);
 void remove_block(struct wm_block *block);
 bool is_live(uint32_t slot, uint32_t serial); // needs no lock, if only this thread may free the block
+uint64_t weigh_at(uint64_t *countdown, uint64_t cost, uint64_t interval); // needs no lock; 0 if it is no sample
 bool survives_thinning(struct wm_block *block, uint64_t interval); // or else it is removed
 #define KIND(kind) (1u << (kind))
 #define SAMPLES (KIND(WM_MALLOC) | KIND(WM_SMALL))
@@ -156,6 +158,7 @@ bool survives_thinning(struct wm_block *block, uint64_t interval); // or else it
 
 // regions.c
 void add_region_like(const struct wm_block *model, uintptr_t address, uint64_t size); // in kind, stack and density
+bool overlaps_file(uintptr_t start, uint64_t size);
 struct wm_block cut_regions(uintptr_t start, uint64_t size); // returns a removed region, or WM_UNUSED
 
 // stacks.c

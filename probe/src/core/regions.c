@@ -40,6 +40,14 @@ void add_region_like(const struct wm_block *model, uintptr_t address, uint64_t s
     insert(model->kind, address, size, weight, model->stack);
 }
 
+bool overlaps_file(uintptr_t start, uint64_t size) {
+    for (uint32_t index = first_below(start + size); index < lookup->region_count; index++) {
+        if (region_at(index)->address + region_at(index)->size <= start) break;
+        if (region_at(index)->kind == WM_FILE) return true;
+    }
+    return false;
+}
+
 struct wm_block cut_regions(uintptr_t start, uint64_t size) {
     struct wm_block was = {.kind = WM_UNUSED};
     for (uintptr_t end = start + size; size;) {

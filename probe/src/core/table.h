@@ -19,15 +19,12 @@
 #define WM_LABELS 65536
 #define WM_CENSUS_TEXT (1 << 18)
 #define WM_GPUS 64
+#define WM_TENSORS 16384
 #define WM_STACK_COPIES 16
 #define WM_STACK_WORDS 4096
 #define WM_VARIABLES 256
 #define WM_WATCHED 32
 #define WM_RISES 12
-
-// The sizes of c10::StorageImpl (the host's part of a tensor) in known versions of torch, with a margin.
-#define WM_SMALLEST_STORAGE 72
-#define WM_LARGEST_STORAGE 128
 
 enum wm_block_kind {
     WM_UNUSED,
@@ -107,7 +104,7 @@ struct wm_event {
     uint32_t stack;
     uint64_t id;     // the child's pid, the file's inode, or the context's ordinal
     uint64_t amount; // the anonymous pages that a forked child inherits, the file's device, or the bytes refused
-    char path[232];  // or the failure's message
+    char path[232];
 };
 
 struct wm_code_range {
@@ -147,6 +144,7 @@ struct wm_label {
     // In a census of variables: the one that was searched, from 1, or 0 for libraries' locals; and a pool's buffer.
     // The reach is then WM_EXTERNAL if something besides the variable holds the object.
     uint64_t variable, buffer;
+    uint32_t stack, device; // of a tensor, which has its weight in `bytes`. Devices count from 1 here
 };
 
 // The names are offsets into `census_text`. A global has a module, and a local a function and its running line.
@@ -198,6 +196,25 @@ struct wm_gpu_device {
     int64_t fragments;
     int64_t allocations;
     int64_t failures;
+    int64_t lowest_allocated; // since the last query
+};
+
+enum wm_tensor_state { WM_LIVE = 1, WM_FREED_SINCE_PEAK = 2, WM_MADE_IN_BACKWARD = 4, WM_FREED_IN_BACKWARD = 8 };
+
+// A sampled block of torch's CUDA allocator.
+struct wm_tensor {
+    uint64_t address, size, weight;
+    uint32_t stack, serial;
+    uint16_t next;
+    uint8_t ordinal, state;
+    uint32_t unused;
+};
+
+// When a device's tensors took the most, or when it last ran out. Its tensors then were those up to `serial`.
+struct wm_gpu_peak {
+    int64_t allocated, reserved;
+    int64_t refused; // the request that failed, or 0
+    uint32_t serial, stack;
 };
 
 struct wm_gpu {
@@ -212,8 +229,8 @@ struct wm_gpu {
 struct wm_control {
     uint32_t peak_request; // a change starts a new peak from the present level
     uint32_t census_request;
-    uint32_t gpu_request;      // a change asks for a CUDA query
-    uint32_t watches_storages; // until this second of the monotonic clock, every block of a storage's size is recorded
+    uint32_t gpu_request; // a change asks for a CUDA query
+    uint32_t unused;
     uint64_t max_pause_nanoseconds;
     uint64_t max_work_nanoseconds;
     uint64_t max_scratch_bytes;
@@ -264,6 +281,9 @@ struct wm_header {
     uint32_t serial;
     uint32_t last_dlopen; // a stack
     uint32_t gpu_looks;
+    uint32_t tensors; // the last entry used
+    uint32_t tensor_serial;
+    uint64_t tensor_changes;
     uint64_t activities;
     uint64_t peak_stack; // whose block set the last peak
     struct wm_census census;
@@ -275,6 +295,9 @@ struct wm_table {
     struct wm_header header;
     struct wm_control control;
     struct wm_gpu gpu;
+    struct wm_gpu_peak gpu_peaks[WM_GPUS];
+    char cuda_failure[1024]; // the message of a WM_CUDA_FAILURE
+    struct wm_tensor tensors[WM_TENSORS];
     struct wm_event events[WM_EVENTS];
     struct wm_freed freed[WM_FREED];
     struct wm_watched watched[WM_WATCHED];

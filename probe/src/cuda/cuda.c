@@ -32,6 +32,7 @@ void cuda_after_fork(void) {
     is_used = false;
     request_seen = 0;
     vote = (__typeof__(vote)){0};
+    tensors_after_fork();
 }
 
 void vote_for_context(uint32_t stack) {
@@ -82,6 +83,7 @@ static void read_device(struct wm_gpu_device *device, int ordinal) {
                                      .fragments = stat_at(stats, "inactive_split_bytes", "all", "current"),
                                      .allocations = stat_at(stats, "allocation", "all", "allocated"),
                                      .failures = stat_at(stats, "num_ooms", NULL, NULL)};
+    device->lowest_allocated = take_lowest_allocated(ordinal, device->allocated);
     Py_DecRef(stats);
 }
 
@@ -201,7 +203,7 @@ static uint32_t stack_of(py_object *traceback) {
 }
 
 static const char *find_oom_message(const char *message) {
-    static const char *const signs[] = {"CUDA out of memory", "CUDA error: out of memory",
+    static const char *const signs[] = {"CUDA out of memory", "CUDA error: out of memory", "Allocation on device",
                                         "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED",
                                         "Cuda failure 'out of memory'", "Cuda failure 2 'out of memory'"};
     for (size_t i = 0; message && i < COUNT(signs); i++)
@@ -209,7 +211,7 @@ static const char *find_oom_message(const char *message) {
     return NULL;
 }
 
-// At exit, the interpreter still has the exception that ended the program. Only CUDA's part of its message is kept.
+// At exit, the interpreter still has the exception that ended the program. Its message is kept from CUDA's words on.
 static void note_failure(void) {
     py_object *system = module_named("sys"), *error = global_of(system, "last_value");
     py_object *arguments = error ? PyObject_GetAttrString(error, "args") : NULL; // a property may make a new tuple
@@ -221,10 +223,8 @@ static void note_failure(void) {
     uint32_t stack = is_own ? stack_of(global_of(system, "last_traceback")) : 0;
     PyErr_Clear();
     if (oom_message && enter(IF_OPEN)) {
-        struct wm_event *event = begin_event(WM_CUDA_FAILURE, 0);
-        size_t length = strcspn(oom_message, "\n");
-        memcpy(event->path, oom_message, length < sizeof event->path ? length : sizeof event->path - 1);
-        event->stack = stack;
+        strncpy(table->cuda_failure, oom_message, sizeof table->cuda_failure - 1);
+        begin_event(WM_CUDA_FAILURE, 0)->stack = stack;
         end_event();
         leave();
     }

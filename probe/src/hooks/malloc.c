@@ -44,22 +44,9 @@ uintptr_t real_malloc_address(void) {
 
 HOOKS(posix_memalign) HOOKS(aligned_alloc) HOOKS(memalign) HOOKS(valloc)
 
-// Sampling points lie along each thread's stream of allocated bytes, at gaps drawn evenly from half to one and a
-// half intervals. A block weighs one interval for each point in it, which is unbiased. A block so large that it
-// must hold a point weighs its own size, and leaves the countdown alone.
 uint64_t sample_weight(uint64_t *countdown, uint64_t cost) {
     struct wm_table *open = LOAD(table);
-    uint64_t interval = open ? open->header.interval : INITIAL_INTERVAL;
-    if (cost >= interval + interval / 2) return cost;
-    if (!*countdown) {
-        // A new thread starts at a random place in a gap; with a whole gap, brief threads would never be sampled.
-        uint64_t a = random_below(interval), b = random_below(interval);
-        *countdown = 1 + (random_below(2) ? a / 2 : interval / 2 + (a < b ? a : b));
-    }
-    uint64_t weight = 0;
-    for (; *countdown <= cost; weight += interval) *countdown += interval / 2 + random_below(interval);
-    *countdown -= cost;
-    return weight;
+    return weigh_at(countdown, cost, open ? open->header.interval : INITIAL_INTERVAL);
 }
 
 // What glibc takes for a request: a size word, rounded up to 16 bytes.
@@ -77,13 +64,6 @@ static bool wants_table(uint64_t weight) {
     static uint64_t sampled;
     if (forked() && walks_frames) return true;
     return __atomic_add_fetch(&sampled, weight, __ATOMIC_RELAXED) >= SAMPLES_BEFORE_TABLE * INITIAL_INTERVAL;
-}
-
-// Recording every storage must not cause a thinning, which would make all other sites less precise.
-static bool watches_storages(void) {
-    struct wm_table *open = LOAD(table);
-    uint64_t until = open ? LOAD(open->control.watches_storages) : 0;
-    return until && now_nanoseconds() / 1000000000 < until && lookup->samples < MAX_SAMPLES * 3 / 4;
 }
 
 // The blocks that pin a fragmented heap are too small to be sampled by bytes, but they are alone in their pages. So
@@ -106,11 +86,10 @@ static uint64_t weigh(void *block, size_t size) {
     if (self.saved_countdown) self.countdown = self.saved_countdown;
     self.saved_countdown = 0;
     self.busy = true; // keeps the table mapped, should a signal handler fork
-    bool for_storages = watches_storages(), for_pins = watches_pins(), is_pin = for_pins && may_be_pin(block, size);
+    bool for_pins = watches_pins(), is_pin = for_pins && may_be_pin(block, size);
     self.busy = false;
-    bool may_be_storage = for_storages && size >= WM_SMALLEST_STORAGE && size <= WM_LARGEST_STORAGE;
-    uint64_t weight = may_be_storage ? cost_of(size) : sample_weight(&self.countdown, cost_of(size));
-    if (for_storages || for_pins) {
+    uint64_t weight = sample_weight(&self.countdown, cost_of(size));
+    if (for_pins) {
         self.saved_countdown = self.countdown;
         self.countdown = 0;
     }

@@ -30,6 +30,13 @@ static struct wm_block forget(void *address, size_t size) {
     return was;
 }
 
+static bool replaces_file(void *address, size_t size) {
+    if (!enter(IF_OPEN)) return false;
+    bool does = overlaps_file((uintptr_t)address, size);
+    leave();
+    return does;
+}
+
 // A driver maps its device many times as it creates a context, on the thread that asked for one.
 static void note_device(int file) {
     struct stat status;
@@ -48,7 +55,9 @@ static inline void *map(void *hint, size_t size, int protection, int flags, int 
     bool is_private_memory = (flags & MAP_ANONYMOUS) && !(flags & MAP_SHARED);
     enum wm_block_kind kind = !is_private_memory ? WM_FILE : self.in_arena ? WM_ARENA : WM_MAPPED;
     // Allocators commit and release parts of a reservation with MAP_FIXED; the reservation stands for them all.
-    if (!(flags & (MAP_FIXED | MAP_STACK))) remember((struct wm_block){.kind = kind}, address, size, caller);
+    // But CUDA maps pinned memory over one, and that is shared memory for as long as it lasts.
+    bool is_new = !(flags & MAP_FIXED) || !is_private_memory || replaces_file(address, size);
+    if (is_new && !(flags & MAP_STACK)) remember((struct wm_block){.kind = kind}, address, size, caller);
     return address;
 }
 

@@ -1,4 +1,4 @@
-// Package gpu_test runs whymem against doubles of NVIDIA's driver and of torch's native layer.
+// Package gpu_test runs whymem against a double of NVML, which has the faults of real drivers.
 package gpu_test
 
 import (

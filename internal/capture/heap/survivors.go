@@ -1,0 +1,85 @@
+package heap
+
+import (
+	"cmp"
+	"slices"
+
+	"whymem/internal/analysis/trend"
+	"whymem/internal/capture/probeipc"
+	"whymem/internal/record"
+	"whymem/internal/units"
+)
+
+// While live tensors grow on a GPU, those that were made after the start and have outlived their step are the growth.
+
+const (
+	// They are listed when the floor has risen by half of what can be a finding, and again whenever that has doubled.
+	listedGrowth = trend.SmallestFinding / 2
+	// This first share of the time on the device is start-up, and this last share may be the running step.
+	startUpShare, runningShare = 0.25, 0.125
+)
+
+type survivorSearch struct {
+	began, growth float64 // the growth of the floor at the last listing
+	judged        int     // samples
+	wantsCensus   bool
+}
+
+func (r *Reader) searchSurvivors(p *Process, times, floor []float64) {
+	s := &p.devices.search
+	if len(floor) == s.judged || len(p.devices.live) == 0 {
+		return
+	}
+	s.judged, s.began = len(floor), times[0]
+	rise := trend.Of(times, floor, 0, units.MiB)
+	if rise.Ongoing && rise.Growth >= max(listedGrowth, 2*s.growth) && r.writeSurvivors(p, r.Tree.Now, nil, nil) {
+		s.growth, s.wantsCensus = rise.Growth, true
+	}
+}
+
+// survivors leaves out the stacks that made theirs all at once, as an optimizer's first step does, unless all did.
+func (d *devices) survivors(now float64) []liveTensor {
+	span := now - d.search.began
+	all := slices.DeleteFunc(slices.Clone(d.live), func(t liveTensor) bool {
+		return t.bytes == 0 || t.since < d.search.began+startUpShare*span || t.since > now-runningShare*span
+	})
+	repeats := map[record.StackID]bool{}
+	for _, tensor := range all {
+		repeats[tensor.stack] = repeats[tensor.stack] || tensor.since-d.firstSeen[tensor.stack] > runningShare*span
+	}
+	if repeated := slices.DeleteFunc(slices.Clone(all), func(t liveTensor) bool { return !repeats[t.stack] }); len(repeated) > 0 {
+		return repeated
+	}
+	return all
+}
+
+// writeSurvivors reports whether there were any at a time. Labels and paths are nil without a census.
+func (r *Reader) writeSurvivors(p *Process, at float64, labels []probeipc.Label, paths *pathIndex) bool {
+	bySerial := map[uint32]probeipc.Label{}
+	for _, label := range labels {
+		bySerial[label.Serial] = label
+	}
+	survivors := record.Survivors{Time: at, Process: p.ID}
+	places := map[record.DeviceHeld]int{}
+	for _, tensor := range p.devices.survivors(at) {
+		label, isLabelled := bySerial[tensor.serial]
+		key := record.DeviceHeld{Held: record.Held{Source: record.Source{Stack: tensor.stack}}, Ordinal: tensor.ordinal}
+		if paths != nil && !isLabelled {
+			continue
+		} else if paths != nil {
+			key.Reach, key.Link = reachOf(label), paths.number(label.Link)
+		}
+		if _, found := places[key]; !found {
+			places[key], survivors.Held = len(survivors.Held), append(survivors.Held, key)
+			r.Stacks.Write(tensor.stack)
+		}
+		// The format counts the hops to the storage, which is one before its data.
+		held := &survivors.Held[places[key]]
+		held.Bytes, held.Count, held.Hops = held.Bytes+tensor.bytes, held.Count+1, max(held.Hops, int(label.Hops)-1)
+	}
+	survivors.Links = cmp.Or(paths, &pathIndex{}).links
+	if len(survivors.Held) > 0 {
+		r.Out.Add(record.Line{GPU: &record.GPULine{Survivors: &survivors}})
+	}
+	return len(survivors.Held) > 0
+}
