@@ -29,6 +29,14 @@ bool is_object(const py_object *object) {
     return metaclass == &PyType_Type;
 }
 
+// A tuple that was resized leaves its old memory looking alive, with items that have since been freed.
+static bool has_dead_item(const py_object *tuple) {
+    uintptr_t size = word_in(tuple, offsetof(py_sized, size));
+    for (uintptr_t i = 0; i < size; i++, progress.steps++)
+        if (!is_object((py_object *)word_in(tuple, layout.tuple_items + (int64_t)(i * WORD)))) return true;
+    return false;
+}
+
 // Any list of pointers may have a type in second place. So the count must be below the address of anything, or be
 // that of an immortal string; the type must head its own MRO; and a collected object without a vertex is on no list.
 bool looks_like_object(const py_object *object) {
@@ -38,6 +46,7 @@ bool looks_like_object(const py_object *object) {
         return false;
     const void *mro = (void *)word_in(object->type, offsetof(py_type, mro));
     if (word_in(mro, layout.tuple_items) != (uintptr_t)object->type || object->type->flags & TYPE_SUBCLASS) return false;
+    if (object->type == &PyTuple_Type && has_dead_item(object)) return false;
     return !(object->type->flags & COLLECTED) || !word_in((const py_gc_link *)object - 1, 0);
 }
 
