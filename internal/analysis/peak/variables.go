@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/analysis/libraries"
 	"whymem/internal/analysis/report"
 	"whymem/internal/record"
 )
@@ -148,6 +149,10 @@ func believable(census *record.Census, share record.Share, isPool bool) []record
 	}
 	shortest := slices.MinFunc(share.Ways, func(x, y record.Way) int { return x.Hops - y.Hops })
 	return slices.DeleteFunc(slices.Clone(share.Ways), func(way record.Way) bool {
+		// A graph leads to the parameters, which is no news, and only a stale pointer in it leads to an optimizer's state.
+		if roleOf(census, share) <= libraries.OptimizerState && way.Hops > shortest.Hops {
+			return true
+		}
 		// An array that was made from Arrow's buffer is nearer to it than Arrow's own objects are.
 		return (!isPool || shortest.Hops > 1) && way.Hops > shortest.Hops && typeOf(way) != typeOf(shortest)
 	})

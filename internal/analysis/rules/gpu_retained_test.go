@@ -27,7 +27,7 @@ func TestGrowthOnTheDevice(t *testing.T) {
 	checkGPUCases(t, map[string]gpuCase{
 		"tensors": {
 			node: node{users: leak, change: survivors(record.Rooted, 2)}, causes: "gpu-retained", mib: 3000,
-			says: list("losses -> list[90] -> Tensor", "loss = model(x)", "fills the 16 GiB of cuda:0 (nvidia-smi 0) in 2 min", ".cpu()"),
+			says: list("losses -> list[90] -> Tensor", "loss = model(x)", "would fill the 16 GiB of cuda:0 (nvidia-smi 0) in 2 min", ".cpu()"),
 		},
 		"graphs": {
 			node:   node{users: leak, change: survivors(record.Rooted, 9-1)},

@@ -82,6 +82,10 @@ var (
 
 const strayed = "gpu-stray-context"
 
+func withDriver(version string) func(*record.Recording) {
+	return func(r *record.Recording) { r.GPU.Driver.Version = version }
+}
+
 func TestLazyLoadingIsOfferedOnlyWhereItHelps(t *testing.T) {
 	cases := map[string]gpuCase{}
 	for _, c := range []struct {
@@ -99,17 +103,21 @@ func TestLazyLoadingIsOfferedOnlyWhereItHelps(t *testing.T) {
 		{"/lib/libcudart.so.11.6.55", "", "EAGER", false},
 		{"/lib/libcudart.so.11.0", "1.12.1+cu113", "", false},
 		{"/lib/libcudart.so.11.0", "", "EAGER", false},
-		{"/lib/libcudart.so.12.2.140", "", "", false},
-		{"/lib/libcudart.so.12", "", "", false},
+		{"/lib/libcudart.so.12.2.140", "", "", true},
 		{"/lib/libcuda.so.535.54.03", "", "EAGER", false},
 	} {
 		want := gpuCase{node: node{
 			users: []user{sized(1, 0, 3000)}, libraries: list(c.library), torch: c.torch, environment: map[string]string{"CUDA_MODULE_LOADING": c.setting},
+			change: withDriver("525.60.13"),
 		}}
 		if want.omits = list(libraries.LazyLoadingID); c.helps {
 			want.says, want.omits = list(`"suggestions":[{"id":"cuda-lazy"`, "--remedy cuda-lazy"), nil
 		}
 		cases[fmt.Sprint(c)] = want
+	}
+	cases["a driver that loads lazily, under an older runtime"] = gpuCase{
+		node:  node{users: []user{sized(1, 0, 3000)}, libraries: list("/lib/libcudart.so.11.8.89"), change: withDriver("535.54.03")},
+		omits: list(libraries.LazyLoadingID),
 	}
 	cases["no GPU is used"] = gpuCase{node: node{libraries: list("/lib/libcudart.so.11.8.89")}, omits: list(libraries.LazyLoadingID)}
 	checkGPUCases(t, cases)
@@ -179,7 +187,7 @@ func TestTheHostsLeakAndTheDevicesAreKeptApart(t *testing.T) {
 	host.GPU = node{users: []user{{process: 1, allocated: ramp(2000, 100)}}}.record().GPU
 	both := worded(host)
 	if both.GrowthBytes != alone.GrowthBytes || *both.Limit.SecondsLeft != *alone.Limit.SecondsLeft || len(both.Findings) != 2 ||
-		!strings.HasPrefix(both.Headline, alone.Headline+"; and GPU memory grows") {
+		!strings.HasPrefix(both.Headline, alone.Headline+"; and GPU memory grew") {
 		t.Errorf("alone: %s, %d\nboth: %s, %d", alone.Headline, alone.GrowthBytes, both.Headline, both.GrowthBytes)
 	}
 }

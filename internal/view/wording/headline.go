@@ -168,7 +168,11 @@ func deviceHeadline(r *report.Report) string {
 	}
 	switch soonest := soonestFull(r.GPUs); {
 	case soonest != nil && soonest.SecondsLeft != nil:
-		return fmt.Sprintf("GPU memory grows by %s; at this rate it fills %s in %s", units.Rate(soonest.BytesPerSecond),
+		sentence := "GPU memory grows by %s; at this rate it fills %s in %s"
+		if r.Job.HasEnded() {
+			sentence = "GPU memory grew by %s; if the job ran on, it would fill %s in %s"
+		}
+		return fmt.Sprintf(sentence, units.Rate(soonest.BytesPerSecond),
 			report.Capacity(soonest.Name, *cmp.Or(soonest.TotalBytes, new(int64))), units.Duration(*soonest.SecondsLeft))
 	case soonest != nil:
 		return fmt.Sprintf("GPU memory grows by %s on %s", units.Rate(soonest.BytesPerSecond), soonest.Name)

@@ -85,7 +85,7 @@ while (age := time.monotonic() - start) < 4:
 	if !finding.IsGuess || finding.Bytes < 700*harness.MiB || finding.Bytes != *r.GPUGrowthBytes || r.GrowthBytes > 32*harness.MiB {
 		t.Errorf("got %+v, with %d on the host", finding, r.GrowthBytes)
 	}
-	wantVerdict(t, result.Stderr, "it fills the 16 GiB of cuda:0 (nvidia-smi 0) in", "gpu-retained (a guess)")
+	wantVerdict(t, result.Stderr, "it would fill the 16 GiB of cuda:0 (nvidia-smi 0) in", "gpu-retained (a guess)")
 }
 
 func TestVerdictOnAFailureWithTheDeviceFull(t *testing.T) {
