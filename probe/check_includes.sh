@@ -11,5 +11,6 @@ may_include census 'core|python'
 may_include cuda 'core|python'
 may_include remedies 'core|python'
 may_include hooks 'core|python|census|cuda|remedies'
+may_include inject 'core|hooks'
 # tsort fails on a cycle. A .c file and its header count as one.
 grep '#include "' census/* | sed -E 's|census/(\w+)\.[ch]:#include "(.*)\.h".*|\1 \2|' | tsort >/dev/null

@@ -5,9 +5,13 @@ package probe
 //go:generate ./build.sh
 
 import (
+	"bytes"
+	"crypto/sha256"
+	"debug/elf"
 	"fmt"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"whymem/internal/sys/install"
 )
@@ -22,6 +26,22 @@ func Install() (string, error) {
 	}
 	return path, nil
 }
+
+// Library is the probe's file.
+func Library() []byte { return library }
+
+// InjectedName is what a copy for `attach --inject` is called.
+var InjectedName = sync.OnceValue(func() string {
+	sum := sha256.Sum256(library)
+	return fmt.Sprintf("%sinjected-%x.so", filePrefix, sum[:8])
+})
+
+// Stub is the code of src/inject/stub.c.
+var Stub = sync.OnceValue(func() []byte {
+	file, _ := elf.NewFile(bytes.NewReader(library)) // it is our own build
+	code, _ := file.Section("whymem_stub").Data()
+	return code
+})
 
 // Environment returns environ with what makes a job load the probe at path and report to the named socket.
 // The job's own preloads stay, behind the probe, which forwards to them.

@@ -6,6 +6,8 @@ type Attachment struct {
 	Age float64 `json:"age"`
 	// Hidden is set if /proc gave its counters and no more, as it does of another user's process.
 	Hidden bool `json:"hidden,omitempty"`
+	// Injected is set if the probe was to be loaded into its processes.
+	Injected bool `json:"injected,omitempty"`
 }
 
 // Departure is the last line of such a recording. It is no End, since only a parent learns a job's status.

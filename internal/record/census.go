@@ -51,6 +51,9 @@ type Census struct {
 	Variables     []Variable    `json:"variables,omitempty"`
 	Shares        []Share       `json:"shares,omitempty"`
 	DeviceShares  []DeviceShare `json:"device_shares,omitempty"`
+	// IsOfEarlier is set if it looked for what is older than an injected probe. It then has Earlier in place of Held.
+	IsOfEarlier bool   `json:"is_of_earlier,omitempty"`
+	Earlier     []Held `json:"earlier,omitempty"`
 }
 
 // LinkKind says what a step of a path is.

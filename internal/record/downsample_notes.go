@@ -76,7 +76,9 @@ func (b *builder) downsampleBlames(budget int64, running map[int]bool) {
 // downsampleCensuses favours each running process's last, and then those that saw the most, the newer the more.
 func (b *builder) downsampleCensuses(budget int64, running map[int]bool) {
 	all := b.Censuses
-	isLast := lastOfEach(all, func(c Census) [2]float64 { return [2]float64{float64(c.Process), count(c.IsOfVariables)} })
+	isLast := lastOfEach(all, func(c Census) [2]float64 {
+		return [2]float64{float64(c.Process), count(c.IsOfVariables) - count(c.IsOfEarlier)}
+	})
 	sizes := mapped(all, func(c Census) float64 {
 		return float64(sumOf(c.Held, func(h Held) int64 { return h.Bytes }) + sumOf(c.Shares, func(s Share) int64 { return s.Bytes }))
 	})

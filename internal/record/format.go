@@ -105,6 +105,9 @@ type Process struct {
 	HasStacks bool    `json:"has_stacks,omitempty"`
 	HasCensus bool    `json:"has_census,omitempty"`
 	Allocator string  `json:"allocator,omitempty"`
+	// Earlier is its own anonymous memory when the probe was injected. NoProbe says why that could not be done.
+	Earlier int64  `json:"earlier,omitempty"`
+	NoProbe string `json:"no_probe,omitempty"`
 	// Interval is the mean number of bytes between samples, which doubles whenever the table fills.
 	Interval int64 `json:"interval,omitempty"`
 	// Overflowed is set once a stack or a mapping did not fit in the table.

@@ -65,6 +65,7 @@ func conclude(p *engine.Pass, growth float64, phases map[string]float64, kernel 
 	d.describePeaks()
 	d.describeFootprint()
 	d.explainPeak()
+	d.describeEarlier()
 	d.describeDevices()
 	d.describeConditions()
 	d.describeUnseen()

@@ -16,6 +16,7 @@ var layers = []struct {
 	kind ledger.Kind
 	name string
 }{
+	{ledger.Earlier, "there before whymem came"},
 	{ledger.Imported, "allocated by imports"},
 	{ledger.LibraryData, "libraries' data"},
 	{ledger.PageTables, "page tables"},

@@ -2,6 +2,7 @@
 package ending
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -43,7 +44,12 @@ func Describe(l *ledger.Ledger, liveness Liveness) report.Job {
 	stop := l.FirstAction(record.Signaled)
 	job.CutShort = stop != nil && stop.Limit == nil
 	if attached := l.Header.Attached; attached != nil {
-		job.Attached = &report.Attachment{AgeSeconds: attached.Age, IsComplete: l.Departure != nil}
+		job.Attached = &report.Attachment{AgeSeconds: attached.Age, IsComplete: l.Departure != nil, IsInjected: attached.Injected}
+		for _, id := range slices.Sorted(maps.Keys(l.Processes)) {
+			if p := l.Processes[id]; p.NoProbe != "" && !p.Probed {
+				job.Attached.NotEntered = append(job.Attached.NotEntered, fmt.Sprintf("process %d (%s): %s", p.PID, p.Program(), p.NoProbe))
+			}
+		}
 	}
 	switch {
 	case l.Departure != nil:

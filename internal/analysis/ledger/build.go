@@ -45,10 +45,12 @@ type processState struct {
 	subtotals []subtotal // in order, so that sums come out the same in every run
 	indexes   map[subtotalKey]int
 	// remainders are the accounts of what has no site, once they exist.
-	remainders [5]*Account
-	threads    map[*Threads]int
-	copies     []copyReading
-	last       int // its last sample
+	remainders [6]*Account
+	// earlier is the most that can be left of what it had before the probe.
+	earlier float64
+	threads map[*Threads]int
+	copies  []copyReading
+	last    int // its last sample
 }
 
 type builder struct {
@@ -161,7 +163,7 @@ func (b *builder) stateOf(id, at int) *processState {
 	member := &Member{Process: process, Group: b.groups[key], First: at}
 	member.Group.Members = append(member.Group.Members, member)
 	b.Members[id] = member
-	b.states[id] = &processState{Member: member}
+	b.states[id] = &processState{Member: member, earlier: float64(process.Earlier)}
 	return b.states[id]
 }
 
@@ -289,6 +291,11 @@ func (b *builder) addProcess(at int, usage record.Usage) {
 	}
 	group := state.Group
 	rest := max(own-tracked, 0)
+	earlier := min(rest, state.earlier)
+	if tracked > 0 {
+		state.earlier = earlier
+	}
+	rest -= earlier
 	outside := rest
 	if state.Probed {
 		outside = min(float64(usage.Outside), rest)
@@ -301,7 +308,7 @@ func (b *builder) addProcess(at int, usage record.Usage) {
 		bytes float64
 	}{
 		{Live, UnsampledObjects, (used - small) * scale}, {HeapSlack, cmp.Or(state.Allocator, "glibc"), slack},
-		{Unexplained, "", outside}, {Copied, "", copied}, {PageTables, "", float64(usage.Tables)},
+		{Unexplained, "", outside}, {Copied, "", copied}, {PageTables, "", float64(usage.Tables)}, {Earlier, "", earlier},
 	} {
 		if remainder.bytes <= 0 {
 			continue

@@ -180,24 +180,30 @@ func (b *builder) attachCensuses() {
 	}
 }
 
-func (b *builder) holding(census *record.Census, held record.Held) Holding {
+// HoldingOf follows the links of a census.
+func HoldingOf(census *record.Census, held record.Held) Holding {
 	holding := Holding{Held: held, Path: PathTo(census.Links, held.Link)}
+	if len(holding.Path) > 0 && holding.Path[0].Closer != 0 {
+		again := holding.Path[0]
+		again.Edge = again.ClosingEdge
+		holding.Cycle = append(PathTo(census.Links, again.Closer), again)
+	}
+	return holding
+}
+
+func (b *builder) holding(census *record.Census, held record.Held) Holding {
+	holding := HoldingOf(census, held)
 	if len(holding.Path) == 0 {
 		return holding
 	}
 	if b.restsOnStalePointer(holding) {
-		holding.Reach, holding.Path, holding.HadStalePath = record.Unreached, nil, true
+		holding.Reach, holding.Path, holding.Cycle, holding.HadStalePath = record.Unreached, nil, nil, true
 		return holding
 	}
 	if len(b.Cells) > 0 && held.Reach == record.Rooted {
 		holding.Path = inNotebook(holding.Path)
 	}
 	root := holding.Path[0]
-	if root.Closer != 0 {
-		again := root
-		again.Edge = root.ClosingEdge
-		holding.Cycle = append(PathTo(census.Links, root.Closer), again)
-	}
 	if root.Thread != 0 {
 		holding.ByThreads = b.threadsOf(root.Thread)
 		if holding.ByThreads.Target == "" && !strings.Contains(root.Label, "_bootstrap") {

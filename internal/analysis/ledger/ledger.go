@@ -28,6 +28,7 @@ const (
 	DataFiles   Kind = "data-files"
 	Libraries   Kind = "libraries"
 	Unexplained Kind = "unexplained"
+	Earlier     Kind = "earlier" // was there when the probe was injected
 )
 
 // Reclaimable reports whether the kernel can drop this memory instead of killing the job.

@@ -72,6 +72,8 @@ type Report struct {
 	// GPUPeakBytes and GPUGrowthBytes are the job's device memory on all GPUs together, and nil where none is known.
 	GPUPeakBytes   *int64 `json:"gpu_peak_bytes,omitempty"`
 	GPUGrowthBytes *int64 `json:"gpu_growth_bytes,omitempty"`
+	// Earlier is nil unless the probe was injected.
+	Earlier *Earlier `json:"earlier,omitempty"`
 	// Notebook is nil unless the job was a Jupyter kernel of whymem's.
 	Notebook *Notebook `json:"notebook,omitempty"`
 	// Suggestions are remedies that are worth a trial whatever the findings.
@@ -296,4 +298,16 @@ type Attachment struct {
 	AgeSeconds float64 `json:"age_seconds"`
 	// IsComplete is set once whymem has left, because it was told to or the job had ended.
 	IsComplete bool `json:"is_complete"`
+	// IsInjected is set under --inject. NotEntered has the processes that it could not enter, each with the reason.
+	IsInjected bool     `json:"is_injected"`
+	NotEntered []string `json:"not_entered,omitempty"`
+}
+
+// Earlier is the anonymous memory that a job had when the probe was injected.
+type Earlier struct {
+	Bytes int64 `json:"bytes"`
+	// Holdings are those of one of its largest processes, PID.
+	PID           int       `json:"pid,omitempty"`
+	Holdings      []Holding `json:"holdings"`
+	WhyNoHoldings string    `json:"-"`
 }

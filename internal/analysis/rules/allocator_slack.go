@@ -146,6 +146,10 @@ func heapSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend)
 			threshold, remedy("trim", "or "+trim), jemalloc, tcmalloc,
 		}
 	}
+	if p.Header.Attached != nil {
+		finding.IsGuess = true
+		finding.Evidence = append(finding.Evidence, "it is a guess: a library that kept the address of malloc before the probe came allocates unseen")
+	}
 	addPins(p, &finding, blames)
 	return finding
 }

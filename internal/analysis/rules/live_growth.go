@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"whymem/internal/analysis/engine"
@@ -15,6 +16,11 @@ import (
 // liveGrowth is the growth of live memory, which the rules for Python, for native code and for slack share out.
 var liveGrowth = engine.NewFact(func(p *engine.Pass) (live retained) {
 	parts, isSteady := growingLines(p, &live.Result)
+	// Under an injected probe a full cache seems to grow, as new entries take the place of those that it never saw.
+	for _, earlier := range p.Select(ledger.Earlier) {
+		live.replaced += steadyFall(p, earlier.Bytes)
+	}
+	live.Released += live.replaced
 	live.split(p, parts, isSteady)
 	return live
 })
@@ -76,6 +82,8 @@ type retained struct {
 	engine.Result
 	// Each has one finding, or none.
 	python, native, pool []engine.Finding
+	// replaced is the part of Released that is older than the probe.
+	replaced float64
 }
 
 // retention is one cause's part of it.
@@ -122,6 +130,11 @@ func (live *retained) split(p *engine.Pass, parts []engine.Part, isSteady bool) 
 	finish := func(r *retention, finding engine.Finding) []engine.Finding {
 		if r.bytes < least {
 			return nil
+		}
+		if live.replaced > total/2 {
+			finding.IsGuess = true
+			finding.Evidence = append(finding.Evidence, fmt.Sprintf(
+				"the line is a guess: %s more only took the place of older memory, as in a cache; watch for longer", size(live.replaced)))
 		}
 		return []engine.Finding{r.complete(p, finding, 1-paid/total)}
 	}

@@ -41,7 +41,7 @@ func CensusFailure(census record.Census) string {
 
 func whyNoCensus(p *engine.Pass) string {
 	for _, census := range slices.Backward(p.Censuses) {
-		if failure := CensusFailure(census); failure != "" && !census.IsOfVariables {
+		if failure := CensusFailure(census); failure != "" && !census.IsOfVariables && !census.IsOfEarlier {
 			return failure
 		}
 	}

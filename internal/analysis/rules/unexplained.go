@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"strings"
 
 	"whymem/internal/analysis/engine"
@@ -41,9 +42,16 @@ func findUnexplained(p *engine.Pass) (result engine.Result) {
 	why := "it did not come through malloc or mmap, or the probe would have seen it"
 	next := advice("use that program's own memory profiler")
 	switch {
+	case p.Header.Attached != nil && p.Header.Attached.Injected:
+		why = "it did not come through malloc or mmap after the probe did; it may be in a pool that was mapped before"
+		if largest.Account != nil && largest.Group.Members[len(largest.Group.Members)-1].NoProbe != "" {
+			why = "the probe did not enter " + largest.Group.Command + ": " + largest.Group.Members[len(largest.Group.Members)-1].NoProbe
+		}
+		next = advice("start the job under `whymem run`, which sees it all from the start")
 	case p.Header.Attached != nil:
 		why = "from outside, growth of the heap cannot be split into live and freed memory, nor given a line"
-		next = advice("start the job under `whymem run`, to learn the kind, the line, the holder and the remedy")
+		next = advice(fmt.Sprintf("`whymem attach --inject %d` enters a Python job as it runs, and finds the kind, the line and the holder; "+
+			"so does `whymem run` from the start", p.Header.Job.PID))
 	case p.Header.NoProbe != "":
 		why, next = "the job ran without the probe: "+p.Header.NoProbe, advice("run it again with the probe, to learn the kind and the line")
 	case largest.Account != nil && isUnderAnotherWhymem(p, largest.Group.Members[len(largest.Group.Members)-1]):

@@ -13,6 +13,8 @@ import (
 	"whymem/internal/app/folder"
 	"whymem/internal/app/publish"
 	"whymem/internal/capture/collect"
+	"whymem/internal/capture/inject"
+	"whymem/internal/capture/proctree"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
 	"whymem/internal/sys/cgroup"
@@ -27,15 +29,20 @@ type AttachOptions struct {
 	For     time.Duration
 	Say     func(format string, arguments ...any)
 	Metrics publish.Address
+	// Injects asks for the probe in each Python process. MaxPause is then as in Options.
+	Injects  bool
+	MaxPause time.Duration
 }
 
-// Attach records a process and its descendants from outside, and returns the recording's path.
+// Attach records a process and its descendants, and returns the recording's path.
 func Attach(pid int, options AttachOptions) (string, error) {
 	job, err := FindTarget(pid)
 	if err != nil {
 		return "", err
 	}
-	if path := job.Recording; path != "" {
+	if path := job.Recording; path != "" && options.Injects {
+		return "", fmt.Errorf("whymem run has its probe in this job already; see: whymem report %s", scrub.ShellLine([]string{path}))
+	} else if path != "" {
 		options.Say("whymem run is recording this job already, with more detail; see: whymem report %s", scrub.ShellLine([]string{path}))
 	}
 	publisher, err := publish.Open(publish.Options{Metrics: options.Metrics}, options.Say)
@@ -45,6 +52,12 @@ func Attach(pid int, options AttachOptions) (string, error) {
 	defer publisher.Close()
 	interrupted, release := UntilInterrupted()
 	defer release()
+	if options.Injects {
+		if err := job.prepareInjection(options); err != nil {
+			return "", err
+		}
+		defer job.injector.Close()
+	}
 	file, err := folder.CreateRecording(options.Output, ownTask(), options.Say)
 	if err != nil {
 		return "", err
@@ -69,6 +82,23 @@ func Attach(pid int, options AttachOptions) (string, error) {
 	return file.Name(), nil
 }
 
+// prepareInjection touches nothing of the job.
+func (t *Target) prepareInjection(options AttachOptions) (err error) {
+	tree := proctree.New(t.proc, time.Now())
+	tree.IsAttached, tree.OnEnd = true, func(*proctree.Process, bool) {}
+	tree.Add(t.proc.Process(t.PID), t.stat, nil)
+	tree.Update()
+	t.injector, err = inject.New(t.proc, tree.Ordered, options.Say)
+	t.maxPause = options.MaxPause
+	for _, p := range tree.Ordered {
+		p.Close()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot enter %s: %w; %s", t, err, inject.Advice(err, t.PID))
+	}
+	return nil
+}
+
 // UntilInterrupted is done when the user or the system asks us to end. Under nohup a hangup is no such request.
 func UntilInterrupted() (context.Context, context.CancelFunc) {
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
@@ -86,25 +116,36 @@ func (t *Target) Watch(ctx context.Context, out io.Writer, say func(string, ...a
 	options := collect.Options{
 		Clock: clock.System(), Proc: t.proc, Cgroup: group, Out: record.NewWriter(out), GPUEnvironment: t.gpuEnvironment(),
 	}
+	if t.injector != nil {
+		options.Tables, options.MaxPause = t.injector.Tables(), t.maxPause
+	}
 	collector, err := collect.Attach(options, t.header(group), t.Process, t.stat)
 	if err != nil {
 		return err
 	}
 	hadTarget := true
-	for wait := firstTick; !collector.IsOver(); {
+	due := time.Now().Add(firstTick)
+	for !collector.IsOver() {
+		if t.injector != nil {
+			t.injector.Advance(collector.Tree())
+		}
 		if count, hasTarget := collector.Remaining(); hadTarget && !hasTarget {
 			hadTarget = false
 			say("process %d has ended; following the %s that it left", t.PID, units.Plural(count, "process", "processes"))
 		}
+		for collector.IsWatching() && time.Now().Before(due) && ctx.Err() == nil {
+			time.Sleep(min(collector.Watch(), time.Until(due)))
+		}
 		select {
 		case <-ctx.Done():
 			return collector.Leave()
-		case <-time.After(wait):
+		case <-time.After(time.Until(due)):
 		}
-		wait, err = collector.Tick()
+		wait, err := collector.Tick()
 		if err != nil {
 			return err
 		}
+		due = time.Now().Add(wait)
 	}
 	return collector.Leave()
 }

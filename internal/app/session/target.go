@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"whymem/internal/capture/inject"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/scrub"
@@ -28,6 +30,9 @@ type Target struct {
 	environment []string
 	// Recording is that of the whymem run which the process is under, or "".
 	Recording string
+	// injector is nil while whymem only looks.
+	injector *inject.Injector
+	maxPause time.Duration
 }
 
 // ParsePID reports whether some text is a PID.
@@ -106,8 +111,10 @@ func (t *Target) header(group *cgroup.Group) record.Header {
 	}
 	header := newHeader(command, t.getenv, group)
 	header.Folder, header.Environment = t.Folder(), scrub.Environment(t.environment)
-	header.NoProbe = "it was already running"
-	header.Attached = &record.Attachment{Age: math.Round(100*t.stat.Age()) / 100, Hidden: t.IsHidden()}
+	if t.injector == nil {
+		header.NoProbe = "it was already running"
+	}
+	header.Attached = &record.Attachment{Age: math.Round(100*t.stat.Age()) / 100, Hidden: t.IsHidden(), Injected: t.injector != nil}
 	// A container has a /dev/shm of its own.
 	if shm := (unix.Statfs_t{}); !header.Attached.Hidden {
 		header.Limits = slices.DeleteFunc(header.Limits, func(l limit.Limit) bool { return l.Kind == limit.SharedMemory })

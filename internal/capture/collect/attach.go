@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"whymem/internal/capture/proctree"
 	"whymem/internal/record"
 	"whymem/internal/sys/procfs"
 )
@@ -82,6 +83,9 @@ func (c *Collector) followTarget(killsBefore int64) {
 	}
 }
 
+// Tree is the job's processes, as of the last tick.
+func (c *Collector) Tree() *proctree.Tree { return c.tree }
+
 // Remaining counts the processes of an attached job, and says whether the target is among them.
 func (c *Collector) Remaining() (count int, hasTarget bool) {
 	return len(c.heap.Processes), slices.ContainsFunc(c.heap.Processes, func(p *process) bool { return p.Handle == c.attachment.target })
@@ -102,6 +106,7 @@ func (c *Collector) Leave() error {
 	c.read()
 	c.writeSample()
 	c.gpu.End()
+	c.awaitSnapshots()
 	c.Out.Add(record.Line{Departure: &record.Departure{Time: c.tree.Now, JobRuns: !c.IsOver(), Machine: c.machine}})
 	for _, p := range c.heap.Processes {
 		p.Close()

@@ -238,21 +238,26 @@ func (c *Collector) End(code, signal int) error {
 		Time: c.tree.Now, Code: code, Signal: signal, Left: len(c.heap.Processes), Steps: c.steps, InProbe: c.probeExit, Machine: c.machine,
 		Edited: c.stacks.Edited(),
 	}
-	if c.heap.HasSnapshots() {
-		_ = c.Out.Flush() // the last one reports a failure
-		for deadline := c.Clock.Now().Add(lastCensusWait); c.Clock.Now().Before(deadline); c.Clock.Sleep(lastCensusPoll) {
-			c.followSnapshots()
-			if !c.heap.AwaitsSnapshots() {
-				break
-			}
-		}
-		c.heap.EndSnapshots()
-	}
+	c.awaitSnapshots()
 	c.Out.Add(record.Line{End: &end})
 	for _, p := range c.heap.Processes {
 		p.Close()
 	}
 	return c.Out.Flush()
+}
+
+func (c *Collector) awaitSnapshots() {
+	if !c.heap.HasSnapshots() {
+		return
+	}
+	_ = c.Out.Flush() // the last one reports a failure
+	for deadline := c.Clock.Now().Add(lastCensusWait); c.Clock.Now().Before(deadline); c.Clock.Sleep(lastCensusPoll) {
+		c.followSnapshots()
+		if !c.heap.AwaitsSnapshots() {
+			break
+		}
+	}
+	c.heap.EndSnapshots()
 }
 
 func (c *Collector) elapsed() float64 {

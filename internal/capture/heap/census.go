@@ -47,6 +47,7 @@ const (
 type censusPlan struct {
 	paused, worked, onVariables time.Duration
 	requestedAt                 float64
+	knowsEarlier                bool
 	// snapshots are the processes that have one, even after their own end.
 	snapshots []*Process
 }
@@ -151,7 +152,7 @@ func (r *Reader) countUnseen(p *Process) {
 func (r *Reader) PlanCensus() {
 	var chosen *Process
 	var unseen int64
-	isBusy := len(r.census.snapshots) > 0
+	isBusy := len(r.census.snapshots) > 0 || r.askWhoHeldEarlier()
 	for _, p := range r.Processes {
 		if !p.HasCensus || p.Table == nil || r.MaxPause == 0 {
 			continue

@@ -89,7 +89,11 @@ func (r *Reader) concludeCensus(p *Process) {
 		census.Culprit = strings.ToValidUTF8(result.Culprit(), "\uFFFD")
 	}
 	if request.scope != probeipc.WholeHeap {
-		r.concludeVariables(p, request, &census)
+		if request.scope == probeipc.Earlier {
+			r.concludeEarlier(p, &census)
+		} else {
+			r.concludeVariables(p, request, &census)
+		}
 		r.Out.Add(record.Line{Census: &census})
 		return
 	}

@@ -36,6 +36,13 @@ func (s spans) find(address uint64) (int, bool) {
 	return i, i < len(s) && s[i].holds(address)
 }
 
+func (s spans) size() (bytes int64) {
+	for _, one := range s {
+		bytes += int64(one.end - one.start)
+	}
+	return bytes
+}
+
 // ReadMaps reads the mappings if they may have changed.
 func (r *Reader) ReadMaps(p *Process) {
 	if p.mapsAt == p.MapsVersion() && len(p.Unresolved) == 0 {
@@ -173,10 +180,7 @@ func (r *Reader) SurveyLayout(p *Process) bool {
 	r.markReserved(p)
 	r.measureStacks(p)
 	heaps, _ := p.heaps()
-	var space int64
-	for _, heap := range heaps {
-		space += int64(heap.end - heap.start)
-	}
+	space := heaps.size() - p.earlierHeaps
 	for _, s := range p.heap.slots {
 		if _, inHeap := heaps.find(s.Address); inHeap && s.Kind == probeipc.Malloc {
 			space -= s.resident

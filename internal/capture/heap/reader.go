@@ -77,9 +77,11 @@ type Process struct {
 	allocatorCode span
 	// outside is what cannot be the allocator's, and suspected what the last survey alone said of it.
 	outside, suspected int64
-	knowsRuntime       bool
-	lastDlopen         uint32
-	staleCode          int // surveys still to be made because a library was loaded
+	// earlierHeaps is the size of the allocator's heaps when the probe was injected.
+	earlierHeaps int64
+	knowsRuntime bool
+	lastDlopen   uint32
+	staleCode    int // surveys still to be made because a library was loaded
 	// checkedUnaccounted is the maximum that a survey has compared with the size of the allocator's heaps.
 	checkedUnaccounted int64
 
@@ -145,6 +147,9 @@ func (r *Reader) SetTable(p *Process, table *probeipc.Table) {
 	if p.Allocator == "" {
 		r.ReadMaps(p)
 	}
+	if p.IsEnteredLate {
+		r.noteEarlier(p)
+	}
 	p.shareCode()
 }
 
@@ -173,7 +178,7 @@ func (r *Reader) Read(p *Process) bool {
 
 // unaccounted is the anonymous memory that the process gained itself and that nothing the probe saw accounts for.
 func (p *Process) unaccounted() int64 {
-	return p.Status.Anon + p.Status.Swap - max(p.Inherited, 0) - p.Adopted - p.heap.total
+	return p.Status.Anon + p.Status.Swap - max(p.Inherited, 0) - p.Adopted - p.Earlier - p.heap.total
 }
 
 func (r *Reader) describe(p *Process) {

@@ -36,7 +36,10 @@ func (r *Reader) mayFork(p *Process) bool {
 	if p.census.hasHoles || r.Tree.Proc.NeverOvercommits() {
 		return false
 	}
-	// The snapshot is an orphan, and must come to us and not to a process of the job.
+	// The snapshot is an orphan, and must not come to a process of the job.
+	if r.Tree.ByPID[1] != nil {
+		return false
+	}
 	for above := p.ParentProcess; above != nil; above = above.ParentProcess {
 		if !above.Ended && above.Table != nil && above.Table.Header.Flags&probeipc.AdoptsOrphans != 0 {
 			return false

@@ -95,7 +95,8 @@ func (r *Reader) PlanVariables() {
 
 func (r *Reader) mayAskForVariables(p *Process) bool {
 	budget := variablesAllowance + clock.Seconds(min(r.Tree.Now, earlySeconds)*earlyVariablesShare+r.Tree.Now*variablesShare)
-	return p.HasCensus && p.Table != nil && r.MaxPause > 0 && p.census.request == nil && p.census.snapshot == nil &&
+	// An injected probe knows only a part of each variable.
+	return p.HasCensus && p.Table != nil && r.MaxPause > 0 && !r.Tree.IsAttached && p.census.request == nil && p.census.snapshot == nil &&
 		!p.variables.hasFailed && r.Tree.Now >= p.variables.restsUntil && r.census.onVariables <= budget
 }
 

@@ -121,11 +121,12 @@ type Variable struct{ Name, File, Module, Function, Line, HasFinalizer uint32 }
 // Scope says where a census starts.
 type Scope uint64
 
-// The scopes. The last adds the locals of libraries to the user's variables.
+// The scopes. AllLocals adds those of libraries to the user's variables. Earlier is the blocks that are older than the probe.
 const (
 	WholeHeap Scope = iota
 	UserVariables
 	AllLocals
+	Earlier
 )
 
 // CensusStatus says how a census ended.

@@ -4,12 +4,13 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// Listener receives tables over an abstract socket, which leaves no file behind. Anyone on the machine can connect
-// to it, so the caller must check that a table's PID, which the kernel vouches for, is one of the job's.
+// Listener receives tables over a socket. Anyone on the machine can connect to it,
+// so the caller must check that a table's PID, which the kernel vouches for, is one of the job's.
 type Listener struct {
 	Name    string
 	socket  int
@@ -19,14 +20,17 @@ type Listener struct {
 // maxPending bounds the descriptors that silent peers can take from us.
 const maxPending = 256
 
-// Listen opens a socket with a new name.
-func Listen() (*Listener, error) {
+// Listen opens an abstract socket with a new name, which leaves no file behind.
+func Listen() (*Listener, error) { return ListenAt("@whymem-" + rand.Text()) }
+
+// ListenAt opens a socket at a path.
+func ListenAt(address string) (*Listener, error) {
 	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return nil, fmt.Errorf("open the probe's socket: %w", err)
 	}
-	listener := &Listener{Name: "whymem-" + rand.Text(), socket: socket}
-	err = unix.Bind(socket, &unix.SockaddrUnix{Name: "@" + listener.Name})
+	listener := &Listener{Name: strings.TrimPrefix(address, "@"), socket: socket}
+	err = unix.Bind(socket, &unix.SockaddrUnix{Name: address})
 	if err == nil {
 		err = unix.Listen(socket, unix.SOMAXCONN)
 	}

@@ -31,6 +31,8 @@ type Process struct {
 	// the parent ends.
 	Inherited, Adopted int64
 	BorrowsMemory      bool // a child of vfork
+	// IsEnteredLate is set if the probe is injected into it.
+	IsEnteredLate bool
 	// ParentSerial is the serial of the parent's newest block at the fork.
 	ParentSerial uint32
 }

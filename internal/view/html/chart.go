@@ -65,7 +65,8 @@ var layerSlots = map[string]int{
 	string(ledger.Live): 0, string(ledger.Imported): 2, string(ledger.HeapSlack): 1, string(ledger.Libraries): 6,
 	string(ledger.DataFiles): 3, string(ledger.Copied): 5, string(ledger.Shared): 4, string(ledger.ArenaSlack): 7,
 	string(ledger.Stacks): 8, string(ledger.LibraryData): 9, string(ledger.PageTables): 10, string(ledger.Unexplained): greySlot,
-	"live-tensors": 0, "slack": 1, "context": 2, "unsplit": 6,
+	string(ledger.Earlier): 2, // it has the imports in it
+	"live-tensors":         0, "slack": 1, "context": 2, "unsplit": 6,
 }
 
 func newChart(times []float64, end float64, total ledger.Series, layers []report.Layer, kept selection) *chart {

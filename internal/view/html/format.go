@@ -47,6 +47,7 @@ var functions = template.FuncMap{
 	"sites":      foldSites,
 	"ranks":      rankNames,
 	"mib":        wording.MiB,
+	"earlier":    wording.EarlierParts,
 	"variables":  wording.Variables,
 	"siteParts":  wording.Sites,
 	"placeParts": placeParts,

@@ -35,6 +35,7 @@ func Full(r *report.Report, style Style) string {
 		}
 		p.blank()
 	}
+	p.earlier(r, fullParts)
 	p.fullPeak(r)
 	p.parts("by native library, pages and allocations:", first(r.Libraries, fullParts))
 	p.parts("by kind of memory:", r.Accounts)

@@ -28,6 +28,14 @@ func (p *page) peak(r *report.Report, shown detail) {
 	}
 }
 
+func (p *page) earlier(r *report.Report, rows int) {
+	if parts := wording.EarlierParts(r.Earlier); len(parts) > 0 {
+		p.parts(wording.EarlierTitle(r), first(parts, rows))
+	} else if r.Earlier != nil && r.Earlier.WhyNoHoldings != "" {
+		p.line("%s", wording.EarlierTitle(r))
+	}
+}
+
 // devicePeak is the verdict's part on one GPU. A finding there already has the lines and the advice.
 func (p *page) devicePeak(gpu report.GPU, shown detail, hasFinding bool) {
 	peak := *gpu.Peak

@@ -102,6 +102,7 @@ func (p *page) verdict(r *report.Report, recording string, shown detail) {
 	if shown.parts > 0 && wording.IsAboutPeak(r) && (device == nil || len(host) > 0 || shown.parts == shownParts) {
 		p.peak(r, shown)
 	}
+	p.earlier(r, min(shown.parts, shown.findings))
 	if shown.omitsCharts || !r.ProblemGPU().HasUsage() {
 		p.gpuLine(r)
 	}

@@ -65,10 +65,15 @@ func (s *sentences) addAttachment(r *report.Report) {
 	if r.Conditions.WasLeftRunning {
 		after = ", and left it running"
 	}
-	s.add("whymem attached when the job had run for %s%s; what came before is unknown, and no start-up is left out",
+	s.add("whymem attached when the job had run for %s%s; how it grew before is unknown, and no start-up is left out",
 		units.Duration(r.Job.Attached.AgeSeconds), after)
-	s.addIf(!slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Traits.IsUnexplained }),
-		"from outside the heap is one `unexplained` part; `whymem run` would split it, and give lines and holders")
+	s.addIf(!r.Job.Attached.IsInjected && !slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Traits.IsUnexplained }),
+		"from outside the heap is one `unexplained` part; `attach --inject` or `whymem run` would split it, and give lines and holders")
+	if missed := r.Job.Attached.NotEntered; len(missed) > 1 {
+		s.add("the probe did not enter %d processes, such as %s", len(missed), missed[0])
+	} else if len(missed) > 0 {
+		s.add("the probe did not enter %s", missed[0])
+	}
 }
 
 // addLimit explains a limit that the job came to, where that is not as simple as a kill.

@@ -2,6 +2,7 @@ package wording
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -13,6 +14,27 @@ import (
 func IsAboutPeak(r *report.Report) bool {
 	host := r.HostFindings()
 	return len(r.Findings) == 0 || len(host) > 0 && (host[0].Traits.IsCapacity || host[0].Traits.IsTransient)
+}
+
+// EarlierParts are the holders of the memory that is older than an injected probe.
+func EarlierParts(earlier *report.Earlier) (parts []report.Part) {
+	for _, holding := range cmp.Or(earlier, &report.Earlier{}).Holdings {
+		parts = append(parts, report.Part{Name: holding.Path, Bytes: holding.Bytes})
+	}
+	return parts
+}
+
+// EarlierTitle goes above them, or says why there are none.
+func EarlierTitle(r *report.Report) string {
+	title := units.Bytes(r.Earlier.Bytes) + " was there before whymem came"
+	switch {
+	case len(r.Earlier.Holdings) == 0:
+		return title + "; " + r.Earlier.WhyNoHoldings
+	case r.Job.MostProcesses > 1:
+		return fmt.Sprintf("%s; the largest holders in process %d:", title, r.Earlier.PID)
+	default:
+		return title + "; its largest holders:"
+	}
 }
 
 // Variable is "joined (DataFrame; not read again)".

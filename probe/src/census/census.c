@@ -69,14 +69,15 @@ static void clear_external_owners(void) {
 static void walk(void) {
     if (!has_mappings()) read_mappings();
     graph.is_filter_current = table->header.census.in_pause;
-    if (scope != WM_WHOLE_HEAP) {
+    graph.samples_earlier = scope == WM_EARLIER;
+    if (scope == WM_USER_VARIABLES || scope == WM_ALL_LOCALS) {
         search_variables(&roots, scope == WM_ALL_LOCALS);
         end_census(has_mappings() ? WM_COMPLETE : WM_PYTHON_ONLY);
     }
     table->header.census.objects = search(&roots);
     if (!has_subinterpreters) search_untracked_leaks(); // or all of theirs would look leaked
     if (has_subinterpreters && python->minor == 8) clear_external_owners();
-    write_results();
+    graph.samples_earlier ? write_earlier() : write_results();
     end_census(has_subinterpreters || !has_mappings() ? WM_PYTHON_ONLY : WM_COMPLETE);
 }
 

@@ -51,6 +51,7 @@ extern struct graph {
     enum wm_reach reach; // of whatever is found now
     bool in_user_code, defers_scans;
     bool is_partial; // objects are not listed first, and `external` counts the references that the search has met
+    bool samples_earlier; // the blocks that are older than the probe
     bool is_filter_current; // false in a snapshot, which shares the filter with the running job
     size_t chunks_left; // of a partial search
     struct cycle leak; // the object that the search of a leak began at, and what leads back to it
@@ -59,6 +60,11 @@ extern struct graph {
 #define VERTEX(id) (((struct vertex *)graph.vertices.items)[id])
 #define ADDRESS(id) ((uintptr_t)VERTEX(id).address)
 #define OBJECT(id) ((py_object *)ADDRESS(id))
+
+// Blocks that the probe never saw are sampled by their addresses, so that every look at one agrees. 0 for no sample.
+static inline uint64_t weight_by_address(uintptr_t address, uint64_t size) {
+    return mix(address, 0) % INITIAL_INTERVAL >= size ? 0 : size > INITIAL_INTERVAL ? size : INITIAL_INTERVAL;
+}
 
 uint32_t find_vertex(uintptr_t address);
 uint32_t add_vertex(uintptr_t address, enum role role);

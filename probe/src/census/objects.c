@@ -146,9 +146,9 @@ void reach_object(py_object *object, uint32_t parent) {
         if (graph.is_partial && graph.is_filter_current && !maybe_tracked((uintptr_t)object)) return;
         // Most of the heap is text and numbers, and only the sampled ones need a vertex.
         struct target *target = claim((uintptr_t)object, NO_VERTEX, 0);
-        if (!target || !(KIND(target->kind) & SAMPLES)) return;
-        if (target->reach && target->hops) take_from_native(object, target);
-        if (target->reach) return;
+        bool is_sample = target && KIND(target->kind) & SAMPLES;
+        if (is_sample && target->reach && target->hops) take_from_native(object, target);
+        if (is_sample ? target->reach : !graph.samples_earlier || !weight_by_address((uintptr_t)object, block_size((uintptr_t)object))) return;
     }
     if (graph.is_partial && is_code(object)) return;
     uint32_t id = find_vertex((uintptr_t)object);
@@ -182,18 +182,21 @@ static void claim_deque_blocks(uint32_t id) {
 
 bool has_foreign_data(const py_array *array) { return array->base && shape_of(array->base->type)->is_capsule; }
 
+static size_t bytes_of(const py_array *array) {
+    size_t bytes = 0;
+    for (int i = 0; i < array->dimensions; i++) {
+        size_t extent = (size_t)(array->shape[i] * (array->strides[i] < 0 ? -array->strides[i] : array->strides[i]));
+        if (!array->shape[i]) return 0; // it still keeps its base
+        if (extent > bytes) bytes = extent;
+    }
+    return bytes;
+}
+
 // An array shows the collector nothing. Its data is never scanned: numpy leaves it, and the block of its shape, as
 // malloc gave them, and the stale pointers there would make a short-lived array hold a library's leak.
 static void expand_array(uint32_t id) {
     const py_array *array = (py_array *)OBJECT(id);
-    size_t bytes = 0;
-    bool is_empty = false;
-    for (int i = 0; i < array->dimensions; i++) {
-        size_t extent = (size_t)(array->shape[i] * (array->strides[i] < 0 ? -array->strides[i] : array->strides[i]));
-        is_empty |= !array->shape[i];
-        if (extent > bytes) bytes = extent;
-    }
-    if (is_empty) bytes = 0; // it still keeps its base
+    size_t bytes = bytes_of(array);
     claim_buffer((uintptr_t)array->data, bytes, id, has_foreign_data(array));
     claim((uintptr_t)array->shape, id, 1);
     if (array->dtype) reach_object(&array->dtype->head, id);
@@ -255,6 +258,17 @@ void expand(uint32_t id) {
     if (object->type->flags & DICT_SUBCLASS)
         for (int64_t at = 0; PyDict_Next(object, &at, &key, NULL);) reach_object(key, id);
     expand_fields(id);
+}
+
+// The object's own block and its buffers. Native structures are left out, since they have vertices of their own.
+void visit_own_blocks(uint32_t id, void (*visit_block)(uintptr_t address, size_t size, uint32_t id)) {
+    struct shape shape = *shape_of(OBJECT(id)->type);
+    const py_array *array = (py_array *)OBJECT(id);
+    const py_preheader *managed = preheader_of(OBJECT(id));
+    uintptr_t start = managed ? (uintptr_t)managed : ADDRESS(id) - (shape.type->flags & COLLECTED ? sizeof(py_gc_link) : 0);
+    visit_block(start, block_size(start), id);
+    if (shape.fields == ARRAY && (!array->base || has_foreign_data(array))) visit_block((uintptr_t)array->data, bytes_of(array), id);
+    if (shape.fields == OWN_BUFFERS) EACH_FIELD(at, word, id, shape) if (!find_vertex(word)) visit_block(word, block_size(word), id);
 }
 
 void drain(void) {

@@ -28,4 +28,5 @@ bool is_subtype(const py_type *type, const char *name);
 void forget_shapes(void);
 void reach_object(py_object *object, uint32_t parent);
 void expand(uint32_t id);
+void visit_own_blocks(uint32_t id, void (*visit_block)(uintptr_t address, size_t size, uint32_t id));
 void drain(void); // expands all that is queued

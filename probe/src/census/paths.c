@@ -255,11 +255,31 @@ void write_labels_of(uint32_t variable) {
     for (const struct target *target = graph.targets; target < graph.targets + graph.target_count; target++)
         if (target->reach) write_label(target, target->owner, (struct wm_label){.hops = target->hops, .variable = variable});
     for (uint32_t id = 1; id < graph.vertices.count; id++) {
-        uint64_t bytes = (uint64_t)VERTEX(id).external;
-        if (!VERTEX(id).is_in_pool || mix(ADDRESS(id), 0) % INITIAL_INTERVAL >= bytes) continue;
+        uint64_t weight = VERTEX(id).is_in_pool ? weight_by_address(ADDRESS(id), (uint64_t)VERTEX(id).external) : 0;
+        if (!weight) continue;
         write_label(claim(ADDRESS(id), NO_VERTEX, 0), VERTEX(id).parent,
-                    (struct wm_label){.hops = VERTEX(id).hops, .variable = variable, .buffer = ADDRESS(id),
-                                      .bytes = bytes > INITIAL_INTERVAL ? bytes : INITIAL_INTERVAL});
+                    (struct wm_label){.hops = VERTEX(id).hops, .variable = variable, .buffer = ADDRESS(id), .bytes = weight});
+    }
+}
+
+// Each link has the label of its own number.
+static void label_earlier(uintptr_t address, size_t size, uint32_t owner) {
+    uint64_t weight = weight_by_address(address, size);
+    const struct target *target = weight ? claim(address, NO_VERTEX, 0) : NULL;
+    if (!weight || target || find_vertex(address + 1)) return;
+    add_vertex(address + 1, CHUNK); // marks the block as counted; no object has an odd address
+    link_path(owner);
+    struct wm_census *result = &table->header.census;
+    while (result->labels < result->links) table->labels[result->labels] = (struct wm_label){.link = result->labels}, result->labels++;
+    table->labels[link_of(owner)].bytes += weight;
+    table->labels[link_of(owner)].reach = VERTEX(owner).reach;
+}
+
+void write_earlier(void) {
+    begin_results();
+    for (uint32_t id = 1, end = (uint32_t)graph.vertices.count; id < end; id++, progress.steps++) {
+        if (VERTEX(id).reach && VERTEX(id).role <= UNTRACKED) visit_own_blocks(id, label_earlier);
+        if (VERTEX(id).reach && VERTEX(id).role == CHUNK) label_earlier(ADDRESS(id), (size_t)VERTEX(id).external, VERTEX(id).parent);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "graph.h"
 
+void write_earlier(void);
 void write_results(void);
 
 // For the census of variables, which writes after each search.

@@ -59,6 +59,7 @@ struct thread_state {
     uint32_t tid;
     uint16_t small_size; // goes with small_weight
     uint32_t origin; // the stack that started this thread
+    uint32_t attachment; // to which `origin` belongs
     bool busy;       // inside the probe
     bool in_arena;   // inside pymalloc's arena allocator
     bool makes_object; // inside Python's object allocator, while a new object may be watched
@@ -71,7 +72,14 @@ static inline uint64_t mix(uint64_t a, uint64_t b) {
 }
 
 // symbols.c
-void *next_symbol(const char *name); // NULL if nothing after the probe defines it
+struct link_map;
+struct link_map own_library(void);
+uintptr_t dynamic_value(const struct link_map *object, int64_t tag); // or 0
+const void *dynamic_address(const struct link_map *object, int64_t tag);
+bool is_loader(const struct link_map *object);
+bool is_late(void); // the probe was not preloaded, but put into a process that was running
+const char *next_export(uint32_t *index, uintptr_t *address); // of the probe's own, from an index of 0; NULL at the end
+void *next_symbol(const char *name); // the definition that a hook overrides, or NULL
 bool defined_together(const char *name, const char *other); // by the same library
 void *bind_next(void **slot, const char *name);
 
@@ -97,6 +105,7 @@ extern struct private_index *lookup;
 enum entry { IF_OPEN, OPENING, FROM_VFORK };
 bool enter(enum entry how);
 void leave(void);
+const char *start_late(const char *socket); // returns why it could not, or NULL; takes the lock itself
 bool started(void);      // this and the next five need no lock
 bool switched_off(void);
 bool forked(void);       // the loader's locks may be held by a thread that exists only in the parent

@@ -1,4 +1,5 @@
-// The life of a process's table: created when first needed, sent to whymem, dropped at a fork.
+// The life of a process's table: created when first needed, sent to whymem, dropped at a fork. A probe that came late
+// also empties it when whymem has gone, and makes a new one for the next whymem.
 #include "probe.h"
 
 #include <fcntl.h>
@@ -23,6 +24,8 @@ static long owner;
 static long unforked_page; // a mapping that a child of vfork shares, and that any other child lacks
 static bool is_fork;
 static int errno_at_entry;
+static uint32_t attachments; // by whymems that came late
+static uint64_t recorder_seen_at;
 
 bool started(void) { return state != UNSTARTED; }
 bool switched_off(void) { return state == OFF; }
@@ -86,20 +89,26 @@ static bool send_file(int socket, int file) {
     return SYSCALL(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == 1;
 }
 
-static void share(int socket, int file) {
-    struct wm_table *mapped = (void *)SYSCALL(SYS_mmap, 0, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (mapped == MAP_FAILED) return;
+// Other threads read the table without the lock, so its address must stay valid.
+static void empty_table(void) {
+    SYSCALL(SYS_mmap, table, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1);
+}
+
+static bool share(int socket, int file) {
+    struct wm_table *mapped = (void *)SYSCALL(SYS_mmap, table, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | (table ? MAP_FIXED : 0), file, 0);
+    if (mapped == MAP_FAILED) return false;
     SYSCALL(SYS_madvise, mapped, SHARED_SIZE, MADV_DONTDUMP);
     mapped->header = (struct wm_header){.magic = WM_MAGIC,
                                         .image = getauxval(AT_RANDOM),
                                         .allocator = real_malloc_address(),
                                         .interval = INITIAL_INTERVAL,
+                                        .flags = attachments && is_subreaper() ? WM_ADOPTS_ORPHANS : 0,
                                         .blocks = 1,
                                         .nodes = 1,
                                         .text = 1};
     if (!send_file(socket, file) && !remedies.any) {
-        SYSCALL(SYS_munmap, mapped, SHARED_SIZE);
-        return;
+        if (!table) SYSCALL(SYS_munmap, mapped, SHARED_SIZE);
+        return false;
     }
     unforked_page = SYSCALL(SYS_mmap, 0, MIN_PAGE_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     if (SYSCALL(SYS_madvise, unforked_page, MIN_PAGE_SIZE, MADV_DONTFORK) != 0) unforked_page = 0;
@@ -107,6 +116,7 @@ static void share(int socket, int file) {
     PUBLISH(table, mapped);
     PUBLISH(filter, lookup->filter);
     python_describe();
+    return true;
 }
 
 // Both descriptors are closed again, so the job's own stay as they were, and the kernel frees the table when the
@@ -114,12 +124,28 @@ static void share(int socket, int file) {
 static void open_table(void) {
     int socket = connect_to_recorder();
     int file = socket < 0 && !remedies.any ? -1 : create_file(); // remedies use the table, and outlive whymem
-    if (file >= 0) {
-        share(socket, file);
-        SYSCALL(SYS_close, file);
-    }
+    state = file >= 0 && share(socket, file) ? ON : OFF;
+    if (file >= 0) SYSCALL(SYS_close, file);
     if (socket >= 0) SYSCALL(SYS_close, socket);
-    if (!table) state = OFF;
+}
+
+// Any other failure, such as a lack of descriptors, says nothing of whymem.
+static bool recorder_has_gone(void) {
+    errno = 0;
+    int socket = connect_to_recorder();
+    if (socket >= 0) SYSCALL(SYS_close, socket);
+    recorder_seen_at = now_nanoseconds();
+    return socket < 0 && (errno == ECONNREFUSED || errno == ENOENT);
+}
+
+// A census or the agent may be using the table without the lock.
+static bool is_table_idle(void) { return !table || !(LOAD(table->header.activities) & ~(uint64_t)WM_SAMPLING); }
+
+static void go_quiet_if_alone(void) {
+    if (now_nanoseconds() - recorder_seen_at < SECOND || !is_table_idle() || !recorder_has_gone()) return;
+    state = OFF;
+    reset_filter();
+    empty_table();
 }
 
 bool enter(enum entry how) {
@@ -132,8 +158,10 @@ bool enter(enum entry how) {
     lock_mutex(&lock);
     errno_at_entry = saved;
     if (!table && state == ON) open_table();
+    if (attachments && state == ON) go_quiet_if_alone();
+    if (self.attachment != attachments) self.attachment = attachments, self.origin = 0;
     begin_activity(WM_SAMPLING);
-    if (table) return true;
+    if (state == ON) return true;
     leave();
     return false;
 }
@@ -169,8 +197,7 @@ static void after_fork_in_child(void) {
     // A signal handler that forked may return into the probe, which then still needs the mapping.
     if (self.busy) {
         state = OFF;
-        if (table)
-            SYSCALL(SYS_mmap, table, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
+        if (table) empty_table();
     } else {
         reset_filter();
         if (table) SYSCALL(SYS_munmap, table, SHARED_SIZE);
@@ -200,7 +227,7 @@ static bool on_fork(void (*in_child)(void)) {
 __attribute__((constructor)) static void start(void) {
     const char *name = getenv("WHYMEM_SOCKET");
     size_t length = name ? strlen(name) : 0;
-    if (!length || length >= sizeof recorder.sun_path || !on_fork(after_fork_in_child)) {
+    if (!length || length >= sizeof recorder.sun_path || is_late() || !on_fork(after_fork_in_child)) {
         state = OFF;
         return;
     }
@@ -209,4 +236,28 @@ __attribute__((constructor)) static void start(void) {
     owner = SYSCALL(SYS_getpid);
     if (read_remedies()) prepare_reclaim_thread();
     state = ON;
+}
+
+// The socket is a file, since a container has abstract names of its own.
+const char *start_late(const char *socket) {
+    if (!attachments && !on_fork(after_fork_in_child)) return "it has no room for one more fork handler";
+    const char *failure = NULL;
+    self.busy = true;
+    lock_mutex(&lock);
+    if (state != ON || (recorder_has_gone() && is_table_idle())) {
+        recorder = (struct sockaddr_un){.sun_family = AF_UNIX};
+        strncpy(recorder.sun_path, socket, sizeof recorder.sun_path - 1);
+        recorder_length = sizeof recorder;
+        owner = SYSCALL(SYS_getpid);
+        attachments++;
+        open_table();
+        if (state != ON) failure = "it could not send its table to whymem";
+    } else if (strcmp(recorder.sun_path, socket)) {
+        failure = "another whymem is inside it";
+    } else if (!table) {
+        open_table();
+    }
+    unlock_mutex(&lock);
+    self.busy = false;
+    return failure;
 }

@@ -18,18 +18,49 @@ struct exports {
     const uint32_t *gnu_hash, *old_hash;
 };
 
+uintptr_t dynamic_value(const struct link_map *object, int64_t tag) {
+    for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag) return entry->d_un.d_val;
+    return 0;
+}
+
+// glibc relocates these in place, and musl does not.
+const void *dynamic_address(const struct link_map *object, int64_t tag) {
+    uintptr_t value = dynamic_value(object, tag);
+    return (void *)(value && value < object->l_addr ? object->l_addr + value : value);
+}
+
 static struct exports exports_of(const struct link_map *object) {
-    struct exports exports = {0};
-    for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-        // glibc relocates these in place, and musl does not.
-        void *at = (void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < object->l_addr ? object->l_addr : 0));
-        if (entry->d_tag == DT_SYMTAB) exports.symbols = at;
-        if (entry->d_tag == DT_STRTAB) exports.names = at;
-        if (entry->d_tag == DT_VERSYM) exports.versions = at;
-        if (entry->d_tag == DT_GNU_HASH) exports.gnu_hash = at;
-        if (entry->d_tag == DT_HASH) exports.old_hash = at;
-    }
-    return exports;
+    return (struct exports){dynamic_address(object, DT_SYMTAB), dynamic_address(object, DT_STRTAB), dynamic_address(object, DT_VERSYM),
+                            dynamic_address(object, DT_GNU_HASH), dynamic_address(object, DT_HASH)};
+}
+
+static const struct r_debug *loader(void) { return &_r_debug ? &_r_debug : &_dl_debug_addr ? _dl_debug_addr : NULL; }
+
+bool is_loader(const struct link_map *object) { return object->l_addr && object->l_addr == loader()->r_ldbase; }
+
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+
+struct link_map own_library(void) { return (struct link_map){.l_addr = (uintptr_t)__ehdr_start, .l_ld = _DYNAMIC}; }
+
+// A preloaded library is listed ahead of the loader.
+bool is_late(void) {
+    const struct link_map *object = loader() ? loader()->r_map : NULL;
+    while (object && object->l_ld != _DYNAMIC && !is_loader(object)) object = object->l_next;
+    return object && object->l_ld != _DYNAMIC;
+}
+
+// The GNU hash table lists the exports together, up to the end of its last bucket.
+const char *next_export(uint32_t *index, uintptr_t *address) {
+    struct link_map own = own_library();
+    struct exports exports = exports_of(&own);
+    uint32_t bucket_count = exports.gnu_hash[0], first = exports.gnu_hash[1], last_bucket = 0;
+    const uint32_t *buckets = exports.gnu_hash + 4 + 2 * exports.gnu_hash[2], *hashes = buckets + bucket_count;
+    for (uint32_t i = 0; i < bucket_count; i++) last_bucket = buckets[i] ? buckets[i] : last_bucket;
+    if (*index >= last_bucket && hashes[*index - first] & 1) return NULL;
+    *index = *index ? *index + 1 : first;
+    *address = own.l_addr + exports.symbols[*index].st_value;
+    return exports.names + exports.symbols[*index].st_name;
 }
 
 // Of several versions, this is true for the one that a program built today would get.
@@ -65,12 +96,11 @@ static uint32_t search(const struct exports *exports, const char *name) {
 // The search needs no lock since it ends at libc, or before glibc 2.34 at libdl or libpthread, and what is loaded at
 // the start comes first and stays. A process that lacks either of those two has no other thread to unload anything.
 static const struct link_map *next_definer(const char *name, const Elf64_Sym **symbol) {
-    const struct r_debug *loader = &_r_debug ? &_r_debug : &_dl_debug_addr ? _dl_debug_addr : NULL;
-    const struct link_map *object = loader ? loader->r_map : NULL;
-    while (object && object->l_ld != _DYNAMIC) object = object->l_next;
-    while (object && (object = object->l_next)) {
+    const struct link_map *object = loader() ? loader()->r_map : NULL;
+    for (bool is_early = !is_late(); is_early && object && object->l_ld != _DYNAMIC;) object = object->l_next;
+    for (; object; object = object->l_next) {
         struct exports exports = exports_of(object);
-        uint32_t index = search(&exports, name);
+        uint32_t index = object->l_ld == _DYNAMIC ? 0 : search(&exports, name);
         if (!index) continue;
         *symbol = &exports.symbols[index];
         break;

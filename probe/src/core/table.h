@@ -140,7 +140,7 @@ struct wm_label {
     uint32_t link;
     uint16_t reach;
     uint16_t hops; // native structures between the Python object and the block
-    uint64_t bytes; // the part of a pool that this path leads to; 0 in a block's own label
+    uint64_t bytes; // the part of a pool, or of what was there earlier, that this path leads to; 0 in a block's own label
     // In a census of variables: the one that was searched, from 1, or 0 for libraries' locals; and a pool's buffer.
     // The reach is then WM_EXTERNAL if something besides the variable holds the object.
     uint64_t variable, buffer;
@@ -153,7 +153,7 @@ struct wm_variable {
     uint32_t has_finalizer; // it leads to an object that does something when it is freed
 };
 
-enum wm_census_scope { WM_WHOLE_HEAP, WM_USER_VARIABLES, WM_ALL_LOCALS };
+enum wm_census_scope { WM_WHOLE_HEAP, WM_USER_VARIABLES, WM_ALL_LOCALS, WM_EARLIER };
 
 enum wm_census_status {
     WM_COMPLETE,

@@ -38,5 +38,6 @@ static NOINLINE void *open_python(const char *path, int flags) {
 EXPORT void *dlopen(const char *path, int flags) {
     if (path && !python_present() && started() && !switched_off() && is_python_library(path)) return open_python(path, flags);
     if (path && !(flags & RTLD_NOLOAD) && !forked()) before_dlopen();
+    if (path) expect_library();
     __attribute__((musttail)) return NEXT(dlopen)(path, flags);
 }

@@ -22,7 +22,13 @@ void watch_object(const struct wm_block *block); // needs the lock too
 bool block_fork(void); // false, and nothing is held, if a fork has begun
 void unblock_fork(void);
 
+// rebind.c
+void rebind_libraries(void); // needs the GIL
+void expect_library(void);
+bool rebinding_is_due(void);
+
 // python_agent.c
+int start_agent_now(void); // needs the GIL, and returns as a pending call does
 bool python_present(void), python_starting(void), python_warns_of_threads(void);
 bool python_is_traced(void); // by tracemalloc; needs the GIL
 void python_poll(bool may_start_thread);

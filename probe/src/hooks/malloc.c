@@ -111,7 +111,7 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
         return block;
     }
     if (switched_off()) {
-        self.countdown = UINT64_MAX;
+        self.countdown = SAMPLES_BEFORE_TABLE * INITIAL_INTERVAL; // whymem may come back
         return block;
     }
     uint64_t small_weight = self.small_weight;

@@ -91,7 +91,9 @@ static py_object *try_layout(py_object *, py_object *argument) {
 static py_object *begin(py_object *, py_object *) {
     if (!enter(OPENING)) return none();
     walks_frames = true;
-    main_thread = PyGILState_GetThisThreadState();
+    // The oldest thread is last in the list.
+    for (void *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread; thread = PyThreadState_Next(thread))
+        main_thread = thread;
     flags |= WM_HAS_STACKS | (knows_collector() && python->gc_link == sizeof(py_gc_link) ? WM_HAS_CENSUS : 0);
     python_describe();
     leave();
@@ -234,6 +236,7 @@ static void serve_request(void) {
         if (!take_census(request)) queued_request = 0; // ask again
         end_activity(WM_IN_CENSUS);
     }
+    if (rebinding_is_due()) rebind_libraries();
     if (is_running()) query_cuda();
     if (is_running()) request_collection();
     call_asked_at = 0;
@@ -307,7 +310,8 @@ static void queue_call(void) {
 static void ask(uint64_t first_asked_at, bool may_start_thread) {
     queue_call();
     // Only a process that has threads already gets one more: from 3.12, os.fork() warns when there are any.
-    if (may_start_thread && self.origin && now_nanoseconds() - first_asked_at > PENDING_CALL_TIMEOUT) start_helper();
+    bool is_overdue = may_start_thread && now_nanoseconds() - first_asked_at > PENDING_CALL_TIMEOUT;
+    if (is_overdue && SYSCALL(SYS_gettid) != SYSCALL(SYS_getpid)) start_helper();
 }
 
 static void ask_for_census(uint32_t request, bool may_start_thread) {
@@ -315,7 +319,7 @@ static void ask_for_census(uint32_t request, bool may_start_thread) {
     ask(queued_at, may_start_thread);
 }
 
-// For a collection or a CUDA query.
+// For a collection, a CUDA query, or new libraries.
 static void ask_for_call(bool may_start_thread) {
     uint64_t asked_at = LOAD(call_asked_at);
     if (!asked_at) call_asked_at = asked_at = now_nanoseconds();
@@ -365,19 +369,25 @@ static bool is_supported(void) {
     return python_minor >= 7 && has_every_function() && !readable(sizeof(void *));
 }
 
+int start_agent_now(void) {
+    if (agent != WAITING || !may_start_agent()) return 0;
+    agent = QUEUED;
+    return is_supported() ? run_agent(NULL) : 0;
+}
+
 void python_poll(bool may_start_thread) {
     if (!python_present() || self.busy || switched_off()) return;
     uint32_t request = agent == STARTED && (flags & WM_HAS_CENSUS) ? open_request() : 0;
-    bool collects = remedies.any && agent == STARTED && collection_is_due();
+    bool has_chore = agent == STARTED && (remedies.any ? collection_is_due() : rebinding_is_due());
     bool queries_cuda = agent == STARTED && (flags & WM_HAS_STACKS) && cuda_query_is_due();
     bool watches = agent == STARTED && (flags & WM_HAS_CENSUS) && object_watch_is_due();
-    if (agent != WAITING && !request && !collects && !queries_cuda && !watches) return;
+    if (agent != WAITING && !request && !has_chore && !queries_cuda && !watches) return;
     int saved = errno;
     self.busy = true;
     if (request) {
         if (Py_IsInitialized()) ask_for_census(request, may_start_thread);
-    } else if (collects || queries_cuda) {
-        if (Py_IsInitialized()) ask_for_call(may_start_thread && (collects || cuda_is_used()));
+    } else if (has_chore || queries_cuda) {
+        if (Py_IsInitialized()) ask_for_call(may_start_thread && (has_chore || cuda_is_used()));
     } else if (watches) {
         if (Py_IsInitialized()) queue_call();
     } else if (!may_start_agent()) {

@@ -12,7 +12,7 @@ HOOKS(pthread_create) HOOKS(fork) HOOKS(execv) HOOKS(execve) HOOKS(posix_spawn) 
 struct launch {
     void *(*routine)(void *);
     void *argument;
-    uint32_t origin;
+    uint32_t origin, attachment;
     bool taken;
 };
 
@@ -33,10 +33,11 @@ static void *begin_thread(void *data) {
     struct launch launch = *(struct launch *)data;
     PUBLISH(((struct launch *)data)->taken, false);
     self.origin = launch.origin;
+    self.attachment = launch.attachment;
     self.stack_top = (uintptr_t)__builtin_frame_address(0);
     void *handle = (void *)pthread_self();
     if (pthread_setspecific(exit_key, handle) == 0 && enter(IF_OPEN)) {
-        add_block(WM_THREAD, (uintptr_t)handle, 0, 0, launch.origin);
+        add_block(WM_THREAD, (uintptr_t)handle, 0, 0, self.origin);
         leave();
     }
     return launch.routine(launch.argument);
@@ -56,7 +57,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
     leave();
     struct launch *launch = take_launch();
     if (!launch) return NEXT(pthread_create)(thread, attributes, routine, argument);
-    *launch = (struct launch){routine, argument, origin, true};
+    *launch = (struct launch){routine, argument, origin, self.attachment, true};
     int failure = NEXT(pthread_create)(thread, attributes, begin_thread, launch);
     if (failure) PUBLISH(launch->taken, false);
     return failure;

@@ -6,27 +6,14 @@
 #include <link.h>
 #include <sys/mman.h>
 
-static uintptr_t dynamic_value(int64_t tag) {
-    const Elf64_Dyn *entry = _DYNAMIC;
-    while (entry->d_tag != DT_NULL && entry->d_tag != tag) entry++;
-    return entry->d_un.d_val;
-}
-
-extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-
-// glibc relocates the addresses of the dynamic section in place, and musl does not.
-static const void *dynamic_address(int64_t tag) {
-    uintptr_t value = dynamic_value(tag);
-    return value < (uintptr_t)__ehdr_start ? __ehdr_start + value : (const void *)value;
-}
-
 static void bind_relocations(void *library, int64_t table_tag, int64_t size_tag, bool (*is_wanted)(const char *)) {
-    const Elf64_Sym *symbols = dynamic_address(DT_SYMTAB);
-    const Elf64_Rela *relocations = dynamic_address(table_tag);
+    struct link_map own = own_library();
+    const Elf64_Sym *symbols = dynamic_address(&own, DT_SYMTAB);
+    const Elf64_Rela *relocations = dynamic_address(&own, table_tag);
     uintptr_t page = (uintptr_t)getpagesize();
-    for (size_t i = 0; i < dynamic_value(size_tag) / sizeof *relocations; i++) {
-        const char *name = (const char *)dynamic_address(DT_STRTAB) + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name;
-        void **slot = (void **)(__ehdr_start + relocations[i].r_offset);
+    for (size_t i = 0; i < dynamic_value(&own, size_tag) / sizeof *relocations; i++) {
+        const char *name = (const char *)dynamic_address(&own, DT_STRTAB) + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name;
+        void **slot = (void **)(own.l_addr + relocations[i].r_offset);
         if (is_wanted(name) && SYSCALL(SYS_mprotect, (uintptr_t)slot & -page, page, PROT_READ | PROT_WRITE) == 0)
             PUBLISH(*slot, dlsym(library, name));
     }
