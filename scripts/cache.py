@@ -194,7 +194,7 @@ def cuda() -> Path:
 
 
 def services() -> Path:
-    """Return a folder with the programs that jobs run in and beside: gunicorn, Apptainer and Prometheus."""
+    """Return a folder with the programs that jobs run in and beside: gunicorn, uvicorn, Apptainer and Prometheus."""
     specs, wheels = read_pins("services-conda.txt"), read_pins("services-pip.txt")
 
     def create(folder: Path) -> None:

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// Service is the path of gunicorn, apptainer, prometheus, promtool or kubernetes-validate, installed on first use.
+// Service is the path of gunicorn, uvicorn, apptainer, prometheus, promtool or kubernetes-validate, installed on first use.
 func Service(t testing.TB, name string) string {
 	t.Helper()
 	environment, folder, installers := "services", "bin", []string{"micromamba", "mamba", "conda"}

@@ -116,8 +116,14 @@ void rebind_libraries(void) {
     unblock_fork();
 }
 
-void expect_library(void) { loading_at = now_nanoseconds(); }
+// The new library may be the only one that allocates from here on, so the pending call cannot wait for a sample.
+void expect_library(void) {
+    if (!is_late()) return;
+    loading_at = now_nanoseconds();
+    python_poll(false);
+}
 
 bool rebinding_is_due(void) {
-    return is_late() && LOAD_RELAXED(looked_at) < LOAD_RELAXED(loading_at) + LOOK_FOR && now_nanoseconds() > looked_at + LOOK_EVERY;
+    uint64_t looked = LOAD_RELAXED(looked_at), loading = LOAD_RELAXED(loading_at);
+    return loading && looked < loading + LOOK_FOR && (looked < loading || now_nanoseconds() > looked + LOOK_EVERY);
 }
