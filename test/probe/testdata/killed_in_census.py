@@ -11,15 +11,15 @@ def has_snapshot():
         try:
             with open(path) as file:
                 _, name, _, parent, *_ = file.read().split()
-        except OSError:
+        except (OSError, ValueError):
             continue
         if name == "(whymem-census)" and int(parent) == os.getppid():
             return True
     return False
 
 
-references = [[]] * 15_000_000
-time.sleep(2.5)
+# In a variable of the job's own they would give the census of variables a snapshot too.
+glob.references = [[]] * 15_000_000
 kept = []
 while len(kept) < 1000 and not has_snapshot():
     kept.append(b"x" * 400_000)
