@@ -68,9 +68,10 @@ func TestServices(t *testing.T) {
 			defer listener.Close()
 			socket, err := listener.File()
 			harness.Must(t, err)
+			defer socket.Close()
 			command := exec.Command(harness.Service(t, server), strings.Fields(arguments)...)
 			command.Dir, command.ExtraFiles, command.Env = harness.Testdata(""), []*os.File{socket}, append(os.Environ(), "PYTHONDONTWRITEBYTECODE=1")
-			service, served, done := harness.Start(t, command), make(chan struct{}, 1), make(chan error)
+			service, served, done := harness.Start(t, command), make(chan struct{}, 1), make(chan error, 1)
 			go func() { done <- load(listener.Addr(), served) }()
 			<-served
 			wantFinding(t, inject(t, fmt.Sprint(service.Process.Pid)).awaitHolders(1), "python-retained", "service.py", "# leaks", "replies")
@@ -78,10 +79,6 @@ func TestServices(t *testing.T) {
 			case err := <-done:
 				t.Errorf("a request failed: %v\n%s", err, service.Said())
 			default:
-				_ = syscall.Kill(-service.Process.Pid, syscall.SIGKILL)
-				socket.Close()
-				listener.Close()
-				<-done
 			}
 		})
 	}

@@ -1,8 +1,12 @@
-"""Keeps more and more, and is killed as soon as a snapshot of it exists. So many references take a while to follow."""
+"""Keeps more and more, and is killed as soon as a snapshot of it exists.
+
+Its own data stays too small for a census of variables, which could have a snapshot too.
+"""
 
 import glob
 import os
 import signal
+import sys
 import time
 
 
@@ -18,10 +22,11 @@ def has_snapshot():
     return False
 
 
-# In a variable of the job's own they would give the census of variables a snapshot too.
-glob.references = [[]] * 15_000_000
+sys.dont_write_bytecode = True
+sys.path.append(os.path.join(os.path.dirname(__file__), "site-packages"))
+__import__("many_references")
 kept = []
-while len(kept) < 1000 and not has_snapshot():
-    kept.append(b"x" * 400_000)
+while not has_snapshot():
+    kept[140:] = [b"x" * 400_000]
     time.sleep(0.02)
 os.kill(os.getpid(), signal.SIGKILL)

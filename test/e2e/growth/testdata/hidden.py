@@ -4,7 +4,8 @@ import sys
 import time
 
 kept = []
-MODULES = "asyncio decimal email.mime.text http.server unittest xml.dom.minidom tarfile pydoc sqlite3 doctest".split()
+MODULES = ["asyncio", "decimal", "email.mime.text", "http.server", "unittest", "xml.dom.minidom", "tarfile", "pydoc",
+           "sqlite3", "doctest"]
 
 
 def step():

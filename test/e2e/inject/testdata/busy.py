@@ -66,11 +66,12 @@ handled = []
 signal.signal(signal.SIGUSR1, lambda *_: handled.append(None))
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
-threads = [threading.Thread(target=repeat, args=[chore]) for chore in (allocate, fork, load, sleep) if sys.argv[1] == "threads"]
+chores = [allocate, fork, load, sleep]
+threads = [threading.Thread(target=repeat, args=[chore]) for chore in chores if sys.argv[1] == "threads"]
 for thread in threads:
     thread.start()
 print("ready", os.getpid(), flush=True)
-repeat(compute, handle, *([] if threads else [allocate, fork, load, sleep]))
+repeat(compute, handle, *([] if threads else chores))
 for thread in threads:
     thread.join()
 signal.setitimer(signal.ITIMER_REAL, 0)

@@ -67,7 +67,8 @@ def idle():
     ready()
     os.read(0, 1)
     time.sleep(0.01)
-    print("woke", "whymem" in open("/proc/self/maps").read(), flush=True)
+    with open("/proc/self/maps") as maps:
+        print("woke", "whymem-probe" in maps.read(), flush=True)
     os.read(0, 1)
 
 
