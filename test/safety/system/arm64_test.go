@@ -51,7 +51,7 @@ func compileForArm64(t *testing.T, name string) string {
 
 func TestArm64WithLargerPages(t *testing.T) {
 	t.Parallel()
-	guest := rig.BootArm64(t, harness.Testdata("leak.py"), harness.Testdata("readers.py"),
+	guest := rig.BootArm64(t, harness.Testdata("leak.py"), harness.Testdata("readers.py"), filepath.Join(harness.Root(), "test/e2e/inject/testdata/jobs.py"),
 		compileForArm64(t, "hold.c"), compileForArm64(t, "churn.c"), compileForArm64(t, "inherited.c"))
 	record := func(t *testing.T, input, arguments string) (r *report.Report) {
 		t.Helper()
@@ -71,6 +71,16 @@ func TestArm64WithLargerPages(t *testing.T) {
 	t.Run("a Python leak", func(t *testing.T) { wantPythonLeak(t, record(t, "true", "-- python3 leak.py")) })
 	t.Run("pages that forks copy", func(t *testing.T) {
 		wantLeak(t, record(t, "true", "-- python3 readers.py"), "fork-cow", 240, "readers.py")
+	})
+	t.Run("injection", func(t *testing.T) {
+		for _, job := range []string{"leak", "joined"} {
+			result := guest.Run(t, `rm -f job.wm out in; mkfifo in; python3 jobs.py `+job+` <in >out & exec 3>in
+				until grep -q ready out; do sleep 1; done
+				whymem attach --inject -o job.wm $! >&2 3>&- & whymem=$!
+				until whymem report job.wm 2>&1 | grep -q 'held  kept'; do sleep 5; done
+				kill $whymem; exec 3>&-; wait; cat out; whymem report job.wm`)
+			harness.WantText(t, result.Stdout, "python-retained", "# leaks", "held  kept -> list")
+		}
 	})
 	t.Run("threads that fork and allocate, under remedies", func(t *testing.T) { record(t, "true", "--remedy trim --limit auto -- churn") })
 	t.Run("signals", func(t *testing.T) {
