@@ -98,8 +98,12 @@ func (r *Reader) SharingIsUrgent(root *Process) bool {
 // members have gained in RSS. They are shared out among the forks by the private pages that each cannot explain.
 func (r *Reader) SurveySharing(root *Process) bool {
 	members := r.family(root)
+	if slices.ContainsFunc(members, (*Process).hasSnapshot) {
+		return false
+	}
 	root.sharing.familyFaults, root.sharing.familyAnon = totalsOf(members)
-	root.sharing.idleFaults = 1 // until this reading succeeds
+	idleFaults := root.sharing.idleFaults
+	root.sharing.idleFaults = 1 // so that a family that cannot be read is not urgent for ever
 	sampled := r.samplesSharing(root)
 	newest := r.Tree.Proc.LastPID()
 	var copied, weights int64
@@ -121,6 +125,7 @@ func (r *Reader) SurveySharing(root *Process) bool {
 		}
 	}
 	if slices.ContainsFunc(members, (*Process).hasSnapshot) || (r.Tree.Proc.LastPID() != newest && r.Tree.HasUnseenFork()) {
+		root.sharing.idleFaults = idleFaults // the next reading may well succeed
 		return false
 	}
 	var growth, added, faults int64
