@@ -149,8 +149,7 @@ func (g *gpuBuilder) readInside() map[int][]*GPUUsage {
 			}
 		}
 		for gpuUsage, holdings := range found {
-			// A later result without a census does not replace one with a census.
-			if slices.ContainsFunc(holdings, hasPath) || !slices.ContainsFunc(gpuUsage.Survivors, hasPath) {
+			if slices.ContainsFunc(holdings, hasPath) || !explains(gpuUsage.Survivors, holdings) {
 				gpuUsage.Survivors = holdings
 			}
 		}
@@ -171,6 +170,19 @@ func (g *gpuBuilder) addPeak(t *GPUUsage, peak record.DevicePeak) {
 			t.FirstStep = min(cmp.Or(t.FirstStep, tensors.Since), tensors.Since)
 		}
 	}
+}
+
+// explains reports whether an earlier census found holders for the stacks that have most of some later survivors.
+func explains(earlier, later []Holding) bool {
+	var balance int64
+	for _, holding := range later {
+		if slices.ContainsFunc(earlier, func(h Holding) bool { return h.Stack == holding.Stack && hasPath(h) }) {
+			balance += holding.Bytes
+		} else {
+			balance -= holding.Bytes
+		}
+	}
+	return balance > 0
 }
 
 func hasPath(holding Holding) bool { return len(holding.Path) > 0 }

@@ -49,15 +49,26 @@ func RoleOf(path []record.Link, hops int) Role {
 func MakerOf(stack []record.Frame) Role {
 	for at, frame := range slices.Backward(stack) {
 		switch name := frameName(frame); {
+		case IsStepTemporary(stack[at : at+1]):
+			return OtherTensors
 		case strings.HasPrefix(name, "torch/optim/"):
 			return OptimizerState
 		case strings.HasPrefix(name, "torch/nn/modules/module.py:_call_impl"):
 			return Activations
-		case LoadsModel(stack[at : at+1]), strings.HasPrefix(name, "torch/nn/modules/") && strings.HasSuffix(name, ":__init__"):
+		case LoadsModel(stack[at : at+1]), !frame.IsUser() && strings.HasSuffix(name, ":__init__"):
 			return Parameters
 		}
 	}
 	return OtherTensors
+}
+
+// IsStepTemporary is true of the stack of an optimizer's step that works on all parameters at once. Only SGD makes its
+// state there.
+func IsStepTemporary(stack []record.Frame) bool {
+	return slices.ContainsFunc(stack, func(frame record.Frame) bool {
+		name := frameName(frame)
+		return strings.HasPrefix(name, "torch/optim/") && strings.Contains(name, ":_multi_tensor_") && !strings.HasSuffix(name, "_sgd")
+	})
 }
 
 // CallOfModel cuts a stack at the user's outermost call of a torch module. A graph has tensors from every layer, and
@@ -75,6 +86,9 @@ func CallOfModel(stack []record.Frame) (id record.StackID) {
 // Advice that pays only on a device.
 const (
 	SmallerParameters = "keep the model in bfloat16 or quantised, or shard it over more GPUs"
+	NoGrad            = "no backward pass used them, so see that the model runs under torch.no_grad(); or halve the batch"
+	NoGradOrDetach    = "if this line only evaluates, run it under torch.no_grad(); and keep its results only after .detach()"
+	OneAtATime        = "the optimizer's temporary copies: give it fused=True or foreach=False"
 	FewerTensors      = "keep them on the host, and move to the GPU only what a step needs"
 )
 

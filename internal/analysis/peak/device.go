@@ -108,12 +108,26 @@ func (a *analysis) hasSeenStateSince(time float64) bool {
 func (a *analysis) deviceAdvice(peak *report.Peak, held holdings, t *ledger.GPUUsage) []report.Saving {
 	var all savings
 	a.addUnused(&all, held)
-	a.addForTensors(&all, peak.Parts)
+	var temporaries float64
+	// A pass that ran out of memory may have been on its way to a backward one.
+	trains := t.AtPeak.Refused > 0
+	for _, tensors := range t.AtPeak.Tensors {
+		trains = trains || tensors.IsFreedInBackward || tensors.IsMadeInBackward
+		if libraries.IsStepTemporary(a.Frames.Stack(tensors.Stack)) {
+			temporaries += float64(tensors.Bytes)
+		}
+	}
+	all.add(temporaries, easyShare*a.bytes, "", "%s, to save about %s", libraries.OneAtATime, size(temporaries))
 	for _, part := range peak.Parts {
-		if bytes := float64(part.Bytes); part.Name == libraries.Parameters.String() {
+		switch bytes := float64(part.Bytes); {
+		case part.Name == libraries.Parameters.String():
 			all.add(bytes/2, hardShare*a.bytes, "", "%s: %s, to save up to %s", part.Name, libraries.SmallerParameters, size(bytes/2))
-		} else if part.Name == libraries.OtherTensors.String() {
-			all.add(bytes, hardShare*a.bytes, "", "%s: %s, to save up to %s", part.Name, libraries.FewerTensors, size(bytes))
+		case part.Name == libraries.OtherTensors.String():
+			all.add(bytes-temporaries, hardShare*a.bytes, "", "%s: %s, to save up to %s", part.Name, libraries.FewerTensors, size(bytes-temporaries))
+		case part.Name == libraries.Activations.String() && !trains:
+			all.add(bytes, easyShare*a.bytes, "", "%s: %s", part.Name, libraries.NoGrad)
+		default:
+			a.addForTensors(&all, []report.Part{part})
 		}
 	}
 	if slack := float64(t.AtPeak.Reserved - t.AtPeak.Allocated); libraries.CanExpandSegments(a.Recording) {

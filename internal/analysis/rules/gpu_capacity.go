@@ -141,8 +141,10 @@ func blameLargestPart(finding *engine.Finding, held *report.Peak, sites engine.S
 	if len(held.Advice) > 0 {
 		finding.Remedies = nil
 	}
-	for _, saving := range held.Advice {
-		finding.Remedies = append(finding.Remedies, saving.Remedy)
+	for i, saving := range held.Advice {
+		if finding.Remedies = append(finding.Remedies, saving.Remedy); i == 0 && largest.Name == libraries.Activations.String() {
+			finding.Remedies = append(finding.Remedies, advice(libraries.NoGradOrDetach))
+		}
 	}
 }
 

@@ -63,7 +63,9 @@ func (g deviceRule) findTorchSlack() {
 		if whole, _ := g.deviceGrowth(t, t.Reserved, trend.SmallestFinding); !whole.Ongoing || g.pass.IsContextTaken(t) {
 			continue
 		}
-		if found, isFinding := g.deviceGrowth(t, unneeded(t), trend.SmallestFinding); g.collect(cache, t, "the cache beyond any peak", found, isFinding) > 0 {
+		// Rounding leaves some slack beside each tensor that piles up.
+		smallest := max(trend.SmallestFinding, trend.FindingShare*g.pass.Outcome().Devices[t.GPU].Explained)
+		if found, isFinding := g.deviceGrowth(t, unneeded(t), smallest); g.collect(cache, t, "the cache beyond any peak", found, isFinding) > 0 {
 			finding.Claims.Caches = append(finding.Claims.Caches, t)
 		}
 	}

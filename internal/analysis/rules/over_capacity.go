@@ -19,7 +19,7 @@ var overCapacity = &report.Cause{
 	Brief:   "the job does not grow, but needs more than it may have",
 	Means: `Nothing leaks: the job's ordinary working set is larger than its limit, or than /dev/shm, which is 64 MiB in a
 Docker container unless it is raised. The site is the line that brought in the largest part; the footprint has the
-rest. After a CUDA out-of-memory error the limit is the GPU, and the site is the line whose request failed.`,
+rest. After a CUDA out-of-memory error the limit is the GPU, and the site is the line that made most of what filled it.`,
 	Bad:    `docker run image python train.py --workers 16`,
 	Fixed:  `docker run --shm-size=8g image python train.py --workers 8`,
 	Traits: report.Traits{IsCapacity: true},

@@ -39,6 +39,10 @@ type BatchLimit struct {
 	LargestBatch int   `json:"largest_batch"`
 	// IsFromTwoRuns is set if BytesPerItem was measured. From one run it is an upper bound.
 	IsFromTwoRuns bool `json:"is_from_two_runs"`
+	// Grows is set if a longer run would fill it at any batch.
+	Grows bool `json:"grows"`
+	// isInverted is set if a larger batch took clearly less.
+	isInverted bool
 }
 
 type batchPoint struct {
@@ -108,7 +112,11 @@ func fit(name string, points []batchPoint, capacity float64) BatchLimit {
 	if largest < top.batch && !isMeasured {
 		largest = top.batch + 2*(room-top.Peak)/perItem
 	}
-	return BatchLimit{name, whole(capacity), whole(max(top.Peak-perItem*top.batch, 0)), whole(perItem), int(min(max(largest, 0), math.MaxInt32)), isMeasured}
+	return BatchLimit{
+		name, whole(capacity), whole(max(top.Peak-perItem*top.batch, 0)), whole(perItem), int(min(max(largest, 0), math.MaxInt32)), isMeasured,
+		slices.ContainsFunc(points, func(p batchPoint) bool { return p.Grows }),
+		slices.ContainsFunc(points, func(p batchPoint) bool { return p.batch < top.batch && p.Peak > top.Peak*(1+Margin) }),
+	}
 }
 
 // AddBatch finds the largest batch. Each run must have its Batch.
@@ -129,6 +137,9 @@ func (a *Answer) AddBatch(runs []Run, question Question) error {
 	}
 	if len(a.BatchLimits) == 0 {
 		return errors.New("there is nothing to fit a batch into: torch used no GPU, and the job had no limit; give --limit")
+	}
+	if slices.ContainsFunc(a.BatchLimits, func(l BatchLimit) bool { return l.isInverted }) {
+		return errors.New("the run with the larger batch took less memory; give --batch in the order of the recordings, which must differ in nothing else")
 	}
 	a.LargestBatch = new(slices.MinFunc(a.BatchLimits, func(x, y BatchLimit) int { return x.LargestBatch - y.LargestBatch }).LargestBatch)
 	a.NotSeen = append(a.NotSeen, "inputs that are longer than any recorded, which need a smaller batch")
@@ -189,8 +200,9 @@ func (a *Answer) addHost(runs []Run) {
 }
 
 func (a *Answer) fit(name string, points []batchPoint, capacity float64) BatchLimit {
-	if slices.ContainsFunc(points, func(p batchPoint) bool { return p.Grows }) {
+	found := fit(name, points, capacity)
+	if found.Grows {
 		a.NotSeen = append(a.NotSeen, fmt.Sprintf("a longer run, in which the growth would fill the %s of %s at any batch", units.Bytes(whole(capacity)), name))
 	}
-	return fit(name, points, capacity)
+	return found
 }

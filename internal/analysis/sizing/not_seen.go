@@ -62,7 +62,7 @@ func (s sizer) notSeen(question Question, answer Answer) (lines []string) {
 	add(lacksWorkers, "any worker, so the cost of one is not known and not counted; record a run with two or more")
 	command := withoutNumbers(s.widest.Command)
 	if at := slices.IndexFunc(s.runs, func(run Run) bool { return withoutNumbers(run.Command) != command }); at >= 0 {
-		add(true, "runs of one command: %s ran %s, but %s ran %s; all that differs is put down to the workers",
+		add(true, "runs of one command: %s ran %s, but %s ran %s; all that differs is put down to the workers or the batch",
 			s.widest.Name, scrub.ShellLine(s.widest.Command), s.runs[at].Name, scrub.ShellLine(s.runs[at].Command))
 	}
 	if at := slices.IndexFunc(s.runs, func(run Run) bool { return run.Ranks != s.widest.Ranks }); at >= 0 {

@@ -109,7 +109,7 @@ func (r *Reader) concludeCensus(p *Process) {
 		r.translateCensus(request, &census, r.newPathIndex(p, links), labels)
 		r.continueObjectWatch(p, request, links, labels)
 		if p.devices.search.growth > 0 {
-			r.writeSurvivors(p, request.takenAt, p.devices.search.work, onDevices, r.newPathIndex(p, links))
+			r.writeSurvivors(p, request.takenAt, onDevices, r.newPathIndex(p, links))
 		}
 	} else {
 		p.objectWatch.objects = nil // or it would ask again and again

@@ -11,20 +11,22 @@ import (
 )
 
 // While live tensors grow on a GPU, those that were made after the start and have outlived their step are the growth.
-// Their ages are counted in tensors, not in seconds, since a job may hold a device for long before its first step.
+// Their ages are counted both in tensors and in seconds: a job may hold a device for long before its first step, and a
+// loop that leaks may make few tensors after one that made many.
 
 const (
 	// They are listed when the floor has risen by half of what can be a finding, and again whenever that or the job's
 	// work has doubled.
 	listedGrowth = trend.SmallestFinding / 2
-	// This first share of the work is start-up, and this last share may be the running step.
+	// This first share of the work or the time is start-up, and this last share of both may be the running step.
 	startUpShare, runningShare = 0.25, 0.125
 )
 
 type survivorSearch struct {
+	began        float64
 	growth, work float64 // the rise of the floor and the count of tensors, at the last listing
 	judged       int     // samples
-	wantsCensus   bool
+	wantsCensus  bool
 }
 
 func (r *Reader) searchSurvivors(p *Process, times, floor []float64) {
@@ -32,25 +34,29 @@ func (r *Reader) searchSurvivors(p *Process, times, floor []float64) {
 	if len(floor) == s.judged || len(p.devices.live) == 0 {
 		return
 	}
-	s.judged = len(floor)
+	s.judged, s.began = len(floor), times[0]
 	rise, work := trend.Of(times, floor, 0, units.MiB), float64(p.Table.Header.TensorSerial)
 	isDue := rise.Growth >= 2*s.growth || work >= 2*s.work
-	if rise.Ongoing && rise.Growth >= listedGrowth && isDue && r.writeSurvivors(p, r.Tree.Now, work, nil, nil) {
+	if rise.Ongoing && rise.Growth >= listedGrowth && isDue && r.writeSurvivors(p, r.Tree.Now, nil, nil) {
 		s.growth, s.work, s.wantsCensus = rise.Growth, work, true
 	}
 }
 
 // survivors leaves out the stacks that made theirs all at once, as an optimizer's first step does, unless all did.
-func (d *devices) survivors(work float64) []liveTensor {
-	oldest, repeats := map[record.StackID]uint32{}, map[record.StackID]bool{}
-	for _, tensor := range d.live {
-		oldest[tensor.stack] = min(cmp.Or(oldest[tensor.stack], tensor.serial), tensor.serial)
-	}
-	all := slices.DeleteFunc(slices.Clone(d.live), func(t liveTensor) bool {
-		return t.bytes == 0 || float64(t.serial) < startUpShare*work || float64(t.serial) > (1-runningShare)*work
-	})
+func (d *devices) survivors(now float64) []liveTensor {
+	all := slices.DeleteFunc(slices.Clone(d.live), func(t liveTensor) bool { return t.bytes == 0 || t.since > now })
+	var work float64
 	for _, tensor := range all {
-		repeats[tensor.stack] = repeats[tensor.stack] || float64(tensor.serial-oldest[tensor.stack]) > runningShare*work
+		work = max(work, float64(tensor.serial))
+	}
+	span := now - d.search.began
+	all = slices.DeleteFunc(all, func(t liveTensor) bool {
+		ofWork, ofTime := float64(t.serial)/work, (t.since-d.search.began)/span
+		return min(ofWork, ofTime) < startUpShare || min(ofWork, ofTime) > 1-runningShare
+	})
+	repeats := map[record.StackID]bool{}
+	for _, tensor := range all {
+		repeats[tensor.stack] = repeats[tensor.stack] || tensor.since-d.firstSeen[tensor.stack] > runningShare*span
 	}
 	if repeated := slices.DeleteFunc(slices.Clone(all), func(t liveTensor) bool { return !repeats[t.stack] }); len(repeated) > 0 {
 		return repeated
@@ -58,15 +64,15 @@ func (d *devices) survivors(work float64) []liveTensor {
 	return all
 }
 
-// writeSurvivors reports whether there were any at a time, after so much work. Labels and paths are nil without a census.
-func (r *Reader) writeSurvivors(p *Process, at, work float64, labels []probeipc.Label, paths *pathIndex) bool {
+// writeSurvivors reports whether there were any at a time. Labels and paths are nil without a census.
+func (r *Reader) writeSurvivors(p *Process, at float64, labels []probeipc.Label, paths *pathIndex) bool {
 	bySerial := map[uint32]probeipc.Label{}
 	for _, label := range labels {
 		bySerial[label.Serial] = label
 	}
 	survivors := record.Survivors{Time: at, Process: p.ID}
 	places := map[record.DeviceHeld]int{}
-	for _, tensor := range p.devices.survivors(work) {
+	for _, tensor := range p.devices.survivors(at) {
 		label, isLabelled := bySerial[tensor.serial]
 		key := record.DeviceHeld{Held: record.Held{Source: record.Source{Stack: tensor.stack}}, Ordinal: tensor.ordinal}
 		if paths != nil && !isLabelled {

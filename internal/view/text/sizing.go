@@ -20,7 +20,10 @@ var countedAs = map[sizing.Enforcer]string{
 // Sizing says what to request, how that is made up, and what the recordings did not show.
 func Sizing(answer sizing.Answer, style Style) string {
 	p := page{Style: style}
-	p.largestBatch(answer)
+	if answer.LargestBatch != nil {
+		p.largestBatch(answer)
+		return p.String()
+	}
 	attributes, expected := bold, "a peak of "
 	if answer.IsLowerBound {
 		attributes, expected = yellow, "a peak of at least "
@@ -53,12 +56,12 @@ func Sizing(answer sizing.Answer, style Style) string {
 }
 
 func (p *page) largestBatch(answer sizing.Answer) {
-	if answer.LargestBatch == nil {
-		return
-	}
-	if *answer.LargestBatch == 0 {
+	switch {
+	case *answer.LargestBatch == 0:
 		p.styled(red, "whymem: no batch is sure to fit")
-	} else {
+	case slices.ContainsFunc(answer.BatchLimits, func(l sizing.BatchLimit) bool { return l.Grows }):
+		p.styled(yellow, "whymem: a batch of up to %d fits at first, but memory grows; mend that with `whymem report`", *answer.LargestBatch)
+	default:
 		p.styled(bold, "whymem: a batch of up to %d fits, with room for slack", *answer.LargestBatch)
 	}
 	p.blank()
@@ -72,7 +75,10 @@ func (p *page) largestBatch(answer sizing.Answer) {
 	}
 	p.table("  ", rows)
 	p.blank()
-	p.line("With the batches as recorded:")
+	if slices.ContainsFunc(answer.BatchLimits, func(l sizing.BatchLimit) bool { return !l.IsFromTwoRuns }) {
+		p.line("A larger one may fit: record a larger batch too, and give both runs.")
+	}
+	p.line("Inputs that are longer than any recorded need a smaller batch.")
 }
 
 func sizedJob(answer sizing.Answer) string {

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -99,7 +100,7 @@ func (p *page) verdict(r *report.Report, recording string, shown detail) {
 	}
 	// A job on a GPU is more often short of that, so the host's peak gives way first.
 	device := r.LeadingGPU()
-	if shown.parts > 0 && wording.IsAboutPeak(r) && (device == nil || len(host) > 0 || shown.parts == shownParts) {
+	if shown.parts > 0 && wording.IsAboutPeak(r) && (device == nil || len(host) > 0 || shown.parts == shownParts && r.PeakBytes > *cmp.Or(device.PeakBytes, new(int64))) {
 		p.peak(r, shown)
 	}
 	p.earlier(r, min(shown.parts, shown.findings))

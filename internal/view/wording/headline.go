@@ -122,6 +122,9 @@ func Stayed(r *report.Report) string {
 // quietHeadline is for a host without a problem. Of an attached job it claims no more than the time that was watched.
 func quietHeadline(r *report.Report) string {
 	watched, peak, attached := units.Duration(r.Job.DurationSeconds), units.Bytes(r.PeakBytes), r.Job.Attached
+	if gpu := r.LeadingGPU(); gpu != nil && gpu.PeakBytes != nil && len(r.Findings) == 0 {
+		peak += " on the host and " + units.Bytes(*gpu.PeakBytes) + " on " + gpu.Name
+	}
 	switch isHealthy := r.Host.Verdict == report.Healthy; {
 	case r.Host.HasPaused:
 		return fmt.Sprintf("memory grew by %s and has paused; it is too early to say that it has ended", units.Bytes(r.GrowthBytes))

@@ -112,6 +112,18 @@ def wrapped():
         raise StepFailed from error
 
 
+def evaluate():
+    model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024) for _ in range(24)]).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    for _ in range(30):
+        model(torch.empty(64, 1024, device="cuda")).sum().backward()
+        optimizer.step()
+        time.sleep(0.1)
+    for _ in range(60):
+        history.append(model(torch.empty(512, 1024, device="cuda")))  # evaluates
+        time.sleep(0.1)
+
+
 def slack():
     for step in range(1, 41):
         take(step * 12)
