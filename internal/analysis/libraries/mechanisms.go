@@ -52,6 +52,11 @@ func KeepsGraph(held record.Held, path []record.Link) bool {
 	return endsInTensor(held, path) && held.Hops >= graphHops
 }
 
+// IsStaleGraph is true if a parameter or an optimizer's state seems to hold a graph. Neither ever has one.
+func IsStaleGraph(held record.Held, path []record.Link) bool {
+	return KeepsGraph(held, path) && (path[len(path)-1].ShortType() == "Parameter" || slices.ContainsFunc(path, isOptimizerState))
+}
+
 func endsInSmallView(held record.Held, path []record.Link) bool {
 	if len(path) == 0 {
 		return false

@@ -26,9 +26,12 @@ func (r Role) String() string {
 // A tensor's own storage is this many structures away.
 const storageHops = 3
 
+func isOptimizerState(link record.Link) bool {
+	return link.Edge == "state" && link.Type == "collections.defaultdict"
+}
+
 // RoleOf goes by a path, and the native structures between its last object and the memory.
 func RoleOf(path []record.Link, hops int) Role {
-	isState := func(link record.Link) bool { return link.Edge == "state" && link.Type == "collections.defaultdict" }
 	switch {
 	case !endsInTensor(record.Held{}, path):
 		return OtherTensors
@@ -38,7 +41,7 @@ func RoleOf(path []record.Link, hops int) Role {
 		return Gradients
 	case path[len(path)-1].ShortType() == "Parameter":
 		return Parameters
-	case slices.ContainsFunc(path, isState):
+	case slices.ContainsFunc(path, isOptimizerState):
 		return OptimizerState
 	default:
 		return OtherTensors

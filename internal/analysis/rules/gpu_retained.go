@@ -40,6 +40,15 @@ func (g deviceRule) withinPeaks(floor trend.Trend, t *ledger.GPUUsage) trend.Tre
 	return floor
 }
 
+// torchSawEnough is true if torch's figures cover most of a usage, or all that it did before it went idle.
+func torchSawEnough(t *ledger.GPUUsage) bool {
+	if len(t.Torch) == 0 || t.Allocated.Seconds() >= t.Driver.Seconds()/2 {
+		return len(t.Torch) > 0
+	}
+	first, last := t.Allocated.Times[0], t.Allocated.Times[len(t.Torch)-1]
+	return last-first >= trend.ShortestJudged && first-t.From < last-first && t.Driver.Bytes.Peak()-t.Driver.At(last) < smallestDriverGrowth
+}
+
 func (g deviceRule) findRetainedTensors() {
 	tensors, unseen := newDeviceRetention(), newDeviceRetention()
 	why := "without torch's figures, whether it is live data or an allocator's cache is a guess"
@@ -48,7 +57,7 @@ func (g deviceRule) findRetainedTensors() {
 			continue
 		}
 		whole, isFinding := g.deviceGrowth(t, t.Driver, smallestDriverGrowth)
-		if t.Allocated.Seconds() < t.Driver.Seconds()/2 || len(t.Torch) == 0 {
+		if !torchSawEnough(t) {
 			g.collect(unseen, t, "the memory", whole, isFinding)
 			continue
 		}
@@ -97,6 +106,7 @@ func (g deviceRule) addSurvivors(r *retention, t *ledger.GPUUsage, growth float6
 }
 
 func (g deviceRule) tensorFinding(r *deviceRetention) engine.Finding {
+	r.mendGraphs()
 	finding := engine.Finding{
 		OnDevices: r.byDevice, Summary: "live tensors pile up on the GPU", Evidence: r.evidence,
 		Sites: g.pass.Sites(r.sites, r.bytes), Holders: r.holders.Names(),

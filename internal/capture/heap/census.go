@@ -196,9 +196,10 @@ type censusRequest struct {
 	scope   probeipc.Scope
 	plan    *variablesPlan // nil for the whole heap
 	// The other fields are set once the job has gone on.
-	isTaken bool
-	takenAt float64
-	blocks  []censusBlock
+	isTaken   bool
+	takenAt   float64
+	blocks    []censusBlock
+	survivors []liveTensor
 }
 
 // saw is false of a block that came or went between the last tick and the census.

@@ -53,6 +53,7 @@ func (r *Reader) ReadCensus(p *Process) bool {
 	}
 	if request.scope == probeipc.WholeHeap {
 		r.liveSites(p, func(site *siteHistory, bytes int64, _ int) { site.shown = bytes })
+		request.survivors = p.devices.survivors(r.Tree.Now)
 	}
 	if p.Table.Header.Census.IsSnapshot != 0 && p.census.snapshot == nil {
 		r.noteSnapshot(p)
@@ -99,7 +100,7 @@ func (r *Reader) concludeCensus(p *Process) {
 	}
 	r.census.paused, r.census.worked = r.census.paused+pause, r.census.worked+beside
 	p.census.conclude(status, pause, beside, r.MaxPause)
-	p.devices.search.wantsCensus = p.devices.search.wantsCensus && status == record.Abandoned
+	p.devices.search.wantsCensus = p.devices.search.wantsCensus && (status == record.Abandoned || request.takenAt < p.devices.search.listedAt)
 	if status.HasResults() {
 		if result.ArrowBytes >= 0 {
 			census.Arrow = new(result.ArrowBytes)
@@ -109,7 +110,7 @@ func (r *Reader) concludeCensus(p *Process) {
 		r.translateCensus(request, &census, r.newPathIndex(p, links), labels)
 		r.continueObjectWatch(p, request, links, labels)
 		if p.devices.search.growth > 0 {
-			r.writeSurvivors(p, request.takenAt, onDevices, r.newPathIndex(p, links))
+			r.writeSurvivors(p, request.takenAt, request.survivors, onDevices, r.newPathIndex(p, links))
 		}
 	} else {
 		p.objectWatch.objects = nil // or it would ask again and again

@@ -23,10 +23,10 @@ const (
 )
 
 type survivorSearch struct {
-	began        float64
-	growth, work float64 // the rise of the floor and the count of tensors, at the last listing
-	judged       int     // samples
-	wantsCensus  bool
+	began, listedAt float64
+	growth, work    float64 // the rise of the floor and the count of tensors, at the last listing
+	judged          int     // samples
+	wantsCensus     bool
 }
 
 func (r *Reader) searchSurvivors(p *Process, times, floor []float64) {
@@ -37,14 +37,14 @@ func (r *Reader) searchSurvivors(p *Process, times, floor []float64) {
 	s.judged, s.began = len(floor), times[0]
 	rise, work := trend.Of(times, floor, 0, units.MiB), float64(p.Table.Header.TensorSerial)
 	isDue := rise.Growth >= 2*s.growth || work >= 2*s.work
-	if rise.Ongoing && rise.Growth >= listedGrowth && isDue && r.writeSurvivors(p, r.Tree.Now, nil, nil) {
-		s.growth, s.work, s.wantsCensus = rise.Growth, work, true
+	if rise.Ongoing && rise.Growth >= listedGrowth && isDue && r.writeSurvivors(p, r.Tree.Now, p.devices.survivors(r.Tree.Now), nil, nil) {
+		s.growth, s.work, s.listedAt, s.wantsCensus = rise.Growth, work, r.Tree.Now, true
 	}
 }
 
 // survivors leaves out the stacks that made theirs all at once, as an optimizer's first step does, unless all did.
 func (d *devices) survivors(now float64) []liveTensor {
-	all := slices.DeleteFunc(slices.Clone(d.live), func(t liveTensor) bool { return t.bytes == 0 || t.since > now })
+	all := slices.DeleteFunc(slices.Clone(d.live), func(t liveTensor) bool { return t.bytes == 0 })
 	var work float64
 	for _, tensor := range all {
 		work = max(work, float64(tensor.serial))
@@ -65,14 +65,14 @@ func (d *devices) survivors(now float64) []liveTensor {
 }
 
 // writeSurvivors reports whether there were any at a time. Labels and paths are nil without a census.
-func (r *Reader) writeSurvivors(p *Process, at float64, labels []probeipc.Label, paths *pathIndex) bool {
+func (r *Reader) writeSurvivors(p *Process, at float64, tensors []liveTensor, labels []probeipc.Label, paths *pathIndex) bool {
 	bySerial := map[uint32]probeipc.Label{}
 	for _, label := range labels {
 		bySerial[label.Serial] = label
 	}
 	survivors := record.Survivors{Time: at, Process: p.ID}
 	places := map[record.DeviceHeld]int{}
-	for _, tensor := range p.devices.survivors(at) {
+	for _, tensor := range tensors {
 		label, isLabelled := bySerial[tensor.serial]
 		key := record.DeviceHeld{Held: record.Held{Source: record.Source{Stack: tensor.stack}}, Ordinal: tensor.ordinal}
 		if paths != nil && !isLabelled {
