@@ -46,7 +46,8 @@ func torchSawEnough(t *ledger.GPUUsage) bool {
 		return len(t.Torch) > 0
 	}
 	first, last := t.Allocated.Times[0], t.Allocated.Times[len(t.Torch)-1]
-	return last-first >= trend.ShortestJudged && first-t.From < last-first && t.Driver.Bytes.Peak()-t.Driver.At(last) < smallestDriverGrowth
+	return last-first >= trend.ShortestJudged && first-t.From < last-first &&
+		t.Driver.Bytes[max(t.Driver.Index(last), 0):].Peak()-t.Driver.At(last) < smallestDriverGrowth
 }
 
 func (g deviceRule) findRetainedTensors() {
