@@ -17,15 +17,17 @@ type Follower struct {
 	// Changes counts the lines that were more than heartbeats.
 	Changes int
 
-	in io.Reader
+	file countingReader
+	// content is nil until the file has a byte.
+	content *content
 	// pending is the start of a frame whose end has not been read. lost counts the bytes before it that were no frame,
 	// which count as damage if a frame follows, and otherwise as a file that was cut short.
-	pending              []byte
-	read, lost, unpacked int64
-	decoder              *zstd.Decoder
-	text                 []byte
-	fast                 fastReader
-	builder              builder
+	pending        []byte
+	lost, unpacked int64
+	decoder        *zstd.Decoder
+	text           []byte
+	fast           fastReader
+	builder        builder
 }
 
 // Follow returns a follower that has read nothing yet, and is Lean. After an io.EOF, in may give more.
@@ -35,7 +37,7 @@ func follow(in io.Reader, budget MemoryBudget) *Follower {
 	// These options are valid, and a decoder of one goroutine needs no closing.
 	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxFrame))
 	r := newRecording(budget)
-	return &Follower{Recording: r, in: in, decoder: decoder, builder: newBuilder(r)}
+	return &Follower{Recording: r, file: countingReader{Reader: in}, decoder: decoder, builder: newBuilder(r)}
 }
 
 // CatchUp takes in what has been added since the last call. Its errors complete a sentence about the file.
@@ -48,23 +50,36 @@ func (f *Follower) CatchUp() error {
 	return err
 }
 
-func (f *Follower) readOn() error {
+func (f *Follower) readOn() (err error) {
 	const step = 64 << 10
+	if f.content == nil {
+		f.content, err = openContent(&f.file)
+		if f.content == nil {
+			return err
+		}
+	}
+	readContent := f.readFrames
+	if f.content.isText {
+		readContent = f.readText
+	}
 	for isAtEnd := false; !isAtEnd; {
 		f.pending = slices.Grow(f.pending, step)
 		held := len(f.pending)
-		n, err := f.in.Read(f.pending[held : held+step])
-		if err != nil && !errors.Is(err, io.EOF) {
-			return fmt.Errorf("cannot be read: %w", err)
+		n, err := f.content.Read(f.pending[held : held+step])
+		isCut := errors.Is(err, io.ErrUnexpectedEOF) // a gzip stream
+		if err != nil && !errors.Is(err, io.EOF) && !isCut {
+			return readFailure(err)
 		}
-		f.read, isAtEnd = f.read+int64(n), n == 0
-		rest, err := f.readFrames(f.pending[:held+n], isAtEnd)
-		f.pending, f.Truncated = append(f.pending[:0], rest...), len(rest) > 0
+		isAtEnd = n == 0
+		rest, err := readContent(f.pending[:held+n], isAtEnd)
+		f.pending, f.Truncated = append(f.pending[:0], rest...), len(rest) > 0 || isCut && !f.IsComplete()
 		switch {
-		case !f.HasBegun() && (f.lost+f.Damaged > longestLostStart || errors.Is(err, errLargeFrame)):
+		case !f.HasBegun() && (f.lost+f.Damaged > longestLostStart || errors.Is(err, errLargeFrame) || errors.Is(err, errLongLine)):
 			return ErrNotRecording
 		case err != nil:
 			return err
+		case isAtEnd && isCut && !f.HasBegun():
+			return errCutAtStart
 		}
 	}
 	return nil
@@ -113,15 +128,20 @@ func (f *Follower) unpack(data []byte, frame extent) (isSound bool, err error) {
 	switch {
 	case errors.Is(err, zstd.ErrDecoderSizeExceeded) && frame.maxText > maxFrame:
 		return false, errLargeFrame
-	case f.unpacked > freeText+maxRatio*f.read:
+	case f.isBomb():
 		return false, errBomb
 	default:
 		return err == nil, nil
 	}
 }
 
+func (f *Follower) isBomb() bool { return f.unpacked > freeText+maxRatio*f.file.count }
+
 func (f *Follower) readLines() error {
 	for encoded := range bytes.Lines(f.text) {
+		if encoded[0] == '\n' {
+			continue // an editor's
+		}
 		line, err := f.parse(encoded)
 		switch {
 		case errors.Is(err, errLargeLine):

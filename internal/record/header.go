@@ -14,7 +14,10 @@ func OpenHeader(path string) (Header, error) {
 	if file, err := os.Open(path); err == nil {
 		start, _ := io.ReadAll(io.LimitReader(file, headerBytes))
 		_ = file.Close()
-		if r, err := ReadWithin(bytes.NewReader(start[:measureFrame(start).length]), Lean); err == nil && r.Header.Format != 0 {
+		if length := measureFrame(start).length; length > 0 {
+			start = start[:length]
+		}
+		if r, err := ReadWithin(bytes.NewReader(start), Lean); err == nil && r.Header.Format != 0 {
 			return r.Header, nil
 		}
 	}

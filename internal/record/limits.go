@@ -34,6 +34,7 @@ var ErrNotRecording = errors.New("is not a whymem recording; make one with: whym
 var (
 	errLargeFrame = pastLimit("has a frame of over %s of text", units.Bytes(maxFrame))
 	errLargeLine  = pastLimit("has a line of over %s objects or %s fields", units.Count(maxItems), units.Count(maxFields))
+	errLongLine   = pastLimit("has a line of over %s", units.Bytes(maxFrame))
 	errBomb       = pastLimit("unpacks to over %d times its size", maxRatio)
 	errNames      = pastLimit("has over %s of stacks and names of files", units.Bytes(maxNames))
 	errAtOnce     = pastLimit("has over %s processes or %s GPUs at once", units.Count(maxNewProcesses), units.Count(maxDevices))

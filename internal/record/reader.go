@@ -36,11 +36,16 @@ func ReadWithin(in io.Reader, budget MemoryBudget) (*Recording, error) {
 		return nil, err
 	case f.HasBegun():
 		return f.Recording, nil
-	case f.read == 0:
+	case f.file.count == 0:
 		return nil, errors.New("is empty: nothing was recorded in it; run the job again")
-	case int64(len(f.pending)) == f.read && bytes.HasPrefix(f.pending, frameMagic) && measureFrame(f.pending).length == 0:
-		return nil, errors.New("is cut off before its first sample; copy it again, or run the job again")
+	case f.lost+f.unpacked == 0 && isStartOfHeader(f.pending):
+		return nil, errCutAtStart
 	default:
 		return nil, ErrNotRecording
 	}
+}
+
+// isStartOfHeader is true of a part of a frame, or of a header's line.
+func isStartOfHeader(data []byte) bool {
+	return bytes.HasPrefix(data, frameMagic) && measureFrame(data).length == 0 || bytes.HasPrefix(data, []byte(`{"header":`))
 }

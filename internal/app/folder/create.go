@@ -13,9 +13,6 @@ import (
 	"whymem/internal/record"
 )
 
-// Extension ends the name of a recording.
-const Extension = ".wm"
-
 // CreateNew creates a private file, and fails if it exists.
 func CreateNew(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)

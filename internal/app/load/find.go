@@ -27,20 +27,24 @@ func List(path string) ([]string, error) {
 		return nil, fmt.Errorf("cannot list %s: %w; name the recording itself", path, fault.WithoutPath(err))
 	}
 	var paths []string
-	written := map[string]time.Time{}
+	written, isListed := map[string]time.Time{}, map[string]bool{}
 	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) != folder.Extension {
+		// A copy beside its original, as gzip -k leaves, is no second run. The original sorts first.
+		original, isRecording := folder.OriginalName(entry.Name())
+		if !isRecording || isListed[original] {
 			continue
 		}
 		// To open a FIFO, or a link to one, waits for a writer that may never come.
 		name := filepath.Join(path, entry.Name())
 		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
 			paths, written[name] = append(paths, name), info.ModTime()
+			isListed[original] = true
 		}
 	}
 	if len(paths) == 0 {
 		where, _ := filepath.Abs(path)
-		return nil, fmt.Errorf("no recording (*%s) in %s; name one, or make one with: whymem run -- COMMAND", folder.Extension, where)
+		return nil, fmt.Errorf("no recording (*%[1]s, *%[1]s.gz or *%[1]s.jsonl) in %s; name one, or make one with: whymem run -- COMMAND",
+			folder.Extension, where)
 	}
 	slices.SortStableFunc(paths, func(a, b string) int { return written[b].Compare(written[a]) })
 	return paths, nil

@@ -15,9 +15,10 @@ import (
 
 	"whymem/internal/app/folder"
 	"whymem/internal/fault"
+	"whymem/internal/record"
 )
 
-// zstdMagic begins every recording, and nothing else that whymem writes.
+// zstdMagic begins every recording that whymem writes, and nothing else that it does.
 var zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 
 // Write writes a view to a file, whole or not at all, or to stdout for "" and "-". It replaces an earlier
@@ -46,16 +47,26 @@ func Write(path string, stdout io.Writer, write func(io.Writer) error) error {
 // Check refuses a path that is a folder or a recording, or is named like one.
 func Check(path string) error {
 	info, err := os.Stat(path)
+	_, isNamedSo := folder.OriginalName(path)
 	switch {
 	case err == nil && info.IsDir(), strings.HasSuffix(path, "/"):
 		return fmt.Errorf("cannot write %s: it is a folder; name a file", path)
-	case err == nil && info.Mode().IsRegular() && beginsWith(path, zstdMagic):
+	case err == nil && info.Mode().IsRegular() && isRecording(path):
 		return fmt.Errorf("%s looks like a recording, and whymem never overwrites one; name another file", path)
-	case filepath.Ext(path) == folder.Extension:
+	case isNamedSo:
 		return fmt.Errorf("%s is a recording's name, and whymem never overwrites one; name another file", path)
 	default:
 		return nil
 	}
+}
+
+// isRecording knows a damaged one by its first bytes, and a gzipped or decompressed one by its header.
+func isRecording(path string) bool {
+	if beginsWith(path, zstdMagic) {
+		return true
+	}
+	_, err := record.OpenHeader(path)
+	return err == nil
 }
 
 // WouldLoseData reports whether Write would replace a file that does not begin with signature. An empty file, as
