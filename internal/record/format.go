@@ -34,6 +34,8 @@ type Line struct {
 	End     *End     `json:"end,omitempty"`
 
 	Departure *Departure `json:"departure,omitempty"`
+	Received  *Received  `json:"received,omitempty"`
+	Load      *Load      `json:"load,omitempty"`
 }
 
 // Header is the first line.

@@ -25,6 +25,7 @@ func (l Line) isPossible() bool {
 		(l.Cell == nil || isTime(l.Cell.From, l.Cell.To)) &&
 		(l.End == nil || isTime(l.End.Time)) &&
 		(l.Departure == nil || isTime(l.Departure.Time)) &&
+		(l.Load == nil || isTime(l.Load.From, l.Load.To, l.Load.To-l.Load.From)) &&
 		(l.GPU == nil || l.GPU.isPossible())
 }
 

@@ -22,6 +22,8 @@ type Recording struct {
 	LastTick  Tick
 	End       *End
 	Departure *Departure
+	Received  *Received
+	Load      *Load
 	// Damaged counts the bytes that could not be read. Truncated means that the file stops within a frame.
 	Damaged   int64
 	Truncated bool
@@ -79,6 +81,10 @@ func (r *Recording) Add(line Line) {
 		r.End = line.End
 	case line.Departure != nil:
 		r.Departure = line.Departure
+	case line.Received != nil:
+		r.Received = line.Received
+	case line.Load != nil:
+		r.Load = line.Load
 	}
 }
 

@@ -99,7 +99,7 @@ func hasOnlyPaused(whole *engine.Pass) bool {
 // amongImports judges a job that went on importing while it worked, so that start-up took most of the run.
 func amongImports(whole *engine.Pass) *engine.Pass {
 	l, window := whole.Ledger, whole.Window
-	if len(l.Times) == 0 || whole.JudgedSeconds() > l.Duration()/2 {
+	if len(l.Times) == 0 || l.Load != nil || whole.JudgedSeconds() > l.Duration()/2 {
 		return nil
 	}
 	live := repeatedLive(l)

@@ -77,7 +77,7 @@ func closerLook(whole *engine.Pass) *engine.Pass {
 	return nil
 }
 
-// startupEnd returns the sample at which the imports that begin the job are over.
+// startupEnd returns the sample at which the imports that begin the job are over, and the load of a service has begun.
 func startupEnd(l *ledger.Ledger) int {
 	// Imports pause for this long at most: a share of the run, since slow file systems make both longer.
 	const shortestGap, gapShare = 0.7, 0.05
@@ -90,6 +90,9 @@ func startupEnd(l *ledger.Ledger) int {
 		if imported[i] >= level+trend.Noise {
 			end, level = i, imported[i]
 		}
+	}
+	if l.Load != nil {
+		return max(end, l.Index(l.Load.From))
 	}
 	return end
 }
@@ -106,6 +109,9 @@ func teardownStart(l *ledger.Ledger, clock []float64, first int) int {
 func stopStart(l *ledger.Ledger, death report.Death, first int) int {
 	if stop := l.FirstAction(record.Signaled); stop != nil {
 		return max(l.Index(stop.Time), first)
+	}
+	if l.Load != nil && l.Load.Stopped {
+		return max(l.Index(l.Load.To), first)
 	}
 	if victim := death.Fatal; victim != nil {
 		return max(l.Index(victim.KilledAt), first)

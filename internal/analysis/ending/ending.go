@@ -65,7 +65,8 @@ func Describe(l *ledger.Ledger, liveness Liveness) report.Job {
 	default:
 		describeEnd(l, &job)
 	}
-	job.OutOfMemory = job.Death.OfMemory
+	describeLoad(l, &job)
+	job.OutOfMemory, job.WasStopped = job.Death.OfMemory, wasStopped(l, job)
 	return job
 }
 

@@ -19,6 +19,7 @@ const (
 	Refused        // by malloc
 	Stopped        // by --limit
 	OutOfTime      // by --for
+	LoadOver       // and fix --load stopped the job
 	RecorderKilled // and the job runs on
 	CutOff         // the recording has no end
 	CutOffAtLimit

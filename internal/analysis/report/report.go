@@ -100,7 +100,11 @@ type Job struct {
 	Death           Death    `json:"-"`
 	// OutOfMemory is set if the job, or a process of it, was ended for its memory on the host.
 	OutOfMemory bool `json:"out_of_memory"`
-	// CutShort is set if --for ended the job. Remedies are those that it ran with.
+	// WasStopped is set if the job did not end by itself, nor for its memory.
+	WasStopped bool `json:"was_stopped,omitempty"`
+	// Load is nil unless the job was a service under fix --load.
+	Load *JobLoad `json:"load,omitempty"`
+	// CutShort is set if --for or fix --load ended the job. Remedies are those that it ran with.
 	CutShort      bool              `json:"cut_short"`
 	Remedies      []string          `json:"remedies"`
 	Host          string            `json:"host"`
@@ -111,6 +115,13 @@ type Job struct {
 	IsUnseen bool `json:"is_unseen,omitempty"`
 	// Attached is nil unless the job was already running when whymem came.
 	Attached *Attachment `json:"attached,omitempty"`
+}
+
+// JobLoad is when the load ran. PauseSeconds is how much of that the heap censuses took.
+type JobLoad struct {
+	FromSeconds  float64 `json:"from_seconds"`
+	ToSeconds    float64 `json:"to_seconds"`
+	PauseSeconds float64 `json:"-"`
 }
 
 // Limit is the limit that the job would reach first, or did.

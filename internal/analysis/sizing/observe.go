@@ -104,6 +104,8 @@ func endOf(r *report.Report) (unfinished string, isBroken bool) {
 		return "ran out of memory", true
 	case r.RanOutOfGPU():
 		return "ran out of GPU memory", true
+	case job.Death.Kind == report.LoadOver:
+		return "was stopped after its load", false
 	case job.CutShort:
 		return "was cut short by --for", false
 	case job.End == report.Running:

@@ -48,6 +48,7 @@ type comparison struct {
 	removed float64
 	// timeRatio is 0 where it is unknown.
 	timeRatio float64
+	unequal   unequalWork
 }
 
 func compare(untreated, treated Trial) comparison {
@@ -58,6 +59,10 @@ func compare(untreated, treated Trial) comparison {
 	}
 	c.timeRatio = timeRatio(untreated, treated)
 	work, isKnown := workDone(untreated, treated)
+	c.unequal = findUnequalWork(untreated, treated)
+	if c.unequal.share > 0 {
+		work, c.timeRatio = c.unequal.share, c.timeRatio/c.unequal.share
+	}
 	isFixed := untreated.hasProblem() && !treated.hasProblem()
 	isLower := false
 	for _, m := range measuresOf(untreated) {

@@ -32,9 +32,12 @@ type Result struct {
 	// Remaining is what the best treatment leaves, or the job's findings if there is none.
 	Remaining []report.Finding `json:"remaining"`
 	Notes     []string         `json:"notes"`
+	// Warnings say why the comparison may mislead.
+	Warnings []string `json:"warnings"`
 
 	// The rest is not judged; whoever ran the trials fills it in.
 	Command []string `json:"command"`
+	Load    *string  `json:"load"`
 	Line    string   `json:"line"`
 	// WithoutWhymem has, for each of Best, what does the same.
 	WithoutWhymem []Equivalent  `json:"without_whymem"`
@@ -99,7 +102,7 @@ func Fitting(trials []Trial) []string {
 func Judge(trials []Trial, wasInterrupted bool) Result {
 	result := Result{
 		Schema: report.Schema, Answer: Interrupted, Headline: "interrupted before the first run was over",
-		Trials: []Row{}, Best: []string{}, Remaining: []report.Finding{}, Notes: []string{},
+		Trials: []Row{}, Best: []string{}, Remaining: []report.Finding{}, Notes: []string{}, Warnings: []string{},
 		WithoutWhymem: []Equivalent{}, Unavailable: []Unavailable{},
 	}
 	if len(trials) == 0 {
@@ -121,6 +124,7 @@ func Judge(trials []Trial, wasInterrupted bool) Result {
 		result.Headline = "interrupted, so nothing is proven; these are the runs so far"
 	case trials[0].has(Failed):
 		result.Answer, result.Headline = JobFailed, failureHeadline(trials[0])
+		result.Notes = append(result.Notes, failureNotes(trials[0])...)
 	default:
 		result.conclude(all)
 	}
@@ -175,13 +179,16 @@ func (r *Result) conclude(all []comparison) {
 		r.Remaining = append(r.Remaining, untreated.problemRun().Findings...)
 	case untreated.Runs[0].Verdict == report.Inconclusive:
 		r.Answer, r.Headline = Inconclusive, untreated.Runs[0].Headline
-		r.Notes = append(r.Notes, "growth shows only over some seconds after start-up: give the job more work, or --for more time")
+		r.Notes = append(r.Notes, tooShortNote(untreated.Runs[0]))
 	case untreated.Runs[0].Verdict == report.Problem:
 		r.Answer, r.Headline = Inconclusive, "the untreated job showed a problem at first, but not in most of its runs"
 	default:
 		r.Answer, r.Headline = Healthy, untreated.Runs[0].Headline+"; there is nothing to fix"
 	}
-	r.Notes = append(r.Notes, caveats(all)...)
+	r.Notes = append(r.Notes, append(caveats(all), loadCaveats(all)...)...)
+	if warning := clockWarning(all); warning != "" {
+		r.Warnings = append(r.Warnings, warning)
+	}
 }
 
 // problemRun is the typical one of the runs that have findings, if any has.

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -35,6 +36,8 @@ type Run struct {
 	// Seconds is the run's time less our own pauses, which only a growing job has.
 	Seconds float64 `json:"seconds"`
 	Steps   int64   `json:"steps,omitempty"`
+	// Load is nil unless the job is a service. Seconds is then the load's.
+	Load *Load `json:"load,omitempty"`
 
 	Headline string           `json:"-"`
 	Findings []report.Finding `json:"-"`
@@ -42,6 +45,8 @@ type Run struct {
 	Suggestions []report.Remedy `json:"-"`
 	// LatePeakBytes is the peak of the second half, which shows growth that a larger peak at start-up hides.
 	LatePeakBytes int64 `json:"-"`
+	// WallSeconds is Seconds with our pauses.
+	WallSeconds float64 `json:"-"`
 	// IsUnguarded is set when it was not --limit that stopped a run that was out of memory.
 	IsUnguarded bool `json:"-"`
 	Output      `json:"-"`
@@ -53,7 +58,7 @@ type Output struct {
 	Tail        []string
 }
 
-const outOfGPU = "out of GPU memory"
+const outOfGPU, refusedMemory = "out of GPU memory", "refused memory"
 
 // allocationFailure is how Python, C++ and C report a refused allocation, as under ulimit -v. A GPU's OutOfMemoryError is not one.
 var allocationFailure = regexp.MustCompile(`\b(_Array|Arrow)?MemoryError\b|std::bad_alloc|[Cc]an(not|'t) allocate memory`)
@@ -64,23 +69,28 @@ func Measure(r *report.Report, output Output) Run {
 		Verdict: r.Verdict, Headline: r.Headline, Findings: r.Findings, Output: output,
 		PeakBytes: r.PeakBytes, PeakRSSBytes: r.PeakRSSBytes, GrowthBytes: r.GrowthBytes,
 		GPUPeakBytes: r.GPUPeakBytes, Suggestions: r.Suggestions,
-		// The pauses of several processes can overlap, and so add up to more than the job lost.
-		Seconds: max(r.Job.DurationSeconds-r.Census.PauseSeconds, r.Job.DurationSeconds/2),
+		Seconds: withoutPauses(r.Job.DurationSeconds, r.Census.PauseSeconds), WallSeconds: r.Job.DurationSeconds,
+		LatePeakBytes: peakFrom(r, r.Job.DurationSeconds/2),
 	}
 	if r.Steps != nil {
 		run.Steps = r.Steps.Count
 	}
-	for _, point := range r.Totals {
-		if point.Seconds >= r.Job.DurationSeconds/2 {
-			run.LatePeakBytes = max(run.LatePeakBytes, point.Bytes)
-		}
-	}
-	if run.LatePeakBytes == 0 {
-		run.LatePeakBytes = run.PeakBytes
-	}
 	run.End, run.Failure = endOf(r, output)
 	run.IsUnguarded = run.End == OutOfMemory && r.Job.End != report.StoppedAtLimit && run.Failure != outOfGPU
 	return run
+}
+
+// withoutPauses takes off half at most: the pauses of several processes can overlap, and so add up to more than the job lost.
+func withoutPauses(seconds, pauses float64) float64 { return max(seconds-pauses, seconds/2) }
+
+// peakFrom is the peak from some time on, or of the whole run if it has no sample so late.
+func peakFrom(r *report.Report, seconds float64) (peak int64) {
+	for _, point := range r.Totals {
+		if point.Seconds >= seconds {
+			peak = max(peak, point.Bytes)
+		}
+	}
+	return cmp.Or(peak, r.PeakBytes)
 }
 
 func endOf(r *report.Report, output Output) (End, string) {
@@ -98,7 +108,7 @@ func endOf(r *report.Report, output Output) (End, string) {
 	case r.RanOutOfGPU():
 		return OutOfMemory, outOfGPU
 	case slices.ContainsFunc(output.Tail, allocationFailure.MatchString):
-		return OutOfMemory, "refused memory"
+		return OutOfMemory, refusedMemory
 	case job.ExitCode != nil:
 		return Failed, fmt.Sprintf("exit status %d", *job.ExitCode)
 	case job.Signal != "":

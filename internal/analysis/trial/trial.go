@@ -104,14 +104,15 @@ func (f figure) max() float64    { return f[len(f)-1] }
 func (f figure) spread() float64 { return f.max() - f.min() }
 func (f figure) median() float64 { return (f[(len(f)-1)/2] + f[len(f)/2]) / 2 }
 
-func peak(run Run) float64      { return float64(run.PeakBytes) }
-func latePeak(run Run) float64  { return float64(run.LatePeakBytes) }
-func summedRSS(run Run) float64 { return float64(run.PeakRSSBytes) }
-func gpuPeak(run Run) float64   { return float64(*run.GPUPeakBytes) }
-func growth(run Run) float64    { return float64(run.GrowthBytes) }
-func seconds(run Run) float64   { return run.Seconds }
-func steps(run Run) float64     { return float64(run.Steps) }
-func lines(run Run) float64     { return float64(run.OutputLines) }
+func peak(run Run) float64        { return float64(run.PeakBytes) }
+func latePeak(run Run) float64    { return float64(run.LatePeakBytes) }
+func summedRSS(run Run) float64   { return float64(run.PeakRSSBytes) }
+func gpuPeak(run Run) float64     { return float64(*run.GPUPeakBytes) }
+func growth(run Run) float64      { return float64(run.GrowthBytes) }
+func seconds(run Run) float64     { return run.Seconds }
+func wallSeconds(run Run) float64 { return run.WallSeconds }
+func steps(run Run) float64       { return float64(run.Steps) }
+func lines(run Run) float64       { return float64(run.OutputLines) }
 
 func sharesAny(a, b []string) bool {
 	return slices.ContainsFunc(a, func(id string) bool { return slices.Contains(b, id) })

@@ -13,11 +13,38 @@ func median(t Trial, of func(Run) float64) string { return units.Bytes(int64(t.f
 
 func failureHeadline(untreated Trial) string {
 	at := slices.IndexFunc(untreated.Runs, func(run Run) bool { return run.End == Failed })
-	if at > 0 {
+	switch run := untreated.Runs[at]; {
+	case run.Load != nil && at > 0:
+		return "when the untreated service was run again, " + run.Failure
+	case run.Load != nil:
+		return "nothing was tried, since " + run.Failure
+	case at > 0:
 		return fmt.Sprintf("the untreated job failed when it was run again (%s); fix needs a job that can be repeated",
-			untreated.Runs[at].Failure)
+			run.Failure)
+	default:
+		return fmt.Sprintf("the untreated job failed (%s), and not for memory, so nothing was tried", run.Failure)
 	}
-	return fmt.Sprintf("the untreated job failed (%s), and not for memory, so nothing was tried", untreated.Runs[at].Failure)
+}
+
+// failureNotes says what to do about a service that could not be loaded.
+func failureNotes(untreated Trial) []string {
+	switch load := untreated.Runs[len(untreated.Runs)-1].Load; {
+	case load == nil:
+		return nil
+	case load.HasServiceEnded && load.Attempts == 0:
+		return []string{"the service must run until it is stopped, in the foreground, on a port that nothing else has"}
+	case !load.HasServiceEnded && load.Attempts != 1:
+		return []string{"if the service needs longer to start, give a longer --ready-timeout"}
+	default:
+		return nil
+	}
+}
+
+func tooShortNote(run Run) string {
+	if run.Load != nil {
+		return fmt.Sprintf("growth shows only over some seconds, and the load took %s: make it longer", units.Duration(run.Load.Seconds))
+	}
+	return "growth shows only over some seconds after start-up: give the job more work, or --for more time"
 }
 
 func winnerHeadline(untreated Trial, winner comparison) string {
@@ -46,6 +73,9 @@ func winnerHeadline(untreated Trial, winner comparison) string {
 	}
 	if winner.timeRatio > 0 {
 		proof += fmt.Sprintf(", at %.1fx the time", winner.timeRatio)
+	}
+	if winner.unequal.share > 0 {
+		proof += " for equal work"
 	}
 	return name + " " + claim + ": " + proof
 }

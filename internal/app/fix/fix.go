@@ -19,7 +19,9 @@ import (
 // Options says what to try on a job.
 type Options struct {
 	Plan trial.Plan
-	// For, if not 0, ends each run after this long. Limit is a value for run's --limit, or "".
+	// Load, if it has a Command, makes the job a service.
+	Load Load
+	// For, if not 0, ends each run or its load after this long. Limit is a value for run's --limit, or "".
 	For   time.Duration
 	Limit string
 	// Output is where the folder of recordings and logs is made.
@@ -30,6 +32,8 @@ type Options struct {
 	Stderr     io.Writer
 	IsTerminal bool
 }
+
+func (o Options) hasLoad() bool { return o.Load.Command != "" }
 
 func (o Options) limitFlag() []string {
 	if o.Limit == "" {
@@ -57,6 +61,9 @@ func Run(job []string, options Options) (*Result, error) {
 	}
 	result := trial.Judge(trials, s.runner.interrupt != 0 || err != nil)
 	result.Command, result.Folder = scrub.Command(job), s.folder
+	if options.hasLoad() {
+		result.Load = &scrub.Command([]string{options.Load.Command})[0]
+	}
 	addAdvice(&result, trials, options)
 	return &Result{result, s.runner.interrupt}, err
 }

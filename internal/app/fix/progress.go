@@ -28,6 +28,12 @@ func (p progress) waiting(elapsed time.Duration) {
 	}
 }
 
+// remark says something about a run that goes on.
+func (p progress) remark(text string) {
+	p.finish(scrub.Text(text))
+	fmt.Fprint(p.out, p.label)
+}
+
 func (p progress) finish(outcome string) {
 	if p.isTerminal {
 		outcome = "\r\x1b[K" + p.label + outcome

@@ -59,18 +59,7 @@ func dropsInput() bool {
 // Run runs a command with its output in log, and calls waiting each second. It returns the command's exit status
 // once its whole tree is gone. If interrupt is set by then, the run does not count.
 func (r *runner) Run(command *exec.Cmd, log *os.File, waiting func(elapsed time.Duration)) (int, error) {
-	if r.isInterrupted() {
-		return 0, nil
-	}
-	if r.inputStart >= 0 {
-		if _, err := os.Stdin.Seek(r.inputStart, io.SeekStart); err != nil {
-			return 0, fmt.Errorf("rewind stdin: %w", err)
-		}
-		command.Stdin = os.Stdin
-	}
-	command.Stdout, command.Stderr = log, log
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	exits, err := launch.StartHelper(command)
+	exits, err := r.startJob(command, log)
 	if err != nil {
 		return 0, err
 	}
@@ -92,6 +81,23 @@ func (r *runner) Run(command *exec.Cmd, log *os.File, waiting func(elapsed time.
 			return exit.Status(), err
 		}
 	}
+}
+
+// startJob is start for the recorder of a job, which gets our input if that can be read again.
+func (r *runner) startJob(command *exec.Cmd, log *os.File) (<-chan launch.Exit, error) {
+	if r.inputStart >= 0 {
+		if _, err := os.Stdin.Seek(r.inputStart, io.SeekStart); err != nil {
+			return nil, fmt.Errorf("rewind stdin: %w", err)
+		}
+		command.Stdin = os.Stdin
+	}
+	return start(command, log)
+}
+
+func start(command *exec.Cmd, log *os.File) (<-chan launch.Exit, error) {
+	command.Stdout, command.Stderr = log, log
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	return launch.StartHelper(command)
 }
 
 func (r *runner) isInterrupted() bool {

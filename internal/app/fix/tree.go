@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"whymem/internal/capture/launch"
 	"whymem/internal/sys/procfs"
 )
 
@@ -15,7 +16,9 @@ const (
 	// grace is how long a process has to clean up after TERM. A trial's results are not wanted, so it is short.
 	grace = 5 * time.Second
 	// killTimeout allows for freeing a large process, and for a slow file system.
-	killTimeout  = time.Minute
+	killTimeout = time.Minute
+	// recorderLag lets a recorder write the end of a job that was killed.
+	recorderLag  = 2 * time.Second
 	pollInterval = 50 * time.Millisecond
 )
 
@@ -39,13 +42,14 @@ func newTree() (*tree, error) {
 	}
 	// If a sandbox refuses, what outlives a trial goes to init and out of our sight.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	for id := range t.members() {
+	for id := range t.descendants(os.Getpid(), 0) {
 		t.inherited[id] = true
 	}
 	return t, nil
 }
 
-func (t *tree) members() map[identity]procfs.Stat {
+// descendants are the processes below root, without the process spared and those below it.
+func (t *tree) descendants(root, spared int) map[identity]procfs.Stat {
 	pids, _ := t.proc.PIDs()
 	stats, children := map[int]procfs.Stat{}, map[int][]int{}
 	for _, pid := range pids {
@@ -56,8 +60,8 @@ func (t *tree) members() map[identity]procfs.Stat {
 		process.Close()
 	}
 	members := map[identity]procfs.Stat{}
-	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
-		if id := (identity{queue[0], stats[queue[0]].Started}); !t.inherited[id] {
+	for queue := children[root]; len(queue) > 0; queue = queue[1:] {
+		if id := (identity{queue[0], stats[queue[0]].Started}); !t.inherited[id] && id.pid != spared {
 			members[id], queue = stats[id.pid], append(queue, children[id.pid]...)
 		}
 	}
@@ -67,21 +71,29 @@ func (t *tree) members() map[identity]procfs.Stat {
 // end sends TERM to each process, and KILL to what is left after the grace or a signal on killNow. The process recorder
 // gets no TERM, which it would pass on to a job that has one already; it ends when its job does.
 func (t *tree) end(recorder int, killNow <-chan os.Signal) error {
+	return t.endAll(recorder, 0, killNow)
+}
+
+// endBeside is end for all but a recorder and its job, which run on.
+func (t *tree) endBeside(recorder int) error { return t.endAll(0, recorder, nil) }
+
+func (t *tree) endAll(recorder, spared int, killNow <-chan os.Signal) error {
 	signaled, killAt := map[identity]bool{}, time.Now().Add(grace)
 	for {
-		members := t.members()
+		members := t.descendants(os.Getpid(), spared)
 		if len(members) == 0 {
 			return nil
 		}
 		for id, stat := range members {
 			switch {
-			case stat.Ended && id.pid != recorder:
+			case stat.Ended && !launch.IsHelper(id.pid):
 				_, _ = syscall.Wait4(id.pid, nil, syscall.WNOHANG, nil) // an error only says that it is not yet ours
 			case time.Since(killAt) > killTimeout:
 				return fmt.Errorf("process %d is left of a trial and cannot be ended, so further trials would not be fair", id.pid)
+			case id.pid == recorder && time.Since(killAt) < recorderLag:
 			case time.Now().After(killAt):
 				_ = syscall.Kill(id.pid, syscall.SIGKILL)
-			case !signaled[id] && id.pid != recorder:
+			case !signaled[id]:
 				signaled[id] = true
 				_ = syscall.Kill(id.pid, syscall.SIGTERM)
 			}

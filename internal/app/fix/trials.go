@@ -3,16 +3,15 @@ package fix
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"whymem/internal/analysis/trial"
-	"whymem/internal/app/folder"
 	"whymem/internal/app/load"
 	"whymem/internal/fault"
 	"whymem/internal/units"
@@ -23,10 +22,7 @@ const (
 	typicalRemedies = 4
 	// A remedy under which the job takes this many times as long, and this much more, is useless or has hung it.
 	timeoutFactor, timeoutExtra = 5, time.Minute
-	maxFileStem                 = 40
 )
-
-var notInFileNames = regexp.MustCompile(`[^\w,.+-]+`)
 
 // series runs the trials of one job, each as a `whymem run` of its own, and reports their progress.
 type series struct {
@@ -34,6 +30,8 @@ type series struct {
 	job          []string
 	self, folder string
 	runner       *runner
+	// listeners are the sockets that a service last listened on.
+	listeners []netip.AddrPort
 }
 
 func newSeries(job []string, options Options) (s *series, err error) {
@@ -75,7 +73,7 @@ func (s *series) runAll() (trials []trial.Trial, err error) {
 			label = fmt.Sprintf("run %d of about %d, %s:", number, number-1+s.Plan.Left(trials), treatment.Name())
 		}
 		started, line := time.Now(), startProgress(s.Stderr, s.IsTerminal, label)
-		run, err := s.runOnce(number, treatment, trials, line.waiting)
+		run, err := s.runOnce(number, treatment, trials, line)
 		if err != nil || s.runner.interrupt != 0 {
 			line.finish("stopped")
 			return trials, err
@@ -95,10 +93,14 @@ func (s *series) announce() {
 		runs += variants + s.Plan.Runs - 1
 	}
 	long := fmt.Sprintf("%d times as long as one run", runs)
-	if s.For > 0 {
+	if s.For > 0 && !s.hasLoad() {
 		long = units.Duration(float64(runs) * s.For.Seconds())
 	}
-	s.Say("the command will run several times, so it must be safe to repeat; that may take about %s", long)
+	if s.hasLoad() {
+		s.Say("the service and its load will run several times, so both must be safe to repeat; that may take about %s", long)
+	} else {
+		s.Say("the command will run several times, so it must be safe to repeat; that may take about %s", long)
+	}
 	s.Say("each run's recording and output go to %s", s.folder)
 	if dropsInput() {
 		s.Say("the runs get no input, since a pipe cannot be read twice; redirect from a file if the job needs it")
@@ -119,31 +121,44 @@ func (s *series) forecast(trials []trial.Trial, took float64) {
 }
 
 // runOnce returns an error only if no further trial can be run.
-func (s *series) runOnce(number int, treatment trial.Treatment, trials []trial.Trial, waiting func(time.Duration)) (trial.Run, error) {
-	name := notInFileNames.ReplaceAllString(treatment.Name(), "_")
-	stem := filepath.Join(s.folder, fmt.Sprintf("%02d-%s", number, name[:min(len(name), maxFileStem)]))
-	recording, timeout := stem+folder.Extension, s.timeout(treatment, trials)
-	log, err := folder.CreateNew(stem + ".log")
-	if err != nil {
-		return trial.Run{}, fmt.Errorf("cannot write %s.log: %w", stem, fault.WithoutPath(err))
+func (s *series) runOnce(number int, treatment trial.Treatment, trials []trial.Trial, line progress) (trial.Run, error) {
+	if s.runner.isInterrupted() {
+		return trial.Run{}, nil
 	}
-	defer log.Close()
-	status, err := s.runner.Run(s.command(treatment, recording, cmp.Or(s.For, timeout)), log, waiting)
+	files, timeout := filesOf(s.folder, number, treatment), s.timeout(treatment, trials)
+	status, served, err := s.execute(treatment, files, cmp.Or(s.For, timeout), line)
 	if err != nil || s.runner.interrupt != 0 {
 		return trial.Run{}, err
 	}
-	output := readLog(log.Name())
+	output := readLog(files.log())
 	run := trial.Run{End: trial.Failed, Failure: fmt.Sprintf("not recorded, exit status %d", status), Output: output}
-	if report, err := load.File(recording); err == nil {
+	switch report, err := load.File(files.recording()); {
+	case err == nil && served != nil:
+		run = trial.MeasureService(report, output, *served)
+	case err == nil:
 		run = trial.Measure(report, output)
-	} else if number == 1 && len(output.Tail) > 0 {
+	case number == 1 && len(output.Tail) > 0:
 		return run, fmt.Errorf("the first run could not be recorded: %s", strings.TrimPrefix(output.Tail[len(output.Tail)-1], "whymem: "))
 	}
 	if run.End == trial.CutShort && s.For == 0 {
 		run.End, run.Failure = trial.Failed, "still running after "+units.Duration(timeout.Seconds())
 	}
-	run.Recording, run.Log = recording, log.Name()
+	run.Recording, run.Log = files.recording(), files.log()
 	return run, nil
+}
+
+// execute returns the recorder's exit status, and for a service how its load went.
+func (s *series) execute(treatment trial.Treatment, files runFiles, bound time.Duration, line progress) (int, *trial.Load, error) {
+	if s.hasLoad() {
+		return s.serve(treatment, files, bound, line)
+	}
+	log, err := files.createLog()
+	if err != nil {
+		return 0, nil, err
+	}
+	defer log.Close()
+	status, err := s.runner.Run(s.command(treatment, files.recording(), bound), log, line.waiting)
+	return status, nil, err
 }
 
 // timeout is how long a remedy's run may take, or 0 where the job's own time is not known.
@@ -166,9 +181,12 @@ func (s *series) command(treatment trial.Treatment, recording string, bound time
 		job = []string{"/bin/sh", "-c", treatment.Shell}
 	}
 	command := exec.Command(s.self, slices.Concat(flags, s.limitFlag(), []string{"--"}, job)...)
-	if s.For > 0 {
-		// The log shows how far a run got, and Python would lose the end of it to TERM.
-		command.Env = append([]string{"PYTHONUNBUFFERED=1"}, os.Environ()...)
+	if s.For > 0 || s.hasLoad() {
+		command.Env = unbufferedEnvironment()
 	}
 	return command
 }
+
+// unbufferedEnvironment is for a command that we may stop. Its log shows how far it got, and Python would lose the end
+// of that to TERM.
+func unbufferedEnvironment() []string { return append([]string{"PYTHONUNBUFFERED=1"}, os.Environ()...) }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"os/signal"
 	"time"
 
 	"whymem/internal/capture/collect"
@@ -56,6 +57,8 @@ func (s *supervisor) await() (result Result) {
 
 // supervise records the job to its end. Another goroutine waits for that, since the collector can block on any file.
 func (s *supervisor) supervise(header record.Header) (result Result) {
+	stopSignal := watchStopSignals()
+	defer signal.Stop(stopSignal)
 	var calls chan func(guard.Recorder)
 	if s.guard != nil {
 		s.guard.Start()
@@ -107,6 +110,7 @@ func (s *supervisor) supervise(header record.Header) (result Result) {
 			})
 		}
 	}
+	s.record(func() error { s.recordStopSignal(stopSignal); return nil })
 	s.record(func() error { return s.collector.End(result.Exit.Code, int(result.Exit.Signal)) })
 	return result
 }

@@ -67,6 +67,8 @@ func endingOf(job report.Job) string {
 		return "killed for its memory"
 	case job.End == report.StoppedAtLimit:
 		return "stopped by --limit"
+	case job.Death.Kind == report.LoadOver:
+		return "stopped after its load"
 	case job.CutShort:
 		return "ended by --for"
 	case job.End == report.Signaled:

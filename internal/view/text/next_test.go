@@ -25,3 +25,20 @@ func TestTheNextCommandIsFixWhereARemedyFits(t *testing.T) {
 		}
 	}
 }
+
+func TestFixIsToldHowToEndAJobThatDoesNot(t *testing.T) {
+	script := []string{"python", "job.py"}
+	for want, job := range map[string]report.Job{
+		"fix -- python job.py":                     {Command: script, DurationSeconds: 25},
+		"fix --for 30s -- python job.py":           {Command: script, DurationSeconds: 25, WasStopped: true},
+		"fix --for 5m -- python job.py":            {Command: script, DurationSeconds: 290, End: report.Running},
+		"fix --for 60m -- python job.py":           {Command: script, DurationSeconds: 90000, WasStopped: true},
+		"fix --load 'YOUR CLIENT' -- python job":   {Command: script, WasStopped: true, Load: &report.JobLoad{}},
+		"fix --load 'YOUR CLIENT' -- bin/gunicorn": {Command: []string{"bin/gunicorn", "app:app"}},
+	} {
+		finding := report.Finding{Remedies: []report.Remedy{{ID: new("gc")}}}
+		if got := nextCommands(&report.Report{Job: job, Findings: []report.Finding{finding}}, "job.wm")[0]; !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -39,7 +39,7 @@ func Trials(result trial.Result, style Style) string {
 	for _, missing := range result.Unavailable {
 		p.line("not tried: %s", missing.Reason)
 	}
-	p.remarks(result.Notes, nil)
+	p.remarks(result.Notes, result.Warnings)
 	p.styled(dim, "next: %s", afterTrials(result))
 	p.howToRun(result)
 	return p.String()
@@ -47,6 +47,9 @@ func Trials(result trial.Result, style Style) string {
 
 func trialRows(result trial.Result) [][]string {
 	rows := [][]string{{"", "runs", "peak", "range", "summed RSS", "growth", "GPU peak", "time", ""}}
+	if result.Load != nil {
+		rows[0][slices.Index(rows[0], "time")] = "load time"
+	}
 	hasRange, hasGPU := false, false
 	for _, row := range result.Trials {
 		var spread string
@@ -104,16 +107,24 @@ func outcomeCell(row trial.Row) string {
 // failures shows the end of each failed trial's output. Where several end alike, as when the job cannot be repeated,
 // once is enough.
 func (p *page) failures(rows []trial.Row) {
-	var shown []string
-	for _, row := range rows {
-		run, _ := row.Failure()
-		if run.End != trial.Failed || len(run.Tail) == 0 || slices.Equal(run.Tail, shown) {
-			continue
+	var shown [][]string
+	show := func(title, log string, tail []string) {
+		if len(tail) > 0 && !slices.ContainsFunc(shown, func(other []string) bool { return slices.Equal(other, tail) }) {
+			p.blank()
+			p.styled(bold, "%s%s:", title, log)
+			p.lines("   ", tail)
+			shown = append(shown, tail)
 		}
-		p.blank()
-		p.styled(bold, "%s failed; the end of %s:", row.Name, run.Log)
-		p.lines("   ", run.Tail)
-		shown = run.Tail
+	}
+	for _, row := range rows {
+		switch run, _ := row.Failure(); {
+		case run.End != trial.Failed:
+		case run.Load == nil:
+			show(row.Name+" failed; the end of ", run.Log, run.Tail)
+		default:
+			show(row.Name+" failed; the service's output ends like this, in ", run.Log, run.Tail)
+			show(row.Name+" failed; the load's output ends like this, in ", run.Load.Log, run.Load.Tail)
+		}
 	}
 }
 

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"whymem/internal/analysis/report"
-	"whymem/internal/scrub"
 	"whymem/internal/units"
 	"whymem/internal/view/textchart"
 	"whymem/internal/view/wording"
@@ -17,8 +15,6 @@ const (
 	// A verdict stays under this many lines, so that it fits a terminal and the tail of a log.
 	longestVerdict = 25
 	shownParts     = 5
-	// longestCommand keeps the line of next commands short.
-	longestCommand = 100
 )
 
 // detail is how much of each finding is shown. A verdict uses the most that fits.
@@ -114,28 +110,6 @@ func (p *page) verdict(r *report.Report, recording string, shown detail) {
 	p.remarks(first(r.Notes, shown.notes), first(r.Warnings, shown.notes))
 	p.blank()
 	p.styled(dim, "next: %s", strings.Join(nextCommands(r, recording), "    "))
-}
-
-func nextCommands(r *report.Report, recording string) []string {
-	recording = scrub.ShellLine([]string{recording})
-	page := "whymem report --html report.html " + recording
-	switch {
-	case len(report.RemedyIDs(r.Findings...)) > 0:
-		return []string{"whymem fix -- " + pasteable(r.Job.Command), page}
-	case len(r.Findings) > 0:
-		return []string{"whymem explain " + r.Findings[0].Cause, page}
-	default:
-		return []string{"whymem report --full " + recording}
-	}
-}
-
-// pasteable gives a placeholder for a command that is long, or that would run with a mask in place of a secret.
-func pasteable(command []string) string {
-	line := scrub.ShellLine(command)
-	if line == "" || utf8.RuneCountInString(line) > longestCommand || strings.Contains(line, scrub.Mask) {
-		return "COMMAND"
-	}
-	return line
 }
 
 func (p *page) parts(title string, parts []report.Part) {

@@ -58,6 +58,8 @@ func Death(r *report.Report) string {
 		return stopped(r.Conditions.Stop, killed)
 	case report.OutOfTime:
 		return "whymem ended the job after " + units.Duration(r.Conditions.Stop.Time) + ", as --for asked"
+	case report.LoadOver:
+		return "whymem fix stopped the service after a load of " + units.Duration(r.Job.Load.ToSeconds-r.Job.Load.FromSeconds)
 	case report.RecorderKilled:
 		return "whymem was killed, and the job runs on unrecorded"
 	case report.CutOff:

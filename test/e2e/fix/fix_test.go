@@ -100,6 +100,9 @@ func TestWrongCommandLines(t *testing.T) {
 		"--runs 0 true":                        "1 or more",
 		"--for 0s true":                        "above zero",
 		"--limit 8 true":                       "needs a unit",
+		"--load= true":                         "takes a shell line",
+		"--ready true true":                    "need --load",
+		"--load a --ready-timeout 0 true":      "above zero",
 		"--variant python true":                "a name and a command",
 		"--variant a=true --variant a=ls true": "is taken",
 	} {
