@@ -74,13 +74,18 @@ func findUnequalWork(untreated, treated Trial) unequalWork {
 	case isCounted(steps):
 		return differs(steps, "it made %s steps, not %s")
 	case isCounted(reported):
-		return differs(reported, "its output ends with a count of %s, not %s")
+		return differs(reported, "it reported a count of %s, not %s")
 	// As under --for, output can show that a job got less far, but never that it got further.
 	case treated.Variant == "" && isCounted(lines) && printed.min() >= minLines && treated.figure(lines).max() < printed.min():
 		return differs(lines, "it printed %s lines, not %s")
 	default:
 		return unequalWork{}
 	}
+}
+
+// wasTooLittle is true if the problem would not have shown in so little work, cured or not.
+func (u unequalWork) wasTooLittle(untreated Trial) bool {
+	return u.share > 0 && u.share < 1 && untreated.hasProblem() && u.share*problemSize(untreated) < smallestDifference
 }
 
 // clockWarning says why the trials seem to be bounded by the clock, or gives "".
@@ -91,7 +96,7 @@ func clockWarning(all []comparison) string {
 	}
 	if unequal := filter(all, func(c comparison) bool { return c.unequal.share > 0 }); len(unequal) > 0 {
 		least := slices.MinFunc(unequal, func(a, b comparison) int { return cmp.Compare(a.unequal.share, b.unequal.share) })
-		return fmt.Sprintf("%s seems bounded by the clock, not by its work: with %s, in about the same time, %s. "+
+		return fmt.Sprintf("%s seems bounded by the clock, not by its work: with %s %s, in about the same time. "+
 			"Times are scaled to equal work; give %[1]s a fixed amount of work to be sure", subject, least.Name(), least.unequal.evidence)
 	}
 	finished := withoutFirstRun(untreated)

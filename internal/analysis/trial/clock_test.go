@@ -54,6 +54,12 @@ func TestARemedyThatServesLessDoesNotWinForItsTime(t *testing.T) {
 	if strings.Join(result.Best, ",") != "trim" {
 		t.Errorf("%s", result.Headline)
 	}
+	for steps, want := range map[int64]Outcome{100: Unproven, 200: Works} {
+		result, _ = play(t, Plan{Runs: 1}, world{"untreated": serving(grown(garbage(100)), 1000, 10), "gc": serving(grown(), steps, 10)})
+		if got := rowNamed(t, result, "gc").Outcome; got != want {
+			t.Errorf("after %d of 1000 steps it is %s, want %s", steps, got, want)
+		}
+	}
 }
 
 func TestReportedWork(t *testing.T) {

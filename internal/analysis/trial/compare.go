@@ -86,7 +86,7 @@ func compare(untreated, treated Trial) comparison {
 	works := c.removed >= worksShare || isFixed && (c.removed >= fixedShare || survives)
 	isHigher := isBelow(untreated.figure(peak), treated.figure(peak), false) || isBelowOnGPU(untreated, treated, false)
 	switch {
-	case wasNotMeasured(untreated, treated):
+	case wasNotMeasured(untreated, treated), c.unequal.wasTooLittle(untreated):
 		c.outcome = Unproven
 	case !survives && work <= 1 && isHigher:
 		c.outcome = Worse

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"slices"
 
 	"whymem/internal/analysis/report"
@@ -19,6 +20,10 @@ type Load struct {
 	Failure string `json:"-"`
 	// HasServiceEnded is set if the service ended by itself, and WasServiceIdle if the load gave it next to no work.
 	HasServiceEnded, WasServiceIdle bool `json:"-"`
+	// Addresses are where the service listened, in words, or "".
+	Addresses string `json:"-"`
+	// HasTimedOut is set if --ready-timeout ended the attempts.
+	HasTimedOut bool `json:"-"`
 	// HasWastedWork is set if an attempt failed although the service listened.
 	HasWastedWork bool `json:"-"`
 	Output        `json:"-"`
@@ -36,7 +41,7 @@ func MeasureService(r *report.Report, output Output, load Load) Run {
 	switch {
 	case run.End == OutOfMemory:
 	case load.HasServiceEnded && (run.End != Finished || load.End != Finished):
-		run.End, run.Failure = Failed, serviceFailure(run, load)
+		run.End, run.Failure = Failed, serviceFailure(r, run, load)
 	case load.End == Failed && r.RanOutOfGPU():
 		run.End, run.Failure = OutOfMemory, outOfGPU
 	case load.End == Failed && slices.ContainsFunc(output.Tail, allocationFailure.MatchString):
@@ -47,8 +52,8 @@ func MeasureService(r *report.Report, output Output, load Load) Run {
 	return run
 }
 
-func serviceFailure(run Run, load Load) string {
-	how, when := run.Failure, "during the load"
+func serviceFailure(r *report.Report, run Run, load Load) string {
+	how, when := cmp.Or(r.Job.Signal, run.Failure), "during the load"
 	if run.End == Finished {
 		how = "exit status 0"
 	}

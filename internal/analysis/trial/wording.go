@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,9 +33,9 @@ func failureNotes(untreated Trial) []string {
 	case load == nil:
 		return nil
 	case load.HasServiceEnded && load.Attempts == 0:
-		return []string{"the service must run until it is stopped, in the foreground, on a port that nothing else has"}
-	case !load.HasServiceEnded && load.Attempts != 1:
-		return []string{"if the service needs longer to start, give a longer --ready-timeout"}
+		return []string{"the service must stay in the foreground, and run until fix stops it"}
+	case load.HasTimedOut:
+		return []string{"the service listened on " + cmp.Or(load.Addresses, "no socket") + "; if it needs longer to start, give a longer --ready-timeout"}
 	default:
 		return nil
 	}

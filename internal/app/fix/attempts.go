@@ -1,7 +1,6 @@
 package fix
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -30,6 +29,9 @@ func (s *service) applyLoad() error {
 	giveUp := s.started.Add(s.Timeout)
 	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
 		ran, err := s.attempt()
+		if s.Ready == "" && !s.isListener && ran.hasSucceeded() && s.result.WasServiceIdle {
+			s.awaitSocket() // a load that ignores its errors passes on a service that is not up
+		}
 		if err != nil || s.result.End != trial.Failed || s.Ready != "" || ran.cannotRun() {
 			return err
 		}
@@ -40,7 +42,10 @@ func (s *service) applyLoad() error {
 			giveUp = soon
 		}
 		if wasted >= maxWastedWork || time.Now().After(giveUp) {
-			s.result.Failure += s.describeAttempts()
+			s.result.HasTimedOut = wasted < maxWastedWork
+			if s.result.Attempts > 1 {
+				s.result.Failure += fmt.Sprintf(", %d times", s.result.Attempts)
+			}
 			return nil
 		}
 		if s.result.Attempts == 1 {
@@ -79,13 +84,6 @@ func (s *service) attempt() (shellRun, error) {
 	}
 	r.HasWastedWork = r.HasWastedWork || r.End == trial.Failed && s.wasListening
 	return ran, err
-}
-
-func (s *service) describeAttempts() (text string) {
-	if s.result.Attempts > 1 {
-		text = fmt.Sprintf(", %d times in %s", s.result.Attempts, roundDuration(time.Since(s.started)))
-	}
-	return text + "; the service listened on " + cmp.Or(s.activity.addresses(), "no socket")
 }
 
 // listenedTooLate is true if the load passed although it began before the service listened, and so may have missed it.

@@ -52,10 +52,24 @@ func (s *service) awaitSettled() bool {
 		switch {
 		case isSettled && s.activity.isListening(),
 			!s.isListener && time.Since(lastBusy) >= idleWithoutSocket,
-			time.Since(s.started).Seconds() >= settleShare*s.Timeout.Seconds():
+			s.isOverdue():
 			return true
 		}
 	}
+}
+
+// awaitSocket returns once the service listens, or has had its time to.
+func (s *service) awaitSocket() {
+	for !s.activity.isListening() && !s.isOverdue() {
+		if event, _ := s.await(nil, readyPoll); event != timeUp {
+			return
+		}
+		s.activity.findListeners()
+	}
+}
+
+func (s *service) isOverdue() bool {
+	return time.Since(s.started).Seconds() >= settleShare*s.Timeout.Seconds()
 }
 
 // awaitCheck runs the line of --ready until it succeeds.
@@ -78,7 +92,8 @@ func (s *service) awaitCheck() (bool, error) {
 			}
 			continue
 		}
-		s.result.End = trial.Failed
+		s.activity.findListeners()
+		s.result.End, s.result.HasTimedOut = trial.Failed, !ran.cannotRun()
 		return false, nil
 	}
 }

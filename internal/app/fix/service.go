@@ -77,7 +77,7 @@ func (s *service) run(recorder *exec.Cmd, log *os.File) (err error) {
 	if s.result.End == trial.Failed {
 		s.await(nil, exitLag)
 	}
-	s.result.HasServiceEnded = s.exit != nil
+	s.result.HasServiceEnded, s.result.Addresses = s.exit != nil, s.activity.addresses()
 	return errors.Join(err, s.stop())
 }
 
