@@ -1,4 +1,4 @@
-"""A service on loopback that behaves as its arguments say. Each run takes the port in the file "port", if there is one."""
+"""A service on loopback that behaves as its arguments say. Each run takes the same port, from the file "port"."""
 import gc
 import os
 import socket
