@@ -36,6 +36,7 @@ type Line struct {
 	Departure *Departure `json:"departure,omitempty"`
 	Received  *Received  `json:"received,omitempty"`
 	Load      *Load      `json:"load,omitempty"`
+	Suite     *SuiteLine `json:"suite,omitempty"`
 }
 
 // Header is the first line.

@@ -23,6 +23,7 @@ func (l Line) isPossible() bool {
 		(l.Refusal == nil || isTime(l.Refusal.Time)) &&
 		(l.Action == nil || isTime(l.Action.Time)) &&
 		(l.Cell == nil || isTime(l.Cell.From, l.Cell.To)) &&
+		(l.Suite == nil || isTime(l.Suite.Time)) &&
 		(l.End == nil || isTime(l.End.Time)) &&
 		(l.Departure == nil || isTime(l.Departure.Time)) &&
 		(l.Load == nil || isTime(l.Load.From, l.Load.To, l.Load.To-l.Load.From)) &&

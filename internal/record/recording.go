@@ -17,6 +17,7 @@ type Recording struct {
 	GPU           GPU
 	Actions       []Action
 	Cells         []Cell
+	Suite         []SuiteLine
 	// Refusal is the last one.
 	Refusal   *Refusal
 	LastTick  Tick
@@ -75,6 +76,8 @@ func (r *Recording) Add(line Line) {
 		r.Refusal = line.Refusal
 	case line.Cell != nil:
 		r.addCell(*line.Cell)
+	case line.Suite != nil:
+		r.Suite = append(r.Suite, *line.Suite)
 	case line.Action != nil:
 		r.Actions = append(r.Actions, *line.Action)
 	case line.End != nil:

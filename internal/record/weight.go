@@ -117,6 +117,7 @@ func (l Line) nameWeight() (weight int64) {
 	if f := l.Frame; f != nil {
 		weight += largeWeight + textWeight(f.File, f.Function, f.Source, f.Library, f.Phase)
 	}
+	weight += weightOf(l.Suite)
 	if l.Unwound != nil {
 		weight += smallWeight
 	}

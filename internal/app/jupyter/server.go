@@ -1,8 +1,6 @@
 package jupyter
 
 import (
-	"bufio"
-	"encoding/json"
 	"errors"
 	"os"
 	"runtime/debug"
@@ -63,23 +61,13 @@ func (s *server) Start() error {
 }
 
 func (s *server) serve() {
-	questions, answers := bufio.NewReader(s.socket), json.NewEncoder(s.socket)
-	for {
-		line, err := questions.ReadBytes('\n')
-		if err != nil {
-			return
-		}
-		var asked question
-		if json.Unmarshal(line, &asked) != nil {
-			continue // cut short by an interrupt
-		}
-		var given answer
+	session.Serve(s.socket, func(asked question) (given answer) {
 		if err := s.answer(asked, &given); err != nil {
 			given.Error = err.Error()
 		}
 		given.ID = asked.ID
-		_ = answers.Encode(given) // the kernel may be gone
-	}
+		return given
+	})
 }
 
 func (s *server) answer(asked question, given *answer) (err error) {

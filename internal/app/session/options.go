@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"whymem/internal/app/publish"
-	"whymem/internal/capture/collect"
 	"whymem/internal/capture/launch"
 	"whymem/internal/capture/remedy"
 	"whymem/internal/record"
@@ -37,9 +36,10 @@ type Options struct {
 	StallCode int
 	// Words is whymem's own command line without the output and the job, to show how to run it inside a container.
 	Words []string
-	// Requests and OnStart are for a notebook's kernel, and may be nil.
+	// Requests and OnStart are for a job that talks to whymem: a notebook's kernel, or with IsSuite pytest. They may be nil.
 	Requests <-chan Request
 	OnStart  func(*launch.Job)
+	IsSuite  bool
 
 	// Say prints one line of whymem's own, and Stderr takes longer text.
 	Say    func(format string, arguments ...any)
@@ -54,12 +54,6 @@ type Limit struct {
 
 // IsSet is false for the zero Limit, which guards nothing.
 func (l Limit) IsSet() bool { return l.IsAuto || l.Bytes > 0 }
-
-// Request is work for the collector's goroutine, which closes Done whether or not it still has a collector.
-type Request struct {
-	Do   func(*collect.Collector) error
-	Done chan struct{}
-}
 
 // The exit codes for a job that whymem stopped. The second is that of timeout.
 const (

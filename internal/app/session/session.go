@@ -32,7 +32,7 @@ func Run(command []string, options Options) (Result, error) {
 			return Result{}, fmt.Errorf("--limit, --for and --remedy need to see the job: %w", err)
 		}
 		options.Say("the job runs unrecorded: %v", err)
-		return runUnrecorded(command, options)
+		return RunUnrecorded(command, options)
 	}
 	publisher, err := publish.Open(options.Publish, options.Say)
 	if err != nil {
@@ -80,7 +80,7 @@ func Run(command []string, options Options) (Result, error) {
 	out := newDiskWriter(file, options.Say)
 	s := supervisor{guard: jobGuard, requests: options.Requests, stallCode: options.StallCode, say: options.Say, collector: collect.New(collect.Options{
 		Clock: clock.System(), Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(out),
-		IsHelper: launch.IsHelper, MaxPause: options.MaxPause, GPUEnvironment: os.Environ(), Remedies: remedies,
+		IsHelper: launch.IsHelper, MaxPause: options.MaxPause, GPUEnvironment: os.Environ(), Remedies: remedies, IsSuite: options.IsSuite,
 	})}
 	defer s.collector.StopListening()
 	s.needsCollector = jobGuard != nil || needsProbe
@@ -108,7 +108,8 @@ func Run(command []string, options Options) (Result, error) {
 	return result, nil
 }
 
-func runUnrecorded(command []string, options Options) (Result, error) {
+// RunUnrecorded runs a command as Run does, and watches nothing.
+func RunUnrecorded(command []string, options Options) (Result, error) {
 	job, err := launch.Start(command, nil)
 	if err != nil {
 		return Result{}, err

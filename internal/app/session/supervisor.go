@@ -91,7 +91,9 @@ func (s *supervisor) supervise(header record.Header) (result Result) {
 			}
 			s.record(func() error { return request.Do(s.collector) })
 			close(request.Done)
-			timer.Reset(firstTick)
+			if !request.IsRoutine {
+				timer.Reset(firstTick)
+			}
 		case <-timer.C:
 			s.record(func() error {
 				wait, err := s.collector.Tick()

@@ -15,6 +15,7 @@ import (
 	"whymem/internal/capture/proctree"
 	"whymem/internal/capture/remedy"
 	"whymem/internal/capture/stacks"
+	"whymem/internal/capture/suite"
 	"whymem/internal/limit"
 	"whymem/internal/record"
 	"whymem/internal/sys/cgroup"
@@ -64,6 +65,8 @@ type Options struct {
 	GPUEnvironment []string
 	// Remedies are those that the job runs under.
 	Remedies remedy.Set
+	// IsSuite is set for a test suite, which gets a census only between two tests.
+	IsSuite bool
 }
 
 // Collector records one job. It is not safe for concurrent use, and measures its own cost by the clock of the
@@ -75,6 +78,7 @@ type Collector struct {
 	heap   *heap.Reader
 	files  *files.Tracker
 	gpu    gpu.Tracker
+	suite  *suite.Tracker
 
 	tasks      [taskCount]task
 	surveyedAt map[*process][taskCount]float64
@@ -114,6 +118,7 @@ func newCollector(options Options, attachment attachment) *Collector {
 	c.tree.IsAttached, c.tree.IsHelper, c.tree.OnEnd = attachment.target != nil, c.IsHelper, c.retire
 	c.heap = heap.New(heap.Reader{Tree: c.tree, Stacks: c.stacks, Out: c.Out, Clock: c.Clock, MaxPause: c.MaxPause})
 	c.files = files.New(c.heap)
+	c.suite = suite.New(c.heap, c.sampleNow)
 	c.gpu = gpu.Tracker{Tree: c.tree, Out: c.Out, Clock: c.Clock, WriteProcess: c.writeProcess, NVML: nvml.Options{
 		Start: launch.StartBackground, Environment: c.GPUEnvironment,
 		Pause: func(cost time.Duration) time.Duration { return gpuPause(c.Clock.Now().Sub(c.tree.Started), cost) },
@@ -200,12 +205,15 @@ func (c *Collector) read() {
 	const memory = 8
 	c.tickCost += (min(c.Clock.ThreadCPU()-began, 2*c.tickCost+time.Millisecond) - c.tickCost) / memory
 	c.survey()
-	c.heap.PlanCensus()
-	c.heap.PlanVariables()
+	if !c.IsSuite {
+		c.heap.PlanCensus()
+		c.heap.PlanVariables()
+	}
 	c.writeSampleIfDue()
 }
 
 func (c *Collector) readProcess(p *process) {
+	c.suite.ReadPeak(p) // the heap's reading resets it
 	if c.heap.Read(p) && p.Table != nil && p.HasStacks && c.gpu.HasDevices() {
 		times, floor := c.gpu.ReadTorch(p.Process)
 		c.heap.ReadTensors(p, times, floor)

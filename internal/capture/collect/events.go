@@ -45,6 +45,7 @@ func (c *Collector) retire(node *proctree.Process, hasExited bool) {
 		if hasExited {
 			c.noteActivityAtExit(p)
 		}
+		c.suite.Retire(p)
 		c.readEvents(p)
 		c.heap.ReadCensus(p)
 		c.heap.NoteDeathInPause(p)

@@ -1,0 +1,141 @@
+package suite
+
+import (
+	"slices"
+	"time"
+
+	"whymem/internal/analysis/trend"
+	"whymem/internal/capture/heap"
+	"whymem/internal/capture/probeipc"
+	"whymem/internal/record"
+	"whymem/internal/sys/procfs"
+)
+
+const (
+	smallestPeak = trend.SmallestSite
+	// A core fills about 8 GiB a second, so a shorter span cannot have used smallestPeak, and is not read.
+	shortestWithPeak = time.Millisecond
+	// A peak is written only if it is among this many of the highest so far, which is far more than a report shows.
+	highestPeaks = 256
+)
+
+// peak is the running span's, so far.
+type peak struct {
+	began time.Time
+	// epoch is the table's at the span's start. The probe has a peak of this span only once that has moved.
+	epoch uint32
+
+	bytes int64
+	node  uint32
+	// These are the kernel's counters at the last tick before the span, and the most that a tick within it has seen.
+	faults      int64
+	status      procfs.Status
+	highestAnon int64
+}
+
+func (r *Runner) beginPeak() {
+	p := r.process
+	if r.hasChanged {
+		r.table.ResetPeak()
+	}
+	r.peak = peak{began: r.now(), epoch: r.table.Header.Epoch, faults: p.Stat.Faults, status: p.Status}
+}
+
+// ReadPeak takes in the probe's peak, if the process is in a span. Call it before anything else resets that.
+func (t *Tracker) ReadPeak(p *heap.Process) {
+	if r := t.runners[p]; r != nil && len(r.open) > 0 {
+		r.readPeak()
+		r.peak.highestAnon = max(r.peak.highestAnon, p.Status.Anon)
+	}
+}
+
+// weightsOf adds up by stack the blocks that the probe counts toward its peak.
+func weightsOf(blocks []probeipc.Block) (byNode map[uint32]int64, sum int64) {
+	byNode = map[uint32]int64{}
+	for i := range blocks {
+		if b := &blocks[i]; b.Kind == probeipc.Malloc || b.Kind == probeipc.Mapped || b.Kind == probeipc.Arena {
+			byNode[b.Stack] += int64(b.Weight)
+			sum += int64(b.Weight)
+		}
+	}
+	return byNode, sum
+}
+
+// readPeak compares what each stack had at the probe's peak with what it had at the span's start.
+func (r *Runner) readPeak() {
+	p, table := r.process, r.table
+	epoch := table.Header.Epoch
+	if epoch == r.peak.epoch {
+		return
+	}
+	moved := table.AbovePresent()
+	atStart, _ := weightsOf(r.blocks)
+	now, _ := weightsOf(table.Blocks(nil))
+	for _, nodes := range []map[uint32]int64{atStart, now} {
+		for node := range nodes {
+			if _, known := moved[node]; !known && now[node] != atStart[node] {
+				moved[node] = 0
+			}
+		}
+	}
+	var bound int64
+	for node, excess := range moved {
+		bound += max(now[node]+excess-atStart[node], 0)
+	}
+	if bound < max(smallestPeak, r.peak.bytes) {
+		return
+	}
+	var sum, most int64
+	var largest uint32
+	for id := range moved {
+		node, _ := table.Node(id)
+		if node.Epoch != epoch {
+			node.AtPeak = node.Live
+		}
+		if rise := node.AtPeak - atStart[id]; !r.tracker.heap.Stacks.InLibraryImport(p.Stack(id)) {
+			sum += rise
+			if rise > most {
+				most, largest = rise, id
+			}
+		}
+	}
+	// If a new peak came meanwhile, these figures are of two moments. The next reading has that one.
+	if table.Refresh() == nil && table.Header.Epoch == epoch && sum > r.peak.bytes {
+		r.peak.bytes, r.peak.node = sum, largest
+	}
+}
+
+func (r *Runner) endPeak() {
+	if r.now().Sub(r.peak.began) >= shortestWithPeak {
+		r.readPeak()
+	}
+	if r.isHighPeak() {
+		// The job's own peak needs this too, and is lost once the next span has reset it.
+		r.tracker.sample()
+		r.writePeak()
+	}
+}
+
+func (r *Runner) isHighPeak() bool {
+	highest := r.tracker.peaks
+	return r.peak.bytes >= smallestPeak && (len(highest) < highestPeaks || r.peak.bytes > highest[0])
+}
+
+func (r *Runner) writePeak() {
+	t, start, stat, status := r.tracker, r.peak.status, r.process.Stat, r.process.Status
+	place, _ := slices.BinarySearch(t.peaks, r.peak.bytes)
+	t.peaks = slices.Insert(t.peaks, place, r.peak.bytes)
+	t.peaks = t.peaks[max(len(t.peaks)-highestPeaks, 0):]
+
+	_, level := weightsOf(r.blocks)
+	rise := max((stat.Faults-r.peak.faults)*procfs.PageSize, max(r.peak.highestAnon, status.Anon)-start.Anon)
+	if status.Peak > start.Peak {
+		rise = max(rise, status.Peak-start.Resident())
+	}
+	stack := r.process.Stack(r.peak.node)
+	t.heap.Stacks.Write(stack)
+	r.write(record.SuiteLine{Peak: &record.TestPeak{
+		Span: r.named(r.running()), Bytes: r.peak.bytes, Stack: stack,
+		MaxResident: status.Peak - start.File - min(start.Anon, level), Risen: rise, Free: max(start.Anon-level, 0),
+	}})
+}
