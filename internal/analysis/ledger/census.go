@@ -191,13 +191,17 @@ func HoldingOf(census *record.Census, held record.Held) Holding {
 	return holding
 }
 
-func (b *builder) holding(census *record.Census, held record.Held) Holding {
-	holding := HoldingOf(census, held)
-	if len(holding.Path) == 0 {
-		return holding
-	}
-	if b.restsOnStalePointer(holding) {
+// WithoutStalePath drops a path that is not to be believed.
+func (l *Ledger) WithoutStalePath(holding Holding) Holding {
+	if len(holding.Path) > 0 && l.restsOnStalePointer(holding) {
 		holding.Reach, holding.Path, holding.Cycle, holding.HadStalePath = record.Unreached, nil, nil, true
+	}
+	return holding
+}
+
+func (b *builder) holding(census *record.Census, held record.Held) Holding {
+	holding := b.WithoutStalePath(HoldingOf(census, held))
+	if len(holding.Path) == 0 {
 		return holding
 	}
 	if len(b.Cells) > 0 && held.Reach == record.Rooted {
@@ -221,9 +225,9 @@ func (h Holding) RestsOnFewObjects() bool { return h.Path[len(h.Path)-1].Count <
 
 // restsOnStalePointer is true if a lone object leads deep into the memory of a library that has nothing to do with it.
 // A leak takes over every address that was freed, so any dangling pointer leads into it, and on to all of it.
-func (b *builder) restsOnStalePointer(holding Holding) bool {
-	library := b.LibraryOf(holding.Stack)
-	owner, last := b.OwnerOfFile(library), holding.Path[len(holding.Path)-1]
+func (l *Ledger) restsOnStalePointer(holding Holding) bool {
+	library := l.LibraryOf(holding.Stack)
+	owner, last := l.OwnerOfFile(library), holding.Path[len(holding.Path)-1]
 	if holding.Hops < weakHops || !holding.RestsOnFewObjects() || owner == nil || libraries.ServesPython(BaseName(library)) {
 		return false
 	}
@@ -232,6 +236,6 @@ func (b *builder) restsOnStalePointer(holding Holding) bool {
 	if !hasModule || module == "builtins" {
 		return holding.Reach == record.External
 	}
-	its := b.OwnerOfModule(last.Type)
+	its := l.OwnerOfModule(last.Type)
 	return its == nil || *its != *owner
 }
