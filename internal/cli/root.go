@@ -51,7 +51,7 @@ func Main(arguments []string) int {
 	}
 	root.AddCommand(
 		runCommand(), reportCommand(), diffCommand(), fixCommand(), checkCommand(), sizeCommand(), attachCommand(), topCommand(),
-		exportCommand(), kernelCommand(), explainCommand(), doctorCommand(), callsCommand(),
+		exportCommand(), kernelCommand(), testsCommand(), explainCommand(), doctorCommand(), callsCommand(),
 	)
 	root.SetArgs(arguments)
 	command, err := root.ExecuteC()

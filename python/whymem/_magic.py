@@ -8,8 +8,6 @@ from typing import Any
 from . import _ipython_caches, _recorder
 from ._cells import TIMEOUT, Cells
 
-# The probe checks for a census request when it samples an allocation, and it almost always samples one of this size.
-SAMPLED_BYTES = 1 << 20
 CENSUS_TIMEOUT = 3.0
 REPORT_TIMEOUT = 60.0
 
@@ -25,7 +23,7 @@ def take_census(recorder: _recorder.Recorder) -> None:
     answer = recorder.ask("census", TIMEOUT)
     deadline = time.monotonic() + CENSUS_TIMEOUT
     while answer and answer.get("waits") and time.monotonic() < deadline:
-        bytes(SAMPLED_BYTES)  # zeroed by the kernel, and never touched
+        _recorder.wake_probe()
         answer = recorder.ask("waits", TIMEOUT)
 
 

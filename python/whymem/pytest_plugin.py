@@ -1,11 +1,12 @@
-"""The fixture assert_no_growth, which calls a function again and again and fails if memory grows.
+"""The option --whymem, which reports memory by test, and the fixture assert_no_growth, which fails if memory grows.
 
-The probe must be loaded as a process starts. So a test that uses the fixture runs, once, in a child pytest under
-`whymem run`, and the parent reports its outcome. A suite without such a test imports only this file.
+The probe must be loaded as a process starts. So with the option pytest starts again under `whymem tests`. A test that
+uses the fixture runs, once, in a child pytest under `whymem run`, and the parent reports its outcome. A suite with
+neither imports only this file.
 """
 
 import os
-from typing import TYPE_CHECKING, List
+from typing import TYPE_CHECKING, Generator, List
 
 import pytest
 
@@ -15,6 +16,32 @@ if TYPE_CHECKING:
 FIXTURE = "assert_no_growth"
 CHILD_PLUGIN = "whymem-child"
 SETTINGS_VARIABLE = "WHYMEM_PYTEST_SETTINGS"
+ADDRESS_VARIABLE = "WHYMEM_SUITE_SOCKET"
+
+
+def pytest_addoption(parser: "pytest.Parser") -> None:
+    group = parser.getgroup("whymem")
+    group.addoption("--whymem", action="store_true", help="show which tests leave memory, and which peak highest")
+    group.addoption("--whymem-output", metavar="PATH", help="with --whymem, the new file or the folder to record to")
+
+
+# Outermost, so that nothing is captured yet, and no conftest.py has run.
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: "pytest.Config") -> Generator[None, None, None]:
+    is_asked = getattr(early_config.known_args_namespace, "whymem", False) or ADDRESS_VARIABLE in os.environ
+    if is_asked and SETTINGS_VARIABLE not in os.environ:
+        from whymem._suite_start import start
+
+        start(early_config)
+    yield
+
+
+def pytest_configure(config: "pytest.Config") -> None:
+    # Where a conftest.py names this plugin, the hook above came too early for it.
+    if config.getoption("whymem", False) or ADDRESS_VARIABLE in getattr(config, "workerinput", ()):
+        from whymem._suite_start import start_late
+
+        start_late(config)
 
 
 @pytest.hookimpl(tryfirst=True)
