@@ -15,6 +15,7 @@ import (
 	"whymem/internal/app/load"
 	"whymem/internal/app/session"
 	"whymem/internal/capture/collect"
+	"whymem/internal/capture/suite"
 	"whymem/internal/fault"
 	"whymem/internal/record"
 	"whymem/internal/view/text"
@@ -42,15 +43,16 @@ type question struct {
 	Fixture      record.Fixture
 	IsSetUp      bool `json:"is_set_up"`
 	// Objects is Python's count of its blocks, or 0 if it was not taken.
-	Objects     int64
-	Full, Color bool
+	Objects int64
+	Color   bool
 }
 
 type answer struct {
-	ID    int    `json:"id"`
-	Waits bool   `json:"waits,omitempty"`
-	Text  string `json:"text,omitempty"`
-	Error string `json:"error,omitempty"`
+	ID    int        `json:"id"`
+	Waits bool       `json:"waits,omitempty"`
+	Log   *suite.Log `json:"log,omitempty"`
+	Text  string     `json:"text,omitempty"`
+	Error string     `json:"error,omitempty"`
 }
 
 // listen opens an abstract socket, since xdist's workers inherit no descriptor.
@@ -119,6 +121,8 @@ func (s *server) answer(pid int, asked question, given *answer) (err error) {
 			runner.NoteElsewhere()
 		}
 		switch asked.Ask {
+		case "log":
+			given.Log = runner.OpenLog()
 		case "test":
 			s.wasReported.Store(false)
 			given.Waits = runner.BeginTest(asked.Test, asked.EndsScope, asked.IsLast)
@@ -148,11 +152,11 @@ func (s *server) report(asked question, given *answer) error {
 	if err := s.withCollector((*collect.Collector).WriteOut); err != nil {
 		return err
 	}
-	suite, err := load.Suite(s.recording)
+	judged, err := load.Suite(s.recording)
 	if err != nil {
 		return err
 	}
-	given.Text = text.Suite(suite, s.recording, asked.Full, text.Style{Color: asked.Color})
+	given.Text = text.Suite(judged, s.recording, false, text.Style{Color: asked.Color})
 	s.wasReported.Store(true)
 	return nil
 }

@@ -2,6 +2,7 @@ package suite
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	"whymem/internal/analysis/trend"
@@ -19,12 +20,18 @@ const (
 	highestPeaks = 256
 )
 
-// peak is the running span's, so far.
-type peak struct {
-	began time.Time
-	// epoch is the table's at the span's start. The probe has a peak of this span only once that has moved.
+// start is that of a span. The table's epoch rises at each new peak, and so tells in which span the last one was.
+type start struct {
+	span
 	epoch uint32
+}
 
+// peak is the highest since the process last waited, which it does after any test that is slow or touches new memory.
+type peak struct {
+	began  time.Time
+	starts []start
+
+	span  record.Span
 	bytes int64
 	node  uint32
 	// These are the kernel's counters at the last tick before the span, and the most that a tick within it has seen.
@@ -38,12 +45,13 @@ func (r *Runner) beginPeak() {
 	if r.hasChanged {
 		r.table.ResetPeak()
 	}
-	r.peak = peak{began: r.now(), epoch: r.table.Header.Epoch, faults: p.Stat.Faults, status: p.Status}
+	r.peak = peak{began: r.now(), starts: r.peak.starts[:0], faults: p.Stat.Faults, status: p.Status}
 }
 
 // ReadPeak takes in the probe's peak, if the process is in a span. Call it before anything else resets that.
 func (t *Tracker) ReadPeak(p *heap.Process) {
 	if r := t.runners[p]; r != nil && len(r.open) > 0 {
+		r.catchUp()
 		r.readPeak()
 		r.peak.highestAnon = max(r.peak.highestAnon, p.Status.Anon)
 	}
@@ -65,12 +73,18 @@ func weightsOf(blocks []probeipc.Block) (byNode map[uint32]int64, sum int64) {
 func (r *Runner) readPeak() {
 	p, table := r.process, r.table
 	epoch := table.Header.Epoch
-	if epoch == r.peak.epoch {
+	at := sort.Search(len(r.peak.starts), func(i int) bool { return r.peak.starts[i].epoch >= epoch }) - 1
+	if at < 0 {
 		return
 	}
 	moved := table.AbovePresent()
 	atStart, _ := weightsOf(r.blocks)
-	now, _ := weightsOf(table.Blocks(nil))
+	blocks, began := table.Blocks(nil), r.peak.starts[at]
+	now, _ := weightsOf(blocks)
+	ofEarlierTests, _ := weightsOf(slices.DeleteFunc(blocks, func(b probeipc.Block) bool { return b.Serial <= r.peak.starts[0].after || b.Serial > began.after }))
+	for node, bytes := range ofEarlierTests {
+		atStart[node] += bytes
+	}
 	for _, nodes := range []map[uint32]int64{atStart, now} {
 		for node := range nodes {
 			if _, known := moved[node]; !known && now[node] != atStart[node] {
@@ -101,7 +115,7 @@ func (r *Runner) readPeak() {
 	}
 	// If a new peak came meanwhile, these figures are of two moments. The next reading has that one.
 	if table.Refresh() == nil && table.Header.Epoch == epoch && sum > r.peak.bytes {
-		r.peak.bytes, r.peak.node = sum, largest
+		r.peak.span, r.peak.bytes, r.peak.node = began.Span, sum, largest
 	}
 }
 
@@ -122,20 +136,20 @@ func (r *Runner) isHighPeak() bool {
 }
 
 func (r *Runner) writePeak() {
-	t, start, stat, status := r.tracker, r.peak.status, r.process.Stat, r.process.Status
+	t, before, stat, status := r.tracker, r.peak.status, r.process.Stat, r.process.Status
 	place, _ := slices.BinarySearch(t.peaks, r.peak.bytes)
 	t.peaks = slices.Insert(t.peaks, place, r.peak.bytes)
 	t.peaks = t.peaks[max(len(t.peaks)-highestPeaks, 0):]
 
 	_, level := weightsOf(r.blocks)
-	rise := max((stat.Faults-r.peak.faults)*procfs.PageSize, max(r.peak.highestAnon, status.Anon)-start.Anon)
-	if status.Peak > start.Peak {
-		rise = max(rise, status.Peak-start.Resident())
+	rise := max((stat.Faults-r.peak.faults)*procfs.PageSize, max(r.peak.highestAnon, status.Anon)-before.Anon)
+	if status.Peak > before.Peak {
+		rise = max(rise, status.Peak-before.Resident())
 	}
 	stack := r.process.Stack(r.peak.node)
 	t.heap.Stacks.Write(stack)
 	r.write(record.SuiteLine{Peak: &record.TestPeak{
-		Span: r.named(r.running()), Bytes: r.peak.bytes, Stack: stack,
-		MaxResident: status.Peak - start.File - min(start.Anon, level), Risen: rise, Free: max(start.Anon-level, 0),
+		Span: r.named(r.peak.span), Bytes: r.peak.bytes, Stack: stack,
+		MaxResident: status.Peak - before.File - min(before.Anon, level), Risen: rise, Free: max(before.Anon-level, 0),
 	}})
 }

@@ -45,7 +45,7 @@ type Runner struct {
 	open     []record.Span
 	spans    spans
 	fixtures []record.Fixture
-	// blocks are those at the last boundary between spans, when the table had counted so many changes.
+	// blocks are those at the last boundary for which it waited, when the table had counted so many changes.
 	blocks     []probeipc.Block
 	changes    uint64
 	hasChanged bool // since the boundary before
@@ -53,6 +53,7 @@ type Runner struct {
 	tests, elsewhere int
 	peak             peak
 	census           census
+	log              log
 	unsampled        unsampled
 }
 
@@ -73,7 +74,12 @@ func (t *Tracker) Runner(pid int) *Runner {
 func (t *Tracker) Retire(p *heap.Process) {
 	r := t.runners[p]
 	delete(t.runners, p)
-	if r == nil || len(r.open) == 0 {
+	if r == nil {
+		return
+	}
+	r.catchUp()
+	r.log.close()
+	if len(r.open) == 0 {
 		return
 	}
 	running := r.named(r.running())
@@ -91,11 +97,15 @@ func (t *Tracker) Retire(p *heap.Process) {
 // BeginTest ends the test before it. With endsScope, shared fixtures will be torn down after this one, and with isLast
 // all of them. It reports whether it has asked for a census.
 func (r *Runner) BeginTest(nodeID string, endsScope, isLast bool) (awaitsCensus bool) {
+	r.cross(func() { r.openTest(nodeID) })
+	return r.planCensus(endsScope, isLast)
+}
+
+func (r *Runner) openTest(nodeID string) {
 	test := testOf(nodeID)
-	r.cross(func() { r.open = append(r.open[:0], test) })
+	r.open = append(r.open[:0], test)
 	r.tracker.cases[test.Name]++
 	r.tests++
-	return r.planCensus(endsScope, isLast)
 }
 
 // NoteElsewhere counts a test whose body ran in another process.
@@ -126,6 +136,8 @@ func (r *Runner) Finish() (awaitsCensus bool) {
 // cross ends the running span, changes what is open, and begins a span of that.
 func (r *Runner) cross(change func()) {
 	table := r.table
+	r.catchUp()
+	r.log.empty()
 	ended := r.running()
 	if table.Refresh() == nil && ended.Name != "" {
 		r.endPeak()
@@ -137,8 +149,14 @@ func (r *Runner) cross(change func()) {
 		r.spans.prune(r.blocks)
 	}
 	r.unsampled.follow(ended, r.blocks, r.fixtures)
-	r.spans.begin(r.running(), table.Header.Serial, table.Header.Flags&probeipc.StacksFull != 0 || r.tracker.heap.Stacks.IsFull())
 	r.beginPeak()
+	r.beginSpan(table.Header.Epoch, table.Header.Serial)
+}
+
+// beginSpan takes the table's counters as they were at the start of the running span.
+func (r *Runner) beginSpan(epoch, serial uint32) {
+	r.spans.begin(r.running(), serial, r.table.Header.Flags&probeipc.StacksFull != 0 || r.tracker.heap.Stacks.IsFull())
+	r.peak.starts = append(r.peak.starts, start{span{r.running(), serial}, epoch})
 }
 
 // running has no name outside any test.

@@ -138,8 +138,8 @@ func TestOptionChangesNothingElse(t *testing.T) {
 	arguments := []string{"-b", "-m", "pytest", "-v", "-rA", "--tb=short", "-W", "error", "-p", "no:cacheprovider", "test_habits.py"}
 	ours := regexp.MustCompile(`(?s)=+ whymem =+\n[^=]*|=+ ([^=\n]*) in [\d.]+s =+`)
 	plain, with := s.interpret(arguments...), s.interpret(append(arguments, "--whymem")...)
-	harness.WantText(t, plain.Stdout, "1 failed, 7 passed, 1 skipped, 2 errors", "said on stderr")
-	harness.WantText(t, with.Stdout, "no leak of 8 MiB or more in 10 tests")
+	harness.WantText(t, plain.Stdout, "1 failed, 8 passed, 1 skipped, 2 errors", "said on stderr")
+	harness.WantText(t, with.Stdout, "no leak of 8 MiB or more in 11 tests")
 	if ours.ReplaceAllString(with.Stdout, "$1") != ours.ReplaceAllString(plain.Stdout, "$1") || with.Stderr != plain.Stderr || with.Code != plain.Code {
 		t.Errorf("without the option: %+v\nwith it: %+v", plain, with)
 	}

@@ -10,5 +10,9 @@ def test_render(page):
     assert shop.render(page)
 
 
+def test_tiny():
+    pass
+
+
 def test_killed():
     os.kill(os.getpid(), signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -72,13 +73,14 @@ def test_forks():
 FILES = []
 
 
-def test_takes_over_every_socket(tmp_path):
+def test_takes_over_every_socket_and_log(tmp_path):
     FILES.append(tmp_path / "own")
     with open(FILES[0], "wb") as file:
         for name in os.listdir("/proc/self/fd"):
-            if int(name) > 2 and "socket:" in os.path.realpath(f"/proc/self/fd/{name}"):
+            if int(name) > 2 and re.search("socket:|whymem-tests", os.path.realpath(f"/proc/self/fd/{name}")):
                 os.dup2(file.fileno(), int(name))
 
 
-def test_nothing_was_written_there():
+@pytest.mark.parametrize("number", range(2))
+def test_nothing_was_written_there(number):
     assert FILES[0].read_bytes() == b""
