@@ -16,9 +16,16 @@ TIMEOUT = 10.0
 REPORT_TIMEOUT = 60.0
 # Counting a million objects takes 0.1 ms. So many seconds between two counts, for each million, keep that to 1%.
 COUNT_GAP = 0.01
-# A test is only logged until so many seconds, page faults or tests have passed since whymem was last asked. That takes
-# up to 1 ms, and ends the window in which it finds one peak. The faults are half of the smallest peak that it reports.
-MAX_UNASKED_SECONDS, MAX_UNASKED_FAULTS, MAX_UNASKED_TESTS = 0.1, 1024, 1000
+# A test is only logged until so many seconds, touched pages or tests have passed since whymem was last asked. Asking
+# takes up to 1 ms, and ends the window in which it finds one peak. The pages are half of the smallest that it reports.
+MAX_UNASKED_SECONDS, MAX_UNASKED_PAGES, MAX_UNASKED_TESTS = 0.1, 1024, 1000
+PAGE_KIB = 4
+
+
+def _touched_pages() -> int:
+    """Huge pages take few faults, so a new highest level counts too."""
+    usage = getrusage(RUSAGE_SELF)
+    return usage.ru_minflt + usage.ru_maxrss // PAGE_KIB
 
 
 class Suite:
@@ -28,7 +35,7 @@ class Suite:
         self._has_tests = self._is_elsewhere = False
         self._counted_at = self._objects = 0.0
         self._log: Optional[Log] = None
-        self._asked_at, self._faults, self._unasked_tests, self._fixtures = 0.0, 0, 0, 0
+        self._asked_at, self._pages, self._unasked_tests, self._fixtures = 0.0, 0, 0, 0
         self._recorder = self._dial()
 
     @pytest.hookimpl(optionalhook=True)
@@ -100,7 +107,7 @@ class Suite:
         return (
             not self._has_tests
             or abs(monotonic() - self._asked_at) >= MAX_UNASKED_SECONDS  # a test may have moved the clock either way
-            or getrusage(RUSAGE_SELF).ru_minflt - self._faults >= MAX_UNASKED_FAULTS
+            or _touched_pages() - self._pages >= MAX_UNASKED_PAGES
             or self._unasked_tests >= MAX_UNASKED_TESTS
         )
 
@@ -121,7 +128,7 @@ class Suite:
         while answer and answer.get("waits"):
             wake_probe()
             answer = self._ask("waits", TIMEOUT)
-        self._asked_at, self._faults, self._unasked_tests = monotonic(), getrusage(RUSAGE_SELF).ru_minflt, 0
+        self._asked_at, self._pages, self._unasked_tests = monotonic(), _touched_pages(), 0
 
     def _ask(self, what: str, timeout: float, **details: object) -> Optional[Dict[str, Any]]:
         answer = self._recorder and self._recorder.ask(what, timeout, **details)

@@ -79,7 +79,7 @@ func describePile(p *engine.Pass, pile suite.Pile) report.SuiteFinding {
 	if isMostly(func(left suite.Left) bool { return left.IsUnsampled }) {
 		guess("most is small objects that were counted but not sampled, in room that an earlier test freed; run these tests alone to see")
 	}
-	if pile.IsCutShort {
+	if isMostly(func(left suite.Left) bool { return left.IsCutShort }) {
 		guess("its process did not get to the end, where a teardown or a collection might have freed it")
 	}
 	return finding

@@ -36,6 +36,8 @@ func judgeSuite(lines ...record.SuiteLine) *report.Suite {
 
 func TestWhatTestsLeaveIsAFindingFromItsThreshold(t *testing.T) {
 	cache, nothing := global("shop", "CACHE"), keptBy(1, record.AfterTests, nil)
+	died := keptBy(2, record.AtDeath, nil, 8192)
+	died.Kept.Status, died.Kept.Held[0].Reach = "", ""
 	unsampled := func(kib int64) record.SuiteLine {
 		line := keptBy(1, record.AfterTests, nil)
 		line.Kept.Unsampled = []record.Unsampled{{Span: record.Span{Name: "test_a"}, Bytes: kib * units.KiB}}
@@ -54,6 +56,7 @@ func TestWhatTestsLeaveIsAFindingFromItsThreshold(t *testing.T) {
 		"freed, of two":          {[]record.SuiteLine{keptBy(1, record.BetweenTests, cache, 90_000, 90_000), nothing}, ""},
 		"freed, a load and more": {[]record.SuiteLine{keptBy(1, record.BetweenTests, cache, 90_000, 256, 256, 256), nothing}, ""},
 		"cut short":              {[]record.SuiteLine{keptBy(1, record.BetweenTests, cache, 8192)}, "guess"},
+		"a worker died":          {[]record.SuiteLine{died, keptBy(1, record.AfterTests, cache, 9000)}, "kept"},
 		"counted, under 32 MiB":  {[]record.SuiteLine{unsampled(32*1024 - 1)}, ""},
 		"counted, 32 MiB":        {[]record.SuiteLine{unsampled(32 * 1024)}, "guess"},
 	} {

@@ -24,6 +24,8 @@ type Left struct {
 	Status  record.CensusStatus
 	// IsUnsampled is set for small objects that were only counted. Their line and holder, if any, are a guess.
 	IsUnsampled bool
+	// IsCutShort is set if its process was not seen to the end of its tests.
+	IsCutShort bool
 
 	// notCounted is "" for what may be a leak, and holder names what keeps it.
 	notCounted report.NotCountedKind
@@ -31,10 +33,10 @@ type Left struct {
 }
 
 // leftIn describes each part of one line of the recording. Where that had no census, the largest holder that the same
-// line of code had in earlier stands in.
-func leftIn(l *ledger.Ledger, line record.SuiteLine, earlier []Left) (all []Left) {
+// line of code has in censused stands in.
+func leftIn(l *ledger.Ledger, line record.SuiteLine, censused []Left) (all []Left) {
 	kept, holderOfSite := line.Kept, map[ledger.Place]Left{}
-	for _, left := range earlier {
+	for _, left := range censused {
 		if left.Bytes > holderOfSite[left.Site].Bytes {
 			holderOfSite[left.Site] = left
 		}
@@ -51,8 +53,11 @@ func leftIn(l *ledger.Ledger, line record.SuiteLine, earlier []Left) (all []Left
 		}
 		if like, found := holderOfSite[left.Site]; found && kept.Status == "" {
 			left.Reach, left.Path, left.Role, left.Status = like.Reach, like.Path, like.Role, like.Status
-		} else if left.Reach == record.Rooted {
+		} else if left.Reach != record.Garbage {
 			left.Role, left.Path = withoutPytest(left.Path, kept.Fixtures)
+		}
+		if left.Role != libraries.NotPytests {
+			left.Reach = record.Rooted // whatever holds pytest's objects is no longer in the path
 		}
 		if left.Role == libraries.FixtureValue && kept.Moment == record.AfterTests { // as after Ctrl-C
 			left.Role = libraries.ForItself

@@ -22,8 +22,8 @@ const (
 // Pile is what the spans of all processes have left with one holder.
 type Pile struct {
 	Parts []Left
-	// IsFreed is set if it was gone after the last test, and IsCutShort if a process died before that could be seen.
-	IsFreed, IsCutShort bool
+	// IsFreed is set if it was gone after the last test.
+	IsFreed bool
 }
 
 // Bytes is the sum of some parts.
@@ -41,10 +41,8 @@ func byHolder(parts []Left) [][]Left {
 // Sort returns the piles, largest first and those that were freed last, and all else that stayed to the end.
 func Sort(l *ledger.Ledger) (piles []Pile, notCounted []report.NotCounted) {
 	var atEnd, atMost []Left
-	hasDied := map[int]bool{}
-	for _, lines := range ledger.Grouped(l.Suite, func(line record.SuiteLine) int { return line.Process }) {
-		last, largest, isFinished := replay(l, lines)
-		atEnd, atMost, hasDied[lines[0].Process] = append(atEnd, last...), append(atMost, largest...), !isFinished
+	for _, readings := range readingsByProcess(l) {
+		atEnd, atMost = append(atEnd, readings[len(readings)-1].parts...), append(atMost, mostBefore(readings)...)
 	}
 	others, stays := map[report.NotCountedKind][]Left{}, map[string]bool{}
 	for _, left := range atEnd {
@@ -56,7 +54,7 @@ func Sort(l *ledger.Ledger) (piles []Pile, notCounted []report.NotCounted) {
 			continue
 		}
 		stays[parts[0].holder] = true
-		piles = append(piles, Pile{Parts: parts, IsCutShort: slices.ContainsFunc(parts, func(left Left) bool { return hasDied[left.Process] })})
+		piles = append(piles, Pile{Parts: parts})
 	}
 	for _, parts := range byHolder(atMost) {
 		if !stays[parts[0].holder] && hasPiledUp(parts) {
@@ -71,25 +69,50 @@ func Sort(l *ledger.Ledger) (piles []Pile, notCounted []report.NotCounted) {
 	return piles, summed(others)
 }
 
-// replay returns what one process had left at its end, and the most that tests had left with each holder before.
-func replay(l *ledger.Ledger, lines []record.SuiteLine) (last, largest []Left, isFinished bool) {
-	most := map[string][]Left{}
+// reading is what one process had left at one moment.
+type reading struct {
+	record.SuiteLine
+	parts []Left
+}
+
+// readingsByProcess takes the holders for a reading without a census from those with one, in any process.
+func readingsByProcess(l *ledger.Ledger) [][]reading {
+	var readings []reading
 	var censused []Left
-	for _, line := range lines {
+	for _, line := range l.Suite {
 		if line.Kept == nil {
 			continue
 		}
-		last, isFinished = leftIn(l, line, censused), line.Kept.Moment == record.AfterTests
+		readings = append(readings, reading{SuiteLine: line})
 		if line.Kept.Status != "" {
-			censused = last
+			parts := leftIn(l, line, nil)
+			readings[len(readings)-1].parts, censused = parts, append(censused, parts...)
 		}
-		if !isFinished { // a fixture that is still set up has every right to its memory
-			last = slices.DeleteFunc(slices.Clone(last), func(left Left) bool { return left.Span.IsFixture() })
+	}
+	for i := range readings {
+		r := &readings[i]
+		if r.Kept.Status == "" {
+			r.parts = leftIn(l, r.SuiteLine, censused)
 		}
-		if line.Kept.Moment != record.BetweenTests {
-			continue
+		if r.Kept.Moment != record.AfterTests { // a fixture that is still set up has every right to its memory
+			r.parts = slices.DeleteFunc(r.parts, func(left Left) bool { return left.Span.IsFixture() })
 		}
-		for _, parts := range byHolder(slices.DeleteFunc(slices.Clone(last), func(left Left) bool { return left.notCounted != "" })) {
+	}
+	byProcess := ledger.Grouped(readings, func(r reading) int { return r.Process })
+	for _, its := range byProcess {
+		last := its[len(its)-1]
+		for i := range last.parts {
+			last.parts[i].IsCutShort = last.Kept.Moment != record.AfterTests
+		}
+	}
+	return byProcess
+}
+
+// mostBefore is the most that tests had left with each holder, at any reading but the last.
+func mostBefore(readings []reading) (largest []Left) {
+	most := map[string][]Left{}
+	for _, r := range readings[:len(readings)-1] {
+		for _, parts := range byHolder(slices.DeleteFunc(slices.Clone(r.parts), func(left Left) bool { return left.notCounted != "" })) {
 			if holder := parts[0].holder; Bytes(parts) > Bytes(most[holder]) {
 				most[holder] = parts
 			}
@@ -98,7 +121,7 @@ func replay(l *ledger.Ledger, lines []record.SuiteLine) (last, largest []Left, i
 	for _, holder := range slices.Sorted(maps.Keys(most)) {
 		largest = append(largest, most[holder]...)
 	}
-	return last, largest, isFinished
+	return largest
 }
 
 // hasPiledUp is true if, in some process, enough is left without the largest tests, of which any one may have loaded it.

@@ -31,7 +31,7 @@ type peak struct {
 	began  time.Time
 	starts []start
 
-	span  record.Span
+	at    int // in starts
 	bytes int64
 	node  uint32
 	// These are the kernel's counters at the last tick before the span, and the most that a tick within it has seen.
@@ -115,7 +115,7 @@ func (r *Runner) readPeak() {
 	}
 	// If a new peak came meanwhile, these figures are of two moments. The next reading has that one.
 	if table.Refresh() == nil && table.Header.Epoch == epoch && sum > r.peak.bytes {
-		r.peak.span, r.peak.bytes, r.peak.node = began.Span, sum, largest
+		r.peak.at, r.peak.bytes, r.peak.node = at, sum, largest
 	}
 }
 
@@ -136,20 +136,29 @@ func (r *Runner) isHighPeak() bool {
 }
 
 func (r *Runner) writePeak() {
-	t, before, stat, status := r.tracker, r.peak.status, r.process.Stat, r.process.Status
+	t, before, now := r.tracker, r.peak.status, r.process.Status
 	place, _ := slices.BinarySearch(t.peaks, r.peak.bytes)
 	t.peaks = slices.Insert(t.peaks, place, r.peak.bytes)
 	t.peaks = t.peaks[max(len(t.peaks)-highestPeaks, 0):]
 
 	_, level := weightsOf(r.blocks)
-	rise := max((stat.Faults-r.peak.faults)*procfs.PageSize, max(r.peak.highestAnon, status.Anon)-before.Anon)
-	if status.Peak > before.Peak {
-		rise = max(rise, status.Peak-before.Resident())
+	roomBelow := func(highWater int64) int64 { return highWater - before.File - min(before.Anon, level) }
+	rise := max(r.peak.highestAnon, now.Anon) - before.Anon
+	if now.Peak > before.Peak {
+		rise = max(rise, now.Peak-before.Resident())
 	}
-	stack := r.process.Stack(r.peak.node)
-	t.heap.Stacks.Write(stack)
-	r.write(record.SuiteLine{Peak: &record.TestPeak{
-		Span: r.named(r.peak.span), Bytes: r.peak.bytes, Stack: stack,
-		MaxResident: status.Peak - before.File - min(before.Anon, level), Risen: rise, Free: max(before.Anon-level, 0),
-	}})
+	peak := record.TestPeak{
+		Span: r.named(r.peak.starts[r.peak.at].Span), Bytes: r.peak.bytes, Stack: r.process.Stack(r.peak.node),
+		MaxResident: roomBelow(now.Peak), Risen: max(rise, (r.process.Stat.Faults-r.peak.faults)*procfs.PageSize), Free: max(before.Anon-level, 0),
+	}
+	// A test that was only logged moved none of the kernel's counters. If it reserved more than the last one used, it
+	// has hidden that from the probe, and only the kernel's figure is left.
+	if last := len(r.peak.starts) - 1; r.peak.at < last {
+		peak.MaxResident, peak.Risen = roomBelow(before.Peak), 0
+		if rise >= smallestPeak {
+			r.write(record.SuiteLine{Peak: &record.TestPeak{Span: r.named(r.peak.starts[last].Span), Bytes: rise, MaxResident: rise, Risen: rise}})
+		}
+	}
+	t.heap.Stacks.Write(peak.Stack)
+	r.write(record.SuiteLine{Peak: &peak})
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"whymem/internal/analysis/holders"
 	"whymem/internal/analysis/report"
 	"whymem/internal/scrub"
 	"whymem/internal/units"
@@ -25,7 +26,7 @@ var notCountedPhrases = map[report.NotCountedKind]string{
 	report.InBoundedCaches: "in caches that have a maxsize",
 	report.InPools:         "in libraries' pools, where whymem cannot tell which test it is from",
 	report.Unsampled:       "small objects that were counted but not sampled, so their holder is unknown",
-	report.Scattered:       "in small amounts under many holders",
+	report.Scattered:       "under holders that each keep too little for a finding",
 }
 
 // Suite shows what tests have left behind, and their highest peaks.
@@ -66,7 +67,7 @@ func (p *page) suiteHeadline(s *report.Suite) {
 	case len(s.Findings) > 0:
 		p.styled(yellow, "whymem: memory piled up during %s, and was freed by their end", tests)
 	case s.Tests == s.Unseen:
-		p.styled(yellow, "whymem: no test was seen to its end")
+		p.styled(yellow, "whymem: no test could be judged")
 	default:
 		p.styled(green, "whymem: no leak of %s or more in %s", smallest, tests)
 	}
@@ -75,7 +76,10 @@ func (p *page) suiteHeadline(s *report.Suite) {
 func (p *page) suiteFinding(number int, finding report.SuiteFinding, shown suiteDetail) {
 	p.styled(bold, "%s", heading(number, finding.Finding))
 	var tests []string
-	for _, test := range first(finding.Tests, shown.tests) {
+	for i, test := range first(finding.Tests, shown.tests) {
+		if i > 0 && shown != fullSuite && float64(test.Bytes) < holders.SmallestShare*float64(finding.Tests[0].Bytes) {
+			break
+		}
 		line := fmt.Sprintf("%9s  %s", units.Signed(test.Bytes), testName(test))
 		if test.Site != nil && len(finding.Sites) > 0 && test.Site.Place != finding.Sites[0].Place {
 			line += ", at " + test.Site.String()
