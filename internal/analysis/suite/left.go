@@ -52,7 +52,7 @@ func leftIn(l *ledger.Ledger, line record.SuiteLine, censused []Left) (all []Lef
 			left.Span = kept.Spans[held.Span-1]
 		}
 		if like, found := holderOfSite[left.Site]; found && kept.Status == "" {
-			left.Reach, left.Path, left.Role, left.Status = like.Reach, like.Path, like.Role, like.Status
+			left.Reach, left.Path, left.Cycle, left.Role, left.Status = like.Reach, like.Path, like.Cycle, like.Role, like.Status
 		} else if left.Reach != record.Garbage {
 			left.Role, left.Path = withoutPytest(left.Path, kept.Fixtures)
 		}

@@ -163,9 +163,11 @@ func (b *keptBuilder) link(id uint32) int {
 	link := b.links[id]
 	added := record.Link{
 		Parent: b.link(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length), Count: int(link.Count),
-		Edge: text(link.Edge), Type: text(link.Type), Label: text(link.Label), Module: text(link.Module),
+		Edge: text(link.Edge), Type: text(link.Type), Label: text(link.Label), Module: text(link.Module), ClosingEdge: text(link.ClosingEdge),
 	}
 	b.line.Links = append(b.line.Links, added)
 	b.linkNumbers[id] = len(b.line.Links)
-	return len(b.line.Links)
+	closer := b.link(link.Closer)
+	b.line.Links[b.linkNumbers[id]-1].Closer = closer
+	return b.linkNumbers[id]
 }
