@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// The censuses between a process's tests may take this long, plus this share of the run.
-	censusAllowance = time.Second
+	// The censuses between a process's tests may take this long, plus this share of the run. One before the last test is extra.
+	censusAllowance = 2 * time.Second
 	censusShare     = 0.02
 	// A process takes up a request at once, unless its main thread cannot serve one.
 	censusPatience = 3 * time.Second
@@ -22,6 +22,8 @@ type census struct {
 	moment  record.Moment
 	askedAt time.Time
 	spent   time.Duration
+	// perByte is the time that the last one took, over the process's anonymous memory.
+	perByte float64
 	// serial is the newest block that any has seen.
 	serial uint32
 }
@@ -51,7 +53,8 @@ func (r *Runner) planCensus(endsScope, isLast bool) bool {
 	if !tearsDown {
 		budget /= 2 // the rest is for those that cannot be put off
 	}
-	if (r.census.spent > budget && (!tearsDown || !isLast)) || (!tearsDown && !r.hasChanged) {
+	expected := time.Duration(r.census.perByte * float64(r.process.Status.Anon))
+	if (r.census.spent+expected > budget && (!tearsDown || !isLast)) || (!tearsDown && !r.hasChanged) {
 		return false
 	}
 	isDue := func(seen, unseen int64) bool {
@@ -104,7 +107,7 @@ func (r *Runner) FollowCensus(isAwaited bool) bool {
 	if found != nil || c.moment == record.AfterTests {
 		r.write(record.SuiteLine{Kept: r.kept(c.moment, found)})
 	}
-	c.moment, c.spent = "", c.spent+waited
+	c.moment, c.spent, c.perByte = "", c.spent+waited, float64(waited)/float64(max(r.process.Status.Anon, 1))
 	r.peak.began = r.now()
 	return false
 }
