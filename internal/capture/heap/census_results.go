@@ -107,10 +107,10 @@ func (r *Reader) concludeCensus(p *Process) {
 		}
 		links, labels, onDevices := p.Table.CensusResults()
 		r.Stacks.WritePackages()
-		r.translateCensus(request, &census, r.newPathIndex(p, links), labels)
+		r.translateCensus(request, &census, r.NewPathIndex(p, links), labels)
 		r.continueObjectWatch(p, request, links, labels)
 		if p.devices.search.growth > 0 {
-			r.writeSurvivors(p, request.takenAt, request.survivors, onDevices, r.newPathIndex(p, links))
+			r.writeSurvivors(p, request.takenAt, request.survivors, onDevices, r.NewPathIndex(p, links))
 		}
 	} else {
 		p.objectWatch.objects = nil // or it would ask again and again
@@ -148,46 +148,49 @@ func (s *censusState) conclude(status record.CensusStatus, pause, beside, maxPau
 	}
 }
 
-// pathIndex numbers the links of a census that some paths use.
-type pathIndex struct {
+// PathIndex numbers the links of a census that some paths use.
+type PathIndex struct {
 	stacks  *stacks.Tree
 	process *Process
 	all     []probeipc.Link
 	numbers map[uint32]int
 	names   map[uint32]string
-	links   []record.Link
+	Links   []record.Link
 }
 
-func (r *Reader) newPathIndex(p *Process, links []probeipc.Link) *pathIndex {
-	return &pathIndex{stacks: r.Stacks, process: p, all: links, numbers: map[uint32]int{}, names: map[uint32]string{}}
+// NewPathIndex has no link yet.
+func (r *Reader) NewPathIndex(p *Process, links []probeipc.Link) *PathIndex {
+	return &PathIndex{stacks: r.Stacks, process: p, all: links, numbers: map[uint32]int{}, names: map[uint32]string{}}
 }
 
-func (b *pathIndex) name(offset uint32) string {
+func (b *PathIndex) name(offset uint32) string {
 	if _, found := b.names[offset]; !found {
 		b.names[offset] = strings.ToValidUTF8(b.process.Table.CensusText(offset), "\uFFFD")
 	}
 	return b.names[offset]
 }
 
-func (b *pathIndex) number(id uint32) int {
+// Number adds one of the census's links, after those that lead to it.
+func (b *PathIndex) Number(id uint32) int {
 	if _, found := b.numbers[id]; found || id == 0 || int(id) >= len(b.all) || b.all[id].Parent >= id {
 		return b.numbers[id]
 	}
 	link, p := b.all[id], b.process
 	added := record.Link{
-		Parent: b.number(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length),
+		Parent: b.Number(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length),
 		Edge: b.name(link.Edge), Type: b.name(link.Type), Label: b.name(link.Label), Module: b.name(link.Module),
 		Count: int(link.Count), Thread: p.Stack(link.Thread), ClosingEdge: b.name(link.ClosingEdge),
 	}
 	b.stacks.Write(added.Thread)
-	b.links = append(b.links, added)
-	b.numbers[id] = len(b.links)
-	closer := b.number(link.Closer)
-	b.links[b.numbers[id]-1].Closer = closer
+	b.Links = append(b.Links, added)
+	b.numbers[id] = len(b.Links)
+	closer := b.Number(link.Closer)
+	b.Links[b.numbers[id]-1].Closer = closer
 	return b.numbers[id]
 }
 
-func reachOf(label probeipc.Label) record.Reach { return reaches[int(label.Reach)%len(reaches)] }
+// ReachOf is a label's, as the recording has it.
+func ReachOf(label probeipc.Label) record.Reach { return reaches[int(label.Reach)%len(reaches)] }
 
 // blocksStoodFor is 0 for a mapping.
 func (s *slot) blocksStoodFor() float64 {
@@ -202,7 +205,7 @@ func (s *slot) blocksStoodFor() float64 {
 }
 
 // translateCensus adds up the labelled blocks by source and path.
-func (r *Reader) translateCensus(request *censusRequest, census *record.Census, paths *pathIndex, labels []probeipc.Label) {
+func (r *Reader) translateCensus(request *censusRequest, census *record.Census, paths *PathIndex, labels []probeipc.Label) {
 	// Some blocks are left out, but it is the shares that matter.
 	labels = slices.DeleteFunc(slices.Clone(labels), func(label probeipc.Label) bool { return !request.saw(label) || label.Bytes > largestBlock })
 	inBuffers := map[uint32]float64{}
@@ -214,7 +217,7 @@ func (r *Reader) translateCensus(request *censusRequest, census *record.Census, 
 		if bytes <= 0 || r.Stacks.InLibraryImport(source.Stack) {
 			return
 		}
-		key := record.Held{Source: source, Reach: reachOf(label), Link: paths.number(label.Link)}
+		key := record.Held{Source: source, Reach: ReachOf(label), Link: paths.Number(label.Link)}
 		place, found := places[key]
 		if !found {
 			place, places[key] = len(census.Held), len(census.Held)
@@ -238,7 +241,7 @@ func (r *Reader) translateCensus(request *censusRequest, census *record.Census, 
 			add(label, source, int64(part*float64(bytes)), 0)
 		}
 	}
-	census.Links = paths.links
+	census.Links = paths.Links
 }
 
 func (r *Reader) requestIfQueued(p *Process) {

@@ -46,11 +46,11 @@ func (r *Reader) concludeEarlier(p *Process, census *record.Census) {
 		return
 	}
 	links, labels, _ := p.Table.CensusResults()
-	paths := r.newPathIndex(p, links)
+	paths := r.NewPathIndex(p, links)
 	for _, label := range labels {
 		if label.Bytes >= smallestEarlierHolding && label.Bytes <= largestBlock {
-			census.Earlier = append(census.Earlier, record.Held{Reach: reachOf(label), Link: paths.number(label.Link), Bytes: int64(label.Bytes)})
+			census.Earlier = append(census.Earlier, record.Held{Reach: ReachOf(label), Link: paths.Number(label.Link), Bytes: int64(label.Bytes)})
 		}
 	}
-	census.Links = paths.links
+	census.Links = paths.Links
 }

@@ -57,7 +57,7 @@ func (r *Reader) followObjectWatch(p *Process) {
 func (r *Reader) continueObjectWatch(p *Process, request *censusRequest, links []probeipc.Link, labels []probeipc.Label) {
 	w := &p.objectWatch
 	leaked := slices.DeleteFunc(slices.Clone(labels), func(label probeipc.Label) bool {
-		return reachOf(label) != record.External || label.Link == 0 || int(label.Link) >= len(links) || !request.saw(label)
+		return ReachOf(label) != record.External || label.Link == 0 || int(label.Link) >= len(links) || !request.saw(label)
 	})
 	if w.phase == awaitingCensus && request.takenAt >= w.until {
 		w.phase = idle

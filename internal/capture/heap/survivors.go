@@ -65,7 +65,7 @@ func (d *devices) survivors(now float64) []liveTensor {
 }
 
 // writeSurvivors reports whether there were any at a time. Labels and paths are nil without a census.
-func (r *Reader) writeSurvivors(p *Process, at float64, tensors []liveTensor, labels []probeipc.Label, paths *pathIndex) bool {
+func (r *Reader) writeSurvivors(p *Process, at float64, tensors []liveTensor, labels []probeipc.Label, paths *PathIndex) bool {
 	bySerial := map[uint32]probeipc.Label{}
 	for _, label := range labels {
 		bySerial[label.Serial] = label
@@ -78,7 +78,7 @@ func (r *Reader) writeSurvivors(p *Process, at float64, tensors []liveTensor, la
 		if paths != nil && !isLabelled {
 			continue
 		} else if paths != nil {
-			key.Reach, key.Link = reachOf(label), paths.number(label.Link)
+			key.Reach, key.Link = ReachOf(label), paths.Number(label.Link)
 		}
 		if _, found := places[key]; !found {
 			places[key], survivors.Held = len(survivors.Held), append(survivors.Held, key)
@@ -88,7 +88,7 @@ func (r *Reader) writeSurvivors(p *Process, at float64, tensors []liveTensor, la
 		held := &survivors.Held[places[key]]
 		held.Bytes, held.Count, held.Hops = held.Bytes+tensor.bytes, held.Count+1, max(held.Hops, int(label.Hops)-1)
 	}
-	survivors.Links = cmp.Or(paths, &pathIndex{}).links
+	survivors.Links = cmp.Or(paths, &PathIndex{}).Links
 	if len(survivors.Held) > 0 {
 		r.Out.Add(record.Line{GPU: &record.GPULine{Survivors: &survivors}})
 	}

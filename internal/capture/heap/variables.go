@@ -171,7 +171,7 @@ func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *r
 		return
 	}
 	links, labels, onDevices := p.Table.CensusResults()
-	paths := r.newPathIndex(p, links)
+	paths := r.NewPathIndex(p, links)
 	for _, variable := range p.Table.CensusVariables() {
 		census.Variables = append(census.Variables, p.Variable(record.Variable{
 			Name: paths.name(variable.Name), File: paths.name(variable.File), Module: paths.name(variable.Module),
@@ -186,7 +186,7 @@ func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *r
 			tries[share.Stack] = triesPerStack
 		}
 		for i, way := range share.Ways {
-			share.Ways[i].Link = paths.number(uint32(way.Link))
+			share.Ways[i].Link = paths.Number(uint32(way.Link))
 		}
 	}
 	for _, share := range census.Shares {
@@ -195,11 +195,11 @@ func (r *Reader) concludeVariables(p *Process, request *censusRequest, census *r
 	for _, share := range census.DeviceShares {
 		complete(share.Share, p.devices.variables.tries)
 	}
-	census.Links = paths.links
+	census.Links = paths.Links
 }
 
 func wayOf(label probeipc.Label) record.Way {
-	return record.Way{Variable: int(label.Variable), Link: int(label.Link), Hops: int(label.Hops), IsHeldElsewhere: reachOf(label) == record.External}
+	return record.Way{Variable: int(label.Variable), Link: int(label.Link), Hops: int(label.Hops), IsHeldElsewhere: ReachOf(label) == record.External}
 }
 
 // sharesOf adds up the blocks, and the buffers in pools, that have the same stack and the same ways to them.

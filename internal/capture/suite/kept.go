@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
+
+	"whymem/internal/capture/heap"
 
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
@@ -20,11 +21,7 @@ const (
 	largestBlock = 1 << 48
 )
 
-var (
-	kinds     = map[probeipc.Kind]record.Kind{probeipc.Malloc: record.Malloc, probeipc.Small: record.Small, probeipc.Mapped: record.Mapped}
-	reaches   = []record.Reach{record.Unreached, record.Rooted, record.External, record.Garbage}
-	linkKinds = []record.LinkKind{"", record.ModuleLink, record.FrameLink, record.InterpreterLink, record.NamespaceLink, record.ViewLink, record.CStackLink, record.InternedLink}
-)
+var kinds = map[probeipc.Kind]record.Kind{probeipc.Malloc: record.Malloc, probeipc.Small: record.Small, probeipc.Mapped: record.Mapped}
 
 // results are those of a census, block by block. The recording's own census has them only by stack, and many tests
 // can share a stack.
@@ -47,19 +44,17 @@ func (r *Runner) readResults() *results {
 type keptBuilder struct {
 	*Runner
 	line   *record.Kept
-	links  []probeipc.Link
+	paths  *heap.PathIndex
 	places map[record.SpanHeld]int
-	// These give the line's numbers to the spans and to the census's links that it uses.
+	// spanNumbers gives the line's numbers to the spans that it uses.
 	spanNumbers map[int]int
-	linkNumbers map[uint32]int
 }
 
 // kept describes the blocks of the last boundary. found is nil without a census.
 func (r *Runner) kept(moment record.Moment, found *results) *record.Kept {
 	b := keptBuilder{
 		Runner: r, line: &record.Kept{Moment: moment, Tests: r.tests, Elsewhere: r.elsewhere, Fixtures: slices.Clone(r.fixtures)},
-		places: map[record.SpanHeld]int{}, spanNumbers: map[int]int{-1: 0}, linkNumbers: map[uint32]int{},
-	}
+		places: map[record.SpanHeld]int{}, spanNumbers: map[int]int{-1: 0}}
 	b.line.Unsampled = r.unsampledLeft()
 	if found == nil {
 		for i := range r.blocks {
@@ -67,7 +62,7 @@ func (r *Runner) kept(moment record.Moment, found *results) *record.Kept {
 		}
 		return b.line
 	}
-	b.line.Status, b.links = found.status, found.links
+	b.line.Status, b.paths = found.status, r.tracker.heap.NewPathIndex(r.process, found.links)
 	bySlot := make([][]probeipc.Label, len(r.blocks))
 	for _, label := range found.labels {
 		if int(label.Slot) < len(r.blocks) && r.blocks[label.Slot].Serial == label.Serial && label.Bytes <= largestBlock {
@@ -79,13 +74,14 @@ func (r *Runner) kept(moment record.Moment, found *results) *record.Kept {
 			b.addLabelled(&r.blocks[slot], labels)
 		}
 	}
+	b.line.Links = b.paths.Links
 	return b.line
 }
 
 // addLabelled takes a block's own label, and those of the buffers in it. A mapping with several owners is a pool.
 func (b *keptBuilder) addLabelled(block *probeipc.Block, labels []probeipc.Label) {
 	heldBy := func(label probeipc.Label) record.Held {
-		return record.Held{Reach: reaches[int(label.Reach)%len(reaches)], Hops: int(label.Hops), Link: b.link(label.Link)}
+		return record.Held{Reach: heap.ReachOf(label), Hops: int(label.Hops), Link: b.paths.Number(label.Link)}
 	}
 	largest := slices.MaxFunc(labels, func(a, b probeipc.Label) int { return cmp.Compare(a.Bytes, b.Bytes) })
 	if largest.Bytes == 0 || 2*largest.Bytes > block.Size {
@@ -152,22 +148,4 @@ func (b *keptBuilder) add(span int, block *probeipc.Block, held record.Held) {
 	}
 	sum := &b.line.Held[b.places[key]]
 	sum.Bytes, sum.Blocks, sum.Hops = sum.Bytes+held.Bytes, sum.Blocks+held.Blocks, max(sum.Hops, held.Hops)
-}
-
-// link numbers one of the census's links, after those that lead to it.
-func (b *keptBuilder) link(id uint32) int {
-	if _, known := b.linkNumbers[id]; known || id == 0 || int(id) >= len(b.links) || b.links[id].Parent >= id {
-		return b.linkNumbers[id]
-	}
-	text := func(offset uint32) string { return strings.ToValidUTF8(b.table.CensusText(offset), "\uFFFD") }
-	link := b.links[id]
-	added := record.Link{
-		Parent: b.link(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length), Count: int(link.Count),
-		Edge: text(link.Edge), Type: text(link.Type), Label: text(link.Label), Module: text(link.Module), ClosingEdge: text(link.ClosingEdge),
-	}
-	b.line.Links = append(b.line.Links, added)
-	b.linkNumbers[id] = len(b.line.Links)
-	closer := b.link(link.Closer)
-	b.line.Links[b.linkNumbers[id]-1].Closer = closer
-	return b.linkNumbers[id]
 }
