@@ -1,12 +1,14 @@
 package holders
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
 
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/report"
+	"whymem/internal/record"
 )
 
 // Tally adds up bytes by holder, and keeps one holding of each for the advice.
@@ -68,19 +70,35 @@ func (t *Tally) Holdings() (holdings []report.Holding) {
 	return holdings
 }
 
-// Names lists the holders that matter, largest first.
+// variableOf is the same for all paths that begin at one variable.
+func (t *Tally) variableOf(name string) string {
+	if holding := t.examples[name]; holding.Reach == record.Rooted && len(holding.Path) > 1 && holding.Path[1].Edge != "" {
+		return holding.Path[0].Label + " " + holding.Path[1].Edge
+	}
+	return name
+}
+
+// Names lists the holders that matter, largest first. One variable may hold its memory by many paths, so the largest
+// path of the variable with the most leads.
 func (t *Tally) Names() []string {
-	names := ledger.Ranked(t.bytes)
+	names, byVariable := ledger.Ranked(t.bytes), map[string]float64{}
+	for _, name := range names {
+		byVariable[t.variableOf(name)] += t.bytes[name]
+	}
 	minor := func(name string) bool { return t.bytes[name] < SmallestShare*t.bytes[names[0]] }
 	if at := slices.IndexFunc(names, minor); at >= 0 {
 		names = names[:at]
+	}
+	if len(names) > 0 {
+		first := slices.MaxFunc(names, func(a, b string) int { return cmp.Compare(byVariable[t.variableOf(a)], byVariable[t.variableOf(b)]) })
+		names = slices.Insert(slices.DeleteFunc(names, func(name string) bool { return name == first }), 0, first)
 	}
 	return names[:min(len(names), MaxNamed)]
 }
 
 // Largest is a holding of the first holder, or the zero one.
 func (t *Tally) Largest() ledger.Holding {
-	if names := ledger.Ranked(t.bytes); len(names) > 0 {
+	if names := t.Names(); len(names) > 0 {
 		return t.examples[names[0]]
 	}
 	return ledger.Holding{}
