@@ -6,7 +6,6 @@ If anything fails to add up it raises, and the process is recorded without Pytho
 
 # ruff: noqa: F821 (the probe's names are only declared here; mypy checks them)
 
-import _thread
 import atexit
 import posix
 import sys
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Callable, List, Optional, Set
 
     THREAD_STATE: int
+    THREAD_IDENT: int  # gevent replaces _thread.get_ident
     GC_LINK_BYTES: int  # both 0 for a version that the probe does not know
     GENERATION_BYTES: int
     COLLECTS: int
@@ -68,7 +68,7 @@ def find_current_frame(marker: object, caller: "FrameType") -> "List[int]":
         ][:2]
     return [
         *path,
-        offset_of(_thread.get_ident(), THREAD_STATE),
+        offset_of(THREAD_IDENT, THREAD_STATE),
         offset_of(address_of(caller), frame),
         offset_of(id(find_current_frame.__code__), frame),
         ABSENT if FRAMES_ARE_OBJECTS else offset_of(id(find_current_frame), frame),

@@ -5,6 +5,7 @@ import (
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/report"
 	"whymem/internal/analysis/rules"
+	"whymem/internal/record"
 )
 
 // describeEarlier says what a job had when the probe was injected, and what held it.
@@ -23,7 +24,11 @@ func (d *diagnosis) describeEarlier() {
 		tally := holders.NewTally()
 		for _, held := range census.Earlier {
 			holding := ledger.HoldingOf(&d.Censuses[i], held)
-			tally.Add(holders.Describe(holding), holding, float64(held.Bytes))
+			name := holders.Describe(holding)
+			if held.Reach == record.Garbage {
+				name = "garbage: " + name
+			}
+			tally.Add(name, holding, float64(held.Bytes))
 		}
 		earlier.PID, earlier.Holdings = d.Processes[census.Process].PID, report.OrEmpty(tally.Holdings())
 		if !census.Status.HasResults() {

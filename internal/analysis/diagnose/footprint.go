@@ -19,7 +19,7 @@ const (
 
 var kindNames = map[ledger.Kind]string{
 	ledger.ArenaSlack: "freed, but kept by pymalloc", ledger.Copied: "pages copied after a fork",
-	ledger.Stacks: "thread stacks", ledger.PageTables: "page tables", ledger.Earlier: "there before whymem came",
+	ledger.Stacks: "thread stacks", ledger.PageTables: "page tables", ledger.Earlier: "still there from before whymem came",
 }
 
 // partOf charges an account to what brought it in: an import, a call in the user's code, or else what it is.

@@ -42,7 +42,8 @@ func growingLines(p *engine.Pass, result *engine.Result) (found []engine.Part, i
 		t := p.TrendOf(series)
 		result.Growth += t.Growth
 		if !t.Ongoing && !isFreedPool(p, line, t) {
-			if len(line) > 0 && line[0].Site.File != "" {
+			// Under an injected probe, such a rise is mostly new entries in the place of old ones.
+			if len(line) > 0 && line[0].Site.File != "" && p.Header.Attached == nil {
 				noteStopped(p, result, "live memory from "+line[0].Site.String(), t)
 			}
 			result.Released += steadyFall(p, series)

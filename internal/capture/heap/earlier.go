@@ -23,14 +23,17 @@ func (r *Reader) noteEarlier(p *Process) {
 
 // askWhoHeldEarlier asks one of the largest processes for a census of what it had before the probe, once for the job.
 func (r *Reader) askWhoHeldEarlier() bool {
+	if r.census.knowsEarlier || r.MaxPause == 0 || !r.Tree.IsAttached {
+		return false
+	}
 	var largest int64
 	for _, p := range r.Processes {
-		largest = max(largest, p.Earlier)
+		largest = max(largest, p.Status.Anon)
 	}
 	at := slices.IndexFunc(r.Processes, func(p *Process) bool {
-		return p.Earlier >= max(largest/2, trend.SmallestFinding) && p.HasCensus && p.heap.changed && p.census.request == nil
+		return p.Earlier > 0 && p.Status.Anon >= max(largest/2, trend.SmallestFinding) && p.HasCensus && p.heap.changed && p.census.request == nil
 	})
-	if at < 0 || r.census.knowsEarlier || r.MaxPause == 0 {
+	if at < 0 {
 		return false
 	}
 	p := r.Processes[at]

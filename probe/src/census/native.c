@@ -8,8 +8,6 @@
 #define MAX_STRUCTURE 2048
 // An object's own buffer is at most this many structures away.
 #define BINDING_HOPS 3
-// An object's own buffers, such as an Arrow table's or a parameter's gradient, are found within this many.
-#define BUFFER_HOPS 5
 #define MAX_CHUNK (1u << 30)
 // Even a block of data may begin with this many words that link it to the next.
 #define HEADER_WORDS 4

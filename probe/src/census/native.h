@@ -2,6 +2,9 @@
 
 #include "graph.h"
 
+// An object's own buffers, such as an Arrow table's or a parameter's gradient, are found within this many structures.
+#define BUFFER_HOPS 5
+
 size_t block_size(uintptr_t pointer); // of the block of malloc or pymalloc that starts exactly here, or 0
 size_t small_size(uintptr_t pointer); // the same for pymalloc alone
 void follow_pointer(uintptr_t pointer, uint32_t owner, unsigned hops);

@@ -3,6 +3,7 @@
 #include "paths.h"
 
 #include "frames.h"
+#include "native.h"
 #include "objects.h"
 
 // A longer path is a linked structure, and its beginning is enough to name it.
@@ -279,7 +280,9 @@ void write_earlier(void) {
     begin_results();
     for (uint32_t id = 1, end = (uint32_t)graph.vertices.count; id < end; id++, progress.steps++) {
         if (VERTEX(id).reach && VERTEX(id).role <= UNTRACKED) visit_own_blocks(id, label_earlier);
-        if (VERTEX(id).reach && VERTEX(id).role == CHUNK) label_earlier(ADDRESS(id), (size_t)VERTEX(id).external, VERTEX(id).parent);
+        // Deeper than its own buffers, one small tensor leads to a whole model.
+        if (VERTEX(id).reach && VERTEX(id).role == CHUNK && VERTEX(id).hops <= BUFFER_HOPS)
+            label_earlier(ADDRESS(id), (size_t)VERTEX(id).external, VERTEX(id).parent);
     }
 }
 

@@ -250,6 +250,7 @@ const char *start_late(const char *socket) {
         recorder_length = sizeof recorder;
         owner = SYSCALL(SYS_getpid);
         attachments++;
+        recorder_seen_at = now_nanoseconds();
         open_table();
         if (state != ON) failure = "it could not send its table to whymem";
     } else if (strcmp(recorder.sun_path, socket)) {

@@ -204,6 +204,7 @@ static int run_agent(void *) {
               define(globals, "FREEZES", PyLong_FromVoidPtr((void *)(uintptr_t)remedies.freeze)) &&
               define(globals, "GC_LINK_BYTES", PyLong_FromVoidPtr((void *)(uintptr_t)(python ? python->gc_link : 0))) &&
               define(globals, "GENERATION_BYTES", PyLong_FromVoidPtr((void *)(uintptr_t)(python ? python->generation : 0))) &&
+              define(globals, "THREAD_IDENT", PyLong_FromVoidPtr((void *)pthread_self())) &&
               define(globals, "THREAD_STATE", PyLong_FromVoidPtr(PyGILState_GetThisThreadState()));
     for (size_t i = 0; ok && i < COUNT(methods); i++)
         ok = define(globals, methods[i].name, PyCFunction_NewEx(&methods[i], NULL, NULL));
@@ -370,7 +371,9 @@ static bool is_supported(void) {
 }
 
 int start_agent_now(void) {
-    if (agent != WAITING || !may_start_agent()) return 0;
+    // It may have failed because the last whymem went away while it ran.
+    bool has_failed = agent == STARTED && !is_in_agent && !(flags & WM_HAS_STACKS);
+    if ((agent != WAITING && !has_failed) || !may_start_agent()) return 0;
     agent = QUEUED;
     return is_supported() ? run_agent(NULL) : 0;
 }

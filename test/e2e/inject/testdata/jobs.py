@@ -1,4 +1,5 @@
 """Jobs that run without whymem, until their input is closed."""
+import _thread
 import collections
 import ctypes
 import os
@@ -29,6 +30,7 @@ def grow():
 
 def leak():
     global catalogue
+    _thread.get_ident = lambda: 1  # as gevent does
     catalogue = {number: str(number) * 40 for number in range(200_000)}
     ready()
     grow()
