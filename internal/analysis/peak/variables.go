@@ -20,6 +20,8 @@ const (
 	asGood = 0.95
 	// A sample's lines can all be this much too small, since blocks are freed between the readings that it is made of.
 	allAlive = 0.85
+	// A table's own buffers are at most this many native structures away.
+	bufferHops = 5
 )
 
 // variable is all of one name in one function, which recursion and threads make several of.
@@ -136,7 +138,7 @@ func (a *analysis) variables() holdings {
 	return held
 }
 
-// believable drops the ways that are longer than the shortest, and from another type. A stale pointer makes those.
+// believable drops the longer ways that only a stale pointer makes.
 func believable(census *record.Census, share record.Share, isPool bool) []record.Way {
 	if len(share.Ways) < 2 {
 		return share.Ways
@@ -153,8 +155,11 @@ func believable(census *record.Census, share record.Share, isPool bool) []record
 		if roleOf(census, share) <= libraries.OptimizerState && way.Hops > shortest.Hops {
 			return true
 		}
-		// An array that was made from Arrow's buffer is nearer to it than Arrow's own objects are.
-		return (!isPool || shortest.Hops > 1) && way.Hops > shortest.Hops && typeOf(way) != typeOf(shortest)
+		// Columns that share a buffer are equally far from it, though an array that was made from it is nearer.
+		if isPool {
+			return way.Hops > shortest.Hops && (shortest.Hops > 1 || way.Hops > bufferHops)
+		}
+		return way.Hops > shortest.Hops && typeOf(way) != typeOf(shortest)
 	})
 }
 
