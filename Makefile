@@ -54,7 +54,7 @@ test-cases: ## run the tests that need torch and the other libraries of testdata
 test-thorough: ## add the slow tests: CPython's and numpy's own, sanitizers, arm64 under qemu, months of recording
 	$(need_cases)
 	WHYMEM_CASES_PYTHON=$$python WHYMEM_TEST_PYTHONS=$$(scripts/pythons --install) \
-		go test -tags thorough -p 1 -parallel 2 -count=1 -timeout 3h -v ./test/safety/python ./test/safety/system ./test/perf/long ./internal/record | grep --line-buffered -v '^=== '
+		go test -tags thorough -p 1 -parallel 2 -count=1 -timeout 3h -v ./test/safety/python ./test/safety/system ./test/perf/long ./test/e2e/fix ./internal/record | grep --line-buffered -v '^=== '
 	WHYMEM_TEST_PYTHONS=$$(scripts/pythons) go test -count=1 -run BusyJobs ./test/e2e/inject -injections 200
 
 fuzz: ## fuzz each parser for TIME=10s

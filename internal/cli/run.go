@@ -39,12 +39,8 @@ not executable, and 127 that it was not found.`,
 				return err
 			}
 			ran, err := session.Run(job, options)
-			var refused *launch.StartError
-			switch {
-			case errors.As(err, &refused):
-				return exitError{refused.ExitCode, err}
-			case err != nil:
-				return exitError{launch.ExitFailed, err}
+			if err != nil {
+				return notStarted(err)
 			}
 			if ran.Recording != "" && !quiet {
 				printVerdict(ran.Recording)
@@ -68,4 +64,12 @@ func printVerdict(path string) {
 	} else if r != nil {
 		fmt.Fprint(os.Stderr, "\n"+text.Verdict(r, shown, styleFor(os.Stderr)))
 	}
+}
+
+// notStarted gives the status that a shell would for a job that could not start.
+func notStarted(err error) error {
+	if refused, ok := errors.AsType[*launch.StartError](err); ok {
+		return exitError{refused.ExitCode, err}
+	}
+	return exitError{launch.ExitFailed, err}
 }

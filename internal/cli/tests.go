@@ -86,12 +86,8 @@ func (o *testsOptions) run(job []string, flags *pflag.FlagSet) error {
 		return err
 	}
 	ran, err := tests.Run(job, options)
-	var refused *launch.StartError
-	switch {
-	case errors.As(err, &refused):
-		return exitError{refused.ExitCode, err}
-	case err != nil:
-		return exitError{launch.ExitFailed, err}
+	if err != nil {
+		return notStarted(err)
 	}
 	if ran.Recording != "" && !ran.WasReported {
 		printSuite(ran.Recording)

@@ -162,7 +162,8 @@ func TestWithoutTheProbeGrowthIsUnexplained(t *testing.T) {
 	if len(r.Findings) != 1 || len(finding.Sites) != 0 || r.UnexplainedBytes != finding.Bytes {
 		t.Errorf("claims more than it saw: %d unexplained, %+v", r.UnexplainedBytes, r.Findings)
 	}
-	wantMiB(t, "the growth of 140 MiB", finding.Bytes, 110, 145)
+	// Without the probe, a slow start of the interpreter is growth too.
+	wantMiB(t, "the growth of 140 MiB", finding.Bytes, 110, 155)
 }
 
 func TestShortJobIsInconclusive(t *testing.T) {

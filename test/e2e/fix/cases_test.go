@@ -1,3 +1,5 @@
+//go:build thorough
+
 package fix_test
 
 import (
