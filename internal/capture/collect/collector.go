@@ -38,7 +38,8 @@ const (
 	earlyTickShare = 0.03
 	earlySeconds   = 30
 	// While a library's pool fills, the job is looked at this often between ticks, within the ticks' share of a core.
-	fillWatch = 3 * time.Millisecond
+	// Waking up costs more than looking, so one that only refills gets the second.
+	fillWatch, refillWatch = 3 * time.Millisecond, 40 * time.Millisecond
 	// flushEvery keeps a killed recording under two seconds behind, even at the longest tick.
 	flushEvery = 900 * time.Millisecond
 	// After the job's end its snapshots get this long, a third of what Slurm and Kubernetes allow between TERM and KILL.
@@ -179,6 +180,9 @@ func (c *Collector) Watch() time.Duration {
 	began := c.Clock.ThreadCPU()
 	c.heap.WatchFills()
 	cost := c.Clock.ThreadCPU() - began
+	if c.heap.OnlyRefills() {
+		return refillWatch
+	}
 	return max(fillWatch, clock.Seconds(cost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare)))
 }
 

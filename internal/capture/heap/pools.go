@@ -16,6 +16,8 @@ const (
 	smallestFill = 1 * units.MiB
 	// After that its process is watched for this many seconds, and the lines that were caught count for as long.
 	fillSeconds = 3.0
+	// It is fuller than ever once it has passed its last such level by one part in so many.
+	highStep = 50
 )
 
 // fillers are the stacks that were caught filling memory.
@@ -24,7 +26,9 @@ type fillers struct {
 	// sure are the latest that cannot have been filling anything else.
 	caught, used, sure       map[record.StackID]int64
 	caughtAt, sureAt, filled float64
-	faults                   int64
+	// highAt is when a mapping last had more than ever.
+	highAt float64
+	faults int64
 	// usesMalloc has the Python stacks with large blocks of malloc, whose page faults may be in those.
 	usesMalloc map[record.StackID]bool
 }
@@ -42,6 +46,11 @@ func (r *Reader) noteMalloc(p *Process, s *slot) {
 // IsFilling reports whether WatchFills has anything to do.
 func (r *Reader) IsFilling() bool {
 	return slices.ContainsFunc(r.Processes, func(p *Process) bool { return p.isFilling(r.Tree.Now) })
+}
+
+// OnlyRefills is true if no pool has been fuller than ever for a while, as in a loop that frees what it fills.
+func (r *Reader) OnlyRefills() bool {
+	return !slices.ContainsFunc(r.Processes, func(p *Process) bool { return p.isFilling(r.Tree.Now) && r.Tree.Now-p.fillers.highAt < fillSeconds })
 }
 
 func (p *Process) isFilling(now float64) bool {
@@ -148,6 +157,9 @@ func (r *Reader) setFilled(p *Process, s *slot, bytes int64) {
 	change, weights := bytes-s.resident, s.shares
 	if change > 0 {
 		weights = r.fillersOf(p, s, change)
+	}
+	if bytes >= s.highest+max(smallestFill, s.highest/highStep) {
+		s.highest, p.fillers.highAt = bytes, r.Tree.Now
 	}
 	if s.shares == nil {
 		s.shares = map[record.Source]int64{}
