@@ -139,7 +139,8 @@ func (g *gpuBuilder) readInside() map[int][]*GPUUsage {
 		gpuUsage := seen(context.Process, context.Ordinal, context.Time)
 		gpuUsage.Creation = cmp.Or(gpuUsage.Creation, context.Stack)
 	}
-	for _, survivors := range g.GPU.Survivors {
+	// A census's listing is written when that ends, which may be after later ones.
+	for _, survivors := range slices.SortedStableFunc(slices.Values(g.GPU.Survivors), func(a, b record.Survivors) int { return cmp.Compare(a.Time, b.Time) }) {
 		found := map[*GPUUsage][]Holding{}
 		for _, held := range survivors.Held {
 			if gpuUsage := byOrdinal[ordinalKey{survivors.Process, held.Ordinal}]; gpuUsage != nil && held.Bytes > 0 {
@@ -149,9 +150,10 @@ func (g *gpuBuilder) readInside() map[int][]*GPUUsage {
 			}
 		}
 		for gpuUsage, holdings := range found {
-			if slices.ContainsFunc(holdings, hasPath) || !explains(gpuUsage.Survivors, holdings) {
-				gpuUsage.Survivors = holdings
+			if !slices.ContainsFunc(holdings, hasPath) && explains(gpuUsage.Survivors, holdings) {
+				holdings = withEarlierHolders(gpuUsage.Survivors, holdings)
 			}
+			gpuUsage.Survivors = holdings
 		}
 	}
 	return byProcess
@@ -183,6 +185,27 @@ func explains(earlier, later []Holding) bool {
 		}
 	}
 	return balance > 0
+}
+
+// withEarlierHolders gives each stack's later bytes to its holders in an earlier census. The sizes of that census will
+// not do: an early one sees more of the optimizer's state than of the leak.
+func withEarlierHolders(earlier, later []Holding) (held []Holding) {
+	for _, holding := range later {
+		holders := slices.DeleteFunc(slices.Clone(earlier), func(h Holding) bool { return h.Stack != holding.Stack })
+		var sum float64
+		for _, holder := range holders {
+			sum += float64(holder.Bytes)
+		}
+		if sum == 0 {
+			held = append(held, holding)
+			continue
+		}
+		for _, holder := range holders {
+			holder.Bytes = int64(float64(holding.Bytes) * float64(holder.Bytes) / sum)
+			held = append(held, holder)
+		}
+	}
+	return held
 }
 
 func hasPath(holding Holding) bool { return len(holding.Path) > 0 }

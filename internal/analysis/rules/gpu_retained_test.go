@@ -36,6 +36,18 @@ func TestGrowthOnTheDevice(t *testing.T) {
 		"garbage": {
 			node: node{users: leak, change: survivors(record.Garbage, 2)}, causes: "gpu-retained", says: list("gc.collect()"),
 		},
+		"with a census that came early": {
+			node: node{users: leak, change: func(r *record.Recording) {
+				survivors(record.Rooted, 2)(r)
+				early := &r.GPU.Survivors[0]
+				later := record.Survivors{Time: 25, Process: 1, Held: []record.DeviceHeld{{Held: record.Held{Source: early.Held[0].Source, Bytes: units.GiB}}}}
+				early.Links = append(early.Links, record.Link{Parent: 1, Edge: "optimizer", Type: "torch.Tensor"})
+				state := record.Held{Source: record.Source{Stack: stackOf(r, "train.py main optimizer.step()")}, Reach: record.Rooted, Link: 4, Bytes: 100 * units.MiB}
+				early.Held = append(early.Held, record.DeviceHeld{Held: state})
+				r.GPU.Survivors = []record.Survivors{later, *early}
+			}},
+			causes: "gpu-retained", says: list("losses -> list[90] -> Tensor", "loss = model(x)"), omits: list("optimizer"),
+		},
 		"without a census": {node: node{users: leak}, causes: "gpu-retained", says: list("what holds them is not known")},
 		"held natively": {
 			node: node{users: leak, change: func(r *record.Recording) {
