@@ -6,9 +6,9 @@
 
 // A process gets a table only after this many samples, so that shell commands and other brief children pay nothing.
 #define SAMPLES_BEFORE_TABLE 4
-// realloc samples a block again only if it moves or changes size step. Each doubling of size has 16 steps, and none is
-// longer than the sampling interval. For small blocks, steps would save nothing.
-#define RESIZE_STEPS_LOG2 4
+// realloc samples a block again only if it moves or changes size step. A step is at most a sixteenth of the block, and
+// at most the sampling interval. For small blocks, steps would save nothing.
+#define RESIZE_STEPS 16
 #define MIN_STEPPED 4096
 
 static void *first_malloc(size_t size);
@@ -179,21 +179,25 @@ EXPORT void *calloc(size_t count, size_t size) {
     return sample(real.calloc(count, size), count * size, CALLER);
 }
 
-// The start of the step that a block's size is in. It does not depend on whether the block is sampled, and so adds no bias.
-static size_t step_of(void *block) {
-    size_t size = real.usable_size(block), step = (1ULL << (63 - __builtin_clzll(size | MIN_STEPPED))) >> RESIZE_STEPS_LOG2;
-    return size & -(step < INITIAL_INTERVAL ? step : INITIAL_INTERVAL);
+// Steps end at multiples of a power of two, so crossing one changes a high bit. That does not depend on whether the
+// block is sampled, and so adds no bias.
+static inline bool is_same_step(size_t before, size_t after) {
+    size_t changed = before ^ after;
+    return changed < INITIAL_INTERVAL && changed < before / (2 * RESIZE_STEPS);
+}
+
+static NOINLINE void *sample_resized(void *block, void *resized, size_t size, uint32_t serial, uintptr_t caller) {
+    // After a failure the block lives on. With a size of 0 it was freed.
+    if (maybe_tracked((uintptr_t)block) && (resized || !size)) forget(block, serial);
+    return unsampled(size) ? resized : sample(resized, size, caller);
 }
 
 static NOINLINE void *resize(void *block, size_t size, uintptr_t caller) {
-    bool is_stepped = block && size >= MIN_STEPPED && real.usable_size, may_be_sampled = maybe_tracked((uintptr_t)block);
-    size_t step = is_stepped ? step_of(block) : 0;
+    size_t before = block && size >= MIN_STEPPED && real.usable_size ? real.usable_size(block) : 0;
     uint32_t serial = LOAD(last_serial);
     void *resized = real.realloc(block, size);
-    if (is_stepped && resized == block && step_of(resized) == step) return resized;
-    // After a failure the block lives on. With a size of 0 it was freed.
-    if (may_be_sampled && (resized || !size)) forget(block, serial);
-    return unsampled(size) ? resized : sample(resized, size, caller);
+    if (likely(before && resized == block && is_same_step(before, real.usable_size(resized)))) return resized;
+    return sample_resized(block, resized, size, serial, caller);
 }
 
 EXPORT void *realloc(void *block, size_t size) {
