@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 
 	"whymem/internal/app/folder"
 	"whymem/internal/app/publish"
@@ -76,7 +75,6 @@ func Run(command []string, options Options) (Result, error) {
 	}
 	defer file.Close()
 	header.Locked = folder.Lock(file)
-	runtime.LockOSThread()
 	out := newDiskWriter(file, options.Say)
 	s := supervisor{guard: jobGuard, requests: options.Requests, stallCode: options.StallCode, say: options.Say, collector: collect.New(collect.Options{
 		Clock: clock.System(), Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(out),

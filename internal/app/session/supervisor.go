@@ -2,6 +2,7 @@ package session
 
 import (
 	"os/signal"
+	"runtime"
 	"time"
 
 	"whymem/internal/capture/collect"
@@ -123,6 +124,9 @@ func (s *supervisor) record(work func() error) {
 	if s.collector == nil {
 		return
 	}
+	// Only for the work: waking a goroutine that is locked takes two more switches between threads.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	defer fault.Handle(func(cause error) {
 		s.needsCollector = false
 		s.fail(cause)

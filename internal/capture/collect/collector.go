@@ -71,7 +71,7 @@ type Options struct {
 }
 
 // Collector records one job. It is not safe for concurrent use, and measures its own cost by the clock of the
-// calling thread, so its goroutine should be locked to one.
+// calling thread, so its goroutine should be locked to one during each call.
 type Collector struct {
 	Options
 	tree   *proctree.Tree

@@ -7,6 +7,7 @@ package launch
 
 import (
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
 )
@@ -49,7 +50,8 @@ func Start(command, env []string) (*Job, error) {
 	}
 	adoptOrphans(true)
 	relay := catchSignals()
-	pid, err := spawn(path, command, env)
+	var pid int
+	onLastingThread(func() { pid, err = spawn(path, command, env) })
 	if err != nil {
 		relay.stop()
 		adoptOrphans(false)
@@ -61,6 +63,19 @@ func Start(command, env []string) (*Job, error) {
 	children.job = job
 	go relay.run(job)
 	return job, nil
+}
+
+// onLastingThread calls work on a thread that never ends. A job that asks for a signal at its parent's death gets it
+// when the thread that forked ends, and Go ends a thread whenever a goroutine returns while locked to it.
+func onLastingThread(work func()) {
+	done := make(chan struct{})
+	go func() {
+		runtime.LockOSThread()
+		work()
+		close(done)
+		select {}
+	}()
+	<-done
 }
 
 // spawn relies on ForkExec to restore the open-file limit that Go raised, and to leave

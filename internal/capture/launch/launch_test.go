@@ -3,9 +3,11 @@ package launch
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"testing"
 
@@ -115,6 +117,41 @@ func TestJobsRunOneAfterAnother(t *testing.T) {
 	second := startHere(t, "dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1", "status=none")
 	if exit := <-second.Exits(); exit.Status() != 0 || exit.MaxRSS < 60*units.MiB || exit.MaxRSS > 128*units.MiB {
 		t.Errorf("second job: %+v, want a peak near 64 MiB", exit)
+	}
+}
+
+func TestNoThreadOfOursEndsAsTheJobsParent(t *testing.T) {
+	if _, err := exec.LookPath("setpriv"); err != nil {
+		t.Skip("needs util-linux's setpriv")
+	}
+	ready := filepath.Join(t.TempDir(), "ready")
+	var job *Job
+	var err error
+	threads, mayEnd := make(chan int), make(chan struct{})
+	var start func()
+	start = func() {
+		runtime.LockOSThread()               // so the thread ends with this goroutine
+		if syscall.Gettid() == os.Getpid() { // but Go never ends the first one
+			defer runtime.UnlockOSThread()
+			go start()
+			<-mayEnd
+			return
+		}
+		job, err = Start([]string{"setpriv", "--pdeathsig", "KILL", "sh", "-c", `: >"$0"; exec sleep 60`, ready}, nil)
+		threads <- syscall.Gettid()
+		<-mayEnd
+	}
+	go start()
+	thread := <-threads
+	must(t, err)
+	defer job.Close()
+	exists := func(path string) bool { _, err := os.Stat(path); return err == nil }
+	eventually(t, "the job has asked for the signal", func() bool { return exists(ready) })
+	close(mayEnd)
+	eventually(t, "the thread ends", func() bool { return !exists(fmt.Sprint("/proc/self/task/", thread)) })
+	_ = job.Signal(syscall.SIGTERM)
+	if exit := <-job.Exits(); exit.Signal != syscall.SIGTERM {
+		t.Errorf("the job ended by %v", exit.Signal)
 	}
 }
 

@@ -15,6 +15,8 @@ const (
 	maxThreads, maxFrames = 64, 512
 	maxName, maxLineTable = 512, 1 << 20
 	maxCodes              = 4096
+	// No frame or code object has its fields further in.
+	maxOffset = 1024
 
 	// The same in every version: a thread state's link to the next newer thread, and the fields of any object, of a
 	// string and of bytes.
@@ -45,8 +47,12 @@ type code struct {
 	lineTable  []byte
 }
 
-// New takes the layout that the process's probe has published.
+// New takes the layout that the process's probe has published. With one that the job has overwritten, it finds no frames.
 func New(memory Memory, layout probeipc.Frames) *Reader {
+	offsets := []int32{layout.FramePrevious, layout.FrameCode, layout.FrameInstruction, layout.CodeLines, layout.CodeFile, layout.CodeName, layout.CodeFirstLine}
+	if slices.Min(offsets) < 0 || slices.Max(offsets) > maxOffset {
+		layout = probeipc.Frames{}
+	}
 	return &Reader{memory: memory, layout: layout, codes: map[codeKey]*code{}}
 }
 
@@ -58,12 +64,20 @@ func (r *Reader) bytes(address uint64, offset int32, count int) []byte {
 	return buffer
 }
 
-func (r *Reader) word(address uint64, offset int32) uint64 {
-	return binary.NativeEndian.Uint64(r.bytes(address, offset, 8))
+// object is the start of a structure in the process. It is read at once, since each read is a system call.
+type object []byte
+
+// object reads as far as the word at the last of these offsets.
+func (r *Reader) object(address uint64, offsets ...int32) object {
+	return r.bytes(address, 0, int(slices.Max(offsets))+8)
 }
 
-func (r *Reader) number(address uint64, offset int32) int {
-	return int(int32(binary.NativeEndian.Uint32(r.bytes(address, offset, 4))))
+func (o object) word(offset int32) uint64 { return binary.NativeEndian.Uint64(o[offset:]) }
+
+func (o object) number(offset int32) int { return int(int32(binary.NativeEndian.Uint32(o[offset:]))) }
+
+func (r *Reader) word(address uint64, offset int32) uint64 {
+	return object(r.bytes(address, offset, 8)).word(0)
 }
 
 // Stacks returns the stack of each thread that could be read, outermost frame first.
@@ -81,19 +95,21 @@ func (r *Reader) Stacks() (stacks [][]record.Frame) {
 func (r *Reader) Main() []record.Frame { return r.stackOf(r.layout.MainThread) }
 
 func (r *Reader) stackOf(state uint64) (stack []record.Frame) {
-	frame := r.word(state, r.layout.StateFrame)
+	next := r.word(state, r.layout.StateFrame)
 	if r.layout.StateFrameHop >= 0 {
-		frame = r.word(frame, r.layout.StateFrameHop)
+		next = r.word(next, r.layout.StateFrameHop)
 	}
-	for depth := 0; frame != 0 && depth < maxFrames; depth, frame = depth+1, r.word(frame, r.layout.FramePrevious) {
-		address := r.word(frame, r.layout.FrameCode) &^ tagBits
+	for depth := 0; next != 0 && depth < maxFrames; depth++ {
+		frame := r.object(next, r.layout.FramePrevious, r.layout.FrameCode, r.layout.FrameInstruction)
+		next = frame.word(r.layout.FramePrevious)
+		address := frame.word(r.layout.FrameCode) &^ tagBits
 		c := r.codeAt(address)
 		if c == nil || c.file == c.name || c.file == "<shim>" {
 			continue // a frame of the interpreter's own
 		}
-		offset := int(r.word(frame, r.layout.FrameInstruction)-address) - int(r.layout.CodeBytecode)
+		offset := int(frame.word(r.layout.FrameInstruction)-address) - int(r.layout.CodeBytecode)
 		if unit := int(r.layout.InstructionUnit); unit != 0 {
-			offset = unit * r.number(frame, r.layout.FrameInstruction)
+			offset = unit * frame.number(r.layout.FrameInstruction)
 		}
 		stack = append(stack, record.Frame{File: c.file, Function: c.name, Line: c.firstLine + lineDelta(r.layout.Minor, c.lineTable, offset)})
 	}
@@ -109,27 +125,29 @@ func (r *Reader) stackOf(state uint64) (stack []record.Frame) {
 }
 
 func (r *Reader) codeAt(address uint64) *code {
-	key := codeKey{address, r.word(address, r.layout.CodeLines)}
+	fields := r.object(address, objectType, r.layout.CodeLines, r.layout.CodeFile, r.layout.CodeName, r.layout.CodeFirstLine)
+	key := codeKey{address, fields.word(r.layout.CodeLines)}
 	if known := r.codes[key]; known != nil {
 		return known
 	}
 	length := r.word(key.lines, objectLength)
-	if r.word(address, objectType) != r.layout.CodeType || length > maxLineTable {
+	if fields.word(objectType) != r.layout.CodeType || length > maxLineTable {
 		return nil
 	}
 	if len(r.codes) == maxCodes {
 		clear(r.codes)
 	}
 	r.codes[key] = &code{
-		file: r.text(r.word(address, r.layout.CodeFile)), name: r.text(r.word(address, r.layout.CodeName)),
-		firstLine: r.number(address, r.layout.CodeFirstLine), lineTable: r.bytes(key.lines, bytesData, int(length)),
+		file: r.text(fields.word(r.layout.CodeFile)), name: r.text(fields.word(r.layout.CodeName)),
+		firstLine: fields.number(r.layout.CodeFirstLine), lineTable: r.bytes(key.lines, bytesData, int(length)),
 	}
 	return r.codes[key]
 }
 
 // text reads a compact string, whose state has the bytes of a character in bits 2 to 4, and "is ASCII" in bit 6.
 func (r *Reader) text(address uint64) string {
-	length, state := int(min(r.word(address, objectLength), maxName)), r.number(address, stringState)
+	fields := r.object(address, objectLength, stringState)
+	length, state := int(min(fields.word(objectLength), maxName)), fields.number(stringState)
 	width, data := min(state>>2&7, 4), r.layout.CompactData
 	if state>>6&1 != 0 {
 		data = r.layout.ASCIIData
