@@ -111,7 +111,7 @@ func (r *Reader) readHeap(p *Process, moved bool) {
 	h.changed = h.changes != p.Table.Header.Changes
 	if h.changed {
 		h.changes = p.Table.Header.Changes
-		r.blocks = p.Table.Blocks(r.blocks)
+		r.blocks = p.Blocks(r.blocks)
 		r.mirror(p, r.blocks)
 	}
 	if h.changed || moved {

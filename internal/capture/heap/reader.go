@@ -87,6 +87,7 @@ type Process struct {
 
 	frameReader *pyframes.Reader
 	running     []record.Frame
+	cachedNames cachedNames
 
 	variables variablesPlan
 	// waitsAt is the running stack, while the main thread waits for others.

@@ -87,7 +87,7 @@ func (t *Tracker) Retire(p *heap.Process) {
 	if r.isHighPeak() {
 		r.writePeak()
 	}
-	r.blocks = p.Table.Blocks(r.blocks)
+	r.blocks = p.Blocks(r.blocks)
 	r.spans.dropRunning()
 	kept := r.kept(record.AtDeath, nil)
 	kept.Running = &running
@@ -145,7 +145,7 @@ func (r *Runner) cross(change func()) {
 	change()
 	r.hasChanged = table.Header.Changes != r.changes
 	if r.hasChanged {
-		r.changes, r.blocks = table.Header.Changes, table.Blocks(r.blocks)
+		r.changes, r.blocks = table.Header.Changes, r.process.Blocks(r.blocks)
 		r.spans.prune(r.blocks)
 	}
 	r.unsampled.follow(ended, r.blocks, r.fixtures)

@@ -2,6 +2,7 @@
 package growth_test
 
 import (
+	"strconv"
 	"testing"
 
 	"whymem/test/harness"
@@ -16,6 +17,22 @@ func TestLeakIsFound(t *testing.T) {
 			recording, result := harness.Record(t, "--", harness.Python(t), "-B", harness.Testdata("hidden.py"), job)
 			t.Log(result.Stderr)
 			harness.WantText(t, harness.Finding(t, harness.Report(t, recording), "python-retained").Holders[0], "kept")
+		})
+	}
+}
+
+// A sampled name stays in CPython's type cache far longer than others, and must not take a share of the leak.
+func TestNamesInTheTypeCacheAreNoLeak(t *testing.T) {
+	script := harness.Testdata("lookups.py")
+	for _, python := range harness.Pythons(t) {
+		t.Run(strconv.Itoa(harness.MinorVersion(t, python)), func(t *testing.T) {
+			t.Parallel()
+			recording, _ := harness.Record(t, "--", python, "-B", script)
+			findings := harness.Report(t, recording).Findings
+			if len(findings) != 1 || findings[0].Sites[0].Line != harness.LineOf(t, script, "kept.append") ||
+				findings[0].Sites[0].Bytes < findings[0].Bytes*9/10 {
+				t.Errorf("got %+v", findings)
+			}
 		})
 	}
 }

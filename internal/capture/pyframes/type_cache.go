@@ -1,0 +1,59 @@
+package pyframes
+
+const (
+	// From 3.10 the interpreter's state has a cache of attribute lookups, and the address of a name picks its entry.
+	firstWithCacheByAddress = 10
+	cacheEntries            = 4096
+	// An entry has a 32-bit version, a name and a value.
+	entrySize, entryName = 24, 8
+	// The cache's offset changes between patch releases, so it is found by its shape. It ends before 400 KiB in all of them.
+	searchedState, searchStep = 512 << 10, 4 << 10
+	// Nothing is mapped below this address.
+	lowestAddress = 64 << 10
+
+	stateInterpreter, objectReferences = 16, 0
+)
+
+// typeCache is where the entries lie, and has no size if they were not found.
+type typeCache struct {
+	interpreter, start uint64
+	size               int
+}
+
+// OnlyInTypeCache returns those of some objects to which nothing refers but CPython's cache of attribute lookups.
+func (r *Reader) OnlyInTypeCache(objects map[uint64]bool) map[uint64]bool {
+	if r.layout.Minor < firstWithCacheByAddress || len(objects) == 0 {
+		return nil
+	}
+	if interpreter := r.word(r.layout.MainThread, stateInterpreter); interpreter != r.cache.interpreter {
+		r.cache = r.findTypeCache(interpreter)
+	}
+	found, entries := map[uint64]bool{}, object(r.bytes(r.cache.start, 0, r.cache.size))
+	for at := int32(0); int(at) < len(entries); at += entrySize {
+		if name := entries.word(at + entryName); objects[name] && r.object(name, objectReferences).number(objectReferences) == 1 {
+			found[name] = true
+		}
+	}
+	return found
+}
+
+func (r *Reader) findTypeCache(interpreter uint64) typeCache {
+	state, read := make(object, searchedState), 0
+	for read < len(state) && r.memory.ReadMemory(state[read:read+searchStep], interpreter+uint64(read)) {
+		read += searchStep
+	}
+	// An unused entry has None for its name.
+	isEntry := func(at int32) bool {
+		return int(at+entrySize) <= read && state.word(at)>>32 == 0 && state.word(at+entryName) >= lowestAddress
+	}
+	for start := int32(0); int(start) < read; start += 8 {
+		end := start
+		for isEntry(end) {
+			end += entrySize
+		}
+		if end-start >= cacheEntries*entrySize {
+			return typeCache{interpreter, interpreter + uint64(start), int(end - start)}
+		}
+	}
+	return typeCache{interpreter: interpreter}
+}
