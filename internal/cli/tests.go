@@ -72,7 +72,7 @@ func (o *testsOptions) show(given string) error {
 	case err != nil:
 		return err
 	case suite.Processes == 0:
-		return fmt.Errorf("%s has no tests; record some with: pytest --whymem", path)
+		return fmt.Errorf("%s has no tests, or is cut off before them; record some with: pytest --whymem", path)
 	case o.asJSON:
 		return writeJSON(os.Stdout, suite)
 	}

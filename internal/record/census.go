@@ -83,6 +83,8 @@ type Link struct {
 	// Label is the name of a module, function or class.
 	Label  string `json:"label,omitempty"`
 	Length int64  `json:"length,omitempty"`
+	// IsFull is set for a deque that has reached its maxlen.
+	IsFull bool `json:"is_full,omitempty"`
 	// Count is how many objects with sampled blocks are held this way.
 	Count int `json:"count,omitempty"`
 	// Thread is the stack that started a frame's thread.

@@ -14,6 +14,9 @@ import (
 
 const gzipMagic, byteOrderMark = "\x1f\x8b", "\xef\xbb\xbf"
 
+// An upload may gzip a gzipped file again. The bound is for a file that unpacks to itself.
+const maxGzipLayers = 2
+
 var (
 	errCutAtStart = errors.New("is cut off before its first sample; copy it again, or run the job again")
 	errUTF16      = errors.New("is UTF-16 text, as PowerShell's > writes; save it as UTF-8, or name the file as whymem wrote it")
@@ -35,7 +38,7 @@ func openContent(file io.Reader) (*content, error) {
 	} else if err != nil {
 		return nil, readFailure(err)
 	}
-	if c.beginsWith(gzipMagic) {
+	for layer := 0; layer < maxGzipLayers && c.beginsWith(gzipMagic); layer++ {
 		unzipped, err := gzip.NewReader(c.Reader)
 		if err != nil {
 			return nil, readFailure(err)

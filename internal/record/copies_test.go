@@ -39,6 +39,7 @@ func TestACopyReadsAsItsOriginal(t *testing.T) {
 	edited := []byte(byteOrderMark + strings.ReplaceAll(string(text), "\n", "\r\n"))
 	for name, content := range map[string][]byte{
 		"gzipped":         gzipped(original),
+		"gzipped twice":   gzipped(gzipped(original)),
 		"text":            text,
 		"gzipped text":    gzipped(text),
 		"edited":          edited,

@@ -68,6 +68,9 @@ func steps(of *probeipc.Table, links []probeipc.Link, id uint32) []string {
 	if label := of.CensusText(link.Label); label != "" {
 		step += "(" + label[strings.LastIndex(label, ".")+1:] + ")"
 	}
+	if link.IsFull != 0 {
+		step += "(full)"
+	}
 	edge := of.CensusText(link.Edge)
 	if last := len(path) - 1; last >= 0 && strings.HasSuffix(path[last], "cell") {
 		edge, path = strings.TrimSuffix(strings.TrimSuffix(path[last], "cell"), ":"), path[:last]
@@ -145,6 +148,7 @@ func TestCensusNamesHolders(t *testing.T) {
 		"__slots__":    global + "slotted:Slotted photo:bytes",
 		"class":        global + "Registry:type(Registry) entries:list bytes",
 		"deque":        global + "recent:collections.deque bytes",
+		"full deque":   global + "latest:collections.deque(full) bytes",
 		"dict":         global + "by_name:dict bytes",
 		"lru_cache":    global + "cached:functools._lru_cache_wrapper *bytes",
 		"thread local": global + "per_thread:_thread._local *bytes",

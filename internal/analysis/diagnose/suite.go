@@ -105,7 +105,9 @@ func testPart(p *engine.Pass, parts []suite.Left) report.TestPart {
 	test.Site = firstSite(p.Sites(sites, float64(test.Bytes)))
 	if test.Scope == "" {
 		test.Case, test.CasesSeen = ledger.Ranked(byCase)[0], len(byCase)
-		test.MayMissCases = test.Bytes/int64(len(byCase)) < surelySampled*p.CoarsestInterval()
+		// Small objects are sampled only while their arenas grow.
+		test.MayMissCases = test.Bytes/int64(len(byCase)) < surelySampled*p.CoarsestInterval() ||
+			slices.ContainsFunc(parts, func(left suite.Left) bool { return left.Kind == record.Small })
 	}
 	return test
 }

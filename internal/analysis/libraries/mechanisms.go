@@ -78,6 +78,12 @@ func passesBoundedCache(_ record.Held, path []record.Link) bool {
 	return at >= 0 && at+1 < len(path) && path[at+1].Type != "dict" && path[at+1].Type != "function"
 }
 
+// passesFullDeque matches one deque at its maxlen, unless a longer container in it may be what grows.
+func passesFullDeque(_ record.Held, path []record.Link) bool {
+	at := slices.IndexFunc(path, func(link record.Link) bool { return link.IsFull && link.Count == 1 })
+	return at >= 0 && !slices.ContainsFunc(path[at+1:], func(link record.Link) bool { return IsContainer(link) && link.Length > path[at].Length })
+}
+
 // The first that fits is given.
 var ofPaths = []struct {
 	fits pathMatcher
@@ -108,6 +114,11 @@ var ofPaths = []struct {
 	{passesBoundedCache, Mechanism{
 		Summary:   "a function's cache is still filling, up to its maxsize",
 		Advice:    "if that is too much, lower the maxsize of its lru_cache, or call its cache_clear() between items",
+		IsBounded: true,
+	}},
+	{passesFullDeque, Mechanism{
+		Summary:   "a deque has filled up to its maxlen, and grows further only if its items do",
+		Advice:    "if that is too much, lower its maxlen, or keep less in each item",
 		IsBounded: true,
 	}},
 	{passesType("functools._lru_cache_wrapper"), Mechanism{

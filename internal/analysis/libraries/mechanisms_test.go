@@ -35,6 +35,23 @@ func TestPathsMatchTypesAndNotWordsInNames(t *testing.T) {
 	}
 }
 
+func TestOnlyOneFullDequeOfSmallItemsIsBounded(t *testing.T) {
+	full := record.Link{Type: "collections.deque", Length: 30, Count: 1, IsFull: true}
+	for name, c := range map[string]struct {
+		path []record.Link
+		want bool
+	}{
+		"full":              {[]record.Link{full, {Type: "bytes"}}, true},
+		"with room":         {[]record.Link{{Type: "collections.deque", Length: 30, Count: 1}, {Type: "bytes"}}, false},
+		"one for each user": {[]record.Link{{Type: "dict", Length: 900}, {Type: "collections.deque", Length: 30, Count: 90, IsFull: true}}, false},
+		"of long lists":     {[]record.Link{full, {Type: "list", Length: 9000}, {Type: "bytes"}}, false},
+	} {
+		if known := OfPath(record.Held{}, c.path); (known != nil && known.IsBounded) != c.want {
+			t.Errorf("%s: got %+v", name, known)
+		}
+	}
+}
+
 func TestNativeLibrariesMatchByWholeName(t *testing.T) {
 	for file, want := range map[string]string{
 		"libhdf5.so": "HDF5", "libhdf5_serial.so": "HDF5", "libhdf5-8a1f3c2e.so": "HDF5", "libgdal.so": "GDAL",

@@ -33,7 +33,10 @@ func failureNotes(untreated Trial) []string {
 	case load == nil:
 		return nil
 	case load.HasServiceEnded && load.Attempts == 0:
-		return []string{"the service must stay in the foreground, and run until fix stops it"}
+		return []string{"the service must start without an error, stay in the foreground, and run until fix stops it"}
+	case load.HasTimedOut && load.HasWastedWork:
+		return []string{"the service listened on " + load.Addresses + " and the load still failed: check the load's URL; " +
+			"if the service was not ready yet, give a longer --ready-timeout"}
 	case load.HasTimedOut:
 		return []string{"the service listened on " + cmp.Or(load.Addresses, "no socket") + "; if it needs longer to start, give a longer --ready-timeout"}
 	default:

@@ -179,7 +179,7 @@ func (b *PathIndex) Number(id uint32) int {
 	added := record.Link{
 		Parent: b.Number(link.Parent), Kind: linkKinds[int(link.Kind)%len(linkKinds)], Length: int64(link.Length),
 		Edge: b.name(link.Edge), Type: b.name(link.Type), Label: b.name(link.Label), Module: b.name(link.Module),
-		Count: int(link.Count), Thread: p.Stack(link.Thread), ClosingEdge: b.name(link.ClosingEdge),
+		Count: int(link.Count), Thread: p.Stack(link.Thread), ClosingEdge: b.name(link.ClosingEdge), IsFull: link.IsFull != 0,
 	}
 	b.stacks.Write(added.Thread)
 	b.Links = append(b.Links, added)

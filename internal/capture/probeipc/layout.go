@@ -103,7 +103,7 @@ type Link struct {
 	Length, TypeAddress, TypeSize          uint64
 	Parent, Edge, Type, Label, Kind, Count uint32
 	Thread, Closer, ClosingEdge, Module    uint32
-	_, _                                   uint32
+	IsFull, _                              uint32
 }
 
 // Label is what the census found of one block.

@@ -68,6 +68,8 @@ func (p *page) suiteHeadline(s *report.Suite) {
 		p.styled(yellow, "whymem: memory piled up during %s, and was freed by their end", tests)
 	case s.Tests == s.Unseen:
 		p.styled(yellow, "whymem: no test could be judged")
+	case len(s.Unfinished) > 0:
+		p.styled(yellow, "whymem: the tests were not seen to their end, so a leak cannot be ruled out")
 	default:
 		p.styled(green, "whymem: no leak of %s or more in %s", smallest, tests)
 	}
@@ -152,7 +154,7 @@ func (p *page) testPeaks(peaks []report.TestPeak) {
 func suiteWarnings(s *report.Suite) (warnings []string) {
 	for _, test := range s.Unfinished {
 		if test == "" {
-			warnings = append(warnings, "the recording of a process stops before its tests do")
+			warnings = append(warnings, "the recording of a process stops before its tests do: it was killed, or the file is cut off")
 		} else {
 			warnings = append(warnings, "a process ended in the middle of "+test)
 		}

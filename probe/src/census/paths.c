@@ -121,9 +121,12 @@ static void describe_object(uint32_t id, struct wm_link *link) {
         if (link->kind == WM_MODULE) link->label = name_from(dict_entry(object, "__name__"));
     } else if (!VERTEX(id).parent && is_interned(object)) {
         link->kind = WM_INTERNED;
-    } else if (type->flags & (LIST_SUBCLASS | TUPLE_SUBCLASS | DICT_SUBCLASS) ||
-               is_subtype(type, "collections.deque")) {
+    } else if (type->flags & (LIST_SUBCLASS | TUPLE_SUBCLASS | DICT_SUBCLASS)) {
         link->length = (uint64_t)((py_sized *)object)->size;
+    } else if (is_subtype(type, "collections.deque")) {
+        const py_deque *deque = (py_deque *)object;
+        link->length = (uint64_t)deque->head.size;
+        link->is_full = deque->head.size == deque->max_length;
     } else if (is_subtype(type, "set")) {
         link->length = (uint64_t)((py_set *)object)->used;
     } else if (type->flags & TYPE_SUBCLASS) {

@@ -130,7 +130,7 @@ struct wm_link {
     uint32_t closer; // of the first object of a cycle: the link that leads back to it
     uint32_t closing_edge;
     uint32_t module; // of an instance's class
-    uint32_t unused;
+    uint32_t is_full; // of a deque that has reached its maxlen
     uint32_t next;
 };
 

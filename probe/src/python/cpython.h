@@ -157,6 +157,7 @@ typedef struct py_deque_block {
 typedef struct {
     py_sized head;
     py_deque_block *first, *last;
+    int64_t first_index, last_index, changes, max_length;
 } py_deque;
 
 typedef struct {

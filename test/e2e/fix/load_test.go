@@ -71,7 +71,7 @@ func TestAServiceThatCannotBeLoaded(t *testing.T) {
 	for name, c := range map[string]struct{ flags, job, says []string }{
 		"the load never succeeds": {
 			[]string{"--load", awaitService + "; echo no such route; exit 22", "--ready-timeout=1s"}, service(t),
-			[]string{"the load failed with exit status 22", "listened on 127.0.0.1:", "   no such route\n"},
+			[]string{"the load failed with exit status 22", "listened on 127.0.0.1:", "check the load's URL", "   no such route\n"},
 		},
 		"the load is not found": {[]string{"--load=no-such-client"}, service(t), []string{"exit status 127", "no-such-client"}},
 		"it is never ready": {

@@ -28,10 +28,10 @@ func TestNamesInTheTypeCacheAreNoLeak(t *testing.T) {
 		t.Run(strconv.Itoa(harness.MinorVersion(t, python)), func(t *testing.T) {
 			t.Parallel()
 			recording, _ := harness.Record(t, "--", python, "-B", script)
-			findings := harness.Report(t, recording).Findings
-			if len(findings) != 1 || findings[0].Sites[0].Line != harness.LineOf(t, script, "kept.append") ||
-				findings[0].Sites[0].Bytes < findings[0].Bytes*9/10 {
-				t.Errorf("got %+v", findings)
+			r := harness.Report(t, recording)
+			site := harness.Finding(t, r, "python-retained").Sites[0]
+			if len(r.Findings) != 1 || site.Line != harness.LineOf(t, script, "kept.append") || site.Bytes < r.GrowthBytes*85/100 {
+				t.Errorf("%d findings, and of %d bytes this site has %+v", len(r.Findings), r.GrowthBytes, site)
 			}
 		})
 	}

@@ -113,6 +113,7 @@ slotted = Slotted()
 slotted.photo = block("__slots__")
 Registry.entries = [block("class")]
 recent = collections.deque([block("deque")])
+latest = collections.deque([block("full deque")], maxlen=1)
 by_name = {"key": block("dict")}
 cached = functools.lru_cache(maxsize=8)(block)
 cached("lru_cache")
