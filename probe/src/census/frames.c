@@ -9,8 +9,6 @@
 
 // A frame does not say how deep its value stack is. Loops and `with` blocks keep their objects in the first slots.
 #define VALUE_STACK_WORDS 16
-// Beyond any real recursion; a stale chain can be a cycle.
-#define MAX_DEPTH 1000000
 // Compiled functions are near the innermost frame, and a thread's stack may share its mapping with other memory.
 #define MAX_C_STACK_BYTES (256 * 1024)
 #define OTHER_C_STACK_BYTES (32 * 1024)
@@ -79,11 +77,14 @@ void search_value_stack(uint32_t root) {
         enqueue_if_external(find_vertex((uintptr_t)slot_of(frame, i)), root);
 }
 
+// A stale chain can be a cycle. Then some frame is the same as the one at half its depth, and the list ends there.
 static void list_frames(void *thread_state) {
     void *frame = (void *)word_in(thread_state, layout.state_frame);
     if (layout.state_frame_hop >= 0) frame = (void *)word_in(frame, layout.state_frame_hop);
-    for (chain.count = 0; frame && chain.count < MAX_DEPTH; frame = (void *)word_in(frame, layout.frame_previous))
+    for (chain.count = 0; frame; frame = (void *)word_in(frame, layout.frame_previous)) {
+        if (chain.count && frame == ITEMS(void *, chain)[chain.count / 2]) return;
         *APPEND(void *, chain) = frame;
+    }
 }
 
 static bool is_users(py_object *code) { return kind_of_file(FIELD(py_object *, code, layout.code_file)) == USER_FILE; }
