@@ -128,14 +128,16 @@ struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t 
     if (!self.tid) self.tid = (uint32_t)SYSCALL(SYS_gettid);
     uint32_t *head = head_of(address);
     struct wm_block *block = &table->blocks[slot];
-    *block = (struct wm_block){.address = address,
-                               .size = size,
-                               .weight = weight,
-                               .stack = stack,
-                               .thread = self.origin,
-                               .tid = self.tid,
-                               .serial = ++table->header.serial,
-                               .next = *head};
+    // surely_untracked may still be reading these two of the slot's last block.
+    PUBLISH(block->address, address);
+    PUBLISH(block->next, *head);
+    block->size = size;
+    block->weight = weight;
+    block->stack = stack;
+    block->thread = self.origin;
+    block->tid = self.tid;
+    block->serial = ++table->header.serial;
+    block->object_size = 0;
     PUBLISH(last_serial, block->serial);
     PUBLISH(block->kind, (uint16_t)kind);
     PUBLISH(*head, slot);
