@@ -111,6 +111,9 @@ table = [os.urandom(4 << 20) for _ in range(30)]
 result = []
 for _ in range(60):
     result.append(os.urandom(4 << 20))
+    time.sleep(0.02)
+for _ in range(150):  # on a busy machine censuses come far apart, and one must come near the peak
+    bytes(1 << 20)
     time.sleep(0.02)`
 	harness.WantText(t, advice(record(t, "--", harness.Python(t), harness.Write(t, t.TempDir(), "job.py", script))), "`del table` after line 2")
 }
