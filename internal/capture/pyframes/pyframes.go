@@ -18,9 +18,10 @@ const (
 	// No frame or code object has its fields further in.
 	maxOffset = 1024
 
-	// The same in every version: a thread state's link to the next newer thread, and the fields of any object, of a
-	// string and of bytes.
-	newerThread, objectType, objectLength, stringState, bytesData = 0, 8, 16, 32, 32
+	// The same in every version: a thread state's links to the next newer thread and to its interpreter, and the fields
+	// of any object, of a string and of bytes.
+	newerThread, stateInterpreter                                      = 0, 16
+	objectReferences, objectType, objectLength, stringState, bytesData = 0, 8, 16, 32, 32
 	// From 3.14 a frame's references carry flags in these bits.
 	tagBits = 3
 )

@@ -6,12 +6,10 @@ const (
 	cacheEntries            = 4096
 	// An entry has a 32-bit version, a name and a value.
 	entrySize, entryName = 24, 8
-	// The cache's offset changes between patch releases, so it is found by its shape. It ends before 400 KiB in all of them.
+	// The cache's offset is no part of the API, so it is found by its shape. It lies within this much on 3.10 to 3.15.
 	searchedState, searchStep = 512 << 10, 4 << 10
 	// Nothing is mapped below this address.
 	lowestAddress = 64 << 10
-
-	stateInterpreter, objectReferences = 16, 0
 )
 
 // typeCache is where the entries lie, and has no size if they were not found.
