@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -102,16 +103,20 @@ func TestOtherRuntimes(t *testing.T) {
 			return []string{program}
 		}
 	}
-	script := func(runtime, name string) func(*testing.T) []string {
-		return func(t *testing.T) []string { return []string{needTool(t, runtime), harness.Testdata(name)} }
+	script := func(runtime, name string, flags ...string) func(*testing.T) []string {
+		return func(t *testing.T) []string {
+			return slices.Concat([]string{needTool(t, runtime)}, flags, []string{harness.Testdata(name)})
+		}
 	}
+	// Java's optimizing compiler has 10 to 22 MiB of its own from malloc at the peak, by the JVM's count.
+	const onlyTheQuickCompiler = "-XX:TieredStopAtLevel=1"
 	for name, c := range map[string]struct {
 		job  func(*testing.T) []string
 		part string
 	}{
 		"go":   {goJob("0"), "unexplained, in hold"},
 		"cgo":  {goJob("1"), "cgo"},
-		"java": {script("java", "Hold.java"), "malloc in libjvm.so"},
+		"java": {script("java", "Hold.java", onlyTheQuickCompiler), "malloc in libjvm.so"},
 		"node": {script("node", "hold.js"), "in node"},
 	} {
 		t.Run(name, func(t *testing.T) {
