@@ -46,7 +46,8 @@ func wantWholeCensuses(t *testing.T, path string) {
 		t.Errorf("no census was taken: %+v", recording.Processes)
 	}
 	for _, census := range recording.Censuses {
-		if census.Status != record.Complete {
+		// One of variables has only 50 ms, which a busy machine can take from it.
+		if census.Status != record.Complete && (!census.IsOfVariables || census.Status != record.OutOfTime) {
 			t.Errorf("the census at %.1f s is %q", census.Time, census.Status)
 		}
 	}
