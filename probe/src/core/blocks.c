@@ -1,11 +1,19 @@
 // The live blocks: an index by address, totals by stack, and thinning when there are too many.
 #include "probe.h"
 
-static uint8_t no_blocks[FILTER_SIZE]; // never written, so it takes no memory
-uint8_t *filter = no_blocks;
+static uint64_t no_blocks[FILTER_SIZE / 64]; // never written, so it takes no memory
+uint64_t *filter = no_blocks;
 uint32_t last_serial;
 
 void reset_filter(void) { filter = no_blocks; }
+
+static void count_in_filter(uintptr_t address, int change) {
+    uint32_t cell = filter_cell(address);
+    uint8_t *count = &lookup->cell_samples[cell];
+    if (*count < UINT8_MAX) *count += change; // a saturated counter is never decremented
+    uint64_t *word = &lookup->filter[cell / 64], bit = 1ULL << cell % 64;
+    PUBLISH(*word, *count ? *word | bit : *word & ~bit);
+}
 
 static uint32_t *head_of(uintptr_t address) {
     return &lookup->block_heads[mix(address, 0) % COUNT(lookup->block_heads)];
@@ -63,8 +71,7 @@ void remove_block(struct wm_block *block) {
     while (*link && *link != slot) link = &table->blocks[*link].next;
     PUBLISH(*link, block->next);
     if (KIND(block->kind) & SAMPLES) {
-        uint8_t *cell = filter_cell(lookup->filter, block->address);
-        if (*cell < UINT8_MAX) --*cell; // a saturated counter is never decremented
+        count_in_filter(block->address, -1);
         lookup->samples--;
     }
     charge(block, -(int64_t)block->weight);
@@ -144,8 +151,7 @@ struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t 
     charge(block, (int64_t)weight);
     table->header.changes++;
     if (is_sample) {
-        uint8_t *cell = filter_cell(lookup->filter, address);
-        if (*cell < UINT8_MAX) ++*cell;
+        count_in_filter(address, 1);
         if (++lookup->samples > MAX_SAMPLES) thin();
     }
     return block;

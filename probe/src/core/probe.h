@@ -121,16 +121,17 @@ void end_event(void);
 #define MAX_SAMPLES 32768
 // The same for regions. That many hold 16 GiB of pymalloc's arenas; below it, all are kept.
 #define MAX_REGIONS 16384
-struct frame_cache_entry {
+struct cached_stack {
     uint64_t key;
-    uint32_t node;
+    uint32_t node, import;
 };
 struct private_index {
-    uint8_t filter[FILTER_SIZE];
+    uint64_t filter[FILTER_SIZE / 64]; // a bit for each cell that has samples
+    uint8_t cell_samples[FILTER_SIZE];
     uint32_t block_heads[16384];
     uint32_t node_heads[8192];
     uint32_t text_heads[4096];
-    struct frame_cache_entry frame_cache[4096];
+    struct cached_stack stack_cache[4096];
     uint32_t regions[MAX_REGIONS];
     uint32_t region_count;
     uint64_t region_interval; // 0 while every region is kept
@@ -146,15 +147,16 @@ struct private_index {
 };
 
 // blocks.c
-extern uint8_t *filter;
+extern uint64_t *filter;
 extern uint32_t last_serial; // as in the header, but safe to read without the lock
 void reset_filter(void);
-// A cell for each KiB keeps the cells of a busy heap in the processor's cache; under 1% of frees then look further.
-static inline uint8_t *filter_cell(uint8_t *cells, uintptr_t address) {
-    return &cells[((address >> 10) + (address >> 30) * 0x9e377) & (FILTER_SIZE - 1)];
+// A bit for each KiB keeps the filter of a busy heap in the processor's cache; under 1% of frees then look further.
+static inline uint32_t filter_cell(uintptr_t address) { return ((address >> 10) + (address >> 30) * 0x9e377) % FILTER_SIZE; }
+static inline bool maybe_tracked(uintptr_t address) { // needs no lock
+    uint32_t cell = filter_cell(address);
+    return LOAD_RELAXED(filter[cell / 64]) >> cell % 64 & 1;
 }
-static inline bool maybe_tracked(uintptr_t address) { return *filter_cell(filter, address); } // needs no lock
-bool surely_untracked(uintptr_t address);                                                      // nor does this
+bool surely_untracked(uintptr_t address); // nor does this
 struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack);
 struct wm_block *find_block(uintptr_t address, unsigned kinds);
 void remove_block(struct wm_block *block);

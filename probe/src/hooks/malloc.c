@@ -22,10 +22,14 @@ static struct {
     void *(*realloc)(void *, size_t);
     void (*free)(void *);
     size_t (*usable_size)(void *); // null unless the allocator has its own
-} real = {first_malloc, first_calloc, first_realloc, first_free, NULL};
+    bool has_size_word;
+} real = {first_malloc, first_calloc, first_realloc, first_free, NULL, false};
 
 static void resolve(void) {
     if (defined_together("realloc", "malloc_usable_size")) real.usable_size = next_symbol("malloc_usable_size");
+#ifdef __x86_64__ // on arm64 that word may have another memory tag than the block
+    real.has_size_word = defined_together("realloc", "gnu_get_libc_version");
+#endif
     real.free = next_symbol("free");
     real.realloc = next_symbol("realloc");
     real.calloc = next_symbol("calloc");
@@ -192,11 +196,17 @@ static NOINLINE void *sample_resized(void *block, void *resized, size_t size, ui
     return unsampled(size) ? resized : sample(resized, size, caller);
 }
 
+// glibc keeps a chunk's size in the word before the block. Its malloc_usable_size also reads the next chunk.
+static inline size_t size_of(void *block) {
+    enum { CHUNK_FLAGS = 7 };
+    return real.has_size_word ? ((size_t *)block)[-1] & ~(size_t)CHUNK_FLAGS : real.usable_size(block);
+}
+
 static NOINLINE void *resize(void *block, size_t size, uintptr_t caller) {
-    size_t before = block && size >= MIN_STEPPED && real.usable_size ? real.usable_size(block) : 0;
+    size_t before = block && size >= MIN_STEPPED && real.usable_size ? size_of(block) : 0;
     uint32_t serial = LOAD(last_serial);
     void *resized = real.realloc(block, size);
-    if (likely(before && resized == block && is_same_step(before, real.usable_size(resized)))) return resized;
+    if (likely(before && resized == block && is_same_step(before, size_of(resized)))) return resized;
     return sample_resized(block, resized, size, serial, caller);
 }
 

@@ -94,53 +94,54 @@ enum file_kind kind_of_file(py_object *path) {
     return strstr(name, "/lib/python") || strstr(name, "/lib64/python") ? LIBRARY_FILE : USER_FILE;
 }
 
-static enum file_kind kind_of_code(py_object *code) {
-    static struct { uint64_t key; enum file_kind kind; } known[1024];
-    py_object *file = FIELD(py_object *, code, layout.code_file);
-    uint64_t key = mix((uintptr_t)file, (uintptr_t)code), at = key % COUNT(known);
-    if (known[at].key != key) known[at] = (__typeof__(*known)){key, kind_of_file(file)};
-    return known[at].kind;
+// Importing torch would fill the tree. Within a library's import, only the packages that it loads are kept.
+enum import_state { OUTSIDE, IN_IMPORTER, IN_LIBRARY };
+
+static void push_frame(struct cached_stack *stack, void *frame) {
+    py_object *code = code_of(frame);
+    if (!code) return;
+    py_object *file = FIELD(py_object *, code, layout.code_file), *name = FIELD(py_object *, code, layout.code_name);
+    enum file_kind kind = kind_of_file(file);
+    if (kind == SHIM_FILE) return;
+    if (kind == USER_FILE) stack->import = OUTSIDE;
+    else if (stack->import == IN_LIBRARY ? kind != PACKAGE_FILE : stack->import == IN_IMPORTER && kind == IMPORTER_FILE) return;
+    else if (stack->import != OUTSIDE) stack->import = IN_LIBRARY;
+    else if (kind == IMPORTER_FILE) stack->import = IN_IMPORTER;
+    if (file == name) return; // the shim under a constructor
+    stack->node = intern_node(stack->node, intern_string(file), intern_string(name), line_of(frame, code), 0);
 }
 
-// Names and line numbers are slow to find, so a frame is first looked up by its addresses. Those of its names are
-// part of the key because a freed code object's address is soon used again.
-static uint32_t node_of(void *frame, py_object *code, uint32_t parent) {
-    int offset = bytecode_offset(frame, code);
-    py_object *file = FIELD(py_object *, code, layout.code_file), *name = FIELD(py_object *, code, layout.code_name);
-    if (file == name) return parent; // the shim under a constructor
-    uint64_t place = mix((uintptr_t)code, (uint64_t)parent << 32 | (uint32_t)offset);
-    uint64_t key = mix(place, mix((uintptr_t)file, (uintptr_t)name));
-    struct frame_cache_entry *cached = &lookup->frame_cache[key % COUNT(lookup->frame_cache)];
-    if (cached->key != key) {
-        uint32_t node = intern_node(parent, intern_string(file), intern_string(name), line_of(frame, code), 0);
-        *cached = (struct frame_cache_entry){key, node};
-    }
-    return cached->node;
+// The addresses of the names are part of the key because a freed code object's address is soon used again.
+static uint64_t key_of(void *frame, uint64_t callers_key) {
+    py_object *code = code_of(frame);
+    if (!code) return callers_key;
+    uint64_t names = mix(FIELD(uintptr_t, code, layout.code_file), FIELD(uintptr_t, code, layout.code_name));
+    return mix(callers_key, mix(mix((uintptr_t)code, (uint32_t)bytecode_offset(frame, code)), names));
 }
+
+static struct cached_stack *cached(uint64_t key) { return &lookup->stack_cache[key % COUNT(lookup->stack_cache)]; }
 
 bool python_is_collecting(void) {
     return walks_frames && knows_collector() && Py_IsInitialized() && *collecting_flag();
 }
 
+// Names and lines are slow to find, so only the frames below the longest stack that is cached are looked at.
 uint32_t python_stack(uint32_t root) {
-    static void *frames[MAX_FRAMES];
+    static struct { void *frame; uint64_t key; } calls[MAX_FRAMES]; // the innermost first
     void *thread_state = walks_frames && python_is_up() ? PyGILState_GetThisThreadState() : NULL;
     if (!thread_state) return root;
-    size_t depth = 0;
+    size_t depth = 0, unknown = 0;
     for (void *frame = top_frame(thread_state); frame && depth < MAX_FRAMES;
          frame = FIELD(void *, frame, layout.frame_previous))
-        frames[depth++] = frame;
-    // Importing torch would fill the tree. Within a library's import, only the packages that it loads are kept.
-    enum { OUTSIDE, IN_IMPORTER, IN_LIBRARY } import = OUTSIDE;
-    while (depth--) {
-        py_object *code = code_of(frames[depth]);
-        enum file_kind kind = code ? kind_of_code(code) : SHIM_FILE;
-        if (kind == SHIM_FILE) continue;
-        if (kind == USER_FILE) import = OUTSIDE;
-        else if (import == IN_LIBRARY ? kind != PACKAGE_FILE : import == IN_IMPORTER && kind == IMPORTER_FILE) continue;
-        else if (import != OUTSIDE) import = IN_LIBRARY;
-        else if (kind == IMPORTER_FILE) import = IN_IMPORTER;
-        root = node_of(frames[depth], code, root);
+        calls[depth++].frame = frame;
+    uint64_t key = mix(root, 1);
+    for (size_t i = depth; i--;) calls[i].key = key = key_of(calls[i].frame, key);
+    while (unknown < depth && cached(calls[unknown].key)->key != calls[unknown].key) unknown++;
+    struct cached_stack stack = unknown < depth ? *cached(calls[unknown].key) : (struct cached_stack){.node = root};
+    while (unknown--) {
+        push_frame(&stack, calls[unknown].frame);
+        stack.key = calls[unknown].key;
+        *cached(stack.key) = stack;
     }
-    return root;
+    return stack.node;
 }
