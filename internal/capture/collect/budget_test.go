@@ -47,10 +47,33 @@ func TestACostlyReadWaitsUntilItFitsTheCPUShare(t *testing.T) {
 		wantRead       bool
 	}{{20, 0.99, false}, {20, 1.01, true}, {60, 1.99, false}, {60, 2.01, true}, {600, 5.99, false}, {600, 6.01, true}} {
 		c, f := newIdleCollector(t)
-		f.wall, c.journal.lastRead, c.tickCost = clock.Seconds(test.now), test.now-test.sinceRead, 30*time.Millisecond
+		f.wall, c.lastLook, c.tickCost = clock.Seconds(test.now), test.now-test.sinceRead, 30*time.Millisecond
 		need(c.Tick())
 		if didRead := c.journal.lastRead == test.now; didRead != test.wantRead {
 			t.Errorf("%+v: read is %v", test, didRead)
+		}
+	}
+}
+
+func TestAStillJobIsReadWholeOnlyForItsSamples(t *testing.T) {
+	for _, test := range []struct {
+		now, sinceRead float64
+		movedMiB       int64
+		wantStill      bool
+	}{
+		{10, 0.8, 9, true}, {10, 0.8, -9, true}, {10, 0.8, 11, false}, {10, 0.8, -11, false}, {10, 1, 0, false},
+		{600, 1.9, 0, true}, {600, 2.1, 0, false}, {9000, 2.9, 0, true}, {9000, 3.1, 0, false},
+	} {
+		c, _ := newIdleCollector(t)
+		p := c.tree.Add(c.Proc.Process(1), procfs.Stat{Resident: 1000 * units.MiB}, nil)
+		c.heap.Sync()
+		p.StatAtStatus.Resident = p.Stat.Resident - test.movedMiB*units.MiB
+		c.tree.Now, c.journal.lastRead = test.now, test.now-test.sinceRead
+		if got := c.isStill(); got != test.wantStill {
+			t.Errorf("%+v: still is %v", test, got)
+		}
+		if c.tree.Changed = test.now; c.isStill() {
+			t.Errorf("%+v: still, though a process has come or gone", test)
 		}
 	}
 }
@@ -70,11 +93,13 @@ func TestSurveysStayInTheirCPUShare(t *testing.T) {
 		drift            int64
 		cost             time.Duration
 		grows, isUrgent  bool
+		isCalm           bool
 		wantRuns, within float64
 	}{
 		"too little drift":        {drift: 2*units.MiB - 1, cost: time.Millisecond},
 		"cheap":                   {drift: 2 * units.MiB, cost: time.Millisecond, wantRuns: 1000},
 		"costly":                  {drift: units.GiB, cost: 40 * time.Millisecond, wantRuns: 101, within: 1},
+		"calm":                    {drift: units.GiB, cost: 40 * time.Millisecond, isCalm: true, wantRuns: 26, within: 1},
 		"growth costs a tenth":    {drift: units.GiB, cost: 50 * time.Millisecond, grows: true, wantRuns: 805, within: 2},
 		"the discount is bounded": {drift: units.GiB, cost: 145 * time.Millisecond, grows: true, wantRuns: 41, within: 1},
 		"urgent":                  {drift: units.GiB, cost: 40 * time.Millisecond, isUrgent: true, wantRuns: 127, within: 2},
@@ -83,6 +108,7 @@ func TestSurveysStayInTheirCPUShare(t *testing.T) {
 			c, f := newIdleCollector(t)
 			c.tree.Add(c.Proc.Process(1), procfs.Stat{}, nil)
 			c.heap.Sync()
+			c.isCalm = test.isCalm
 			runs := 0.0
 			for i := range c.tasks {
 				c.tasks[i] = task{drift: func(*process) int64 { return 0 }}

@@ -32,14 +32,18 @@ const (
 	// A job that has neither set a peak nor dropped garbage for calmSeconds, far from its limit, needs half the detail.
 	calmTick    = 2 * shortestTick
 	calmSeconds = 2
+	// While its RSS stays within this share, it is read whole only as often as samples are written, within these seconds.
+	stillShare                  = 0.01
+	shortestStill, longestStill = 0.9, 3.0
 	// A tree so large that ticks cost more than this share of a core is read less often. A short job needs every
 	// sample that it can get, and may have more in its first seconds.
 	tickShare      = 0.005
 	earlyTickShare = 0.03
 	earlySeconds   = 30
 	// While a library's pool fills, the job is looked at this often between ticks, within the ticks' share of a core.
-	// Waking up costs more than looking, so one that only refills gets the second.
-	fillWatch, refillWatch = 3 * time.Millisecond, 40 * time.Millisecond
+	// Waking up costs more than looking, so the first is added again for each second in which the pool gets no fuller,
+	// and one that only refills gets the second.
+	fillWatch, refillWatch = 3 * time.Millisecond, 100 * time.Millisecond
 	// flushEvery keeps a killed recording under two seconds behind, even at the longest tick.
 	flushEvery = 900 * time.Millisecond
 	// After the job's end its snapshots get this long, a third of what Slurm and Kubernetes allow between TERM and KILL.
@@ -87,6 +91,8 @@ type Collector struct {
 	reserves   [taskCount]budget
 	// lastActivityAt is when the job last set a peak.
 	lastActivityAt float64
+	isCalm         bool
+	lastLook       float64
 
 	births     map[int]birth
 	journal    journal
@@ -152,12 +158,13 @@ func (c *Collector) Tick() (time.Duration, error) {
 	c.tree.Now = c.elapsed()
 	age := c.notebook.age(c.tree.Now)
 	wait := min(max(clock.Seconds(age)/ticksPerRun, shortestTick), longestTick)
-	if min(age, c.tree.Now-max(c.lastActivityAt, c.heap.LastGarbageAt)) > calmSeconds && !c.isNearLimit() {
+	c.isCalm = min(age, c.tree.Now-max(c.lastActivityAt, c.heap.LastGarbageAt)) > calmSeconds && !c.isNearLimit()
+	if c.isCalm {
 		wait = max(wait, calmTick)
 	}
 	// A slow reading is put off; the heartbeat is not.
-	if c.tree.Now-c.journal.lastRead >= c.tickCost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare) {
-		c.read()
+	if c.tree.Now-c.lastLook >= c.tickCost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare) {
+		c.look(c.isCalm)
 	}
 	c.followSnapshots()
 	if c.heap.CensusIsBusy() {
@@ -180,10 +187,11 @@ func (c *Collector) Watch() time.Duration {
 	began := c.Clock.ThreadCPU()
 	c.heap.WatchFills()
 	cost := c.Clock.ThreadCPU() - began
-	if c.heap.OnlyRefills() {
+	idle, onlyRefills := c.heap.SinceFullest()
+	if onlyRefills {
 		return refillWatch
 	}
-	return max(fillWatch, clock.Seconds(cost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare)))
+	return max(clock.Seconds(fillWatch.Seconds()*(1+idle)), clock.Seconds(cost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare)))
 }
 
 // shareAt is a budget that falls from its early share to its lasting one as the run goes on.
@@ -191,10 +199,33 @@ func shareAt(now, early, lasting float64) float64 {
 	return max(early*min(earlySeconds/now, 1), lasting)
 }
 
-func (c *Collector) read() {
+// look reads each process's stat, and the rest too unless it may stop at a job that is as it was.
+func (c *Collector) look(mayStop bool) {
 	began := c.Clock.ThreadCPU()
-	c.journal.lastRead = c.tree.Now
+	c.lastLook = c.tree.Now
 	c.updateTree()
+	if !mayStop || !c.isStill() {
+		c.readRest(began)
+	}
+}
+
+func (c *Collector) isStill() bool {
+	// stat shows nothing of a GPU or of a census.
+	if c.gpu.HasDevices() || c.heap.CensusIsBusy() || c.tree.Changed == c.tree.Now {
+		return false
+	}
+	var moved, resident int64
+	for _, p := range c.heap.Processes {
+		moved, resident = moved+distance(p.Stat.Resident, p.StatAtStatus.Resident), resident+p.Stat.Resident
+	}
+	patience := min(max(c.notebook.age(c.tree.Now)/record.SamplesPerRun, shortestStill), longestStill)
+	return float64(moved) < stillShare*float64(resident) && c.tree.Now-c.journal.lastRead < patience
+}
+
+func (c *Collector) read() { c.look(false) }
+
+func (c *Collector) readRest(began time.Duration) {
+	c.journal.lastRead = c.tree.Now
 	c.gpu.Read()
 	kills := c.machine.OOMKills
 	c.readMachine()

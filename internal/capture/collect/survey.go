@@ -14,6 +14,8 @@ const (
 	surveyShare = 0.004
 	surveyStart = 25 * time.Millisecond
 	maxSaved    = 250 * time.Millisecond
+	// A calm job's surveys mostly find what the last did.
+	calmSurveyShare = surveyShare / 4
 	// A survey that finds growth is charged a tenth: a job with a problem is worth a closer look than a healthy one.
 	// What it takes beyond maxDiscounted is charged in full, so that a huge job is surveyed seldom in any case.
 	discountForGrowth = 10
@@ -79,7 +81,11 @@ func (c *Collector) survey() {
 		task    int
 		urgency float64
 	}
-	c.budget.earn(c.tree.Now, surveyShare)
+	share := surveyShare
+	if c.isCalm {
+		share = calmSurveyShare
+	}
+	c.budget.earn(c.tree.Now, share)
 	for i := range c.reserves {
 		c.reserves[i].earn(c.tree.Now, surveyShare/taskCount)
 	}

@@ -6,6 +6,9 @@ import "whymem/internal/capture/probeipc"
 // takes its entry. The address picks the entry, and a sampled string has an address unlike the others. So it stays far
 // longer than they do, and would pass for a leak of all that it stands for.
 
+// Reading the cache costs as much as the rest of a process's tick, so it waits for this many new samples, about 2 MiB.
+const samplesPerCheck = 8
+
 // cachedNames are the samples that only the type cache keeps, by serial.
 type cachedNames struct {
 	serials map[uint32]bool
@@ -25,12 +28,16 @@ func (p *Process) Blocks(buffer []probeipc.Block) []probeipc.Block {
 			fresh[block.Address] = true
 		}
 	}
-	found, serials := frames.OnlyInTypeCache(fresh), map[uint32]bool{}
+	var found map[uint64]bool
+	if len(fresh) >= samplesPerCheck {
+		found, names.checked = frames.OnlyInTypeCache(fresh), p.Table.Header.Serial
+	}
+	serials := map[uint32]bool{}
 	for i := range blocks {
 		if block := &blocks[i]; block.Kind == probeipc.Small && (found[block.Address] || names.serials[block.Serial]) {
 			serials[block.Serial], *block = true, probeipc.Block{}
 		}
 	}
-	names.serials, names.checked = serials, p.Table.Header.Serial
+	names.serials = serials
 	return blocks
 }

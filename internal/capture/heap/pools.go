@@ -48,9 +48,16 @@ func (r *Reader) IsFilling() bool {
 	return slices.ContainsFunc(r.Processes, func(p *Process) bool { return p.isFilling(r.Tree.Now) })
 }
 
-// OnlyRefills is true if no pool has been fuller than ever for a while, as in a loop that frees what it fills.
-func (r *Reader) OnlyRefills() bool {
-	return !slices.ContainsFunc(r.Processes, func(p *Process) bool { return p.isFilling(r.Tree.Now) && r.Tree.Now-p.fillers.highAt < fillSeconds })
+// SinceFullest is the seconds since a pool was last fuller than ever. If that is long ago the pools only refill, as in
+// a loop that frees what it fills.
+func (r *Reader) SinceFullest() (seconds float64, onlyRefills bool) {
+	seconds = fillSeconds
+	for _, p := range r.Processes {
+		if p.isFilling(r.Tree.Now) {
+			seconds = min(seconds, r.Tree.Now-p.fillers.highAt)
+		}
+	}
+	return seconds, seconds == fillSeconds
 }
 
 func (p *Process) isFilling(now float64) bool {

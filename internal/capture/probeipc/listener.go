@@ -61,6 +61,10 @@ func (l *Listener) Accept() []*Table {
 		take(connection)
 	}
 	for range maxPending {
+		// accept makes a socket before it finds that nobody is there.
+		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(l.socket), Events: unix.POLLIN}}, 0); ready == 0 {
+			break
+		}
 		connection, _, err := unix.Accept4(l.socket, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
 		if err != nil {
 			break

@@ -20,7 +20,7 @@ type typeCache struct {
 
 // OnlyInTypeCache returns those of some objects to which nothing refers but CPython's cache of attribute lookups.
 func (r *Reader) OnlyInTypeCache(objects map[uint64]bool) map[uint64]bool {
-	if r.layout.Minor < firstWithCacheByAddress || len(objects) == 0 {
+	if r.layout.Minor < firstWithCacheByAddress {
 		return nil
 	}
 	if interpreter := r.word(r.layout.MainThread, stateInterpreter); interpreter != r.cache.interpreter {
