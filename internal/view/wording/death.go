@@ -63,7 +63,7 @@ func Death(r *report.Report) string {
 	case report.RecorderKilled:
 		return "whymem was killed, and the job runs on unrecorded"
 	case report.CutOff:
-		return "the recording stops without an end, far from any limit: whymem was killed, or its machine went down" + hint
+		return "the recording stops without an end, far from any limit: whymem was killed, its machine went down, or this is a partial copy" + hint
 	case report.CutOffAtLimit:
 		return "the recording stops at " + near + ", so the job and whymem were most likely killed for it"
 	case report.CutOffAtAssumedLimit:
