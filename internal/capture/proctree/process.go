@@ -78,6 +78,10 @@ func (t *Tree) SettleInheritance(p *Process) (hasAdopted bool) {
 	if p.BorrowsMemory {
 		p.Inherited = p.Status.Anon
 	}
+	// A fork that was exiting when we first saw it, as a daemon's parent is, had no memory left to show.
+	for p.Forked && p.ParentProcess != nil && p.ParentProcess.Forked && p.ParentProcess.Status.Anon == 0 && p.ParentProcess.ParentProcess != nil {
+		p.ParentProcess, p.ParentSerial = p.ParentProcess.ParentProcess, 0
+	}
 	if p.Inherited == unknown {
 		p.Inherited = 0
 		if p.Forked && p.ParentProcess != nil && !p.ParentProcess.Ended {

@@ -150,11 +150,11 @@ func TestNoJobIsStoppedForWhatCanBeReclaimedOrIsShared(t *testing.T) {
 }
 
 func TestNoJobIsStoppedForWhatOnlySeemsToBeItsOwn(t *testing.T) {
-	for _, kind := range []string{"daemon", "slow_spawn", "lazily_freed", "brief_workers", "brief_forks"} {
+	for _, kind := range []string{"daemon", "many_daemons", "slow_spawn", "lazily_freed", "brief_workers", "brief_forks"} {
 		t.Run(kind, func(t *testing.T) {
 			if r := guarded(t, "--limit 320M", python(t, "fits.py", kind)); r.Code != 0 || r.Stdout != "done\n" {
 				t.Errorf("got %+v", r.Result)
-			} else if used := r.report.Limit.UsedBytes; used >= 320*mib && (kind == "daemon" || kind == "slow_spawn") {
+			} else if used := r.report.Limit.UsedBytes; used >= 320*mib && (strings.Contains(kind, "daemon") || kind == "slow_spawn") {
 				t.Errorf("the report counts %d MiB", used/mib)
 			}
 		})

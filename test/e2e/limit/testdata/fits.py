@@ -53,6 +53,19 @@ def daemon():
     return table
 
 
+def many_daemons():
+    """whymem is bound to see some daemon's parent while that exits."""
+    table = b"t" * (200 * MIB)
+    for _ in range(80):
+        if os.fork() == 0:
+            if os.fork() == 0:
+                time.sleep(0.03)
+            os._exit(0)
+        os.wait()
+        time.sleep(0.03)
+    return table
+
+
 def brief_workers():
     table = b"t" * (200 * MIB)
     for _ in range(6):
