@@ -24,7 +24,9 @@ func TestAPodThatIsKilledWhole(t *testing.T) {
 	}
 	harness.WantText(t, message, "of the 128 MiB cgroup limit in use", "native-retained")
 	// The kubelet too waits until the whole container is gone.
-	restart := guest.Run(t, "until grep -q 'populated 0' /sys/fs/cgroup/pod/cgroup.events; do sleep 0.1; done; whymem run -q -o volume -- true")
-	t.Log(restart.Stderr)
-	harness.WantText(t, restart.Stderr, "unfinished", "most likely killed for it", "native-retained")
+	// whymem reads the earlier recording beside the job, which therefore stays until that is reported.
+	restart := guest.Run(t, `until grep -q 'populated 0' /sys/fs/cgroup/pod/cgroup.events; do sleep 0.1; done
+		whymem run -q -o volume -- sh -c 'for _ in $(seq 60); do grep -q unfinished log && break; sleep 1; done' 2>log; cat log`)
+	t.Log(restart.Stdout)
+	harness.WantText(t, restart.Stdout, "unfinished", "most likely killed for it", "native-retained")
 }
