@@ -43,6 +43,10 @@ func TestOutOfDeviceMemory(t *testing.T) {
 			node:   node{seconds: 10000, users: []user{{process: 1, allocated: func(time float64) float64 { return 2000 + 30*max(time-9550, 0) }}}, failure: tight},
 			causes: "gpu-retained",
 		},
+		"in its first forward pass": {
+			node:   node{seconds: 3, users: []user{{process: 1, allocated: func(time float64) float64 { return 100 + 19000*max(time-2.2, 0) }}}, failure: tight, failureStack: forward},
+			causes: "over-capacity",
+		},
 		"while a model loads": {
 			node:   node{seconds: 8, users: []user{{process: 1, allocated: ramp(0, 1980)}}, failure: tight, failureStack: moving},
 			causes: "over-capacity",

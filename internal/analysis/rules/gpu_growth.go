@@ -17,6 +17,8 @@ const (
 	briefShare, briefSeconds = 0.25, 60
 	// Loading a model raises memory in at least this share of the readings; a leak of whole models rests between them.
 	rampShare = 2.0 / 3
+	// A rise of fewer seconds may be one forward pass, such as the first, in which a batch that is too large fails.
+	shortestRise = trend.ShortestJudged / 2
 )
 
 // deviceGrowth judges one track of a usage, and reports whether its growth is enough for a finding.
@@ -32,13 +34,14 @@ func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smalles
 	clock := g.WithoutPauses(track.Times)
 	threshold := max(smallest, trend.FindingShare*max(trend.Usual(t.Driver.Times, t.Driver.Bytes), trend.Usual(t.Reserved.Times, t.Reserved.Bytes)))
 	whole := deviceTrend(clock, track.Bytes, 0)
+	hasLasted := func(t trend.Trend) bool { return t.Ongoing && t.Growth >= shortestRise*t.Rate }
 	// Any growth may be what fills a device, however small its share.
-	if whole.Ongoing && whole.Growth >= smallest && (whole.Growth >= threshold || failed || whole.Steady && seconds >= trend.LongRun) {
+	if hasLasted(whole) && whole.Growth >= smallest && (whole.Growth >= threshold || failed || whole.Steady && seconds >= trend.LongRun) {
 		return whole, true
 	}
 	for span := seconds / trend.Zoom; failed && span >= trend.ShortestJudged; span /= trend.Zoom {
 		first := track.Index(track.Times[len(track.Times)-1] - span)
-		if closer := deviceTrend(clock, track.Bytes, first); len(clock)-first >= trend.MinZoomedSamples && closer.Ongoing && closer.Growth >= threshold {
+		if closer := deviceTrend(clock, track.Bytes, first); len(clock)-first >= trend.MinZoomedSamples && hasLasted(closer) && closer.Growth >= threshold {
 			return closer, true
 		}
 	}
