@@ -125,9 +125,10 @@ def evaluate():
 
 
 def slack():
+    """It lasts over a quarter of the run, and so is no load, even where a busy machine makes the import slow."""
     for step in range(1, 41):
         take(step * 12)
-        work(steps=2)
+        work(steps=5)
 
 
 def pinned():
