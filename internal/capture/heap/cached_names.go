@@ -6,7 +6,7 @@ import "whymem/internal/capture/probeipc"
 // takes its entry. The address picks the entry, and a sampled string has an address unlike the others. So it stays far
 // longer than they do, and would pass for a leak of all that it stands for.
 
-// Reading the cache costs as much as the rest of a process's tick, so it waits for this many new samples, about 2 MiB.
+// The cache is 96 KiB to read and search, so a check waits for this many new samples, about 2 MiB.
 const samplesPerCheck = 8
 
 // cachedNames are the samples that only the type cache keeps, by serial.

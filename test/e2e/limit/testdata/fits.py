@@ -42,28 +42,21 @@ def reserved():
     time.sleep(1)
 
 
-def daemon():
+def daemon(count=1, seconds=1):
     table = b"t" * (200 * MIB)
-    if os.fork() == 0:
+    for _ in range(count):
         if os.fork() == 0:
-            time.sleep(1)
-        os._exit(0)
-    os.wait()
-    time.sleep(1)
+            if os.fork() == 0:
+                time.sleep(seconds)
+            os._exit(0)
+        os.wait()
+        time.sleep(seconds)
     return table
 
 
 def many_daemons():
     """whymem is bound to see some daemon's parent while that exits."""
-    table = b"t" * (200 * MIB)
-    for _ in range(80):
-        if os.fork() == 0:
-            if os.fork() == 0:
-                time.sleep(0.03)
-            os._exit(0)
-        os.wait()
-        time.sleep(0.03)
-    return table
+    return daemon(80, 0.03)
 
 
 def brief_workers():
