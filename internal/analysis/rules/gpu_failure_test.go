@@ -47,6 +47,12 @@ func TestOutOfDeviceMemory(t *testing.T) {
 			node:   node{seconds: 3, users: []user{{process: 1, allocated: func(time float64) float64 { return 100 + 19000*max(time-2.2, 0) }}}, failure: tight, failureStack: forward},
 			causes: "over-capacity",
 		},
+		"beside growth that would not have made room": {
+			node: node{users: []user{{process: 1, allocated: ramp(15800, 2)}}, failure: tight}, causes: "over-capacity",
+		},
+		"by a small leak on a full device": {
+			node: node{users: []user{{process: 1, allocated: ramp(15800, 2)}}, failure: refusal("220.00 MiB", "15.50 GiB", "120.00 MiB")}, causes: "gpu-retained",
+		},
 		"while a model loads": {
 			node:   node{seconds: 8, users: []user{{process: 1, allocated: ramp(0, 1980)}}, failure: tight, failureStack: moving},
 			causes: "over-capacity",

@@ -25,7 +25,7 @@ const (
 func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smallest float64) (trend.Trend, bool) {
 	track = t.AfterStartUp(track)
 	seconds, failed := track.Seconds(), g.RanOutOn(t.GPU)
-	if seconds < trend.ShortestJudged || !failed && seconds < min(briefShare*g.Duration(), briefSeconds) && !g.runsModel(t) {
+	if seconds < trend.ShortestJudged || !failed && seconds < min(briefShare*g.pass.JudgedSeconds(), briefSeconds) && !g.runsModel(t) {
 		return trend.Trend{}, false
 	}
 	if failed && libraries.LoadsModel(g.Frames.Stack(g.Failure.Stack)) && isRamp(track) {
@@ -35,8 +35,9 @@ func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smalles
 	threshold := max(smallest, trend.FindingShare*max(trend.Usual(t.Driver.Times, t.Driver.Bytes), trend.Usual(t.Reserved.Times, t.Reserved.Bytes)))
 	whole := deviceTrend(clock, track.Bytes, 0)
 	hasLasted := func(t trend.Trend) bool { return t.Ongoing && t.Growth >= shortestRise*t.Rate }
-	// Any growth may be what fills a device, however small its share.
-	if hasLasted(whole) && whole.Growth >= smallest && (whole.Growth >= threshold || failed || whole.Steady && seconds >= trend.LongRun) {
+	// However small its share, growth has filled the device if the request might have fitted without it.
+	hasFilled := failed && whole.Growth >= g.Failure.Shortfall()-max(g.Failure.Slack, 0)
+	if hasLasted(whole) && whole.Growth >= smallest && (whole.Growth >= threshold || hasFilled || whole.Steady && seconds >= trend.LongRun) {
 		return whole, true
 	}
 	for span := seconds / trend.Zoom; failed && span >= trend.ShortestJudged; span /= trend.Zoom {

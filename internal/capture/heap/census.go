@@ -168,12 +168,12 @@ func (r *Reader) PlanCensus() {
 		if p.heap.changed && !p.heap.importing {
 			r.countUnseen(p)
 		}
-		if p.devices.search.wantsCensus || p.objectWatch.wantsCensus() {
+		if p.devices.search.wantsCensus(r.Tree.Now) || p.objectWatch.wantsCensus() {
 			p.census.unseen = max(p.census.unseen, trend.SmallestFinding)
 		}
 		unseen += p.census.unseen
 		// Only a process that allocates will notice the request.
-		if p.heap.changed && (chosen == nil || p.census.unseen > chosen.census.unseen) {
+		if (p.heap.changed || p.devices.changed) && (chosen == nil || p.census.unseen > chosen.census.unseen) {
 			chosen = p
 		}
 	}

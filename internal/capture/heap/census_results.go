@@ -100,7 +100,7 @@ func (r *Reader) concludeCensus(p *Process) {
 	}
 	r.census.paused, r.census.worked = r.census.paused+pause, r.census.worked+beside
 	p.census.conclude(status, pause, beside, r.MaxPause)
-	p.devices.search.wantsCensus = p.devices.search.wantsCensus && (status == record.Abandoned || request.takenAt < p.devices.search.listedAt)
+	p.devices.search.lacksCensus = p.devices.search.lacksCensus && (status == record.Abandoned || request.takenAt < p.devices.search.listedAt)
 	if status.HasResults() {
 		if result.ArrowBytes >= 0 {
 			census.Arrow = new(result.ArrowBytes)

@@ -20,13 +20,20 @@ const (
 	listedGrowth = trend.SmallestFinding / 2
 	// This first share of the work or the time is start-up, and this last share of both may be the running step.
 	startUpShare, runningShare = 0.25, 0.125
+	// The first rise is mostly the first step, in which no tensor has had the time to outlive another. A census then
+	// would see nothing of a leak, and hold up the one that could. So it waits for this many seconds.
+	firstCensusWait = 0.5
 )
 
 type survivorSearch struct {
-	began, listedAt float64
-	growth, work    float64 // the rise of the floor and the count of tensors, at the last listing
-	judged          int     // samples
-	wantsCensus     bool
+	began, firstListedAt, listedAt float64
+	growth, work                   float64 // the rise of the floor and the count of tensors, at the last listing
+	judged                         int     // samples
+	lacksCensus                    bool
+}
+
+func (s *survivorSearch) wantsCensus(now float64) bool {
+	return s.lacksCensus && now >= s.firstListedAt+firstCensusWait
 }
 
 func (r *Reader) searchSurvivors(p *Process, times, floor []float64) {
@@ -38,7 +45,8 @@ func (r *Reader) searchSurvivors(p *Process, times, floor []float64) {
 	rise, work := trend.Of(times, floor, 0, units.MiB), float64(p.Table.Header.TensorSerial)
 	isDue := rise.Growth >= 2*s.growth || work >= 2*s.work
 	if rise.Ongoing && rise.Growth >= listedGrowth && isDue && r.writeSurvivors(p, r.Tree.Now, p.devices.survivors(r.Tree.Now), nil, nil) {
-		s.growth, s.work, s.listedAt, s.wantsCensus = rise.Growth, work, r.Tree.Now, true
+		s.growth, s.work, s.listedAt, s.lacksCensus = rise.Growth, work, r.Tree.Now, true
+		s.firstListedAt = cmp.Or(s.firstListedAt, s.listedAt)
 	}
 }
 
