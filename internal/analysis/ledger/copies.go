@@ -3,6 +3,7 @@ package ledger
 import (
 	"sort"
 
+	"whymem/internal/analysis/trend"
 	"whymem/internal/record"
 )
 
@@ -31,9 +32,9 @@ func (s *processState) copiedAt(usage record.Usage) float64 {
 	faults := float64(usage.Faults)
 	next := sort.Search(len(s.copies), func(i int) bool { return s.copies[i].faults >= faults })
 	if next == len(s.copies) {
-		// One reading is not extrapolated: a fork copies at a different rate when it starts.
+		// A fork copies much faster when it starts, so neither its first reading nor its warm-up is extrapolated.
 		from, to := s.copies[next-2], s.copies[next-1]
-		if next == 2 {
+		if next == 2 || to.bytes <= trend.ForkWarmUp {
 			return to.bytes
 		}
 		perFault := min(max((to.bytes-from.bytes)/(to.faults-from.faults), 0), pageBytes)

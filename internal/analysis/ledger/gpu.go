@@ -113,6 +113,18 @@ func (t *GPUUsage) AfterStartUp(track Track) Track {
 	return Track{track.Times[first:], track.Bytes[first:]}
 }
 
+// BeforeTeardown is a track of the usage up to its last allocation, if it trained. What follows, such as saving the
+// model or a slow exit, would make a leak seem to have stopped.
+func (t *GPUUsage) BeforeTeardown(track Track) Track {
+	if t.FirstStep == 0 {
+		return track
+	}
+	total := t.Torch[len(t.Torch)-1].Allocations
+	last := slices.IndexFunc(t.Torch, func(usage record.TorchUsage) bool { return usage.Allocations == total })
+	end := track.Index(t.Allocated.Times[last]) + 1
+	return Track{track.Times[:end], track.Bytes[:end]}
+}
+
 // AtFullest is At with the tensors as they were at their peak so far, which readings miss, or when the device ran out.
 func (t *GPUUsage) AtFullest(time float64, hasRunOut bool) Split {
 	split := t.At(time)

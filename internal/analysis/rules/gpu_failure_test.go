@@ -51,7 +51,7 @@ func TestOutOfDeviceMemory(t *testing.T) {
 			node: node{users: []user{{process: 1, allocated: ramp(15800, 2)}}, failure: tight}, causes: "over-capacity",
 		},
 		"by a small leak on a full device": {
-			node: node{users: []user{{process: 1, allocated: ramp(15800, 2)}}, failure: refusal("220.00 MiB", "15.50 GiB", "120.00 MiB")}, causes: "gpu-retained",
+			node: node{users: []user{{process: 1, allocated: ramp(15800, 2)}}, failure: refusal("128.00 MiB", "15.50 GiB", "20.00 MiB")}, causes: "gpu-retained",
 		},
 		"while a model loads": {
 			node:   node{seconds: 8, users: []user{{process: 1, allocated: ramp(0, 1980)}}, failure: tight, failureStack: moving},

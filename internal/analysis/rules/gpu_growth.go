@@ -8,6 +8,7 @@ import (
 	"whymem/internal/analysis/holders"
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/libraries"
+	"whymem/internal/analysis/report"
 	"whymem/internal/analysis/trend"
 )
 
@@ -23,7 +24,7 @@ const (
 
 // deviceGrowth judges one track of a usage, and reports whether its growth is enough for a finding.
 func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smallest float64) (trend.Trend, bool) {
-	track = t.AfterStartUp(track)
+	track = g.judgedPart(t, track)
 	seconds, failed := track.Seconds(), g.RanOutOn(t.GPU)
 	if seconds < trend.ShortestJudged || !failed && seconds < min(briefShare*g.pass.JudgedSeconds(), briefSeconds) && !g.runsModel(t) {
 		return trend.Trend{}, false
@@ -47,6 +48,14 @@ func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smalles
 		}
 	}
 	return whole, false
+}
+
+// judgedPart keeps the idle end of a running job, which is not growing now.
+func (g deviceRule) judgedPart(t *ledger.GPUUsage, track ledger.Track) ledger.Track {
+	if g.pass.Job.End != report.Running {
+		track = t.BeforeTeardown(track)
+	}
+	return t.AfterStartUp(track)
 }
 
 // runsModel reports whether a usage is known to be more than a load.

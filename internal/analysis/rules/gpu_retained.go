@@ -33,7 +33,7 @@ const smallestDriverGrowth = 2 * trend.SmallestFinding
 // withinPeaks corrects a floor that ends on a step's own tensors, as one of readings that fall anywhere in a step may.
 // torch's count of its peak has no such luck in it, and a steady leak lifts that by just as much.
 func (g deviceRule) withinPeaks(floor trend.Trend, t *ledger.GPUUsage) trend.Trend {
-	needed := t.AfterStartUp(t.Needed)
+	needed := g.judgedPart(t, t.Needed)
 	if peaks := trend.Of(g.WithoutPauses(needed.Times), needed.Bytes, 0, trend.Noise); peaks.Steady && peaks.Growth < floor.Growth {
 		floor.Growth, floor.Rate, floor.To = peaks.Growth, peaks.Rate, floor.From+peaks.Growth
 	}

@@ -19,12 +19,24 @@ func survivors(reach record.Reach, hops int) func(*record.Recording) {
 	}
 }
 
+// stepsAtOnce has an optimizer make its state at the start.
+func stepsAtOnce(r *record.Recording) {
+	state := record.Tensors{Stack: stackOf(r, "train.py main optimizer.step()", "torch/optim/adam.py _init_group"), Since: 0.1, Bytes: units.GiB}
+	r.GPU.Peaks = []record.DevicePeak{{Time: 1, Process: 1, Allocated: units.GiB, Tensors: []record.Tensors{state}}}
+}
+
 func TestGrowthOnTheDevice(t *testing.T) {
 	one := func(u user) []user { u.process = 1; return []user{u} }
 	leak := one(user{allocated: steps(ramp(2000, 100), 500)})
 	fragments := one(user{allocated: steps(level(2000), 1000), reserved: ramp(3000, 100)})
 	warmUp := func(time float64) float64 { return 2000 + 400*min(time, 8) }
+	untilHalfway := func(c curve) curve { return func(time float64) float64 { return c(min(time, 15)) } }
 	checkGPUCases(t, map[string]gpuCase{
+		"in training, before a long teardown": {
+			node:   node{users: one(user{allocated: untilHalfway(ramp(2000, 100)), requests: untilHalfway(ramp(0, 1000))}), change: stepsAtOnce},
+			causes: "gpu-retained", mib: 1450,
+		},
+		"in training, up to a level": {node: node{users: one(user{allocated: untilHalfway(ramp(2000, 100))}), change: stepsAtOnce}},
 		"tensors": {
 			node: node{users: leak, change: survivors(record.Rooted, 2)}, causes: "gpu-retained", mib: 3000,
 			says: list("losses -> list[90] -> Tensor", "loss = model(x)", "would fill the 16 GiB of cuda:0 (nvidia-smi 0) in 2 min", ".cpu()"),

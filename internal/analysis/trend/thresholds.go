@@ -11,6 +11,8 @@ const (
 	SmallestSite = 8 * units.MiB
 	// Noise is how much an account changes when a few more or fewer blocks are sampled.
 	Noise = 1 * units.MiB
+	// ForkWarmUp is what a fork of an interpreter with large libraries may copy in its first moments, whatever it does.
+	ForkWarmUp = 64 * units.MiB
 )
 
 const (

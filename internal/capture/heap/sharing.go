@@ -3,6 +3,7 @@ package heap
 import (
 	"slices"
 
+	"whymem/internal/analysis/trend"
 	"whymem/internal/sys/procfs"
 	"whymem/internal/units"
 )
@@ -11,10 +12,8 @@ const (
 	// Above this size smaps would hold up the process's mmap calls for 25 ms and more, so pagemap is sampled instead.
 	largestExactSharing = 2 * units.GiB
 	sharingSlices       = 2048
-	// A fork copies up to this much of the interpreter in its first moments, whatever it does.
-	warmUpCopies = 32 * units.MiB
-	// With large libraries it can be twice that. Workers that are forked anew for each epoch need not prove it again.
-	longestWarmUp = 2 * warmUpCopies
+	// A fork's warm-up copies this much without large libraries.
+	warmUpCopies = trend.ForkWarmUp / 2
 	// A reading walks every page of the family, so it waits for this many times the drift of other surveys.
 	sharingPatience = 4
 )
@@ -30,9 +29,10 @@ type sharing struct {
 	blamed                   int64
 }
 
-// usual is what one of a root's forks may copy before that counts as growth.
+// usual is what one of a root's forks may copy before that counts as growth. Workers that are forked anew for
+// each epoch need not prove their warm-up again.
 func (s *sharing) usual() int64 {
-	if s.maxCopied > longestWarmUp {
+	if s.maxCopied > trend.ForkWarmUp {
 		return 0
 	}
 	return s.maxCopied * 3 / 2
