@@ -22,7 +22,7 @@ from whymem.pytest_plugin import SETTINGS_VARIABLE
 # With the parent's sys.path, which depends on how that was started.
 START_PYTEST = "import json, sys; sys.path[:] = json.loads(sys.argv.pop(1)); import pytest; sys.exit(pytest.main())"
 # A test can wait for a heap census, which on a busy machine would give up within the usual pause.
-RUN_FLAGS = ("--quiet", "--max-pause=30s")
+RUN_FLAGS = ("--quiet", "--max-pause=30s", "--dense")
 # Thousands of calls can print without end, and the last lines matter most.
 KEPT_OUTPUT_BYTES = 4 << 10
 POLL_SECONDS = 0.1

@@ -123,6 +123,30 @@ func TestThinningIsUnbiased(t *testing.T) {
 	wantNear(t, "blocks too large to thin", bySize[10_000_000], 100*10e6, 0.001)
 }
 
+func TestSparseSamplesAreFewerBoundedAndUnbiased(t *testing.T) {
+	t.Parallel()
+	program := harness.Compile(t, harness.Testdata("loop_then_leak.c"))
+	// In full the loop takes 15,000 samples and the leak 4,800. Sparsely they take 1,900 and 950, with an error of 4% a size.
+	for allowed, want := range map[uint32]struct{ samples, live, tolerance float64 }{0: {20_000, 0, 0.05}, 8: {6_700, 8, 0.05}, 10_000: {2_850, 950, 0.25}} {
+		job := start(t, program)
+		job.table().AllowSparse(allowed)
+		harness.Write(t, job.Dir, "go", "")
+		job.Await("ready")
+		of, bySize := job.table(), map[uint64]float64{}
+		for _, block := range of.Blocks(nil) {
+			if block.Kind == probeipc.Malloc {
+				bySize[block.Size] += float64(block.Weight)
+			}
+		}
+		name := fmt.Sprint("with ", allowed, " allowed, ")
+		wantNear(t, name+"samples taken", float64(of.Header.Serial), want.samples, 0.1)
+		wantNear(t, name+"sparse samples", float64(of.Header.SparseSamples), want.live, want.tolerance)
+		wantNear(t, name+"large blocks", bySize[1_000_000], 1e9, want.tolerance)
+		wantNear(t, name+"small blocks", bySize[100_000], 1e9, want.tolerance)
+		job.finish()
+	}
+}
+
 func TestNativeLeaksGetTheirSymbolAndLine(t *testing.T) {
 	t.Parallel()
 	for compiler, source := range map[string]string{"cc": "leak.c", "g++": "leak.cc"} {

@@ -40,6 +40,8 @@ type Options struct {
 	Requests <-chan Request
 	OnStart  func(*launch.Job)
 	IsSuite  bool
+	// IsDense is for a caller that looks for growth of a few MiB.
+	IsDense bool
 
 	// Say prints one line of whymem's own, and Stderr takes longer text.
 	Say    func(format string, arguments ...any)

@@ -78,7 +78,8 @@ func Run(command []string, options Options) (Result, error) {
 	out := newDiskWriter(file, options.Say)
 	s := supervisor{guard: jobGuard, requests: options.Requests, stallCode: options.StallCode, say: options.Say, collector: collect.New(collect.Options{
 		Clock: clock.System(), Proc: proc, Cgroup: group, Tables: tables, Out: record.NewWriter(out),
-		IsHelper: launch.IsHelper, MaxPause: options.MaxPause, GPUEnvironment: os.Environ(), Remedies: remedies, IsSuite: options.IsSuite,
+		IsHelper: launch.IsHelper, MaxPause: options.MaxPause, GPUEnvironment: os.Environ(), Remedies: remedies,
+		IsSuite: options.IsSuite, IsDense: options.IsDense,
 	})}
 	defer s.collector.StopListening()
 	s.needsCollector = jobGuard != nil || needsProbe

@@ -33,7 +33,7 @@ func TestTicksSlowDownWithAgeAndQuiet(t *testing.T) {
 		wantMilliseconds  int64
 	}{{2, 0, 100}, {2.1, 0, 200}, {10, 8, 100}, {10, 7.9, 200}, {75, 75, 500}, {150, 0, 1000}, {9000, 0, 1000}} {
 		c, f := newIdleCollector(t)
-		f.wall, c.lastActivityAt = clock.Seconds(test.now), test.lastActivity
+		f.wall, c.calm.lastPeakAt = clock.Seconds(test.now), test.lastActivity
 		if got := need(c.Tick()); got.Milliseconds() != test.wantMilliseconds {
 			t.Errorf("%+v: waits %v", test, got)
 		}
@@ -78,6 +78,41 @@ func TestAStillJobIsReadWholeOnlyForItsSamples(t *testing.T) {
 	}
 }
 
+func TestASmallMoveBelowThePeakWaitsUnlessDetailIsNeeded(t *testing.T) {
+	for _, test := range []struct {
+		movedMiB, highestMiB int64
+		isDense, wantStill   bool
+	}{{31, 1000, false, true}, {-31, 1100, false, true}, {32, 1000, false, false}, {31, 999, false, false}, {31, 1000, true, false}} {
+		c, _ := newIdleCollector(t)
+		p := c.tree.Add(c.Proc.Process(1), procfs.Stat{Resident: 1000 * units.MiB}, nil)
+		c.heap.Sync()
+		p.StatAtStatus.Resident = p.Stat.Resident - test.movedMiB*units.MiB
+		c.tree.Now, c.journal.lastRead, c.calm.highest, c.IsDense = 10, 9.5, test.highestMiB*units.MiB, test.isDense
+		if got := c.isStill(); got != test.wantStill {
+			t.Errorf("%+v: still is %v", test, got)
+		}
+	}
+}
+
+func TestOnlyAStepInThePeakEndsTheCalm(t *testing.T) {
+	for _, test := range []struct {
+		risesMiB          []int64
+		isDense, wantCalm bool
+	}{{[]int64{3, 3}, false, true}, {[]int64{3, 3, 3}, false, false}, {[]int64{1}, true, false}, {[]int64{-50, 50}, true, true}} {
+		c, _ := newIdleCollector(t)
+		level := int64(units.GiB)
+		c.noteLevel(level)
+		c.tree.Now, c.IsDense, c.heap.Headroom = 10, test.isDense, units.GiB
+		for _, rise := range test.risesMiB {
+			level += rise * units.MiB
+			c.noteLevel(level)
+		}
+		if got := c.isCalm(); got != test.wantCalm {
+			t.Errorf("%+v: calm is %v", test, got)
+		}
+	}
+}
+
 func TestOneSlowReadDoesNotOpenAGap(t *testing.T) {
 	c, f := newIdleCollector(t)
 	f.cpuStep, c.tickCost = time.Second, time.Millisecond
@@ -108,7 +143,7 @@ func TestSurveysStayInTheirCPUShare(t *testing.T) {
 			c, f := newIdleCollector(t)
 			c.tree.Add(c.Proc.Process(1), procfs.Stat{}, nil)
 			c.heap.Sync()
-			c.isCalm = test.isCalm
+			c.heap.Headroom = units.GiB
 			runs := 0.0
 			for i := range c.tasks {
 				c.tasks[i] = task{drift: func(*process) int64 { return 0 }}
@@ -119,6 +154,9 @@ func TestSurveysStayInTheirCPUShare(t *testing.T) {
 				run:      func(*process) bool { runs++; f.cpu += test.cost; return test.grows },
 			}
 			for c.tree.Now = 1; c.tree.Now <= 1000; c.tree.Now++ {
+				if !test.isCalm {
+					c.calm.lastPeakAt = c.tree.Now
+				}
 				c.survey()
 			}
 			if math.Abs(runs-test.wantRuns) > test.within {

@@ -29,21 +29,16 @@ const (
 	shortestTick = 100 * time.Millisecond
 	longestTick  = time.Second
 	ticksPerRun  = 150
-	// A job that has neither set a peak nor dropped garbage for calmSeconds, far from its limit, needs half the detail.
-	calmTick    = 2 * shortestTick
-	calmSeconds = 2
-	// While its RSS stays within this share, it is read whole only as often as samples are written, within these seconds.
-	stillShare                  = 0.01
-	shortestStill, longestStill = 0.9, 3.0
 	// A tree so large that ticks cost more than this share of a core is read less often. A short job needs every
 	// sample that it can get, and may have more in its first seconds.
 	tickShare      = 0.005
 	earlyTickShare = 0.03
 	earlySeconds   = 30
 	// While a library's pool fills, the job is looked at this often between ticks, within the ticks' share of a core.
-	// Waking up costs more than looking, so the first is added again for each second in which the pool gets no fuller,
-	// and one that only refills gets the second.
+	// Waking up costs more than looking, so a share of the time since the pool got fuller is added to the first, and a
+	// pool that only refills gets the second.
 	fillWatch, refillWatch = 3 * time.Millisecond, 100 * time.Millisecond
+	fillBackOff            = 0.01
 	// flushEvery keeps a killed recording under two seconds behind, even at the longest tick.
 	flushEvery = 900 * time.Millisecond
 	// After the job's end its snapshots get this long, a third of what Slurm and Kubernetes allow between TERM and KILL.
@@ -72,6 +67,8 @@ type Options struct {
 	Remedies remedy.Set
 	// IsSuite is set for a test suite, which gets a census only between two tests.
 	IsSuite bool
+	// IsDense keeps every sample and reading of a calm job, for a caller that looks for growth of a few MiB.
+	IsDense bool
 }
 
 // Collector records one job. It is not safe for concurrent use, and measures its own cost by the clock of the
@@ -89,10 +86,8 @@ type Collector struct {
 	surveyedAt map[*process][taskCount]float64
 	budget     budget
 	reserves   [taskCount]budget
-	// lastActivityAt is when the job last set a peak.
-	lastActivityAt float64
-	isCalm         bool
-	lastLook       float64
+	calm       calm
+	lastLook   float64
 
 	births     map[int]birth
 	journal    journal
@@ -156,15 +151,13 @@ func (c *Collector) Begin(header record.Header, pid int) error {
 // written.
 func (c *Collector) Tick() (time.Duration, error) {
 	c.tree.Now = c.elapsed()
-	age := c.notebook.age(c.tree.Now)
-	wait := min(max(clock.Seconds(age)/ticksPerRun, shortestTick), longestTick)
-	c.isCalm = min(age, c.tree.Now-max(c.lastActivityAt, c.heap.LastGarbageAt)) > calmSeconds && !c.isNearLimit()
-	if c.isCalm {
+	wait := min(max(clock.Seconds(c.notebook.age(c.tree.Now))/ticksPerRun, shortestTick), longestTick)
+	if c.isCalm() || c.onlyImports() {
 		wait = max(wait, calmTick)
 	}
 	// A slow reading is put off; the heartbeat is not.
 	if c.tree.Now-c.lastLook >= c.tickCost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare) {
-		c.look(c.isCalm)
+		c.look(c.isCalm())
 	}
 	c.followSnapshots()
 	if c.heap.CensusIsBusy() {
@@ -191,7 +184,7 @@ func (c *Collector) Watch() time.Duration {
 	if onlyRefills {
 		return refillWatch
 	}
-	return max(clock.Seconds(fillWatch.Seconds()*(1+idle)), clock.Seconds(cost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare)))
+	return max(fillWatch+clock.Seconds(fillBackOff*idle), clock.Seconds(cost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare)))
 }
 
 // shareAt is a budget that falls from its early share to its lasting one as the run goes on.
@@ -207,19 +200,7 @@ func (c *Collector) look(mayStop bool) {
 	if !mayStop || !c.isStill() {
 		c.readRest(began)
 	}
-}
-
-func (c *Collector) isStill() bool {
-	// stat shows nothing of a GPU or of a census.
-	if c.gpu.HasDevices() || c.heap.CensusIsBusy() || c.tree.Changed == c.tree.Now {
-		return false
-	}
-	var moved, resident int64
-	for _, p := range c.heap.Processes {
-		moved, resident = moved+distance(p.Stat.Resident, p.StatAtStatus.Resident), resident+p.Stat.Resident
-	}
-	patience := min(max(c.notebook.age(c.tree.Now)/record.SamplesPerRun, shortestStill), longestStill)
-	return float64(moved) < stillShare*float64(resident) && c.tree.Now-c.journal.lastRead < patience
+	c.allowSparseSamples()
 }
 
 func (c *Collector) read() { c.look(false) }

@@ -30,9 +30,7 @@ func (c *Collector) writeSampleIfDue() {
 	// Copies and tmpfs files are in no process's RSS.
 	level := c.heap.SummedRSS() + c.heap.Copied() + c.machine.ShmUsed
 	isDue := c.tree.Now-j.lastSample >= c.tree.Now/record.SamplesPerRun || c.notebook.wantsSample(c.tree.Now, c.tree.Now-j.lastSample, level)
-	if level > j.peak+record.SmallestChange {
-		c.lastActivityAt = c.tree.Now
-	}
+	c.noteLevel(level)
 	c.heap.EndReading(func() {
 		if isDue || float64(level) > float64(j.peak)*record.PeakStep || c.machine.OOMKills != j.oomKills {
 			j.peak, j.oomKills = max(j.peak, level), c.machine.OOMKills

@@ -82,7 +82,7 @@ func (c *Collector) survey() {
 		urgency float64
 	}
 	share := surveyShare
-	if c.isCalm {
+	if c.isCalm() {
 		share = calmSurveyShare
 	}
 	c.budget.earn(c.tree.Now, share)

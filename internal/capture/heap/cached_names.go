@@ -1,6 +1,9 @@
 package heap
 
-import "whymem/internal/capture/probeipc"
+import (
+	"whymem/internal/capture/probeipc"
+	"whymem/internal/capture/pyframes"
+)
 
 // C code makes a new string for each lookup of an attribute by name, and CPython's type cache keeps it until another
 // takes its entry. The address picks the entry, and a sampled string has an address unlike the others. So it stays far
@@ -13,6 +16,7 @@ const samplesPerCheck = 8
 type cachedNames struct {
 	serials map[uint32]bool
 	checked uint32
+	cache   pyframes.TypeCache
 }
 
 // Blocks returns the table's slots, in which those samples are unused.
@@ -30,7 +34,7 @@ func (p *Process) Blocks(buffer []probeipc.Block) []probeipc.Block {
 	}
 	var found map[uint64]bool
 	if len(fresh) >= samplesPerCheck {
-		found, names.checked = frames.OnlyInTypeCache(fresh), p.Table.Header.Serial
+		found, names.checked = frames.OnlyInTypeCache(&names.cache, fresh), p.Table.Header.Serial
 	}
 	serials := map[uint32]bool{}
 	for i := range blocks {

@@ -117,7 +117,7 @@ func (r *Reader) Sync() {
 		if r.byNode[node] == nil {
 			p := &Process{Process: node, Resolver: r.Stacks.NewResolver(node), heap: newHeap(), bursting: map[uint32]bool{}}
 			if parent := r.parentOf(p); parent != nil && p.Forked {
-				p.allocatorCode = parent.allocatorCode
+				p.allocatorCode, p.cachedNames.cache = parent.allocatorCode, parent.cachedNames.cache
 			}
 			r.byNode[node] = p
 		}

@@ -190,6 +190,7 @@ type Header struct {
 	Tensors, TensorSerial                                     uint32
 	TensorChanges                                             uint64
 	Activities, PeakStack                                     uint64
+	SparseSamples                                             int64
 	Census                                                    Census
 	Frames                                                    Frames
 	Interpreter                                               [32]byte
@@ -232,7 +233,7 @@ type GPU struct {
 
 type control struct {
 	peakRequest, censusRequest    uint32
-	gpuRequest, _                 uint32
+	gpuRequest, maxSparseSamples  uint32
 	maxPause, maxWork, maxScratch uint64
 	allowsSnapshot, censusScope   uint64
 	pinBudget                     uint64

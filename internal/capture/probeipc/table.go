@@ -25,13 +25,13 @@ type Table struct {
 	PID    int
 	Header Header
 
-	file         *os.File
-	eventsRead   uint64
-	peakRequests uint32
-	censuses     uint32
-	gpuRequests  uint32
-	pinBudget    time.Duration
-	copyRound    uint32
+	file                           *os.File
+	eventsRead                     uint64
+	peakRequests, maxSparseSamples uint32
+	censuses                       uint32
+	gpuRequests                    uint32
+	pinBudget                      time.Duration
+	copyRound                      uint32
 }
 
 func bytesOf[T any](items []T) []byte {
@@ -146,6 +146,14 @@ func (t *Table) AbovePresent() map[uint32]int64 {
 func (t *Table) ResetPeak() {
 	t.peakRequests++
 	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.peakRequest), t.peakRequests)
+}
+
+// AllowSparse lets the probe sample sparsely while fewer than so many of those samples are live.
+func (t *Table) AllowSparse(samples uint32) {
+	if samples != t.maxSparseSamples {
+		t.maxSparseSamples = samples
+		write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.maxSparseSamples), samples)
+	}
 }
 
 // WatchPins lets the probe spend some more CPU time on recording small blocks that lie alone.

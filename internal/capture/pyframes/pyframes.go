@@ -37,7 +37,6 @@ type Reader struct {
 	layout    probeipc.Frames
 	codes     map[codeKey]*code
 	hasModule bool
-	cache     typeCache
 }
 
 // codeKey has the address of the line table too, because a freed code object's address is soon used again.

@@ -12,21 +12,24 @@ const (
 	lowestAddress = 64 << 10
 )
 
-// typeCache is where the entries lie, and has no size if they were not found.
-type typeCache struct {
+// TypeCache is where the entries lie, and has none if they were not found. A fork can use a copy of its parent's.
+type TypeCache struct {
 	interpreter, start uint64
-	size               int
+	entries            object
 }
 
 // OnlyInTypeCache returns those of some objects to which nothing refers but CPython's cache of attribute lookups.
-func (r *Reader) OnlyInTypeCache(objects map[uint64]bool) map[uint64]bool {
+func (r *Reader) OnlyInTypeCache(cache *TypeCache, objects map[uint64]bool) map[uint64]bool {
 	if r.layout.Minor < firstWithCacheByAddress {
 		return nil
 	}
-	if interpreter := r.word(r.layout.MainThread, stateInterpreter); interpreter != r.cache.interpreter {
-		r.cache = r.findTypeCache(interpreter)
+	if interpreter := r.word(r.layout.MainThread, stateInterpreter); interpreter != cache.interpreter {
+		*cache = r.findTypeCache(interpreter)
 	}
-	found, entries := map[uint64]bool{}, object(r.bytes(r.cache.start, 0, r.cache.size))
+	found, entries := map[uint64]bool{}, cache.entries
+	if !r.memory.ReadMemory(entries, cache.start) {
+		return nil
+	}
 	for at := int32(0); int(at) < len(entries); at += entrySize {
 		if name := entries.word(at + entryName); objects[name] && r.object(name, objectReferences).number(objectReferences) == 1 {
 			found[name] = true
@@ -35,7 +38,7 @@ func (r *Reader) OnlyInTypeCache(objects map[uint64]bool) map[uint64]bool {
 	return found
 }
 
-func (r *Reader) findTypeCache(interpreter uint64) typeCache {
+func (r *Reader) findTypeCache(interpreter uint64) TypeCache {
 	state, read := make(object, searchedState), 0
 	for read < len(state) && r.memory.ReadMemory(state[read:read+searchStep], interpreter+uint64(read)) {
 		read += searchStep
@@ -50,8 +53,8 @@ func (r *Reader) findTypeCache(interpreter uint64) typeCache {
 			end += entrySize
 		}
 		if end-start >= cacheEntries*entrySize {
-			return typeCache{interpreter, interpreter + uint64(start), int(end - start)}
+			return TypeCache{interpreter, interpreter + uint64(start), make(object, end-start)}
 		}
 	}
-	return typeCache{interpreter: interpreter}
+	return TypeCache{interpreter: interpreter}
 }

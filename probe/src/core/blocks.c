@@ -73,6 +73,7 @@ void remove_block(struct wm_block *block) {
     if (KIND(block->kind) & SAMPLES) {
         count_in_filter(block->address, -1);
         lookup->samples--;
+        table->header.sparse_samples -= block->weight == WM_SPARSE_WEIGHT;
     }
     charge(block, -(int64_t)block->weight);
     PUBLISH(block->kind, WM_UNUSED);
@@ -152,6 +153,7 @@ struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t 
     table->header.changes++;
     if (is_sample) {
         count_in_filter(address, 1);
+        table->header.sparse_samples += weight == WM_SPARSE_WEIGHT;
         if (++lookup->samples > MAX_SAMPLES) thin();
     }
     return block;

@@ -8,6 +8,9 @@
 #define WM_MAGIC 0x32656c6261746d77ULL // "wmtable2"
 #define WM_CENSUS_NAME "whymem-census" // of the process in which a census runs
 
+// What a sample weighs while whymem allows sparse ones. A loop that frees what it takes then has an eighth as many.
+#define WM_SPARSE_WEIGHT (2 << 20)
+
 // Capacities. The table is sparse, so a process pays only for the entries that it has used.
 #define WM_BLOCKS 131072
 #define WM_NODES 65536
@@ -230,7 +233,7 @@ struct wm_control {
     uint32_t peak_request; // a change starts a new peak from the present level
     uint32_t census_request;
     uint32_t gpu_request; // a change asks for a CUDA query
-    uint32_t unused;
+    uint32_t max_sparse_samples; // 0 while every sample must be taken
     uint64_t max_pause_nanoseconds;
     uint64_t max_work_nanoseconds;
     uint64_t max_scratch_bytes;
@@ -286,6 +289,7 @@ struct wm_header {
     uint64_t tensor_changes;
     uint64_t activities;
     uint64_t peak_stack; // whose block set the last peak
+    int64_t sparse_samples; // how many are live
     struct wm_census census;
     struct wm_frames frames;
     char interpreter[32]; // Python's version

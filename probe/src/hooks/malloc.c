@@ -48,9 +48,18 @@ uintptr_t real_malloc_address(void) {
 
 HOOKS(posix_memalign) HOOKS(aligned_alloc) HOOKS(memalign) HOOKS(valloc)
 
+// Only a few sparse samples may be live at once, so memory that stays is soon sampled in full again.
+static bool may_be_sparse(struct wm_table *open) {
+    uint32_t most = LOAD_RELAXED(open->control.max_sparse_samples);
+    return most && LOAD_RELAXED(open->header.sparse_samples) < most;
+}
+
+// A sparse sample is drawn from the usual ones by their weight, so the choice between the two adds no bias.
 uint64_t sample_weight(uint64_t *countdown, uint64_t cost) {
     struct wm_table *open = LOAD(table);
-    return weigh_at(countdown, cost, open ? open->header.interval : INITIAL_INTERVAL);
+    uint64_t weight = weigh_at(countdown, cost, open ? open->header.interval : INITIAL_INTERVAL);
+    if (!weight || weight >= WM_SPARSE_WEIGHT || !open || !may_be_sparse(open)) return weight;
+    return random_below(WM_SPARSE_WEIGHT) < weight ? WM_SPARSE_WEIGHT : 0;
 }
 
 // What glibc takes for a request: a size word, rounded up to 16 bytes.

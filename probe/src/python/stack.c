@@ -128,9 +128,12 @@ bool python_is_collecting(void) {
 // Names and lines are slow to find, so only the frames below the longest stack that is cached are looked at.
 uint32_t python_stack(uint32_t root) {
     static struct { void *frame; uint64_t key; } calls[MAX_FRAMES]; // the innermost first
+    static size_t depth;
     void *thread_state = walks_frames && python_is_up() ? PyGILState_GetThisThreadState() : NULL;
     if (!thread_state) return root;
-    size_t depth = 0, unknown = 0;
+    // The outer frames are mostly those of the last sample, and out of the cache. The walk would fetch them one by one.
+    while (depth) __builtin_prefetch((char *)calls[--depth].frame + layout.frame_previous);
+    size_t unknown = 0;
     for (void *frame = top_frame(thread_state); frame && depth < MAX_FRAMES;
          frame = FIELD(void *, frame, layout.frame_previous))
         calls[depth++].frame = frame;

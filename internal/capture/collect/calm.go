@@ -1,0 +1,86 @@
+package collect
+
+import (
+	"whymem/internal/analysis/trend"
+	"whymem/internal/record"
+)
+
+// Most of a healthy run repeats what has been seen. While a job is calm, it is read and sampled less.
+
+const (
+	// A job is calm if it is far from its limit, and for calmSeconds has neither dropped garbage nor raised its peak by
+	// peakStep. A loop sets smaller records by chance.
+	calmSeconds = 2
+	peakStep    = trend.SmallestSite
+	calmTick    = 2 * shortestTick
+	// While its RSS is as before, it is read whole only as often as samples are written, within these seconds.
+	shortestStill, longestStill = 0.9, 3.0
+	// A move of less than this share of the RSS is none, and neither is one that is too small for a finding.
+	stillShare = 0.01
+	// So many sparse samples stand for half of the smallest finding.
+	maxSparseSamples = 8
+)
+
+type calm struct {
+	// peak is the job's level when it last rose by a step, and highest the most RSS that a whole reading has seen.
+	peak, highest int64
+	lastPeakAt    float64
+}
+
+func (c *Collector) isCalm() bool {
+	quiet := min(c.notebook.age(c.tree.Now), c.tree.Now-max(c.calm.lastPeakAt, c.heap.LastGarbageAt))
+	return quiet > calmSeconds && !c.isNearLimit()
+}
+
+// onlyImports is true while all growth is footprint, of which nothing but the end matters.
+func (c *Collector) onlyImports() bool {
+	return len(c.heap.Processes) == 1 && c.heap.Processes[0].IsImporting() && !c.isNearLimit()
+}
+
+// needsDetail is true where a single test or cell is judged.
+func (c *Collector) needsDetail() bool { return c.IsDense || c.IsSuite || c.notebook.cell.ID > 0 }
+
+// noteLevel takes the result of a whole reading.
+func (c *Collector) noteLevel(level int64) {
+	step := int64(peakStep)
+	if c.needsDetail() {
+		step = record.SmallestChange
+	}
+	if level > c.calm.peak+step {
+		c.calm.peak, c.calm.lastPeakAt = level, c.tree.Now
+	}
+	resident, _ := c.residentByStat()
+	c.calm.highest = max(c.calm.highest, resident)
+}
+
+// residentByStat also gives how far that has moved since the last whole reading.
+func (c *Collector) residentByStat() (resident, moved int64) {
+	for _, p := range c.heap.Processes {
+		resident, moved = resident+p.Stat.Resident, moved+distance(p.Stat.Resident, p.StatAtStatus.Resident)
+	}
+	return resident, moved
+}
+
+// isStill reports whether a calm job's RSS shows nothing new, so that the rest need not be read yet.
+func (c *Collector) isStill() bool {
+	patience := min(max(c.notebook.age(c.tree.Now)/record.SamplesPerRun, shortestStill), longestStill)
+	// stat shows nothing of a GPU or of a census.
+	if c.gpu.HasDevices() || c.heap.CensusIsBusy() || c.tree.Changed == c.tree.Now || c.tree.Now-c.journal.lastRead >= patience {
+		return false
+	}
+	resident, moved := c.residentByStat()
+	isMinor := moved < trend.SmallestFinding && resident <= c.calm.highest && !c.needsDetail()
+	return isMinor || float64(moved) < stillShare*float64(resident)
+}
+
+func (c *Collector) allowSparseSamples() {
+	var allowed uint32
+	if c.isCalm() && !c.needsDetail() {
+		allowed = maxSparseSamples
+	}
+	for _, p := range c.heap.Processes {
+		if p.Table != nil {
+			p.Table.AllowSparse(allowed)
+		}
+	}
+}
