@@ -31,8 +31,8 @@ var kinds = map[probeipc.Kind]record.Kind{
 // slot mirrors a slot of the table, with how much of its block is resident.
 type slot struct {
 	probeipc.Block
-	source            record.Source // of no kind for a block that is no amount
-	resident, highest int64
+	source                   record.Source // of no kind for a block that is no amount
+	resident, highest, crept int64
 	// shares splits the resident bytes of a mapping by the lines that filled it. It is nil until that is measured.
 	shares     map[record.Source]int64
 	wait, idle uint8

@@ -124,7 +124,10 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 	f, own := &p.fillers, map[record.Source]int64{s.source: 1}
 	isNew := s.shares == nil
 	isImported := r.Stacks.InLibraryImport(s.source.Stack)
-	if p.frames() == nil || (isNew && !isImported && r.Stacks.HasPython(s.source.Stack)) || bytes < smallestFill && !p.isFilling(r.Tree.Now) {
+	if p.frames() == nil || (isNew && !isImported && r.Stacks.HasPython(s.source.Stack)) {
+		return own
+	}
+	if !p.isFilling(r.Tree.Now) && bytes < smallestFill && !s.creeps(bytes) {
 		return own
 	}
 	if !p.isFilling(r.Tree.Now) {
@@ -146,8 +149,10 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 	}
 	f.useCaught(r.Tree.Now)
 	if len(f.used) == 0 || r.Tree.Now-f.caughtAt > fillSeconds {
-		// No line was caught. Anything is nearer the truth than an import that is over.
-		if running := r.Stacks.OutsideLazyImport(p.Running(p.frames().Main())); isImported && !r.Stacks.InLibraryImport(running) {
+		// No line was caught. Anything is nearer the truth than an import or a line that is over.
+		running := r.Stacks.OutsideLazyImport(p.Running(p.frames().Main()))
+		isOver := isImported || running != 0 && r.Stacks.IsSingle(s.source.Stack) && !r.Stacks.Passes(s.source.Stack, running)
+		if isOver && !r.Stacks.InLibraryImport(running) {
 			return map[record.Source]int64{{Kind: record.Mapped, Stack: r.Stacks.WithCaller(running, s.source.Stack)}: 1}
 		}
 		return own
@@ -157,6 +162,15 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 		sources[record.Source{Kind: record.Mapped, Stack: r.Stacks.WithCaller(stack, s.source.Stack)}] += count
 	}
 	return sources
+}
+
+// creeps counts a small gain, and reports whether those at the mapping's highest level add up to a fill, as in a slow leak.
+func (s *slot) creeps(bytes int64) bool {
+	if s.resident+bytes <= s.highest {
+		return false
+	}
+	s.crept += bytes
+	return s.crept >= smallestFill
 }
 
 // setFilled changes a mapping's resident bytes. Pages that go are taken from all its sources alike.

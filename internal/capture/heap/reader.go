@@ -160,7 +160,9 @@ func (r *Reader) Read(p *Process) bool {
 	if p.Table != nil && p.Table.Header.Census.InPause != 0 {
 		return false
 	}
-	hadCensus, before := r.ReadCensus(p), p.Status
+	// A census of variables comes at a peak, and takes too little memory to pass for one.
+	isLarge := p.census.request != nil && p.census.request.plan == nil
+	hadLargeCensus, before := r.ReadCensus(p) && isLarge, p.Status
 	if p.Table != nil {
 		r.describe(p)
 		r.readHeap(p, p.HasMoved())
@@ -171,7 +173,7 @@ func (r *Reader) Read(p *Process) bool {
 	if r.Tree.SettleInheritance(p.Process) {
 		p.sharing = sharing{}
 	}
-	if !hadCensus && before.Peak > 0 {
+	if !hadLargeCensus && before.Peak > 0 {
 		r.noteBurst(p, before)
 	}
 	return true

@@ -27,7 +27,6 @@ func wantLimit(t *testing.T, r *report.Report, kind limit.Kind, bytes int64) {
 func TestTimeLeftUntilTheSlurmLimit(t *testing.T) {
 	t.Parallel()
 	j := start(t, script(t, "grow.py", "140"), slurm(t, "SLURM_MEM_PER_CPU=128", "SLURM_CPUS_ON_NODE=4")...)
-	j.ready()
 	harness.WantText(t, j.finish().Stderr, "it would reach the 512 MiB Slurm limit in", "counts against the 512 MiB Slurm limit")
 	r := j.report()
 	wantLimit(t, r, limit.Slurm, 512*mib)

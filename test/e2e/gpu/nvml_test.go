@@ -80,6 +80,7 @@ func TestNVMLSeesTheJobAndStrangers(t *testing.T) {
 		3: {ID: 3, UUID: wholeGPU(2), Name: "Tesla T4", Index: 2, Instance: record.Unknown, Total: 16 * harness.GiB},
 	})
 	wantEqual(t, "numberings", r.GPU.Numberings, map[int]record.Numbering{1: {Process: 1, Devices: []int{3, 1}}})
+	slices.Reverse(r.GPU.Samples) // the job may end in the middle of the last reading, which then finds it idle
 	wantEqual(t, "GPU 2", fullest(t, r.GPU, wholeGPU(2)).Processes, []record.GPUProcessUsage{{Process: 1, Bytes: 900 * harness.MiB, Busy: new(true)}})
 	shared := fullest(t, r.GPU, wholeGPU(0))
 	slices.SortFunc(shared.Processes, func(a, b record.GPUProcessUsage) int { return a.PID - b.PID })

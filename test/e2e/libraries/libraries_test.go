@@ -67,6 +67,16 @@ func TestPoolGoesToTheLineThatFilledIt(t *testing.T) {
 	wantOwner(t, finding, "")
 }
 
+func TestASlowFillIsNotTheLineThatMappedThePool(t *testing.T) {
+	t.Parallel()
+	script := harness.Testdata("slow_pool.py")
+	recording, _ := harness.Record(t, "--", harness.Python(t), script)
+	findings := harness.Report(t, recording).Findings
+	if len(findings) != 1 || len(findings[0].Sites) == 0 || findings[0].Sites[0].Line != harness.LineOf(t, script, "# fills the pool") {
+		t.Errorf("got %+v, want one finding at the line that fills", findings)
+	}
+}
+
 func wantKeptBy(t *testing.T, finding report.Finding, function, comment string) {
 	t.Helper()
 	line := harness.LineOf(t, harness.Testdata("jobs.py"), comment)

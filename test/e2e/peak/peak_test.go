@@ -66,6 +66,13 @@ func TestVariablesOnEachPython(t *testing.T) {
 	}
 }
 
+func TestABriefPeakBesideACensus(t *testing.T) {
+	t.Parallel()
+	if peak := job(t, "brief").PeakBytes; peak < 290*units.MiB || peak > 340*units.MiB {
+		t.Errorf("the peak is %s, want 300 MiB and an interpreter", units.Bytes(peak))
+	}
+}
+
 // bare runs a script without whymem.
 func bare(t *testing.T, source string) (result string, peak int64) {
 	t.Helper()

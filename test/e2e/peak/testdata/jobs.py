@@ -36,6 +36,14 @@ def one_call():
     return len(os.urandom(2 << 30))  # too large
 
 
+def brief():
+    kept = b"k" * (200 << 20)
+    time.sleep(1)  # a census is asked for meanwhile, and the next allocation serves it
+    size = len(b"b" * (100 << 20))
+    time.sleep(1)
+    return size + len(kept)
+
+
 def work(_):
     kept = fill([])
     time.sleep(2)
@@ -49,4 +57,4 @@ def workers():
 
 if __name__ == "__main__":
     {"held_elsewhere": held_elsewhere, "with_folder": with_folder, "numbers": numbers, "one_call": one_call,
-     "workers": workers}[sys.argv[1]]()
+     "brief": brief, "workers": workers}[sys.argv[1]]()
