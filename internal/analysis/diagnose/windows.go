@@ -82,8 +82,8 @@ func startupEnd(l *ledger.Ledger) int {
 	// Imports pause for this long at most: a share of the run, since slow file systems make both longer.
 	const shortestGap, gapShare = 0.7, 0.05
 	imported, gap := l.Sum(l.Select(ledger.Imported)), max(shortestGap, gapShare*l.Duration())
-	end, level := 0, 0.0
-	for i := range imported {
+	end, _ := ranksSpan(l)
+	for i, level := end, 0.0; i < len(imported); i++ {
 		if level > 0 && l.Times[i]-l.Times[end] > gap || l.Times[i] > l.Duration()/2 && level == 0 {
 			break
 		}
@@ -101,7 +101,11 @@ func startupEnd(l *ledger.Ledger) int {
 // into slack, and must not pass for growth.
 func teardownStart(l *ledger.Ledger, clock []float64, first int) int {
 	inUse := l.Sum(l.Select(ledger.Live, ledger.Imported))
-	return first + trend.BeforeTeardown(clock[first:], inUse[first:], trend.SmallestSite)
+	end := len(inUse)
+	if _, last := ranksSpan(l); last > first {
+		end = last + 1
+	}
+	return first + trend.BeforeTeardown(clock[first:end], inUse[first:end], trend.SmallestSite)
 }
 
 // stopStart returns the sample at which whymem or the kernel told the job to stop, or else the last. A job that then

@@ -27,3 +27,4 @@ for step in range(int(fates.get("steps", 80))):
     if "TORCHELASTIC_RUN_ID" in os.environ:
         dist.all_reduce(torch.ones(1))
     time.sleep(0.05)
+os._exit(0)  # on a busy machine, tearing torch down takes as long as the steps
