@@ -32,11 +32,6 @@ func (c *Collector) isCalm() bool {
 	return quiet > calmSeconds && !c.isNearLimit()
 }
 
-// onlyImports is true while all growth is footprint, of which nothing but the end matters.
-func (c *Collector) onlyImports() bool {
-	return len(c.heap.Processes) == 1 && c.heap.Processes[0].IsImporting() && !c.isNearLimit()
-}
-
 // needsDetail is true where a single test or cell is judged.
 func (c *Collector) needsDetail() bool { return c.IsDense || c.IsSuite || c.notebook.cell.ID > 0 }
 

@@ -152,7 +152,7 @@ func (c *Collector) Begin(header record.Header, pid int) error {
 func (c *Collector) Tick() (time.Duration, error) {
 	c.tree.Now = c.elapsed()
 	wait := min(max(clock.Seconds(c.notebook.age(c.tree.Now))/ticksPerRun, shortestTick), longestTick)
-	if c.isCalm() || c.onlyImports() {
+	if c.isCalm() {
 		wait = max(wait, calmTick)
 	}
 	// A slow reading is put off; the heartbeat is not.
