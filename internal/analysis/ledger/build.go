@@ -91,7 +91,7 @@ func Build(recording *record.Recording) *Ledger {
 		for _, usage := range sample.Processes {
 			state := b.stateOf(usage.ID, at)
 			state.last = at
-			state.noteCopies(usage)
+			state.noteCopies(usage, sample.Time-recording.Samples[state.First].Time)
 		}
 	}
 	b.planAccounts()

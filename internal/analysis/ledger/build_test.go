@@ -186,6 +186,7 @@ func TestCopiesBetweenReadingsFollowTheFaults(t *testing.T) {
 		"one reading is not extended":        {[]sample{{40, 20, 40}, {80, 20, 40}}, []float64{20, 20}},
 		"two are, for as many faults again":  {[]sample{{60, 60, 60}, {100, 70, 100}, {140, 70, 100}, {900, 70, 100}}, []float64{60, 70, 80, 95}},
 		"unless they are of the warm-up":     {[]sample{{32, 32, 32}, {36, 36, 36}, {80, 36, 36}}, []float64{32, 36, 36}},
+		"which is over after two seconds":    {[]sample{{32, 32, 32}, {32, 32, 32}, {36, 36, 36}, {50, 36, 36}}, []float64{32, 32, 36, 50}},
 		"by at most a page for each fault":   {[]sample{{20, 10, 20}, {30, 70, 30}, {40, 70, 30}}, []float64{10, 70, 80}},
 		"to no more than what was inherited": {[]sample{{40, 40, 40}, {80, 80, 80}, {160, 80, 80}}, []float64{40, 80, 100}},
 	} {

@@ -7,17 +7,21 @@ import (
 	"whymem/internal/record"
 )
 
-// pageBytes is the size of the smallest page, which one fault copies.
-const pageBytes = 4096
+const (
+	// pageBytes is the size of the smallest page, which one fault copies.
+	pageBytes = 4096
+	// A fork's warm-up is over by this age, even on a busy machine.
+	warmUpSeconds = 2
+)
 
-// copyReading is what a fork had copied after some number of faults.
-type copyReading struct{ faults, bytes float64 }
+// copyReading is what a fork had copied after some number of faults, and its age then.
+type copyReading struct{ faults, bytes, age float64 }
 
-func (s *processState) noteCopies(usage record.Usage) {
+func (s *processState) noteCopies(usage record.Usage, age float64) {
 	if len(s.copies) == 0 {
 		s.copies = []copyReading{{}}
 	}
-	if reading := (copyReading{float64(usage.CopiedAt), float64(usage.Copied)}); reading.faults > s.copies[len(s.copies)-1].faults {
+	if reading := (copyReading{float64(usage.CopiedAt), float64(usage.Copied), age}); reading.faults > s.copies[len(s.copies)-1].faults {
 		s.copies = append(s.copies, reading)
 	}
 }
@@ -34,7 +38,7 @@ func (s *processState) copiedAt(usage record.Usage) float64 {
 	if next == len(s.copies) {
 		// A fork copies much faster when it starts, so neither its first reading nor its warm-up is extrapolated.
 		from, to := s.copies[next-2], s.copies[next-1]
-		if next == 2 || to.bytes <= trend.ForkWarmUp {
+		if next == 2 || to.bytes <= trend.ForkWarmUp && to.age < warmUpSeconds {
 			return to.bytes
 		}
 		perFault := min(max((to.bytes-from.bytes)/(to.faults-from.faults), 0), pageBytes)
