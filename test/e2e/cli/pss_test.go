@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"whymem/internal/analysis/ledger"
+	"whymem/internal/record"
 	"whymem/test/harness"
 )
 
@@ -17,14 +18,17 @@ func TestLedgerAgreesWithPSS(t *testing.T) {
 			t.Parallel()
 			j := start(t, append([]string{probe}, script(t, "still_tree.py")...))
 			pids := strings.Fields(j.Await("ready"))
-			// Surveys have a budget, so the ledger takes a moment to catch up with a tree that changed at once.
-			l := ledger.Build(j.awaitSampleAfter(3 * time.Second))
-			kernel, last := harness.TreePSS(t, pids), len(l.Times)-1
-			counted := l.Total[last] - l.Sum(l.Select(ledger.Libraries, ledger.DataFiles, ledger.PageTables))[last]
-			t.Logf("PSS %.1f MiB, ledger %.1f MiB (%+.2f%%), summed RSS %.1f MiB", kernel/mib, counted/mib, 100*(counted/kernel-1), l.SummedRSS[last]/mib)
-			if len(l.Samples[last].Processes) != len(pids) || kernel < 450*mib || math.Abs(counted/kernel-1) > 0.02 {
-				t.Errorf("want all %d processes, and the two within 2%%: %+v", len(pids), j.report().Accounts)
-			}
+			j.awaitSampleAfter(time.Second)
+			// Surveys have a budget, so the ledger takes a while to catch up with a tree that changed at once.
+			var kernel, counted float64
+			defer func() {
+				t.Logf("PSS %.1f MiB, ledger %.1f MiB (%+.2f%%)", kernel/mib, counted/mib, 100*(counted/kernel-1))
+			}()
+			j.awaitRecording("all processes, within 2% of their PSS", func(recording *record.Recording) bool {
+				l, last := ledger.Build(recording), len(recording.Samples)-1
+				kernel, counted = harness.TreePSS(t, pids), l.Total[last]-l.Sum(l.Select(ledger.Libraries, ledger.DataFiles, ledger.PageTables))[last]
+				return len(l.Samples[last].Processes) == len(pids) && kernel >= 450*mib && math.Abs(counted/kernel-1) <= 0.02
+			})
 			j.finish()
 		})
 	}
