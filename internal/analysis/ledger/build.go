@@ -49,8 +49,9 @@ type processState struct {
 	// earlier is the most that can be left of what it had before the probe.
 	earlier float64
 	threads map[*Threads]int
-	copies  []copyReading
-	last    int // its last sample
+	// predecessor is from a sibling that had ended when it began.
+	copies, predecessor copyReadings
+	last                int // its last sample
 }
 
 type builder struct {
@@ -63,7 +64,8 @@ type builder struct {
 	fileAccounts map[int]*Account
 	fileOrder    []int
 	// starts has the line behind each stack that started a process or a thread.
-	starts map[record.StackID]Place
+	starts        map[record.StackID]Place
+	earlierCopies map[siblings]copyReadings
 
 	foldedGroups   map[groupKey]bool
 	foldedAccounts map[Key]bool
@@ -84,7 +86,7 @@ func Build(recording *record.Recording) *Ledger {
 	b := &builder{
 		Ledger: l, accounts: map[Key]*Account{}, groups: map[groupKey]*SpawnGroup{}, threads: map[Place]*Threads{},
 		states: map[int]*processState{}, files: map[int]record.FileUsage{}, fileAccounts: map[int]*Account{},
-		starts: map[record.StackID]Place{},
+		starts: map[record.StackID]Place{}, earlierCopies: map[siblings]copyReadings{},
 	}
 	b.planGroups()
 	for at, sample := range recording.Samples {
@@ -102,6 +104,7 @@ func Build(recording *record.Recording) *Ledger {
 		b.addFiles(at, sample)
 		for _, usage := range sample.Processes {
 			if state := b.states[usage.ID]; state != nil && state.last == at {
+				b.passOnCopies(state)
 				delete(b.states, usage.ID)
 			}
 		}
@@ -255,6 +258,9 @@ func (s *processState) indexOf(entry subtotalKey) int {
 // addProcess adds one process's memory to the accounts. The total is the kernel's; the samples only split it.
 func (b *builder) addProcess(at int, usage record.Usage) {
 	state := b.states[usage.ID]
+	if at == state.First {
+		state.predecessor = b.earlierCopies[siblings{state.Group, state.Parent}]
+	}
 	b.updateAmounts(state, usage.Heap)
 	var tracked, arenas, small float64
 	for _, entry := range state.subtotals {

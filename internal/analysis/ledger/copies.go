@@ -17,27 +17,62 @@ const (
 // copyReading is what a fork had copied after some number of faults, and its age then.
 type copyReading struct{ faults, bytes, age float64 }
 
+// copyReadings are one fork's, in order. The first is its birth.
+type copyReadings []copyReading
+
+// latest is zero for a process that has none.
+func (c copyReadings) latest() (last copyReading) {
+	if len(c) > 0 {
+		last = c[len(c)-1]
+	}
+	return last
+}
+
+// siblings are the forks that one process makes at one line.
+type siblings struct {
+	group  *SpawnGroup
+	parent int
+}
+
+// passOnCopies keeps, of the forks that have ended, the readings that reach furthest.
+func (b *builder) passOnCopies(ended *processState) {
+	if key := (siblings{ended.Group, ended.Parent}); ended.copies.latest().faults > b.earlierCopies[key].latest().faults {
+		b.earlierCopies[key] = ended.copies
+	}
+}
+
 func (s *processState) noteCopies(usage record.Usage, age float64) {
 	if len(s.copies) == 0 {
-		s.copies = []copyReading{{}}
+		s.copies = copyReadings{{}}
 	}
-	if reading := (copyReading{float64(usage.CopiedAt), float64(usage.Copied), age}); reading.faults > s.copies[len(s.copies)-1].faults {
+	if reading := (copyReading{float64(usage.CopiedAt), float64(usage.Copied), age}); reading.faults > s.copies.latest().faults {
 		s.copies = append(s.copies, reading)
 	}
 }
 
-// copiedAt estimates the bytes copied on write. Readings are rare, but every sample has the count of page faults,
+// copiedAt estimates the bytes copied on write. Workers that are forked anew for each epoch are seldom measured. So one
+// with no reading after its warm-up is taken to warm up as an earlier one did, as far as its page faults allow.
+func (s *processState) copiedAt(usage record.Usage) float64 {
+	own, last := s.copies.at(usage), s.copies.latest()
+	if last.age >= warmUpSeconds || float64(usage.Faults) <= last.faults {
+		return own
+	}
+	possible := usage.Faults*pageBytes - max(usage.Anon-usage.Inherited, 0)
+	return max(own, min(s.predecessor.at(usage), float64(min(possible, usage.Inherited, trend.ForkWarmUp))))
+}
+
+// at is the bytes after a sample's page faults. Readings are rare, but every sample has the count of page faults,
 // and each copy is one fault, so it interpolates by faults. After the last reading it extrapolates from the last two,
 // until the count of faults has doubled.
-func (s *processState) copiedAt(usage record.Usage) float64 {
-	if len(s.copies) < 2 {
+func (c copyReadings) at(usage record.Usage) float64 {
+	if len(c) < 2 {
 		return 0
 	}
 	faults := float64(usage.Faults)
-	next := sort.Search(len(s.copies), func(i int) bool { return s.copies[i].faults >= faults })
-	if next == len(s.copies) {
+	next := sort.Search(len(c), func(i int) bool { return c[i].faults >= faults })
+	if next == len(c) {
 		// A fork copies much faster when it starts, so neither its first reading nor its warm-up is extrapolated.
-		from, to := s.copies[next-2], s.copies[next-1]
+		from, to := c[next-2], c[next-1]
 		if next == 2 || to.bytes <= trend.ForkWarmUp && to.age < warmUpSeconds {
 			return to.bytes
 		}
@@ -45,6 +80,6 @@ func (s *processState) copiedAt(usage record.Usage) float64 {
 		further := min(faults-to.faults, to.faults)
 		return min(to.bytes+further*perFault, max(to.bytes, float64(usage.Inherited)))
 	}
-	from, to := s.copies[max(next, 1)-1], s.copies[max(next, 1)]
+	from, to := c[max(next, 1)-1], c[max(next, 1)]
 	return from.bytes + (to.bytes-from.bytes)*(faults-from.faults)/(to.faults-from.faults)
 }
