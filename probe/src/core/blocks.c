@@ -7,12 +7,16 @@ uint32_t last_serial;
 
 void reset_filter(void) { filter = no_blocks; }
 
-static void count_in_filter(uintptr_t address, int change) {
-    uint32_t cell = filter_cell(address);
+static void count_in_cell(uint32_t cell, int change) {
     uint8_t *count = &lookup->cell_samples[cell];
     if (*count < UINT8_MAX) *count += change; // a saturated counter is never decremented
     uint64_t *word = &lookup->filter[cell / 64], bit = 1ULL << cell % 64;
     PUBLISH(*word, *count ? *word | bit : *word & ~bit);
+}
+
+static void count_in_filter(uintptr_t address, int change) {
+    count_in_cell(filter_cell(address), change);
+    count_in_cell(second_cell(address), change);
 }
 
 static uint32_t *head_of(uintptr_t address) {

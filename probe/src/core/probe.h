@@ -117,7 +117,7 @@ void end_event(void);
 
 // What only the probe needs. It follows the table in the same mapping, so it takes none of the job's heap.
 #define FILTER_SIZE (1 << 20)
-// Past this many samples their interval doubles. It keeps them within 1.5 MiB and the filter's false positives near 3%.
+// Past this many samples their interval doubles. It keeps them within 1.5 MiB and the filter's false positives under 1%.
 #define MAX_SAMPLES 32768
 // The same for regions. That many hold 16 GiB of pymalloc's arenas; below it, all are kept.
 #define MAX_REGIONS 16384
@@ -150,11 +150,14 @@ struct private_index {
 extern uint64_t *filter;
 extern uint32_t last_serial; // as in the header, but safe to read without the lock
 void reset_filter(void);
-// A bit for each KiB keeps the filter of a busy heap in the processor's cache; under 1% of frees then look further.
+// A bit for each KiB keeps the filter of a busy heap in the processor's cache. A sample sets a second bit of that word,
+// by its place in the KiB, or else a busy neighbour would look further at each free.
 static inline uint32_t filter_cell(uintptr_t address) { return ((address >> 10) + (address >> 30) * 0x9e377) % FILTER_SIZE; }
+static inline uint32_t second_cell(uintptr_t address) { return filter_cell(address) / 64 * 64 + (address >> 4) % 64; }
 static inline bool maybe_tracked(uintptr_t address) { // needs no lock
     uint32_t cell = filter_cell(address);
-    return LOAD_RELAXED(filter[cell / 64]) >> cell % 64 & 1;
+    uint64_t word = LOAD_RELAXED(filter[cell / 64]);
+    return unlikely(word >> cell % 64 & 1) && (word >> second_cell(address) % 64 & 1);
 }
 bool surely_untracked(uintptr_t address); // nor does this
 struct wm_block *add_block(enum wm_block_kind kind, uintptr_t address, uint64_t size, uint64_t weight, uint32_t stack);

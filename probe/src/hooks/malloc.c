@@ -149,8 +149,9 @@ static NOINLINE void *sample(void *block, size_t size, uintptr_t caller) {
 
 // For each 64 KiB range, keep the freed block that lived longest, so that short-lived blocks do not fill the list.
 static void remember_freed(const struct wm_block *block) {
-    enum { RANGE_BITS = 16 };
-    struct wm_freed *entry = &table->freed[mix(block->address >> RANGE_BITS, 0) % WM_FREED];
+    // The ranges of each 8 MiB have their entries side by side, so a small heap touches few pages of the list.
+    enum { RANGE_BITS = 16, RUN_BITS = 23 };
+    struct wm_freed *entry = &table->freed[(mix(block->address >> RUN_BITS, 0) + (block->address >> RANGE_BITS)) % WM_FREED];
     uint32_t lifetime = table->header.serial - block->serial;
     if (entry->address >> RANGE_BITS != block->address >> RANGE_BITS || lifetime >= entry->lifetime / 2)
         *entry = (struct wm_freed){block->address, block->size, block->weight, block->stack, lifetime};
@@ -206,20 +207,30 @@ static NOINLINE void *sample_resized(void *block, void *resized, size_t size, ui
 }
 
 // glibc keeps a chunk's size in the word before the block. Its malloc_usable_size also reads the next chunk.
-static inline size_t size_of(void *block) {
+static inline size_t chunk_size(void *block) {
     enum { CHUNK_FLAGS = 7 };
-    return real.has_size_word ? ((size_t *)block)[-1] & ~(size_t)CHUNK_FLAGS : real.usable_size(block);
+    return ((size_t *)block)[-1] & ~(size_t)CHUNK_FLAGS;
 }
 
 static NOINLINE void *resize(void *block, size_t size, uintptr_t caller) {
-    size_t before = block && size >= MIN_STEPPED && real.usable_size ? size_of(block) : 0;
+    size_t before = block && size >= MIN_STEPPED && real.usable_size ? real.usable_size(block) : 0;
     uint32_t serial = LOAD(last_serial);
     void *resized = real.realloc(block, size);
-    if (likely(before && resized == block && is_same_step(before, size_of(resized)))) return resized;
+    if (likely(before && resized == block && is_same_step(before, real.usable_size(resized)))) return resized;
     return sample_resized(block, resized, size, serial, caller);
 }
 
+// The same with less work, for a text that grows by a row at a time.
+static NOINLINE void *resize_large_chunk(void *block, size_t size) {
+    size_t before = chunk_size(block);
+    uint32_t serial = LOAD(last_serial);
+    void *resized = real.realloc(block, size);
+    if (likely(resized == block && is_same_step(before, chunk_size(resized)))) return resized;
+    return sample_resized(block, resized, size, serial, CALLER);
+}
+
 EXPORT void *realloc(void *block, size_t size) {
+    if (size >= MIN_STEPPED && block && real.has_size_word) __attribute__((musttail)) return resize_large_chunk(block, size);
     if (unlikely(size >= MIN_STEPPED || maybe_tracked((uintptr_t)block))) return resize(block, size, CALLER);
     if (likely(unsampled(size))) return real.realloc(block, size);
     return sample(real.realloc(block, size), size, CALLER);
