@@ -23,10 +23,9 @@ func (r *Reader) measureEmpty(p *Process, counts func(procfs.Page) bool, sudden 
 	for left, reads := len(h.slots), 0; left > 0 && reads < emptyReadsPerTick; left-- {
 		h.empty.next = (h.empty.next + 1) % len(h.slots)
 		if s := &h.slots[h.empty.next]; s.isEmpty && !s.isReserved && s.isDue(sudden) {
-			r.measure(p, s, counts)
-			if s.isEmpty {
-				reads += readsFor(s.Size)
-				h.empty.reads += readsFor(s.Size)
+			if made := r.measure(p, s, counts); s.isEmpty {
+				reads += made
+				h.empty.reads += made
 			}
 		}
 	}

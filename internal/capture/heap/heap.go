@@ -15,6 +15,8 @@ const (
 	// Between these sizes a block that is full at both ends and in the middle is taken to be full, which is most arrays.
 	// A smaller one takes one read anyway, and in a larger one a gap could be a finding.
 	smallestSpotChecked, largestSpotChecked = 1 * units.MiB, 32 * units.MiB
+	// A scan holds up the job's mmap calls for as long as it walks page tables: about a millisecond for this many bytes.
+	largestScannedTables = 2 * units.MiB
 	// A block that did not change is measured half as often, down to once in this many ticks...
 	longestWait = 32
 	// ...unless both it and the process's change since the last tick are at least this large.
@@ -221,16 +223,22 @@ func (r *Reader) residencyTest(p *Process) func(procfs.Page) bool {
 // slicesFor reads all of a block up to 4 MiB, and a quarter of it up to 128 MiB.
 func slicesFor(size uint64) int { return int(min(max(size/(512*units.KiB), 32), 256)) }
 
-func (p *Process) residentShare(s *slot, counts func(procfs.Page) bool) float64 {
+// residentShare also gives about how many system calls that took.
+func (p *Process) residentShare(s *slot, counts func(procfs.Page) bool) (share float64, reads int) {
 	isHeap := s.Kind != probeipc.Mapped
 	if isHeap && s.Size >= smallestSpotChecked && s.Size <= largestSpotChecked && p.Handle.SeemsFull(s.Address, s.Size, counts) {
-		return 1
+		return 1, 1
+	}
+	if p.Status.Tables > 0 && p.Status.Tables <= largestScannedTables {
+		if share, ok := p.Handle.ScanShare(s.Address, s.Size); ok {
+			return share, 1
+		}
 	}
 	share, ok := p.Handle.Share(s.Address, s.Size, slicesFor(s.Size), counts)
 	if !ok && isHeap {
-		return 1
+		share = 1
 	}
-	return share
+	return share, readsFor(s.Size)
 }
 
 // isDue counts a tick, and reports whether the slot has waited long enough.
@@ -239,13 +247,13 @@ func (s *slot) isDue(sudden bool) bool {
 	return s.idle >= s.wait || (sudden && s.Size >= suddenChange)
 }
 
-func (r *Reader) measure(p *Process, s *slot, counts func(procfs.Page) bool) {
+func (r *Reader) measure(p *Process, s *slot, counts func(procfs.Page) bool) (reads int) {
 	if s.Size < smallestMeasured || !r.HasPagemap {
 		r.setResident(p.heap, s, int64(s.Weight))
 		s.settled = true
-		return
+		return 0
 	}
-	share := p.residentShare(s, counts)
+	share, reads := p.residentShare(s, counts)
 	resident := int64(share * float64(s.Weight))
 	s.idle = 0
 	if resident == s.resident {
@@ -259,4 +267,5 @@ func (r *Reader) measure(p *Process, s *slot, counts func(procfs.Page) bool) {
 		r.setResident(p.heap, s, resident)
 	}
 	s.settled, s.isEmpty = share >= settledShare && s.Kind != probeipc.Mapped, share == 0
+	return reads
 }

@@ -31,6 +31,7 @@ type FS struct {
 
 	buffer []byte
 	pages  [MaxPages]Page
+	runs   [maxRuns]pageRun
 	kept   map[string]File
 }
 
