@@ -92,6 +92,7 @@ func Run(command []string, options Options) (Result, error) {
 		return Result{}, err
 	}
 	defer s.job.Close()
+	clock.RelaxTimers()
 	defer publisher.Follow(file.Name())()
 	defer checkEarlierRuns(options, file.Name(), header)()
 	if options.OnStart != nil {

@@ -57,18 +57,19 @@ func TestACostlyReadWaitsUntilItFitsTheCPUShare(t *testing.T) {
 
 func TestAStillJobIsReadWholeOnlyForItsSamples(t *testing.T) {
 	for _, test := range []struct {
-		now, sinceRead float64
-		movedMiB       int64
-		wantStill      bool
+		now, calmFor, sinceRead float64
+		movedMiB                int64
+		wantStill               bool
 	}{
-		{10, 0.8, 9, true}, {10, 0.8, -9, true}, {10, 0.8, 11, false}, {10, 0.8, -11, false}, {10, 1, 0, false},
-		{600, 1.9, 0, true}, {600, 2.1, 0, false}, {9000, 2.9, 0, true}, {9000, 3.1, 0, false},
+		{10, 3, 0.8, 9, true}, {10, 3, 0.8, -9, true}, {10, 3, 0.8, 11, false}, {10, 3, 0.8, -11, false}, {10, 3, 1, 0, false},
+		{600, 3, 1.9, 0, true}, {600, 3, 2.1, 0, false}, {9000, 3, 2.9, 0, true}, {9000, 3, 3.1, 0, false},
+		{20, 10, 1.9, 0, true}, {20, 10, 2.1, 0, false}, {100, 90, 2.9, 0, true}, {100, 90, 3.1, 0, false},
 	} {
 		c, _ := newIdleCollector(t)
 		p := c.tree.Add(c.Proc.Process(1), procfs.Stat{Resident: 1000 * units.MiB}, nil)
 		c.heap.Sync()
 		p.StatAtStatus.Resident = p.Stat.Resident - test.movedMiB*units.MiB
-		c.tree.Now, c.journal.lastRead = test.now, test.now-test.sinceRead
+		c.tree.Now, c.journal.lastRead, c.calm.lastPeakAt = test.now, test.now-test.sinceRead, test.now-test.calmFor
 		if got := c.isStill(); got != test.wantStill {
 			t.Errorf("%+v: still is %v", test, got)
 		}
@@ -113,6 +114,26 @@ func TestOnlyAStepInThePeakEndsTheCalm(t *testing.T) {
 	}
 }
 
+func TestOnlyANewForkOfACalmJobIsSampledSparselyThroughItsWarmUp(t *testing.T) {
+	for _, test := range []struct {
+		lastPeakAt, born float64
+		isFork, isDense  bool
+		want             uint32
+	}{
+		{50, 95, true, false, 32}, {50, 89, true, false, 8}, {96, 95, true, false, 8}, {50, 95, false, false, 8},
+		{99, 99.5, true, false, 0}, {50, 95, true, true, 0},
+	} {
+		c, _ := newIdleCollector(t)
+		c.tree.Now = test.born
+		c.tree.Add(c.Proc.Process(1), procfs.Stat{Forked: test.isFork}, nil)
+		c.heap.Sync()
+		c.tree.Now, c.calm.lastPeakAt, c.IsDense = 100, test.lastPeakAt, test.isDense
+		if got := c.sparseSamplesFor(c.heap.Processes[0]); got != test.want {
+			t.Errorf("%+v: %d sparse samples", test, got)
+		}
+	}
+}
+
 func TestOneSlowReadDoesNotOpenAGap(t *testing.T) {
 	c, f := newIdleCollector(t)
 	f.cpuStep, c.tickCost = time.Second, time.Millisecond
@@ -134,7 +155,7 @@ func TestSurveysStayInTheirCPUShare(t *testing.T) {
 		"too little drift":        {drift: 2*units.MiB - 1, cost: time.Millisecond},
 		"cheap":                   {drift: 2 * units.MiB, cost: time.Millisecond, wantRuns: 1000},
 		"costly":                  {drift: units.GiB, cost: 40 * time.Millisecond, wantRuns: 101, within: 1},
-		"calm":                    {drift: units.GiB, cost: 40 * time.Millisecond, isCalm: true, wantRuns: 26, within: 1},
+		"calm":                    {drift: units.GiB, cost: 40 * time.Millisecond, isCalm: true, wantRuns: 14, within: 1},
 		"growth costs a tenth":    {drift: units.GiB, cost: 50 * time.Millisecond, grows: true, wantRuns: 805, within: 2},
 		"the discount is bounded": {drift: units.GiB, cost: 145 * time.Millisecond, grows: true, wantRuns: 41, within: 1},
 		"urgent":                  {drift: units.GiB, cost: 40 * time.Millisecond, isUrgent: true, wantRuns: 127, within: 2},

@@ -2,6 +2,7 @@ package collect
 
 import (
 	"whymem/internal/analysis/trend"
+	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
 )
 
@@ -13,12 +14,16 @@ const (
 	calmSeconds = 2
 	peakStep    = trend.SmallestSite
 	calmTick    = 2 * shortestTick
-	// While its RSS is as before, it is read whole only as often as samples are written, within these seconds.
+	// While its RSS is as before, it is read whole only as often as samples are written, or so many times in the time
+	// that it has been calm; but always within these seconds.
+	readingsPerCalm             = 5
 	shortestStill, longestStill = 0.9, 3.0
 	// A move of less than this share of the RSS is none, and neither is one that is too small for a finding.
 	stillShare = 0.01
 	// So many sparse samples stand for half of the smallest finding.
 	maxSparseSamples = 8
+	// A new fork of a calm job replaces another. For its first seconds, they may stand for all of its warm-up.
+	maxSparseInNewFork, newForkSeconds = trend.ForkWarmUp / probeipc.SparseWeight, 10
 )
 
 type calm struct {
@@ -27,9 +32,10 @@ type calm struct {
 	lastPeakAt    float64
 }
 
-func (c *Collector) isCalm() bool {
-	quiet := min(c.notebook.age(c.tree.Now), c.tree.Now-max(c.calm.lastPeakAt, c.heap.LastGarbageAt))
-	return quiet > calmSeconds && !c.isNearLimit()
+func (c *Collector) isCalm() bool { return c.quietSeconds() > calmSeconds && !c.isNearLimit() }
+
+func (c *Collector) quietSeconds() float64 {
+	return min(c.notebook.age(c.tree.Now), c.tree.Now-max(c.calm.lastPeakAt, c.heap.LastGarbageAt))
 }
 
 // needsDetail is true where a single test or cell is judged.
@@ -58,9 +64,12 @@ func (c *Collector) residentByStat() (resident, moved int64) {
 
 // isStill reports whether a calm job's RSS shows nothing new, so that the rest need not be read yet.
 func (c *Collector) isStill() bool {
-	patience := min(max(c.notebook.age(c.tree.Now)/record.SamplesPerRun, shortestStill), longestStill)
+	patience := max(c.notebook.age(c.tree.Now)/record.SamplesPerRun, shortestStill)
+	if !c.needsDetail() {
+		patience = max(patience, c.quietSeconds()/readingsPerCalm)
+	}
 	// stat shows nothing of a GPU or of a census.
-	if c.gpu.HasDevices() || c.heap.CensusIsBusy() || c.tree.Changed == c.tree.Now || c.tree.Now-c.journal.lastRead >= patience {
+	if c.gpu.HasDevices() || c.heap.CensusIsBusy() || c.tree.Changed == c.tree.Now || c.tree.Now-c.journal.lastRead >= min(patience, longestStill) {
 		return false
 	}
 	resident, moved := c.residentByStat()
@@ -69,13 +78,20 @@ func (c *Collector) isStill() bool {
 }
 
 func (c *Collector) allowSparseSamples() {
-	var allowed uint32
-	if c.isCalm() && !c.needsDetail() {
-		allowed = maxSparseSamples
-	}
 	for _, p := range c.heap.Processes {
 		if p.Table != nil {
-			p.Table.AllowSparse(allowed)
+			p.Table.AllowSparse(c.sparseSamplesFor(p))
 		}
+	}
+}
+
+func (c *Collector) sparseSamplesFor(p *process) uint32 {
+	switch {
+	case !c.isCalm() || c.needsDetail():
+		return 0
+	case p.Forked && p.Born > c.calm.lastPeakAt && c.tree.Now-p.Born < newForkSeconds:
+		return maxSparseInNewFork
+	default:
+		return maxSparseSamples
 	}
 }

@@ -110,7 +110,11 @@ type Collector struct {
 }
 
 // New returns a collector whose clock starts now. Call it before the job starts.
-func New(options Options) *Collector { return newCollector(options, attachment{}) }
+func New(options Options) *Collector {
+	c := newCollector(options, attachment{})
+	c.tree.IgnoreRunning()
+	return c
+}
 
 func newCollector(options Options, attachment attachment) *Collector {
 	c := &Collector{
@@ -152,12 +156,13 @@ func (c *Collector) Begin(header record.Header, pid int) error {
 func (c *Collector) Tick() (time.Duration, error) {
 	c.tree.Now = c.elapsed()
 	wait := min(max(clock.Seconds(c.notebook.age(c.tree.Now))/ticksPerRun, shortestTick), longestTick)
-	if c.isCalm() {
+	isCalm := c.isCalm()
+	if isCalm {
 		wait = max(wait, calmTick)
 	}
 	// A slow reading is put off; the heartbeat is not.
 	if c.tree.Now-c.lastLook >= c.tickCost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare) {
-		c.look(c.isCalm())
+		c.look(isCalm)
 	}
 	c.followSnapshots()
 	if c.heap.CensusIsBusy() {

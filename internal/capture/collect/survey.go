@@ -15,7 +15,7 @@ const (
 	surveyStart = 25 * time.Millisecond
 	maxSaved    = 250 * time.Millisecond
 	// A calm job's surveys mostly find what the last did.
-	calmSurveyShare = surveyShare / 4
+	calmSurveyShare = surveyShare / 8
 	// A survey that finds growth is charged a tenth: a job with a problem is worth a closer look than a healthy one.
 	// What it takes beyond maxDiscounted is charged in full, so that a huge job is surveyed seldom in any case.
 	discountForGrowth = 10

@@ -173,6 +173,8 @@ func FuzzACorruptTable(f *testing.F) {
 		var out bytes.Buffer
 		c := New(Options{Clock: clock.System(), Proc: proc, Out: record.NewWriter(&out), MaxPause: time.Second})
 		need(0, c.Begin(record.Header{}, job.pid))
+		handle := proc.Process(job.pid)
+		c.tree.Add(handle, need(handle.Stat()), nil)
 		c.updateTree()
 		c.attach(arrived)
 		for edit := range slices.Chunk(before[:len(before)/editBytes*editBytes], editBytes) {

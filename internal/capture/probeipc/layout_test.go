@@ -40,7 +40,7 @@ func cName(field string) string {
 // expressions gives C expressions over table.h, each with the value that layout.go implies.
 func expressions() map[string]uint64 {
 	want := map[string]uint64{
-		"WM_MAGIC": magic, "WM_UNUSED": uint64(Unused), "WM_MALLOC": uint64(Malloc), "WM_SMALL": uint64(Small),
+		"WM_MAGIC": magic, "WM_SPARSE_WEIGHT": SparseWeight, "WM_UNUSED": uint64(Unused), "WM_MALLOC": uint64(Malloc), "WM_SMALL": uint64(Small),
 		"WM_MAPPED": uint64(Mapped), "WM_ARENA": uint64(Arena), "WM_FILE": uint64(File), "WM_THREAD": uint64(Thread),
 		"WM_LIBRARY": uint64(Library), "WM_FORKED": Forked, "WM_SPAWNED": Spawned, "WM_TMPFS_FILE": TmpfsFile,
 		"WM_HAS_PYTHON": HasPython, "WM_HAS_STACKS": HasStacks, "WM_HAS_CENSUS": HasCensus,

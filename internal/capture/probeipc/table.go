@@ -148,6 +148,9 @@ func (t *Table) ResetPeak() {
 	write(t, unsafe.Offsetof(at.control)+unsafe.Offsetof(at.control.peakRequest), t.peakRequests)
 }
 
+// SparseWeight is the bytes that a sparse sample stands for.
+const SparseWeight = 2 << 20
+
 // AllowSparse lets the probe sample sparsely while fewer than so many of those samples are live.
 func (t *Table) AllowSparse(samples uint32) {
 	if samples != t.maxSparseSamples {

@@ -36,7 +36,16 @@ type Tree struct {
 
 // New returns an empty tree.
 func New(proc *procfs.FS, started time.Time) *Tree {
-	return &Tree{Proc: proc, Started: started, self: os.Getpid(), ByPID: map[int]*Process{}}
+	return &Tree{Proc: proc, Started: started, self: os.Getpid(), ByPID: map[int]*Process{}, foreign: map[int]bool{}}
+}
+
+// IgnoreRunning is for a job that has yet to start. The processes that run by now are never read, which on a large
+// machine would be most of a short run's cost.
+func (t *Tree) IgnoreRunning() {
+	pids, _ := t.Proc.PIDs()
+	for _, pid := range pids {
+		t.foreign[pid] = true
+	}
 }
 
 // Update reads the stat of each known process, drops those that have ended, and adds the new ones.

@@ -26,14 +26,9 @@ const (
 	tagBits = 3
 )
 
-// Memory is a process's.
-type Memory interface {
-	ReadMemory(buffer []byte, address uint64) bool
-}
-
 // Reader reads one process.
 type Reader struct {
-	memory    Memory
+	memory    cachedMemory
 	layout    probeipc.Frames
 	codes     map[codeKey]*code
 	hasModule bool
@@ -54,37 +49,13 @@ func New(memory Memory, layout probeipc.Frames) *Reader {
 	if slices.Min(offsets) < 0 || slices.Max(offsets) > maxOffset {
 		layout = probeipc.Frames{}
 	}
-	return &Reader{memory: memory, layout: layout, codes: map[codeKey]*code{}}
-}
-
-func (r *Reader) bytes(address uint64, offset int32, count int) []byte {
-	buffer := make([]byte, count)
-	if address == 0 || !r.memory.ReadMemory(buffer, address+uint64(offset)) {
-		clear(buffer)
-	}
-	return buffer
-}
-
-// object is the start of a structure in the process. It is read at once, since each read is a system call.
-type object []byte
-
-// object reads as far as the word at the last of these offsets.
-func (r *Reader) object(address uint64, offsets ...int32) object {
-	return r.bytes(address, 0, int(slices.Max(offsets))+8)
-}
-
-func (o object) word(offset int32) uint64 { return binary.NativeEndian.Uint64(o[offset:]) }
-
-func (o object) number(offset int32) int { return int(int32(binary.NativeEndian.Uint32(o[offset:]))) }
-
-func (r *Reader) word(address uint64, offset int32) uint64 {
-	return object(r.bytes(address, offset, 8)).word(0)
+	return &Reader{memory: cachedMemory{Memory: memory}, layout: layout, codes: map[codeKey]*code{}}
 }
 
 // Stacks returns the stack of each thread that could be read, outermost frame first.
 func (r *Reader) Stacks() (stacks [][]record.Frame) {
 	state := r.layout.MainThread
-	for i := 0; state != 0 && i < maxThreads; i, state = i+1, r.word(state, newerThread) {
+	for i := 0; state != 0 && i < maxThreads; i, state = i+1, r.memory.word(state, newerThread) {
 		if stack := r.stackOf(state); len(stack) > 0 {
 			stacks = append(stacks, stack)
 		}
@@ -96,12 +67,13 @@ func (r *Reader) Stacks() (stacks [][]record.Frame) {
 func (r *Reader) Main() []record.Frame { return r.stackOf(r.layout.MainThread) }
 
 func (r *Reader) stackOf(state uint64) (stack []record.Frame) {
-	next := r.word(state, r.layout.StateFrame)
+	r.memory.forget()
+	next := r.memory.word(state, r.layout.StateFrame)
 	if r.layout.StateFrameHop >= 0 {
-		next = r.word(next, r.layout.StateFrameHop)
+		next = r.memory.word(next, r.layout.StateFrameHop)
 	}
 	for depth := 0; next != 0 && depth < maxFrames; depth++ {
-		frame := r.object(next, r.layout.FramePrevious, r.layout.FrameCode, r.layout.FrameInstruction)
+		frame := r.memory.object(next, r.layout.FramePrevious, r.layout.FrameCode, r.layout.FrameInstruction)
 		next = frame.word(r.layout.FramePrevious)
 		address := frame.word(r.layout.FrameCode) &^ tagBits
 		c := r.codeAt(address)
@@ -126,12 +98,12 @@ func (r *Reader) stackOf(state uint64) (stack []record.Frame) {
 }
 
 func (r *Reader) codeAt(address uint64) *code {
-	fields := r.object(address, objectType, r.layout.CodeLines, r.layout.CodeFile, r.layout.CodeName, r.layout.CodeFirstLine)
+	fields := r.memory.object(address, objectType, r.layout.CodeLines, r.layout.CodeFile, r.layout.CodeName, r.layout.CodeFirstLine)
 	key := codeKey{address, fields.word(r.layout.CodeLines)}
 	if known := r.codes[key]; known != nil {
 		return known
 	}
-	length := r.word(key.lines, objectLength)
+	length := r.memory.word(key.lines, objectLength)
 	if fields.word(objectType) != r.layout.CodeType || length > maxLineTable {
 		return nil
 	}
@@ -140,21 +112,21 @@ func (r *Reader) codeAt(address uint64) *code {
 	}
 	r.codes[key] = &code{
 		file: r.text(fields.word(r.layout.CodeFile)), name: r.text(fields.word(r.layout.CodeName)),
-		firstLine: fields.number(r.layout.CodeFirstLine), lineTable: r.bytes(key.lines, bytesData, int(length)),
+		firstLine: fields.number(r.layout.CodeFirstLine), lineTable: r.memory.bytes(key.lines, bytesData, int(length)),
 	}
 	return r.codes[key]
 }
 
 // text reads a compact string, whose state has the bytes of a character in bits 2 to 4, and "is ASCII" in bit 6.
 func (r *Reader) text(address uint64) string {
-	fields := r.object(address, objectLength, stringState)
+	fields := r.memory.object(address, objectLength, stringState)
 	length, state := int(min(fields.word(objectLength), maxName)), fields.number(stringState)
 	width, data := min(state>>2&7, 4), r.layout.CompactData
 	if state>>6&1 != 0 {
 		data = r.layout.ASCIIData
 	}
-	var characters []rune
-	for raw := range slices.Chunk(r.bytes(address, data, length*width), max(width, 1)) {
+	characters := make([]rune, 0, length)
+	for raw := range slices.Chunk(r.memory.bytes(address, data, length*width), max(width, 1)) {
 		var padded [4]byte
 		copy(padded[:], raw)
 		characters = append(characters, rune(binary.LittleEndian.Uint32(padded[:])))

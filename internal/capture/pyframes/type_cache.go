@@ -23,7 +23,8 @@ func (r *Reader) OnlyInTypeCache(cache *TypeCache, objects map[uint64]bool) map[
 	if r.layout.Minor < firstWithCacheByAddress {
 		return nil
 	}
-	if interpreter := r.word(r.layout.MainThread, stateInterpreter); interpreter != cache.interpreter {
+	r.memory.forget()
+	if interpreter := r.memory.word(r.layout.MainThread, stateInterpreter); interpreter != cache.interpreter {
 		*cache = r.findTypeCache(interpreter)
 	}
 	found, entries := map[uint64]bool{}, cache.entries
@@ -31,7 +32,7 @@ func (r *Reader) OnlyInTypeCache(cache *TypeCache, objects map[uint64]bool) map[
 		return nil
 	}
 	for at := int32(0); int(at) < len(entries); at += entrySize {
-		if name := entries.word(at + entryName); objects[name] && r.object(name, objectReferences).number(objectReferences) == 1 {
+		if name := entries.word(at + entryName); objects[name] && r.memory.object(name, objectReferences).number(objectReferences) == 1 {
 			found[name] = true
 		}
 	}

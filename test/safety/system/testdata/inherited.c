@@ -30,6 +30,7 @@ int main(void) {
     int is_reaper, at_parents_death;
     prctl(PR_GET_CHILD_SUBREAPER, &is_reaper);
     prctl(PR_GET_PDEATHSIG, &at_parents_death);
+    printf("timer slack %d\n", prctl(PR_GET_TIMERSLACK));
     printf("umask %03o, nice %d, personality %x\n", umask(0), nice(0), personality(0xffffffff));
     printf("reaper %d, signal at the parent's death %d, dumpable %d, no new privileges %d\n", is_reaper, at_parents_death,
            prctl(PR_GET_DUMPABLE), prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0));
