@@ -37,7 +37,7 @@ func (o *jobFlags) declare(flags *pflag.FlagSet) {
 	flags.Var(&o.grace, "limit-grace", "the time that the job needs for that; by default up to 30s")
 	flags.BoolVar(&o.Interrupts, "limit-interrupt", false, "near the limit send what Ctrl-C does, and let the job live unless it goes on growing")
 	flags.Var(&o.timeBound, "for", "end the job and all its processes after this long")
-	flags.BoolVar(&o.IsDense, "dense", false, "read and sample a calm job as closely as any other")
+	flags.BoolVar(&o.IsDense, "dense", false, "sample a calm job in full, and read it at any move of 1%")
 	_ = flags.MarkHidden("dense") // for assert_no_growth
 }
 

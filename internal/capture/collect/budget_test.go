@@ -95,6 +95,23 @@ func TestASmallMoveBelowThePeakWaitsUnlessDetailIsNeeded(t *testing.T) {
 	}
 }
 
+func TestAJumpAfterAStillTimeIsDatedToOneTick(t *testing.T) {
+	for _, test := range []struct {
+		now, lastLook float64
+		movedMiB      int64
+		wantSampleAt  float64
+	}{{10, 9.8, 32, 9.8}, {10, 9.8, -32, 9.8}, {10, 9.8, 31, 8}, {10, 8, 32, 8}, {600, 599, 32, 8}} {
+		c, _ := newIdleCollector(t)
+		p := c.tree.Add(c.Proc.Process(1), procfs.Stat{Resident: 1000 * units.MiB}, nil)
+		c.heap.Sync()
+		p.StatAtStatus.Resident = p.Stat.Resident - test.movedMiB*units.MiB
+		c.tree.Now, c.journal.lastRead, c.journal.lastSample = test.now, 8, 8
+		if c.endStillness(test.lastLook); c.journal.lastSample != test.wantSampleAt {
+			t.Errorf("%+v: the last sample is of %v s", test, c.journal.lastSample)
+		}
+	}
+}
+
 func TestOnlyAStepInThePeakEndsTheCalm(t *testing.T) {
 	for _, test := range []struct {
 		risesMiB          []int64

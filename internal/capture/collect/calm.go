@@ -77,6 +77,17 @@ func (c *Collector) isStill() bool {
 	return isMinor || float64(moved) < stillShare*float64(resident)
 }
 
+// endStillness repeats the last reading at the time of the last look, if the job has jumped since. Or the jump would
+// seem to have taken all the time that went unread. In an old run no two samples are so close.
+func (c *Collector) endStillness(lastLook float64) {
+	_, moved := c.residentByStat()
+	hasRoom := min(c.tree.Now-lastLook, lastLook-c.journal.lastSample) >= c.tree.Now/record.SamplesPerRun
+	if hasRoom && lastLook > c.journal.lastRead && moved >= trend.SmallestFinding && c.tree.Changed != c.tree.Now {
+		c.journal.waiting, c.journal.lastRead = c.heap.Processes, lastLook
+		c.writeSample()
+	}
+}
+
 func (c *Collector) allowSparseSamples() {
 	for _, p := range c.heap.Processes {
 		if p.Table != nil {

@@ -67,7 +67,7 @@ type Options struct {
 	Remedies remedy.Set
 	// IsSuite is set for a test suite, which gets a census only between two tests.
 	IsSuite bool
-	// IsDense keeps every sample and reading of a calm job, for a caller that looks for growth of a few MiB.
+	// IsDense has a calm job sampled in full and read at any move of 1%, for a caller that looks for growth of a few MiB.
 	IsDense bool
 }
 
@@ -199,10 +199,11 @@ func shareAt(now, early, lasting float64) float64 {
 
 // look reads each process's stat, and the rest too unless it may stop at a job that is as it was.
 func (c *Collector) look(mayStop bool) {
-	began := c.Clock.ThreadCPU()
+	began, before := c.Clock.ThreadCPU(), c.lastLook
 	c.lastLook = c.tree.Now
 	c.updateTree()
 	if !mayStop || !c.isStill() {
+		c.endStillness(before)
 		c.readRest(began)
 	}
 	c.allowSparseSamples()

@@ -127,18 +127,15 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 	if p.frames() == nil || (isNew && !isImported && r.Stacks.HasPython(s.source.Stack)) {
 		return own
 	}
-	if !p.isFilling(r.Tree.Now) && bytes < smallestFill && !s.creeps(bytes) {
-		return own
-	}
 	if !p.isFilling(r.Tree.Now) {
+		if bytes < smallestFill && !s.creeps(bytes) {
+			return own
+		}
 		r.catchFiller(p)
 	}
 	f.filled, p.heap.changed = r.Tree.Now, true
-	// A line that runs once, and has ended, fills nothing more.
 	if running := p.Running(p.running); len(f.caught) == 0 && running != 0 {
-		isOver := func(stack record.StackID, _ int64) bool {
-			return r.Stacks.IsSingle(stack) && !r.Stacks.Passes(stack, running)
-		}
+		isOver := func(stack record.StackID, _ int64) bool { return r.isOver(stack, running) }
 		hadSome := len(f.used) > 0
 		maps.DeleteFunc(f.sure, isOver)
 		if maps.DeleteFunc(f.used, isOver); hadSome && len(f.used) == 0 {
@@ -151,8 +148,7 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 	if len(f.used) == 0 || r.Tree.Now-f.caughtAt > fillSeconds {
 		// No line was caught. Anything is nearer the truth than an import or a line that is over.
 		running := r.Stacks.OutsideLazyImport(p.Running(p.frames().Main()))
-		isOver := isImported || running != 0 && r.Stacks.IsSingle(s.source.Stack) && !r.Stacks.Passes(s.source.Stack, running)
-		if isOver && !r.Stacks.InLibraryImport(running) {
+		if (isImported || r.isOver(s.source.Stack, running)) && !r.Stacks.InLibraryImport(running) {
 			return map[record.Source]int64{{Kind: record.Mapped, Stack: r.Stacks.WithCaller(running, s.source.Stack)}: 1}
 		}
 		return own
@@ -162,6 +158,11 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 		sources[record.Source{Kind: record.Mapped, Stack: r.Stacks.WithCaller(stack, s.source.Stack)}] += count
 	}
 	return sources
+}
+
+// isOver reports whether a stack's line runs once and has ended, so that it fills nothing more.
+func (r *Reader) isOver(stack, running record.StackID) bool {
+	return running != 0 && r.Stacks.IsSingle(stack) && !r.Stacks.Passes(stack, running)
 }
 
 // creeps counts a small gain, and reports whether those at the mapping's highest level add up to a fill, as in a slow leak.
