@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"whymem/internal/analysis/libraries"
+	"whymem/internal/analysis/trend"
 	"whymem/internal/record"
 )
 
@@ -285,6 +286,7 @@ func (b *builder) addProcess(at int, usage record.Usage) {
 	if usage.ArenaUse > 0 {
 		used = min(usage.ArenaUse, 1) * arenas
 	}
+	warmUp := min(copied, trend.ForkWarmUp)
 	for _, entry := range state.subtotals {
 		bytes := float64(entry.bytes) * scale
 		switch entry.kind {
@@ -294,7 +296,11 @@ func (b *builder) addProcess(at int, usage record.Usage) {
 			bytes *= 1 - used/max(arenas, 1)
 		}
 		entry.account.Bytes[at] += bytes
+		if entry.account.Kind == Imported {
+			warmUp += bytes
+		}
 	}
+	state.WarmUp = max(state.WarmUp, warmUp)
 	group := state.Group
 	rest := max(own-tracked, 0)
 	earlier := min(rest, state.earlier)

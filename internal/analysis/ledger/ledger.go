@@ -133,6 +133,8 @@ type Member struct {
 	// First is its first sample; Own, from there on, is the memory that it added to the job.
 	First int
 	Own   Series
+	// WarmUp is the most of Own that was imports, or the copies that any fork makes.
+	WarmUp float64
 	// PeakRSS is the highest of what top shows for it.
 	PeakRSS int64
 }

@@ -25,6 +25,9 @@ func noteRecycling(p *engine.Pass, result *engine.Result, group *ledger.SpawnGro
 	}
 	var growths, replacedPeaks []float64
 	for _, member := range group.Members {
+		if member.Own.Peak()-member.WarmUp < trend.SmallestFinding {
+			continue // it would have levelled off
+		}
 		end := member.First + len(member.Own)
 		if t := trend.Of(p.Times[member.First:end], member.Own, 0, trend.Noise); t.Ongoing && t.Growth >= trend.SmallestFinding {
 			growths = append(growths, t.Growth)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
 	"whymem/internal/sys/clock"
 	"whymem/internal/sys/procfs"
@@ -108,6 +109,33 @@ func TestAJumpAfterAStillTimeIsDatedToOneTick(t *testing.T) {
 		c.tree.Now, c.journal.lastRead, c.journal.lastSample = test.now, 8, 8
 		if c.endStillness(test.lastLook); c.journal.lastSample != test.wantSampleAt {
 			t.Errorf("%+v: the last sample is of %v s", test, c.journal.lastSample)
+		}
+	}
+}
+
+func TestOnlyARunningImportIsReadLessOften(t *testing.T) {
+	const now = time.Hour
+	for name, test := range map[string]struct {
+		sampledAgo            time.Duration
+		importedMiB, otherMiB int64
+		sinceRead             float64
+		wantWait              bool
+	}{
+		"it runs":               {5 * time.Millisecond, 20, 1, 0.2, true},
+		"at the third tick":     {5 * time.Millisecond, 20, 0, 0.3, false},
+		"it is over":            {20 * time.Millisecond, 20, 0, 0.1, false},
+		"it has added much":     {5 * time.Millisecond, 32, 0, 0.1, false},
+		"another process moved": {5 * time.Millisecond, 20, 2, 0.1, false},
+		"its clock is not ours": {-time.Minute, 20, 0, 0.1, false},
+	} {
+		c, _ := newIdleCollector(t)
+		importer := c.tree.Add(c.Proc.Process(1), procfs.Stat{Resident: test.importedMiB * units.MiB}, nil)
+		importer.Table = &probeipc.Table{Header: probeipc.Header{ImportingAt: int64(now - test.sampledAgo)}}
+		c.tree.Add(c.Proc.Process(2), procfs.Stat{Resident: test.otherMiB * units.MiB}, nil)
+		c.heap.Sync()
+		c.tree.Now, c.journal.lastRead = 1, 1-test.sinceRead
+		if got := c.isAmidImports(now); got != test.wantWait {
+			t.Errorf("%s: the reading waits: %v", name, got)
 		}
 	}
 }

@@ -62,14 +62,18 @@ func (c *Collector) residentByStat() (resident, moved int64) {
 	return resident, moved
 }
 
+// readingMayWait is false after so many seconds, and where stat does not show all that goes on.
+func (c *Collector) readingMayWait(patience float64) bool {
+	return c.tree.Now-c.journal.lastRead < patience && !c.gpu.HasDevices() && !c.heap.CensusIsBusy() && c.tree.Changed != c.tree.Now
+}
+
 // isStill reports whether a calm job's RSS shows nothing new, so that the rest need not be read yet.
 func (c *Collector) isStill() bool {
 	patience := max(c.notebook.age(c.tree.Now)/record.SamplesPerRun, shortestStill)
 	if !c.needsDetail() {
 		patience = max(patience, c.quietSeconds()/readingsPerCalm)
 	}
-	// stat shows nothing of a GPU or of a census.
-	if c.gpu.HasDevices() || c.heap.CensusIsBusy() || c.tree.Changed == c.tree.Now || c.tree.Now-c.journal.lastRead >= min(patience, longestStill) {
+	if !c.readingMayWait(min(patience, longestStill)) {
 		return false
 	}
 	resident, moved := c.residentByStat()

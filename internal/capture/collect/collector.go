@@ -156,13 +156,12 @@ func (c *Collector) Begin(header record.Header, pid int) error {
 func (c *Collector) Tick() (time.Duration, error) {
 	c.tree.Now = c.elapsed()
 	wait := min(max(clock.Seconds(c.notebook.age(c.tree.Now))/ticksPerRun, shortestTick), longestTick)
-	isCalm := c.isCalm()
-	if isCalm {
+	if c.isCalm() {
 		wait = max(wait, calmTick)
 	}
 	// A slow reading is put off; the heartbeat is not.
 	if c.tree.Now-c.lastLook >= c.tickCost.Seconds()/shareAt(c.tree.Now, earlyTickShare, tickShare) {
-		c.look(isCalm)
+		c.look()
 	}
 	c.followSnapshots()
 	if c.heap.CensusIsBusy() {
@@ -197,19 +196,37 @@ func shareAt(now, early, lasting float64) float64 {
 	return max(early*min(earlySeconds/now, 1), lasting)
 }
 
-// look reads each process's stat, and the rest too unless it may stop at a job that is as it was.
-func (c *Collector) look(mayStop bool) {
-	began, before := c.Clock.ThreadCPU(), c.lastLook
-	c.lastLook = c.tree.Now
-	c.updateTree()
-	if !mayStop || !c.isStill() {
-		c.endStillness(before)
+// look reads each process's stat, and the rest too unless that can wait.
+func (c *Collector) look() {
+	before, began := c.lastLook, c.beginLook()
+	switch isCalm := c.isCalm(); {
+	case isCalm && c.isStill():
+	case c.isAmidImports(clock.Monotonic()):
+		for _, p := range c.heap.Processes {
+			c.heap.LookForRuntime(p)
+		}
+	default:
+		if isCalm {
+			c.endStillness(before)
+		}
 		c.readRest(began)
 	}
 	c.allowSparseSamples()
 }
 
-func (c *Collector) read() { c.look(false) }
+// read reads everything.
+func (c *Collector) read() {
+	c.readRest(c.beginLook())
+	c.allowSparseSamples()
+}
+
+// beginLook returns the thread's CPU time before it.
+func (c *Collector) beginLook() time.Duration {
+	began := c.Clock.ThreadCPU()
+	c.lastLook = c.tree.Now
+	c.updateTree()
+	return began
+}
 
 func (c *Collector) readRest(began time.Duration) {
 	c.journal.lastRead = c.tree.Now

@@ -41,6 +41,8 @@ type slot struct {
 	settled    bool
 	// isEmpty is set while its last measurement found no page, and isReserved while no page of it may be touched.
 	isEmpty, isReserved bool
+	// holdsImport marks an arena that a fork got in a library's import. The probe samples no objects there.
+	holdsImport bool
 }
 
 // heap is one process's amounts, kept up to date from the slots that changed.
@@ -104,6 +106,9 @@ func (s *slot) count() int {
 
 func (r *Reader) setResident(h *heap, s *slot, bytes int64) {
 	r.add(h, s.source, bytes-s.resident, 0)
+	if s.holdsImport {
+		r.add(h, record.Source{Kind: record.Small, Stack: s.source.Stack}, bytes-s.resident, 0)
+	}
 	s.resident = bytes
 }
 
@@ -161,10 +166,12 @@ func (r *Reader) mirror(p *Process, blocks []probeipc.Block) {
 		if s.shares != nil {
 			r.setFilled(p, s, 0)
 		}
-		r.add(h, s.source, -s.resident, -s.count())
+		r.setResident(h, s, 0)
+		r.add(h, s.source, 0, -s.count())
 		h.countBlock(s, -1)
 		*s = slot{Block: *block, source: r.sourceOf(p, block)}
 		s.settled = s.source.Kind == "" || s.Kind == probeipc.Thread
+		s.holdsImport = s.source.Kind == record.Arena && p.Forked && !p.IsEnteredLate && r.Stacks.InLibraryImport(s.source.Stack)
 		r.add(h, s.source, 0, s.count())
 		h.countBlock(s, 1)
 		r.noteMalloc(p, s)

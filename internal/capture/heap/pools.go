@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"whymem/internal/record"
+	"whymem/internal/sys/clock"
 	"whymem/internal/units"
 )
 
@@ -67,7 +68,8 @@ func (p *Process) isFilling(now float64) bool {
 // WatchFills looks once at each process whose pools are being filled. Call it often: most calls are short.
 func (r *Reader) WatchFills() {
 	for _, p := range r.Processes {
-		if p.isFilling(r.Tree.Now) {
+		// An import's stacks are deep, and would be dropped.
+		if p.isFilling(r.Tree.Now) && p.Table != nil && p.Table.Refresh() == nil && !p.IsInImport(clock.Monotonic()) {
 			r.catchFiller(p)
 		}
 	}
@@ -128,7 +130,8 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 		return own
 	}
 	if !p.isFilling(r.Tree.Now) {
-		if bytes < smallestFill && !s.creeps(bytes) {
+		// Python maps arenas of that size before the probe can tell them apart.
+		if s.Size <= smallestFill || bytes < smallestFill && !s.creeps(bytes) {
 			return own
 		}
 		r.catchFiller(p)

@@ -142,6 +142,14 @@ func (p *Process) Close() {
 // IsImporting reports whether the process's latest allocations were made by an import.
 func (p *Process) IsImporting() bool { return p.heap.importing }
 
+// importIsOverAfter is longer than a running import leaves between its samples.
+const importIsOverAfter = 10 * time.Millisecond
+
+// IsInImport reports whether a library's import runs at this very moment, by the monotonic clock.
+func (p *Process) IsInImport(now time.Duration) bool {
+	return p.Table != nil && (now-time.Duration(p.Table.Header.ImportingAt)).Abs() < importIsOverAfter
+}
+
 // SetTable gives a process the table that its probe has sent.
 func (r *Reader) SetTable(p *Process, table *probeipc.Table) {
 	p.Table, p.Probed = table, true

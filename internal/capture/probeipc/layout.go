@@ -3,7 +3,7 @@ package probeipc
 // This file mirrors probe/src/core/table.h, which documents each field. A test compares the two.
 
 const (
-	magic          = 0x32656c6261746d77
+	magic          = 0x33656c6261746d77
 	maxBlocks      = 131072
 	maxNodes       = 65536
 	maxText        = 1 << 20
@@ -190,7 +190,7 @@ type Header struct {
 	Tensors, TensorSerial                                     uint32
 	TensorChanges                                             uint64
 	Activities, PeakStack                                     uint64
-	SparseSamples                                             int64
+	SparseSamples, ImportingAt                                int64
 	Census                                                    Census
 	Frames                                                    Frames
 	Interpreter                                               [32]byte

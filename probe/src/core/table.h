@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#define WM_MAGIC 0x32656c6261746d77ULL // "wmtable2"
+#define WM_MAGIC 0x33656c6261746d77ULL // "wmtable3"
 #define WM_CENSUS_NAME "whymem-census" // of the process in which a census runs
 
 // What a sample weighs while whymem allows sparse ones. A loop that frees what it takes then has an eighth as many.
@@ -290,6 +290,7 @@ struct wm_header {
     uint64_t activities;
     uint64_t peak_stack; // whose block set the last peak
     int64_t sparse_samples; // how many are live
+    int64_t importing_at; // when the newest Python stack was taken, if that was in a library's import; or else 0
     struct wm_census census;
     struct wm_frames frames;
     char interpreter[32]; // Python's version

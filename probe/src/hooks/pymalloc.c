@@ -91,6 +91,12 @@ static void set_hooks(bool armed) {
 // mimalloc a promoted object would never reach malloc.
 static bool is_arena(size_t size) { return size == ARENA_SIZE || size == OLD_ARENA_SIZE; }
 
+// What an import makes stays, so whymem charges a fork's arena to the import that asked for it.
+static bool is_importing_in_fork(void) {
+    struct wm_table *open = LOAD(table);
+    return density == WORKERS_DENSITY && open && LOAD_RELAXED(open->header.importing_at);
+}
+
 static void *allocate_arena(void *context, size_t size) {
     // A loop at the end of a stack chunk maps and unmaps a chunk at every call, so the mmap hook skips those.
     bool was_busy = self.busy;
@@ -103,7 +109,8 @@ static void *allocate_arena(void *context, size_t size) {
         max_arenas = arena_count;
         quiet_samples = 0;
         if (arena_count % density == 0) hooked_arena = (unsigned)random_below(density);
-        set_hooks((arena_count % density == hooked_arena || is_watching_objects()) && walks_frames && !switched_off());
+        bool is_picked = arena_count % density == hooked_arena && !is_importing_in_fork();
+        set_hooks((is_picked || is_watching_objects()) && walks_frames && !switched_off());
     }
     return arena;
 }

@@ -146,5 +146,6 @@ uint32_t python_stack(uint32_t root) {
         stack.key = calls[unknown].key;
         *cached(stack.key) = stack;
     }
+    table->header.importing_at = stack.import == OUTSIDE ? 0 : (int64_t)now_nanoseconds();
     return stack.node;
 }
