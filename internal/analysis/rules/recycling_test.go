@@ -1,0 +1,25 @@
+package rules_test
+
+import (
+	"testing"
+
+	rt "whymem/internal/record/recordtest"
+)
+
+func TestReplacedWorkers(t *testing.T) {
+	// Six workers live for 4 s each, one after another.
+	inTurn := func(site rt.Site, kept, copied float64) rt.Job {
+		job := rt.Job{Processes: []rt.Process{{}}}
+		for from := 0.0; from < 24; from += 4 {
+			job.Processes = append(job.Processes, rt.Process{
+				From: from, To: from + 4, StartedBy: 5, Inherited: rt.Level(200), Copied: rt.Rise(copied, 0, 4),
+				Blocks: []rt.Block{{Site: site, MiB: rt.Rise(kept, 0, 4)}},
+			})
+		}
+		return job
+	}
+	hostCases{
+		"each keeps memory":         {inTurn(rt.Site{Line: 7}, 50, 0), aNote},
+		"each imports and warms up": {inTurn(rt.Site{Line: 7, Import: "sympy"}, 50, 40), nothing},
+	}.check(t)
+}
