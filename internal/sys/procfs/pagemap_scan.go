@@ -20,7 +20,7 @@ type scanRequest struct {
 	inverted, allOf, anyOf, reported                           uint64
 }
 
-type pageRun struct{ start, end, categories uint64 }
+type pageRun struct{ start, end, _ uint64 }
 
 // ScanShare is the part of a range of anonymous memory that is in RAM or in swap, without the shared page of zeros. It
 // walks all page tables of the range. ok is false on an older kernel, and if the pages lie in too many runs.
