@@ -199,20 +199,20 @@ func TestCopiesBetweenReadingsFollowTheFaults(t *testing.T) {
 	}
 }
 
-func TestAReplacedForkWarmsUpAsTheLastOneDid(t *testing.T) {
+func TestAReplacedForkCopiesAsTheLastOneDid(t *testing.T) {
 	// Faults are in units of 256, which can copy 1 MiB. The first fork is measured once, after 40 of them.
 	for name, c := range map[string]struct {
 		firstCopied, faults, copied, copiedAt int64
 		line                                  int
 		ownMiB, want                          float64
 	}{
-		"never read":                        {firstCopied: 30, faults: 50, line: 5, want: 30},
-		"halfway":                           {firstCopied: 30, faults: 20, line: 5, want: 15},
-		"read only at its start":            {firstCopied: 30, faults: 50, copied: 4, copiedAt: 5, line: 5, want: 30},
-		"its own reading stands":            {firstCopied: 30, faults: 50, copied: 4, copiedAt: 50, line: 5, want: 4},
-		"its faults went into new memory":   {firstCopied: 30, faults: 50, ownMiB: 45, line: 5, want: 45 + 5},
-		"no more than a warm-up is assumed": {firstCopied: 90, faults: 100, line: 5, want: 64},
-		"from another line":                 {firstCopied: 30, faults: 50, line: 6},
+		"never read":                      {firstCopied: 30, faults: 50, line: 5, want: 30},
+		"halfway":                         {firstCopied: 30, faults: 20, line: 5, want: 15},
+		"read only at its start":          {firstCopied: 30, faults: 50, copied: 4, copiedAt: 5, line: 5, want: 30},
+		"its own reading stands":          {firstCopied: 30, faults: 50, copied: 4, copiedAt: 50, line: 5, want: 4},
+		"its faults went into new memory": {firstCopied: 30, faults: 50, ownMiB: 45, line: 5, want: 45 + 5},
+		"no more than it inherited":       {firstCopied: 120, faults: 200, line: 5, want: 100},
+		"from another line":               {firstCopied: 30, faults: 50, line: 6},
 	} {
 		r := rt.Job{Times: rt.Every(1, 2), Processes: []rt.Process{
 			{}, {StartedBy: 5, To: 1, Inherited: level(100)}, {StartedBy: c.line, From: 2, Inherited: level(100), Slack: level(c.ownMiB)},

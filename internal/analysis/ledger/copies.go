@@ -51,14 +51,14 @@ func (s *processState) noteCopies(usage record.Usage, age float64) {
 }
 
 // copiedAt estimates the bytes copied on write. Workers that are forked anew for each epoch are seldom measured. So one
-// with no reading after its warm-up is taken to warm up as an earlier one did, as far as its page faults allow.
+// with no reading after its warm-up is taken to copy as an earlier one did, as far as its page faults allow.
 func (s *processState) copiedAt(usage record.Usage) float64 {
 	own, last := s.copies.at(usage), s.copies.latest()
 	if last.age >= warmUpSeconds || float64(usage.Faults) <= last.faults {
 		return own
 	}
 	possible := usage.Faults*pageBytes - max(usage.Anon-usage.Inherited, 0)
-	return max(own, min(s.predecessor.at(usage), float64(min(possible, usage.Inherited, trend.ForkWarmUp))))
+	return max(own, min(s.predecessor.at(usage), s.predecessor.latest().bytes, float64(min(possible, usage.Inherited))))
 }
 
 // at is the bytes after a sample's page faults. Readings are rare, but every sample has the count of page faults,

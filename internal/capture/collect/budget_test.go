@@ -96,6 +96,20 @@ func TestASmallMoveBelowThePeakWaitsUnlessDetailIsNeeded(t *testing.T) {
 	}
 }
 
+func TestAForkThatCopiesIsNotStill(t *testing.T) {
+	for copiedMiB, wantStill := range map[int64]bool{8: true, 100: false} {
+		c, _ := newIdleCollector(t)
+		parent := c.tree.Add(c.Proc.Process(1), procfs.Stat{}, nil)
+		fork := c.tree.Add(c.Proc.Process(2), procfs.Stat{Faults: copiedMiB * units.MiB / procfs.PageSize}, parent)
+		fork.Inherited = units.GiB
+		c.heap.Sync()
+		c.tree.Now, c.journal.lastRead = 10, 9.8
+		if got := c.isStill(); got != wantStill {
+			t.Errorf("still is %v after page faults for %d MiB", got, copiedMiB)
+		}
+	}
+}
+
 func TestAJumpAfterAStillTimeIsDatedToOneTick(t *testing.T) {
 	for _, test := range []struct {
 		now, lastLook float64

@@ -1,6 +1,8 @@
 package collect
 
 import (
+	"slices"
+
 	"whymem/internal/analysis/trend"
 	"whymem/internal/capture/probeipc"
 	"whymem/internal/record"
@@ -73,7 +75,8 @@ func (c *Collector) isStill() bool {
 	if !c.needsDetail() {
 		patience = max(patience, c.quietSeconds()/readingsPerCalm)
 	}
-	if !c.readingMayWait(min(patience, longestStill)) {
+	// A page that a fork copies is in no process's RSS.
+	if !c.readingMayWait(min(patience, longestStill)) || slices.ContainsFunc(c.heap.Processes, c.heap.SharingIsUrgent) {
 		return false
 	}
 	resident, moved := c.residentByStat()

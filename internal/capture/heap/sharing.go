@@ -16,6 +16,8 @@ const (
 	warmUpCopies = trend.ForkWarmUp / 2
 	// A reading walks every page of the family, so it waits for this many times the drift of other surveys.
 	sharingPatience = 4
+	// A reading fails when a fork ends in it. After so many in a row, the family cannot be read.
+	maxSharingFailures = 3
 )
 
 // sharing is what a fork had copied when that was last measured.
@@ -25,8 +27,10 @@ type sharing struct {
 	// copied nothing.
 	familyFaults, familyAnon int64
 	idleFaults               float64
-	maxCopied                int64 // by any of its forks
-	blamed                   int64
+	// Of any of its forks: the most that it has copied, and the most that it might have between two readings.
+	maxCopied, maxChecked int64
+	failures              int
+	blamed                int64
 }
 
 // usual is what one of a root's forks may copy before that counts as growth. Workers that are forked anew for
@@ -84,13 +88,20 @@ func (r *Reader) SharingDrift(p *Process) int64 {
 	return mayHaveCopied(distance(faults, p.sharing.familyFaults), anon-p.sharing.familyAnon) / sharingPatience
 }
 
+// unmeasuredCopies is the most that a fork can have copied since its last reading.
+func (p *Process) unmeasuredCopies() int64 {
+	return mayHaveCopied(p.Stat.Faults-p.sharing.faults, p.Status.Anon-max(p.sharing.anon, p.Inherited))
+}
+
 // SharingIsUrgent is true when a fork has probably added half again to its copies, beyond its warm-up. That does not
 // wait for the budget, since one reading of a large family can use up a short job's; it happens a few times at most.
 func (r *Reader) SharingIsUrgent(root *Process) bool {
-	return slices.ContainsFunc(r.family(root), func(p *Process) bool {
-		faults, gained := p.Stat.Faults-p.sharing.faults, p.Status.Anon-max(p.sharing.anon, p.Inherited)
-		likely := min(float64(mayHaveCopied(faults, gained)), float64(faults*procfs.PageSize)*(1-root.sharing.idleFaults))
-		return p != root && likely >= float64(max(warmUpCopies, p.sharing.copied/2, root.sharing.usual()-p.sharing.copied))
+	return root.sharing.failures < maxSharingFailures && slices.ContainsFunc(r.family(root), func(p *Process) bool {
+		possible := p.unmeasuredCopies()
+		likely := min(possible, int64(float64((p.Stat.Faults-p.sharing.faults)*procfs.PageSize)*(1-root.sharing.idleFaults)))
+		// That earlier faults copied nothing says little of many more.
+		likely = max(likely, possible-2*root.sharing.maxChecked)
+		return p != root && likely >= max(warmUpCopies, p.sharing.copied/2, root.sharing.usual()-p.sharing.copied)
 	})
 }
 
@@ -102,8 +113,6 @@ func (r *Reader) SurveySharing(root *Process) bool {
 		return false
 	}
 	root.sharing.familyFaults, root.sharing.familyAnon = totalsOf(members)
-	idleFaults := root.sharing.idleFaults
-	root.sharing.idleFaults = 1 // so that a family that cannot be read is not urgent for ever
 	sampled := r.samplesSharing(root)
 	newest := r.Tree.Proc.LastPID()
 	var copied, weights int64
@@ -115,6 +124,7 @@ func (r *Reader) SurveySharing(root *Process) bool {
 		share, err := r.readSharing(p, sampled)
 		status, statusErr := p.Handle.Status()
 		if err != nil || statusErr != nil || status.Anon == 0 {
+			root.sharing.failures++
 			return false
 		}
 		gained := status.Anon - p.Inherited
@@ -125,9 +135,9 @@ func (r *Reader) SurveySharing(root *Process) bool {
 		}
 	}
 	if slices.ContainsFunc(members, (*Process).hasSnapshot) || (r.Tree.Proc.LastPID() != newest && r.Tree.HasUnseenFork()) {
-		root.sharing.idleFaults = idleFaults // the next reading may well succeed
-		return false
+		return false // the next reading may well succeed
 	}
+	root.sharing.failures = 0
 	var growth, added, faults int64
 	usual := root.sharing.usual()
 	for i, p := range members[1:] {
@@ -136,6 +146,7 @@ func (r *Reader) SurveySharing(root *Process) bool {
 			growth += mine - p.sharing.copied
 		}
 		added, faults = added+mine-p.sharing.copied, faults+p.Stat.Faults-p.sharing.faults
+		root.sharing.maxChecked = max(root.sharing.maxChecked, p.unmeasuredCopies())
 		p.sharing.copied, p.sharing.faults, p.sharing.anon = mine, p.Stat.Faults, p.Status.Anon
 		root.sharing.maxCopied = max(root.sharing.maxCopied, mine)
 		if mine >= max(warmUpCopies/4, 2*p.sharing.blamed) {
