@@ -17,7 +17,7 @@ torch.manual_seed(0)
 data = TensorDataset(torch.randn(2048, 1, 28, 28), torch.randint(0, 10, (2048,)))
 model = nn.Sequential(nn.Conv2d(1, 8, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(1352, 10))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-for epoch in range(3600):
+for epoch in range(2100):
     rows = []
     for images, labels in DataLoader(data, batch_size=32, shuffle=True):
         optimizer.zero_grad()
