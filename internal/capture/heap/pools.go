@@ -137,21 +137,24 @@ func (r *Reader) fillersOf(p *Process, s *slot, bytes int64) map[record.Source]i
 		r.catchFiller(p)
 	}
 	f.filled, p.heap.changed = r.Tree.Now, true
-	if running := p.Running(p.running); len(f.caught) == 0 && running != 0 {
-		isOver := func(stack record.StackID, _ int64) bool { return r.isOver(stack, running) }
+	line := p.Running(p.running)
+	if len(f.caught) == 0 && line != 0 {
+		isOver := func(stack record.StackID, _ int64) bool { return r.isOver(stack, line) }
 		hadSome := len(f.used) > 0
 		maps.DeleteFunc(f.sure, isOver)
 		if maps.DeleteFunc(f.used, isOver); hadSome && len(f.used) == 0 {
-			f.used = map[record.StackID]int64{running: 1}
+			f.used = map[record.StackID]int64{line: 1}
 		}
-	} else if running != 0 {
+	} else if line != 0 {
 		maps.DeleteFunc(f.sure, func(stack record.StackID, _ int64) bool { return r.Stacks.IsSingle(stack) })
 	}
 	f.useCaught(r.Tree.Now)
 	if len(f.used) == 0 || r.Tree.Now-f.caughtAt > fillSeconds {
-		// No line was caught. Anything is nearer the truth than an import or a line that is over.
+		// No line was caught. Anything is nearer the truth than an import or a line that is over, and a library's own
+		// threads work for the step that a script is at.
 		running := r.Stacks.OutsideLazyImport(p.Running(p.frames().Main()))
-		if (isImported || r.isOver(s.source.Stack, running)) && !r.Stacks.InLibraryImport(running) {
+		isForStep := !r.Stacks.HasPython(s.source.Stack) && line != 0 && r.Stacks.IsSingle(line)
+		if (isImported || isForStep || r.isOver(s.source.Stack, running)) && !r.Stacks.InLibraryImport(running) {
 			return map[record.Source]int64{{Kind: record.Mapped, Stack: r.Stacks.WithCaller(running, s.source.Stack)}: 1}
 		}
 		return own
