@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 
 	"whymem/internal/analysis/engine"
@@ -42,7 +43,7 @@ func noteRecycling(p *engine.Pass, result *engine.Result, group *ledger.SpawnGro
 	}
 	typical := trend.Median(growths)
 	result.Note("%s from %s grew by about %s each while they lived; only their being replaced keeps the job level%s",
-		units.Plural(len(growths), "worker", "workers"), group.Origin, size(typical), recycledSite(p, group, typical))
+		units.Plural(len(growths), "worker", "workers"), group.Origin, size(typical), cmp.Or(recycledSite(p, group, typical), recycledCopies(p, group, typical)))
 	// Their saw-teeth drift in and out of step, so the floor of their sum rises for a while though none of them does.
 	if places > 1 && len(replacedPeaks) >= places && !p.Job.Death.OfMemory && isBounded(group, replacedPeaks[:places]) {
 		heap := p.Select(ledger.Live, ledger.HeapSlack, ledger.ArenaSlack, ledger.Unexplained)
@@ -56,6 +57,16 @@ func isBounded(group *ledger.SpawnGroup, firstPeaks []float64) bool {
 	most := lifeSpread * slices.Max(firstPeaks)
 	return group.Count[:len(group.Count)/2].Peak() >= group.Count.Peak() &&
 		!slices.ContainsFunc(group.Members, func(member *ledger.Member) bool { return member.Own.Peak() > most })
+}
+
+// recycledCopies says so if copy-on-write is most of each worker's growth, or gives "".
+func recycledCopies(p *engine.Pass, group *ledger.SpawnGroup, growth float64) string {
+	for _, account := range p.Select(ledger.Copied) {
+		if account.Group == group && account.Bytes.Peak() >= growth*group.Count.Peak()/2 {
+			return "; they copy their parent's data as they read it (whymem explain " + forkCow.ID + ")"
+		}
+	}
+	return ""
 }
 
 // recycledSite names the line behind each worker's growth, or gives "". What a worker loads may be as large and comes

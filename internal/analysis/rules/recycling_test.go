@@ -1,8 +1,10 @@
 package rules_test
 
 import (
+	"strings"
 	"testing"
 
+	"whymem/internal/analysis/diagnose"
 	rt "whymem/internal/record/recordtest"
 )
 
@@ -22,4 +24,10 @@ func TestReplacedWorkers(t *testing.T) {
 		"each keeps memory":         {inTurn(rt.Site{Line: 7}, 50, 0), aNote},
 		"each imports and warms up": {inTurn(rt.Site{Line: 7, Import: "sympy"}, 50, 40), nothing},
 	}.check(t)
+	for _, copied := range []float64{0, 150} {
+		r := diagnose.Diagnose(inTurn(rt.Site{Line: 7}, 150-copied, copied).Record(), diagnose.Liveness{})
+		if notes := strings.Join(r.RuleNotes.Host, "\n"); strings.Contains(notes, "explain fork-cow") != (copied > 0) {
+			t.Errorf("with %v MiB of copies the notes are %q", copied, notes)
+		}
+	}
 }
