@@ -29,4 +29,7 @@ func TestAPodThatIsKilledWhole(t *testing.T) {
 		whymem run -q -o volume -- sh -c 'for _ in $(seq 60); do grep -q unfinished log && break; sleep 1; done' 2>log; cat log`)
 	t.Log(restart.Stdout)
 	harness.WantText(t, restart.Stdout, "unfinished", "most likely killed for it", "native-retained")
+	if t.Failed() {
+		t.Log(guest.Run(t, `ls -la volume; for file in volume/*.wm; do whymem report "$file" 2>&1; done`).Stdout)
+	}
 }

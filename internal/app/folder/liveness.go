@@ -10,8 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lockWait is how long a network file system may keep the job waiting for a lock that it can do without.
-const lockWait = 20 * time.Millisecond
+// lockWait is how long a network file system may keep the job waiting for a lock that it can do without. A pod whose
+// CPU is throttled stands still for a tenth of that at a time, and must not lose its lock by it.
+const lockWait = time.Second
 
 // lockedByte lies far beyond the end of any recording, since over SMB a lock keeps readers from the bytes under it.
 func lockedByte(kind int16) *unix.Flock_t { return &unix.Flock_t{Type: kind, Start: 1 << 40, Len: 1} }
