@@ -198,7 +198,8 @@ func shareAt(now, early, lasting float64) float64 {
 
 // look reads each process's stat, and the rest too unless that can wait.
 func (c *Collector) look() {
-	before, began := c.lastLook, c.beginLook()
+	before := c.lastLook
+	began := c.beginLook()
 	switch isCalm := c.isCalm(); {
 	case isCalm && c.isStill():
 	case c.isAmidImports(clock.Monotonic()):
