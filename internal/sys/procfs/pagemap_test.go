@@ -9,15 +9,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestScanCountsWrittenPagesExactly(t *testing.T) {
-	const pages, written = 1 << 16, 3
-	size := pages * int(PageSize)
+func mapSmallPages(t *testing.T, size int) []byte {
+	t.Helper()
 	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = unix.Munmap(memory) }()
+	t.Cleanup(func() { _ = unix.Munmap(memory) })
 	_ = unix.Madvise(memory, unix.MADV_NOHUGEPAGE) // fails where there are none
+	return memory
+}
+
+func TestScanCountsWrittenPagesExactly(t *testing.T) {
+	const pages, written = 1 << 16, 3
+	size := pages * int(PageSize)
+	memory := mapSmallPages(t, size)
 	self, start := New("/proc").Process(os.Getpid()), uint64(uintptr(unsafe.Pointer(&memory[0])))
 	defer self.Close()
 	if share, ok := self.ScanShare(start, uint64(size)); !ok {
@@ -45,12 +51,7 @@ func TestShareOfRealPages(t *testing.T) {
 	}
 	const pages = 8192
 	size := pages * int(PageSize)
-	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = unix.Munmap(memory) }()
-	_ = unix.Madvise(memory, unix.MADV_NOHUGEPAGE) // fails where there are none
+	memory := mapSmallPages(t, size)
 	for page := range pages / 4 {
 		memory[page*int(PageSize)] = 7
 	}
