@@ -19,7 +19,7 @@ const (
 	parts = 24
 	// A part counts as rising if it has this share of the growth; an even leak gives each twice as much.
 	risingShare = 0.02
-	// A rise within two parts is a step if it is this many times the next largest.
+	// A rise within two parts, or between two samples, is a step if it is this many times the next largest.
 	stepFactor = 3
 	// Loading two things is start-up; a third rise is a pattern.
 	minRises = 3
@@ -216,22 +216,36 @@ func sum(values []float64) (total float64) {
 	return total
 }
 
-func largestPair(rises []float64) (at int, size float64) {
-	for i := range len(rises) - 1 {
-		if rises[i]+rises[i+1] > size {
-			at, size = i, rises[i]+rises[i+1]
+// largestRun finds the parts in a row that rise most together.
+func largestRun(rises []float64, width int) (at int, size float64) {
+	for i := range len(rises) - width + 1 {
+		if rise := sum(rises[i : i+width]); rise > size {
+			at, size = i, rise
 		}
 	}
 	return at, size
 }
 
-// withoutStep reduces the largest rise to a typical one, if it is over stepFactor times the next largest.
-func withoutStep(rises []float64) []float64 {
-	at, step := largestPair(rises)
+// stepWidth is how many parts a step may seem to take. One that fell between two distant samples is drawn out over all
+// the parts between them.
+func stepWidth(times, floor []float64, start float64) int {
+	var rise, seconds float64
+	for i := 1; i < len(floor); i++ {
+		if times[i] > start && floor[i]-floor[i-1] > rise {
+			rise, seconds = floor[i]-floor[i-1], times[i]-times[i-1]
+		}
+	}
+	return min(2+int(parts*seconds/(times[len(times)-1]-start)), parts/2)
+}
+
+// risesWithoutStep is risesOf with the largest rise reduced to a typical one, if it is over stepFactor times the next.
+func risesWithoutStep(times, floor []float64, start float64) []float64 {
+	rises, width := risesOf(times, floor, start), stepWidth(times, floor, start)
+	at, step := largestRun(rises, width)
 	others := slices.Clone(rises)
-	others[at], others[at+1] = 0, 0
-	if _, next := largestPair(others); step > stepFactor*next {
-		others[at] = min(next, 2*Median(others))
+	clear(others[at : at+width])
+	if _, next := largestRun(others, width); step > stepFactor*next {
+		others[at] = min(next, float64(width)*Median(others))
 		return others
 	}
 	return rises
@@ -270,7 +284,7 @@ func (t *Trend) describe(times, floor []float64, minGrowth float64) {
 	t.Settled = times[min(sort.SearchFloat64s(floor, t.To-t.Rise*risingShare), len(times)-1)]
 	t.Rate = t.Rise / max(t.Settled-began, length/float64(len(times)))
 
-	rises := withoutStep(risesOf(times, floor, start))
+	rises := risesWithoutStep(times, floor, start)
 	growth := sum(rises)
 	var rising, separate, lastRun int // lastRun is the number of rising parts in a row at the end
 	for _, rise := range rises {
@@ -291,6 +305,6 @@ func (t *Trend) describe(times, floor []float64, minGrowth float64) {
 	t.Ongoing = sum(rises[parts*2/3:]) >= growth*LateShare
 	if t.Ongoing {
 		t.Rate = sum(rises[parts/2:]) / min(length/2, start+length-began)
-		t.Outlook = outlookOf(withoutStep(risesOf(times, floor, began)), start+length-began)
+		t.Outlook = outlookOf(risesWithoutStep(times, floor, began), start+length-began)
 	}
 }

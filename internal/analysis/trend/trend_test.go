@@ -3,6 +3,7 @@ package trend
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -68,6 +69,21 @@ func TestHealthyShapesDoNotGrow(t *testing.T) {
 		times, values := sampled(shape)
 		if got := Of(times, values, 0, 1); got.Ongoing && got.Growth > 32 {
 			t.Errorf("%s: got %+v, want no ongoing growth", name, got)
+		}
+	}
+}
+
+func TestAStepBetweenDistantSamplesIsNoGrowth(t *testing.T) {
+	for _, missed := range []int{5, 15, 30} {
+		withGap := func(shape func(x float64) float64) Trend {
+			times, values := sampled(shape)
+			return Of(slices.Delete(times, 100-missed, 100), slices.Delete(values, 100-missed, 100), 0, 1)
+		}
+		if got := withGap(func(x float64) float64 { return after(0.02, 100, x) + after(1, 900, x) }); got.Ongoing {
+			t.Errorf("a step in a gap of %d samples: got %+v, want no ongoing growth", missed, got)
+		}
+		if got := withGap(func(x float64) float64 { return 300 * x }); !got.Ongoing || math.Abs(got.Growth-300) > 1 {
+			t.Errorf("a leak with a gap of %d samples: got %+v, want ongoing growth of 300", missed, got)
 		}
 	}
 }
