@@ -87,6 +87,8 @@ type Finding struct {
 	IsGuess, IsSizeUnknown bool
 	// IsBounded is set if the growth will stop by itself.
 	IsBounded bool
+	// PinsHeap is set if its memory is known to leave slack around it, whichever line freed that.
+	PinsHeap bool
 	// IsFollower is set if it would go with another finding, and so ranks below the others whatever its size.
 	IsFollower bool
 }

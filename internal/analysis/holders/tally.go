@@ -50,18 +50,6 @@ func (t *Tally) Prefer(isPreferred func(ledger.Holding) bool) {
 	}
 }
 
-// Fold gives the bytes of some holders to the largest of the others that can take them, if there is one.
-func (t *Tally) Fold(isFolded, canTake func(ledger.Holding) bool) {
-	names := ledger.Ranked(t.bytes)
-	at := slices.IndexFunc(names, func(name string) bool { return canTake(t.examples[name]) && !isFolded(t.examples[name]) })
-	for _, name := range names {
-		if at >= 0 && isFolded(t.examples[name]) {
-			t.bytes[names[at]] += t.bytes[name]
-			delete(t.bytes, name)
-		}
-	}
-}
-
 // Holdings is Names, with figures.
 func (t *Tally) Holdings() (holdings []report.Holding) {
 	for _, name := range t.Names() {

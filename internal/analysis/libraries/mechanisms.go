@@ -18,6 +18,8 @@ type Mechanism struct {
 	IsByDesign bool
 	// IsBounded is set for a container that stops growing by itself.
 	IsBounded bool
+	// PinsHeap is set if what is kept has many small blocks, which fragment the heap for every line.
+	PinsHeap bool
 }
 
 const (
@@ -47,14 +49,12 @@ func endsInTensor(_ record.Held, path []record.Link) bool {
 	return len(path) > 0 && slices.Contains([]string{"Tensor", "Parameter"}, path[len(path)-1].ShortType())
 }
 
-// KeepsGraph is true of memory that a tensor holds through its autograd graph.
-func KeepsGraph(held record.Held, path []record.Link) bool {
-	return endsInTensor(held, path) && held.Hops >= graphHops
-}
+// nodeType matches the types of torch's autograd nodes: MeanBackward0, or SquareBackward for a Function named Square.
+var nodeType = regexp.MustCompile(`^\w+Backward\d?$`)
 
-// IsStaleGraph is true if a parameter or an optimizer's state seems to hold a graph. Neither ever has one.
-func IsStaleGraph(held record.Held, path []record.Link) bool {
-	return KeepsGraph(held, path) && (path[len(path)-1].ShortType() == "Parameter" || slices.ContainsFunc(path, isOptimizerState))
+// KeepsGraph is true of memory that a tensor or a grad_fn holds through its autograd graph.
+func KeepsGraph(held record.Held, path []record.Link) bool {
+	return endsInTensor(held, path) && held.Hops >= graphHops || len(path) > 0 && nodeType.MatchString(path[len(path)-1].Type)
 }
 
 func endsInSmallView(held record.Held, path []record.Link) bool {
@@ -93,6 +93,7 @@ var ofPaths = []struct {
 		Summary:    "a kept tensor keeps its whole autograd graph",
 		Advice:     "keep .item() or .detach() of the tensor, or compute it under torch.no_grad()",
 		IsByDesign: true,
+		PinsHeap:   true,
 	}},
 	{endsInSmallView, Mechanism{
 		Summary: "small views keep their large base arrays",

@@ -78,15 +78,18 @@ func markFollower(p *engine.Pass, slack *engine.Finding) {
 		has := func(site report.Site) bool {
 			return slices.ContainsFunc(other.Sites.Listed, func(its report.Site) bool { return its.Place == site.Place })
 		}
+		reason := "it comes from the same line as the "
 		switch {
 		case !other.Cause.Traits.IsLive:
+		case other.PinsHeap && slack.Bytes <= slackPerKept*other.Bytes:
+			slack.IsFollower, reason = true, "it most likely lies between the small blocks of the "
 		case len(slack.PinnedBy) > 0:
 			slack.IsFollower = has(slack.PinnedBy[0].Site)
 		case len(slack.Sites.Listed) > 0:
 			slack.IsFollower = has(slack.Sites.Listed[0]) && slack.Bytes <= slackPerKept*other.Bytes
 		}
 		if slack.IsFollower {
-			slack.Evidence = slices.Insert(slack.Evidence, 0, "it comes from the same line as the "+other.Cause.ID+" finding, so mend that first")
+			slack.Evidence = slices.Insert(slack.Evidence, 0, reason+other.Cause.ID+" finding, so mend that first")
 			return
 		}
 	}

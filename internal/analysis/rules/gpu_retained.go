@@ -107,7 +107,6 @@ func (g deviceRule) addSurvivors(r *retention, t *ledger.GPUUsage, growth float6
 }
 
 func (g deviceRule) tensorFinding(r *deviceRetention) engine.Finding {
-	r.mendGraphs()
 	finding := engine.Finding{
 		OnDevices: r.byDevice, Summary: "live tensors pile up on the GPU", Evidence: r.evidence,
 		Sites: g.pass.Sites(r.sites, r.bytes), Holders: r.holders.Names(),

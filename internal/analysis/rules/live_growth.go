@@ -106,12 +106,6 @@ func (r *retention) add(part engine.Part, share float64) {
 	r.shares[part.Account] += share
 }
 
-// mendGraphs undoes a stale pointer that got into the middle of a kept graph before the path from its end did.
-func (r *retention) mendGraphs() {
-	r.holders.Fold(func(h ledger.Holding) bool { return libraries.IsStaleGraph(h.Held, h.Path) },
-		func(h ledger.Holding) bool { return libraries.KeepsGraph(h.Held, h.Path) })
-}
-
 func (live *retained) split(p *engine.Pass, parts []engine.Part, isSteady bool) {
 	s := splitter{p, newRetention(), newRetention(), newRetention()}
 	s.python.sites.IsByAccount, s.native.sites.IsByAccount = true, true
@@ -126,7 +120,6 @@ func (live *retained) split(p *engine.Pass, parts []engine.Part, isSteady bool) 
 			s.addUnsampled(part)
 		}
 	}
-	s.python.mendGraphs()
 	total := s.python.bytes + s.native.bytes + s.pool.bytes
 	paid := min(live.Released, total)
 	live.Released, live.Growth = live.Released-paid, live.Growth-paid

@@ -66,6 +66,7 @@ func pythonFinding(p *engine.Pass, r *retention) engine.Finding {
 	switch registry := registryOf(p, root); {
 	case known != nil && (finding.Owner == nil || known.IsByDesign):
 		finding.Summary, finding.Remedies[0] = known.Summary, advice(known.Advice)
+		finding.PinsHeap = known.PinsHeap
 		finding.IsBounded = known.IsBounded && float64(r.holders.Holdings()[0].Bytes) >= boundedShare*r.bytes
 	case finding.Owner != nil:
 		finding.Summary = finding.Owner.String() + " keeps them in a cache or registry of its own"

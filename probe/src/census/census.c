@@ -8,6 +8,7 @@
 #include "objects.h"
 #include "paths.h"
 #include "search.h"
+#include "torch.h"
 #include "variables.h"
 
 static struct roots roots;
@@ -68,6 +69,7 @@ static void clear_external_owners(void) {
 
 static void walk(void) {
     if (!has_mappings()) read_mappings();
+    begin_torch(dict_entry(roots.modules, "torch"));
     graph.is_filter_current = table->header.census.in_pause;
     graph.samples_earlier = scope == WM_EARLIER;
     if (scope == WM_USER_VARIABLES || scope == WM_ALL_LOCALS) {

@@ -85,6 +85,13 @@ uintptr_t heap_word(uintptr_t address) {
     return address % WORD == 0 && in_heap(address) && read_word(address, &word) ? word : 0;
 }
 
+uintptr_t library_word(uintptr_t address) {
+    const struct mapping *mapping = find(&mappings, address);
+    bool is_in_library = mapping && mapping->inode && !mapping->is_shared && is_library((size_t)(mapping - ITEMS(struct mapping, mappings)));
+    uintptr_t word;
+    return address % WORD == 0 && is_in_library && read_word(address, &word) ? word : 0;
+}
+
 uintptr_t end_of_mapping(uintptr_t address) {
     const struct mapping *mapping = find(&mappings, address);
     return mapping ? mapping->end : 0;

@@ -10,3 +10,4 @@ void unmap_files_and_shared_memory(void);
 bool in_heap(uintptr_t address);
 uintptr_t end_of_mapping(uintptr_t address); // or 0
 uintptr_t heap_word(uintptr_t address); // 0 if it is unaligned, unreadable or in no heap
+uintptr_t library_word(uintptr_t address); // the same for a library

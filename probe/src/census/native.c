@@ -1,8 +1,9 @@
-// Follows pointers from a Python object into native memory, which is how a tensor leads to its storage and its
-// autograd graph without any code that knows torch. Any word may be stale, so every read is one that may fail.
+// Follows pointers from a Python object into native memory, which is how a tensor leads to its storage. Any word may
+// be stale, so every read is one that may fail.
 #include "native.h"
 
 #include "mappings.h"
+#include "torch.h"
 
 // A structure is at most this large. Anything larger is data, or an array that is mostly pointers.
 #define MAX_STRUCTURE 2048
@@ -19,6 +20,10 @@
 #define MIN_BUFFER 4096
 #define MAX_ELEMENTS 256
 #define TENSOR_ALIGNMENT 512
+// Every node of a graph counts as this much further than its TensorImpl, which is how whymem tells it from a gradient.
+#define NODE_HOPS BUFFER_HOPS
+// What a graph saves is then at most this far. Only a stale pointer leads further, into torch's own tables.
+#define TENSOR_HOPS 11
 
 // A chunk with a mapping of its own ends where that does. From glibc 2.43 its size leaves out the last two words.
 static size_t mmapped_size(uintptr_t pointer, size_t size) {
@@ -128,6 +133,8 @@ static void follow(uintptr_t pointer, uintptr_t field, uint32_t owner, unsigned 
     if (!size && in_mapping) return follow_into_pool(pointer, field, target, owner, hops);
     if (!size && !in_arena && !(target && target->kind == WM_FILE)) size = chunk_size(pointer);
     if (size && starts_tracked_object(pointer)) return;
+    // A variable that is searched alone would get another's graph, since no true path has taken that first.
+    if (size && graph.is_partial && hops > 1 && node_in(pointer)) return;
     // Stale pointers into the middle of a block are common; a true one comes straight from its owner, as a view's.
     if (target && (hops <= 1 || pointer - target->start <= ALIGNMENT_SLACK)) claim(pointer, owner, hops);
     // An arena, such as protobuf's, keeps its own record inside its first block.
@@ -157,16 +164,45 @@ static bool is_plain_value(uintptr_t address) {
     return read_word(address + WORD, &type) && (type == (uintptr_t)&PyUnicode_Type || type == (uintptr_t)&PyBytes_Type);
 }
 
+static void add_node(uintptr_t node, uint32_t owner, unsigned hops) {
+    uintptr_t block = block_of_node(node);
+    if (!block || find_vertex(block)) return;
+    claim(block, owner, hops);
+    enqueue(add_chunk(block, block_size(block), owner, hops), owner);
+}
+
+static void add_edges(uintptr_t node, uint32_t owner, unsigned hops) {
+    struct words edges = edges_of(node);
+    for (uintptr_t at = edges.start; at < edges.end; at += WORD) add_node(heap_word(at), owner, hops);
+}
+
+// Takes the whole autograd graph of a tensor or of a grad_fn at once, before a stale pointer gets into the middle of it.
+static void add_graph(const struct vertex *head, bool is_of_tensor) {
+    size_t next = graph.vertices.count;
+    unsigned hops = head->hops + NODE_HOPS;
+    if (is_of_tensor) add_node(grad_fn_of(head->address), head->parent, hops);
+    else if (node_in(head->address)) add_edges(node_in(head->address), head->parent, hops);
+    for (; next < graph.vertices.count; next++) add_edges(node_in(ADDRESS(next)), head->parent, hops);
+}
+
+static bool may_scan_for_variable(const struct vertex *chunk) {
+    if (chunk->hops <= BUFFER_HOPS) return true;
+    if (is_tensor(ADDRESS(chunk->parent))) return chunk->hops < TENSOR_HOPS;
+    if (!graph.chunks_left) return false;
+    graph.chunks_left--;
+    return true;
+}
+
 void scan_chunk(uint32_t id) {
     struct vertex chunk = VERTEX(id);
-    if (graph.is_partial && chunk.hops > BUFFER_HOPS) {
-        if (!graph.chunks_left) return;
-        graph.chunks_left--;
-    }
+    if (graph.is_partial && !may_scan_for_variable(&chunk)) return;
     uintptr_t end = chunk.address + (uintptr_t)chunk.external;
     // Below a library's bound objects lie its operator tables, which are most of a census's time and hold no data.
     bool is_binding = !graph.in_user_code && VERTEX(chunk.parent).role == UNTRACKED;
     if ((is_binding && chunk.hops >= BINDING_HOPS) || is_plain_value(chunk.address)) return;
+    bool is_of_tensor = is_tensor_impl(chunk.address);
+    if (is_of_tensor) end = chunk.address + TENSOR_POINTER_BYTES;
+    if (chunk.hops == 1 || (is_of_tensor && !graph.is_partial)) add_graph(&chunk, is_of_tensor);
     for (uintptr_t part = chunk.address; part < end; part += MAX_STRUCTURE) {
         uintptr_t part_end = part + MAX_STRUCTURE < end ? part + MAX_STRUCTURE : end;
         if (chunk.external > MAX_STRUCTURE && !is_mostly_pointers(part, part_end))

@@ -8,8 +8,8 @@
 #include "objects.h"
 #include "paths.h"
 
-// This many native structures are the autograd graph of a large model. A stale pointer can lead on to all that a
-// library has, which takes a second.
+// A search scans this many distant native structures. A stale pointer can lead on to all that a library has, which takes
+// a second.
 #define MAX_CHUNKS 30000
 
 static void begin_search(bool in_user_code) {

@@ -39,6 +39,11 @@ func TestKeptGraphsFillTheDevice(t *testing.T) {
 	run(t, "train.py --keep validation --steps 150", 0).wantFinding(t, "gpu-retained", "# validates", "history", "no_grad")
 }
 
+func TestASumOfLossesIsNotHeldByOtherTensors(t *testing.T) {
+	needs(t, 1)
+	run(t, "train.py --keep sum --steps 150", 0).wantFinding(t, "gpu-retained", "# adds up", "total", "no_grad")
+}
+
 func TestALeakAfterTrainingIsNotTheOptimizers(t *testing.T) {
 	needs(t, 1)
 	run(t, "jobs.py evaluate", 0).wantFinding(t, "gpu-retained", "# evaluates", "history", "no_grad")

@@ -9,7 +9,7 @@ from torch import nn
 parser = argparse.ArgumentParser()
 parser.add_argument("--batch", type=int, default=16)
 parser.add_argument("--steps", type=int, default=100)
-parser.add_argument("--keep", choices=["losses", "validation"])
+parser.add_argument("--keep", choices=["losses", "validation", "sum"])
 args = parser.parse_args()
 
 
@@ -31,7 +31,7 @@ if share < 1:
     torch.cuda.set_per_process_memory_fraction(share)
 model = Net().cuda()
 optimizer = torch.optim.AdamW(model.parameters())
-history = []
+history, total = [], 0
 for step in range(args.steps):
     tokens = torch.randint(8000, (args.batch, 256)).cuda()
     optimizer.zero_grad()
@@ -41,6 +41,10 @@ for step in range(args.steps):
     history.append(loss if args.keep == "losses" else loss.item())
     if args.keep == "validation" and step % 10 == 0:
         history.append(model(tokens[:2]))  # validates
+    if args.keep == "sum":
+        history.append(loss.detach())
+        if step % 10 == 0:
+            total = total + model(tokens[:2])  # adds up
     time.sleep(0.03)
 
 optimizer.zero_grad()
