@@ -25,46 +25,94 @@ RSS changes, so the growth shows only in the machine's or the container's total.
 	Traits: report.Traits{Memory: report.CopiedPages, SomeIsNormal: true},
 }
 
-var _ = register(engine.Rule{Cause: forkCow, After: []*engine.Rule{processLeakRule}, Run: findForkCopies})
+var (
+	_                 = register(engine.Rule{Cause: forkCow, After: []*engine.Rule{processLeakRule}, Run: findForkCopies})
+	passingCopiesRule = register(engine.Rule{Stage: engine.Peaks, After: []*engine.Rule{risingPeaksRule}, Run: findPassingCopies})
+)
 
 func findForkCopies(p *engine.Pass) (result engine.Result) {
 	accounts := p.Unclaimed(ledger.Copied)
 	t := p.TrendOf(p.Sum(accounts))
-	var workers float64
-	groups := holders.NewTally()
-	for _, account := range accounts {
-		workers += account.Group.Count[t.Last]
-		groups.Add(groupName(account.Group, account.Group.Count[t.Last]), ledger.Holding{}, account.Bytes[t.Last])
-	}
-	bytes := t.Growth
+	copies := copiesAt(p, accounts, t.Last)
 	// Every worker copies a few tens of MiB of the interpreter as it warms up, whatever the data.
-	isData := sustainedRise(t) >= trend.SmallestFinding*workers
-	if isData {
-		bytes = sustainedRise(t)
+	isData := sustainedRise(t) >= trend.SmallestFinding*copies.workers
+	if result.Growth = t.Growth; isData {
+		result.Growth = sustainedRise(t)
 	}
-	result.Growth = bytes
-	if !p.IsLarge(bytes, t.Steady) || (!t.Ongoing && !isData) {
-		return result
+	if p.IsLarge(result.Growth, t.Steady) && (t.Ongoing || isData) {
+		result.Add(copies.finding(p, result.Growth, t.Rate))
 	}
-	sites := engine.NewSiteTally()
-	sites.AddBlame(p.Ledger, record.CopiedPages, func(blame record.Blame) bool {
+	return result
+}
+
+func findPassingCopies(p *engine.Pass) (result engine.Result) {
+	if copies, isLarge := passingCopies(p); isLarge {
+		finding := copies.finding(p, copies.bytes, 0)
+		finding.Evidence = slices.Insert(finding.Evidence, 1, "the copies go when the workers end, so they raise the peak and do not pile up")
+		result.Add(finding)
+	}
+	return result
+}
+
+// forkCopies is what some groups of workers had copied at one sample.
+type forkCopies struct {
+	accounts       []*ledger.Account
+	bytes, workers float64
+	groups         *holders.Tally
+	sites          *engine.SiteTally
+	blames         []record.Blame
+}
+
+func copiesAt(p *engine.Pass, accounts []*ledger.Account, at int) forkCopies {
+	c := forkCopies{accounts: accounts, groups: holders.NewTally(), sites: engine.NewSiteTally()}
+	for _, account := range accounts {
+		c.bytes, c.workers = c.bytes+account.Bytes[at], c.workers+account.Group.Count[at]
+		c.groups.Add(groupName(account.Group, account.Group.Count[at]), ledger.Holding{}, account.Bytes[at])
+	}
+	c.blames = c.sites.AddBlame(p.Ledger, record.CopiedPages, func(blame record.Blame) bool {
 		return slices.ContainsFunc(accounts, func(account *ledger.Account) bool { return account.Group == p.Members[blame.Process].Group })
 	})
-	if len(sites.Bytes) == 0 && len(accounts) > 0 {
-		sites.Add(accounts[0].Group.Origin, accounts[0].Group.Stack, bytes)
+	return c
+}
+
+// passingCopies are those of workers that end, as a DataLoader's do after each epoch. They are large if what they have
+// of the job's own data changes what the job has to be given.
+func passingCopies(p *engine.Pass) (c forkCopies, isLarge bool) {
+	accounts := p.Unclaimed(ledger.Copied)
+	if len(accounts) == 0 {
+		return c, false
+	}
+	sum := p.Sum(accounts)
+	at := p.First + slices.Index(sum[p.First:], sum[p.First:].Peak())
+	c = copiesAt(p, accounts, at)
+	var own, all float64
+	for _, blame := range c.blames {
+		for _, site := range blame.Sites {
+			all += float64(site.Bytes)
+			if _, isImported := ledger.OriginOf(p.Frames, site.Stack); !isImported {
+				own += float64(site.Bytes)
+			}
+		}
+	}
+	data, havePassed := c.bytes*own/max(all, 1), slices.Min(sum[at:]) < c.bytes/2
+	return c, havePassed && data >= max(trend.SmallestFinding*c.workers, smallestSpike, spikeShare*(p.Total.Peak()-data))
+}
+
+func (c forkCopies) finding(p *engine.Pass, bytes, rate float64) engine.Finding {
+	if len(c.sites.Bytes) == 0 && len(c.accounts) > 0 {
+		c.sites.Add(c.accounts[0].Group.Origin, c.accounts[0].Group.Stack, bytes)
 	}
 	counted := "the kernel's limits count the copies, though no process's RSS shows them"
 	if counting := p.LimitCounting(limit.SummedRSS, limit.Anonymous); counting != nil && !counting.IsAssumed {
 		counted = counting.Phrase() + " goes by RSS, which counted these pages for each worker from the start"
 	}
-	result.Add(engine.Finding{
-		Bytes: bytes, Rate: t.Rate, Claims: engine.Whole(accounts), Sites: p.Sites(sites, bytes), Holders: groups.Names(),
+	return engine.Finding{
+		Cause: forkCow, Bytes: bytes, Rate: rate, Claims: engine.Whole(c.accounts), Sites: p.Sites(c.sites, bytes), Holders: c.groups.Names(),
 		Summary:  "copy-on-write (forked workers copy their parent's data as they read it)",
-		Evidence: []string{fmt.Sprintf("each worker has copied about %s", size(t.To/max(workers, 1))), counted},
+		Evidence: []string{fmt.Sprintf("each worker has copied about %s", size(c.bytes/max(c.workers, 1))), counted},
 		Remedies: []report.Remedy{
 			advice("keep the data in a few large objects (a numpy or Arrow array), not in many Python objects"),
 			remedy("freeze-before-fork", "if it is the collector that touches them, call gc.freeze() before the fork"),
 		},
-	})
-	return result
+	}
 }

@@ -42,8 +42,11 @@ func noteRecycling(p *engine.Pass, result *engine.Result, group *ledger.SpawnGro
 		return nil
 	}
 	typical := trend.Median(growths)
-	result.Note("%s from %s grew by about %s each while they lived; only their being replaced keeps the job level%s",
-		units.Plural(len(growths), "worker", "workers"), group.Origin, size(typical), cmp.Or(recycledSite(p, group, typical), recycledCopies(p, group, typical)))
+	site, copies := recycledSite(p, group, typical), recycledCopies(p, group, typical)
+	if _, isFinding := passingCopies(p); !isFinding || site != "" || copies == "" {
+		result.Note("%s from %s grew by about %s each while they lived; only their being replaced keeps the job level%s",
+			units.Plural(len(growths), "worker", "workers"), group.Origin, size(typical), cmp.Or(site, copies))
+	}
 	// Their saw-teeth drift in and out of step, so the floor of their sum rises for a while though none of them does.
 	if places > 1 && len(replacedPeaks) >= places && !p.Job.Death.OfMemory && isBounded(group, replacedPeaks[:places]) {
 		heap := p.Select(ledger.Live, ledger.HeapSlack, ledger.ArenaSlack, ledger.Unexplained)

@@ -5,8 +5,25 @@ import (
 	"testing"
 
 	"whymem/internal/analysis/diagnose"
+	"whymem/internal/record"
 	rt "whymem/internal/record/recordtest"
 )
+
+func TestCopiesOfReplacedWorkers(t *testing.T) {
+	epochs := func(copied float64, blame rt.Blame) rt.Job {
+		blame.Topic = record.CopiedPages
+		job := rt.Job{Processes: []rt.Process{holding(at(2, level(400)))}}
+		for from := 0.0; from < 24; from += 4 {
+			worker := rt.Process{From: from, To: from + 3.5, StartedBy: 5, Inherited: level(400), Copied: rt.Rise(copied, 0, 3), Blames: []rt.Blame{blame}}
+			job.Processes = append(job.Processes, worker, worker)
+		}
+		return job
+	}
+	hostCases{
+		"much of the data":     {epochs(100, rt.Blame{Line: 2}), finds(found{"fork-cow", 200, 2, "2 processes", false})},
+		"a little of the data": {epochs(30, rt.Blame{Line: 2}), nothing},
+	}.check(t)
+}
 
 func TestReplacedWorkers(t *testing.T) {
 	// Six workers live for 4 s each, one after another.

@@ -22,7 +22,7 @@ much memory it must be given, and monitoring that samples every 30 s does not se
 	Traits: report.Traits{IsTransient: true, Opening: "memory is level but for a spike of"},
 }
 
-var spikeRule = register(engine.Rule{Cause: spike, Stage: engine.Peaks, After: []*engine.Rule{risingPeaksRule}, Run: findSpike})
+var spikeRule = register(engine.Rule{Cause: spike, Stage: engine.Peaks, After: []*engine.Rule{passingCopiesRule}, Run: findSpike})
 
 const (
 	// The usual peak is the median of the peaks of this many equal times, so a peak that comes with each of three or

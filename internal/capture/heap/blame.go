@@ -104,7 +104,7 @@ func (r *Reader) BlameFreed(p *Process) {
 func (r *Reader) blameCopied(child *Process) {
 	slots := r.parentOf(child).heap.slots
 	stride := len(slots)/blocksChecked + 1
-	sites := map[record.StackID]int64{}
+	sites, objects := map[record.StackID]int64{}, smallObjectsBefore(slots, child.ParentSerial)
 	for i, s := range slots {
 		weight := float64(s.resident)
 		if s.Size < suddenChange {
@@ -113,16 +113,33 @@ func (r *Reader) blameCopied(child *Process) {
 				continue
 			}
 		}
-		if weight == 0 || s.Serial > child.ParentSerial || (s.Kind != probeipc.Malloc && s.Kind != probeipc.Small && s.Kind != probeipc.Mapped) {
+		if weight == 0 || s.Serial > child.ParentSerial || (s.Kind != probeipc.Malloc && s.Kind != probeipc.Arena && s.Kind != probeipc.Mapped) {
 			continue
 		}
 		if r.tellsExclusive {
 			share, _ := child.Handle.Share(s.Address, s.Size, 32, procfs.Page.Exclusive)
 			weight *= share
 		}
-		sites[s.source.Stack] += int64(weight)
+		stack := s.source.Stack
+		// Small objects are not always sampled. Where one is, it knows better than the line that asked for its arena.
+		at, _ := slices.BinarySearchFunc(objects, s.Address, func(o *slot, address uint64) int { return cmp.Compare(o.Address, address) })
+		if s.Kind == probeipc.Arena && at < len(objects) && objects[at].Address < s.Address+s.Size {
+			stack = objects[at].source.Stack
+		}
+		sites[stack] += int64(weight)
 	}
 	r.noteBlame(record.Blame{Topic: record.CopiedPages}, child, sites)
+}
+
+// smallObjectsBefore returns the sampled ones that are no newer than a serial, by address.
+func smallObjectsBefore(slots []slot, serial uint32) (objects []*slot) {
+	for i := range slots {
+		if slots[i].Kind == probeipc.Small && slots[i].Serial <= serial {
+			objects = append(objects, &slots[i])
+		}
+	}
+	slices.SortFunc(objects, func(a, b *slot) int { return cmp.Compare(a.Address, b.Address) })
+	return objects
 }
 
 func (r *Reader) blameBurst(p *Process) {

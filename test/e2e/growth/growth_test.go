@@ -1,4 +1,4 @@
-// Package growth_test runs leaks that only a part of their run shows.
+// Package growth_test runs jobs whose growth only a part of their run shows.
 package growth_test
 
 import (
@@ -34,5 +34,15 @@ func TestNamesInTheTypeCacheAreNoLeak(t *testing.T) {
 				t.Errorf("%d findings, and of %d bytes this site has %+v", len(r.Findings), r.GrowthBytes, site)
 			}
 		})
+	}
+}
+
+func TestCopiesOfEachEpochsWorkersHaveTheLineOfTheData(t *testing.T) {
+	script := harness.Testdata("epochs.py")
+	recording, result := harness.Record(t, "--", harness.Python(t), "-B", script)
+	t.Log(result.Stderr)
+	finding := harness.Finding(t, harness.Report(t, recording), "fork-cow")
+	if finding.Sites[0].Line != harness.LineOf(t, script, "# the data") || finding.Bytes < 200*harness.MiB || finding.Bytes > 400*harness.MiB {
+		t.Errorf("got %+v, want about 300 MiB from the data's line", finding)
 	}
 }
