@@ -2,7 +2,10 @@ package load
 
 import (
 	"runtime/debug"
+	"runtime/metrics"
 	"sync"
+
+	"whymem/internal/units"
 )
 
 // Reading and diagnosing make much garbage, and by default the heap would be twice what they keep.
@@ -28,4 +31,15 @@ func CollectOften() (stop func()) {
 			debug.SetGCPercent(lowGC.previousPercent)
 		}
 	}
+}
+
+// A heap that keeps this much would take the recorder past its 30 MiB if it could double. A smaller one is not worth
+// the CPU time.
+const largeHeap = 6 * units.MiB
+
+// HeapIsLarge goes by what the last collection kept.
+func HeapIsLarge() bool {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	return live[0].Value.Uint64() >= largeHeap
 }

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"time"
 
+	"whymem/internal/app/load"
 	"whymem/internal/capture/collect"
 	"whymem/internal/capture/guard"
 	"whymem/internal/capture/launch"
@@ -24,6 +25,7 @@ type supervisor struct {
 	// needsCollector keeps the collector at work when it cannot write, since remedies and relief go through it.
 	needsCollector bool
 	failure        error
+	restoreGC      func()
 	stallCode      int
 	say            func(string, ...any)
 }
@@ -96,6 +98,9 @@ func (s *supervisor) supervise(header record.Header) (result Result) {
 				timer.Reset(firstTick)
 			}
 		case <-timer.C:
+			if s.restoreGC == nil && load.HeapIsLarge() {
+				s.restoreGC = load.CollectOften()
+			}
 			s.record(func() error {
 				wait, err := s.collector.Tick()
 				timer.Reset(wait)
@@ -112,6 +117,9 @@ func (s *supervisor) supervise(header record.Header) (result Result) {
 				return nil
 			})
 		}
+	}
+	if s.restoreGC != nil {
+		defer s.restoreGC()
 	}
 	s.record(func() error { s.recordStopSignal(stopSignal); return nil })
 	s.record(func() error { return s.collector.End(result.Exit.Code, int(result.Exit.Signal)) })
