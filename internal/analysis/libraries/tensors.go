@@ -56,7 +56,7 @@ func MakerOf(stack []record.Frame) Role {
 			return OtherTensors
 		case strings.HasPrefix(name, "torch/optim/"):
 			return OptimizerState
-		case strings.HasPrefix(name, "torch/nn/modules/module.py:_call_impl"):
+		case isCallOfModule(frame):
 			return Activations
 		case LoadsModel(stack[at : at+1]), !frame.IsUser() && strings.HasSuffix(name, ":__init__"):
 			return Parameters
@@ -84,6 +84,17 @@ func CallOfModel(stack []record.Frame) (id record.StackID) {
 		id = frame.ID
 	}
 	return id
+}
+
+// IsOfForwardPass is true of a path from a local of a function that a stack has inside a call of a torch module.
+func IsOfForwardPass(path []record.Link, stack []record.Frame) bool {
+	call := slices.IndexFunc(stack, isCallOfModule)
+	return call >= 0 && len(path) > 0 && path[0].Kind == record.FrameLink &&
+		slices.ContainsFunc(stack[call:], func(frame record.Frame) bool { return frame.Function == path[0].Label })
+}
+
+func isCallOfModule(frame record.Frame) bool {
+	return strings.HasPrefix(frameName(frame), "torch/nn/modules/module.py:_call_impl")
 }
 
 // Advice that pays only on a device.

@@ -29,7 +29,7 @@ func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smalles
 	if seconds < trend.ShortestJudged || !failed && seconds < min(briefShare*g.pass.JudgedSeconds(), briefSeconds) && !g.runsModel(t) {
 		return trend.Trend{}, false
 	}
-	if failed && libraries.LoadsModel(g.Frames.Stack(g.Failure.Stack)) && isRamp(track) {
+	if failed && (libraries.LoadsModel(g.Frames.Stack(g.Failure.Stack)) && isRamp(track) || g.isOneForwardPass(t)) {
 		return trend.Trend{}, false
 	}
 	clock := g.WithoutPauses(track.Times)
@@ -48,6 +48,19 @@ func (g deviceRule) deviceGrowth(t *ledger.GPUUsage, track ledger.Track, smalles
 		}
 	}
 	return whole, false
+}
+
+// isOneForwardPass reports whether most of the tensors that stayed were held by the pass that made them, still running.
+func (g deviceRule) isOneForwardPass(t *ledger.GPUUsage) bool {
+	var balance int64
+	for _, holding := range t.Survivors {
+		if libraries.IsOfForwardPass(holding.Path, g.Frames.Stack(holding.Stack)) {
+			balance += holding.Bytes
+		} else {
+			balance -= holding.Bytes
+		}
+	}
+	return balance > 0
 }
 
 // judgedPart keeps the idle end of a running job, which is not growing now.

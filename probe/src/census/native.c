@@ -2,6 +2,7 @@
 // be stale, so every read is one that may fail.
 #include "native.h"
 
+#include "autograd.h"
 #include "mappings.h"
 #include "torch.h"
 
@@ -20,9 +21,7 @@
 #define MIN_BUFFER 4096
 #define MAX_ELEMENTS 256
 #define TENSOR_ALIGNMENT 512
-// Every node of a graph counts as this much further than its TensorImpl, which is how whymem tells it from a gradient.
-#define NODE_HOPS BUFFER_HOPS
-// What a graph saves is then at most this far. Only a stale pointer leads further, into torch's own tables.
+// What a tensor's graph has saved is at most this far. Only a stale pointer leads further, into torch's own tables.
 #define TENSOR_HOPS 11
 
 // A chunk with a mapping of its own ends where that does. From glibc 2.43 its size leaves out the last two words.
@@ -95,6 +94,11 @@ static uint32_t add_chunk(uintptr_t pointer, size_t size, uint32_t owner, unsign
     return id;
 }
 
+void add_structure(uintptr_t block, uint32_t owner, unsigned hops) {
+    claim(block, owner, hops);
+    enqueue(add_chunk(block, block_size(block), owner, hops), owner);
+}
+
 void claim_buffer(uintptr_t address, size_t size, uint32_t owner, bool is_foreign) {
     struct target *target = claim(address, NO_VERTEX, 0);
     size_t room = target ? target->end - target->start : 0;
@@ -164,27 +168,6 @@ static bool is_plain_value(uintptr_t address) {
     return read_word(address + WORD, &type) && (type == (uintptr_t)&PyUnicode_Type || type == (uintptr_t)&PyBytes_Type);
 }
 
-static void add_node(uintptr_t node, uint32_t owner, unsigned hops) {
-    uintptr_t block = block_of_node(node);
-    if (!block || find_vertex(block)) return;
-    claim(block, owner, hops);
-    enqueue(add_chunk(block, block_size(block), owner, hops), owner);
-}
-
-static void add_edges(uintptr_t node, uint32_t owner, unsigned hops) {
-    struct words edges = edges_of(node);
-    for (uintptr_t at = edges.start; at < edges.end; at += WORD) add_node(heap_word(at), owner, hops);
-}
-
-// Takes the whole autograd graph of a tensor or of a grad_fn at once, before a stale pointer gets into the middle of it.
-static void add_graph(const struct vertex *head, bool is_of_tensor) {
-    size_t next = graph.vertices.count;
-    unsigned hops = head->hops + NODE_HOPS;
-    if (is_of_tensor) add_node(grad_fn_of(head->address), head->parent, hops);
-    else if (node_in(head->address)) add_edges(node_in(head->address), head->parent, hops);
-    for (; next < graph.vertices.count; next++) add_edges(node_in(ADDRESS(next)), head->parent, hops);
-}
-
 static bool may_scan_for_variable(const struct vertex *chunk) {
     if (chunk->hops <= BUFFER_HOPS) return true;
     if (is_tensor(ADDRESS(chunk->parent))) return chunk->hops < TENSOR_HOPS;
@@ -202,7 +185,7 @@ void scan_chunk(uint32_t id) {
     if ((is_binding && chunk.hops >= BINDING_HOPS) || is_plain_value(chunk.address)) return;
     bool is_of_tensor = is_tensor_impl(chunk.address);
     if (is_of_tensor) end = chunk.address + TENSOR_POINTER_BYTES;
-    if (chunk.hops == 1 || (is_of_tensor && !graph.is_partial)) add_graph(&chunk, is_of_tensor);
+    if (chunk.hops == 1 || (is_of_tensor && !graph.is_partial)) add_autograd_graph(chunk);
     for (uintptr_t part = chunk.address; part < end; part += MAX_STRUCTURE) {
         uintptr_t part_end = part + MAX_STRUCTURE < end ? part + MAX_STRUCTURE : end;
         if (chunk.external > MAX_STRUCTURE && !is_mostly_pointers(part, part_end))

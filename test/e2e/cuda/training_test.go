@@ -67,6 +67,12 @@ func TestABatchThatIsTooLarge(t *testing.T) {
 	}
 }
 
+// A real GPU loads its kernels in the first pass, which can then take seconds.
+func TestASlowFirstPassIsNoLeak(t *testing.T) {
+	needs(t, 1)
+	run(t, "train.py --batch 256 --layer-seconds 1.5", 1).wantFinding(t, "over-capacity", "# the layers", "cuda:0", "halve the batch")
+}
+
 func TestTheLargestBatch(t *testing.T) {
 	needs(t, 1)
 	small, large := run(t, "train.py --batch 16 --steps 3", 0).recording, run(t, "train.py --batch 32 --steps 3", 0).recording

@@ -9,7 +9,7 @@ import (
 
 // The graphs take over the addresses that are still written in the unused parts of every other tensor.
 func TestCaseAKeptGraphHasItsTrueHolder(t *testing.T) {
-	for _, variable := range []string{"state", "total", "table", "nodes"} {
+	for _, variable := range []string{"state", "cell", "total", "table", "nodes"} {
 		t.Run(variable, func(t *testing.T) {
 			t.Parallel()
 			recording, _ := harness.Record(t, "--", harness.CasesPython(t), harness.Testdata("graphs.py"), variable)

@@ -9,6 +9,7 @@ from torch import nn
 parser = argparse.ArgumentParser()
 parser.add_argument("--batch", type=int, default=16)
 parser.add_argument("--steps", type=int, default=100)
+parser.add_argument("--layer-seconds", type=float, default=0)
 parser.add_argument("--keep", choices=["losses", "validation", "sum"])
 args = parser.parse_args()
 
@@ -30,6 +31,8 @@ share = (16 << 30) / torch.cuda.get_device_properties(0).total_memory
 if share < 1:
     torch.cuda.set_per_process_memory_fraction(share)
 model = Net().cuda()
+for layer in model.body.layers if args.layer_seconds else []:
+    layer.register_forward_hook(lambda *_: time.sleep(args.layer_seconds))
 optimizer = torch.optim.AdamW(model.parameters())
 history, total = [], 0
 for step in range(args.steps):

@@ -31,6 +31,9 @@ for step in range(256):
     logged.append(loss.detach())
     if way == "state":
         state = torch.tanh(layer(state + x))
+    elif way == "cell":
+        cell.hidden = torch.tanh(layer(getattr(cell, "hidden", state) + x))
+        output = cell.hidden.mean()  # leads to the same graph, and is nearer
     elif way == "total":
         total = total + Square.apply(layer(x)).mean()
     elif way == "table":
