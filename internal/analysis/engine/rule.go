@@ -91,6 +91,8 @@ type Finding struct {
 	PinsHeap bool
 	// IsFollower is set if it would go with another finding, and so ranks below the others whatever its size.
 	IsFollower bool
+	// IsPinnedByFinding is set if it also grows for as long as that one does.
+	IsPinnedByFinding bool
 }
 
 // DeviceShare is a finding's part on one GPU.

@@ -111,6 +111,7 @@ func (f Finding) Report() report.Finding {
 		Evidence: report.OrEmpty(f.Evidence), Sites: report.OrEmpty(f.Sites.Listed), Holders: report.OrEmpty(f.Holders),
 		Remedies: report.OrEmpty(f.Remedies), IsGuess: f.IsGuess, IsSizeUnknown: f.IsSizeUnknown,
 		Holdings: report.OrEmpty(f.Holdings), Owner: f.Owner, PinnedBy: report.OrEmpty(f.PinnedBy), KeptBy: f.KeptBy, IsBounded: f.IsBounded,
+		IsPinnedByFinding: f.IsPinnedByFinding,
 	}
 	if f.Sites.Tally != nil {
 		finding.SiteCount = len(f.Sites.Tally.Bytes)

@@ -57,6 +57,11 @@ func KeepsGraph(held record.Held, path []record.Link) bool {
 	return endsInTensor(held, path) && held.Hops >= graphHops || len(path) > 0 && nodeType.MatchString(path[len(path)-1].Type)
 }
 
+// A parameter has no graph of its own.
+func gradientKeepsGraph(held record.Held, path []record.Link) bool {
+	return KeepsGraph(held, path) && path[len(path)-1].ShortType() == "Parameter"
+}
+
 func endsInSmallView(held record.Held, path []record.Link) bool {
 	if len(path) == 0 {
 		return false
@@ -89,6 +94,12 @@ var ofPaths = []struct {
 	fits pathMatcher
 	Mechanism
 }{
+	{gradientKeepsGraph, Mechanism{
+		Summary:    "a parameter's .grad keeps the autograd graph of every step",
+		Advice:     "backward(create_graph=True) gives a gradient a graph: set this .grad to None after each step, or use torch.autograd.grad",
+		IsByDesign: true,
+		PinsHeap:   true,
+	}},
 	{KeepsGraph, Mechanism{
 		Summary:    "a kept tensor keeps its whole autograd graph",
 		Advice:     "keep .item() or .detach() of the tensor, or compute it under torch.no_grad()",

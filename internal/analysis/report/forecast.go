@@ -27,9 +27,9 @@ type Forecast struct {
 }
 
 // GoesOn is true of growth that can be carried on in a line. Freed memory and garbage are used again sooner or later,
-// unless a library's leak pins them.
+// unless a leak pins them.
 func (f Finding) GoesOn() bool {
-	return f.BytesPerSecond > 0 && !f.IsBounded && (!f.Traits.IsRelievable || len(f.PinnedBy) > 0 && f.Owner != nil)
+	return f.BytesPerSecond > 0 && !f.IsBounded && (!f.Traits.IsRelievable || f.IsPinnedByFinding || len(f.PinnedBy) > 0 && f.Owner != nil)
 }
 
 // HasEnded is true if the job's own end was seen.

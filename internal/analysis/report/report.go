@@ -168,8 +168,10 @@ type Finding struct {
 	// Ranks are those that have it, in a merged report.
 	Ranks []int `json:"ranks,omitempty"`
 	// IsSizeUnknown is set when Bytes is 0 only because the driver gave no figure.
-	IsSizeUnknown bool   `json:"is_size_unknown,omitempty"`
-	Traits        Traits `json:"-"`
+	IsSizeUnknown bool `json:"is_size_unknown,omitempty"`
+	// IsPinnedByFinding is set for slack that the blocks of another finding keep from being used again.
+	IsPinnedByFinding bool   `json:"-"`
+	Traits            Traits `json:"-"`
 }
 
 // Site is where some of a finding's memory came from.

@@ -11,7 +11,6 @@ import (
 	"whymem/internal/analysis/report"
 	"whymem/internal/analysis/trend"
 	"whymem/internal/record"
-	"whymem/internal/units"
 )
 
 var allocatorSlack = &report.Cause{
@@ -89,6 +88,7 @@ func markFollower(p *engine.Pass, slack *engine.Finding) {
 			slack.IsFollower = has(slack.Sites.Listed[0]) && slack.Bytes <= slackPerKept*other.Bytes
 		}
 		if slack.IsFollower {
+			slack.IsPinnedByFinding = !other.IsBounded && (other.PinsHeap || len(slack.PinnedBy) > 0)
 			slack.Evidence = slices.Insert(slack.Evidence, 0, reason+other.Cause.ID+" finding, so mend that first")
 			return
 		}
@@ -142,8 +142,10 @@ func heapSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend)
 		finding.Summary, finding.Holders, finding.IsGuess = "freed, but "+allocator+" keeps it", []string{allocator}, true
 		finding.Evidence = append(finding.Evidence, allocator+" serves C++'s new unseen, so this may be live C++ objects")
 		finding.Remedies = []report.Remedy{advice("run once without " + allocator + " preloaded, to tell freed memory from a C++ leak")}
+	case len(blames) > 0 && blames[0].InThreadArenas > majority && blames[0].ThreadArenas <= 1:
+		finding.Holders = []string{"glibc, 1 thread arena"} // fewer arenas would not help
 	case len(blames) > 0 && blames[0].InThreadArenas > majority:
-		finding.Holders = []string{"glibc, " + units.Plural(blames[0].ThreadArenas, "thread arena", "thread arenas")}
+		finding.Holders = []string{fmt.Sprintf("glibc, %d thread arenas", blames[0].ThreadArenas)}
 		finding.Remedies = []report.Remedy{
 			remedy("arena-max", "set MALLOC_ARENA_MAX=2, so that threads reuse each other's freed memory"),
 			threshold, remedy("trim", "or "+trim), jemalloc, tcmalloc,

@@ -109,7 +109,7 @@ func (g deviceRule) addSurvivors(r *retention, t *ledger.GPUUsage, growth float6
 func (g deviceRule) tensorFinding(r *deviceRetention) engine.Finding {
 	finding := engine.Finding{
 		OnDevices: r.byDevice, Summary: "live tensors pile up on the GPU", Evidence: r.evidence,
-		Sites: g.pass.Sites(r.sites, r.bytes), Holders: r.holders.Names(),
+		Sites: g.pass.Sites(r.sites, r.bytes), Holders: r.holders.Names(), Holdings: r.holders.Holdings(),
 		Remedies: []report.Remedy{advice("keep numbers (.item()) or copies on the host (.detach().cpu()), or keep fewer")},
 	}
 	holding := r.holders.Largest()

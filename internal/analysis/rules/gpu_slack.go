@@ -80,6 +80,9 @@ func (g deviceRule) findTorchSlack() {
 	if len(cache.byDevice) == 0 {
 		return
 	}
+	if g.Failure == nil && slices.ContainsFunc(g.pass.Outcome().Findings, func(f engine.Finding) bool { return f.Cause == gpuRetained && !f.IsGuess }) {
+		finding.Evidence = slices.Insert(finding.Evidence, 0, "tensors that pile up leave slack between them, so mend the "+gpuRetained.ID+" finding first")
+	}
 	finding.Holders = deviceHolders(finding)
 	if libraries.CanExpandSegments(g.Recording) {
 		finding.Remedies = []report.Remedy{remedy(libraries.ExpandableSegmentsID, libraries.ExpandableSegments)}

@@ -1,14 +1,33 @@
 package rules_test
 
 import (
+	"math"
 	"testing"
 
+	"whymem/internal/analysis/diagnose"
+	"whymem/internal/limit"
 	"whymem/internal/record"
 	rt "whymem/internal/record/recordtest"
+	"whymem/internal/units"
 )
 
 func arenas(mib curve) rt.Block {
 	return rt.Block{Kind: record.Arena, Site: rt.Site{Line: 3}, MiB: mib}
+}
+
+func TestSlackThatALeakPinsCountsForTheForecast(t *testing.T) {
+	for line, want := range map[int]float64{7: 600, 8: 400} {
+		job := jobOf(rt.Process{
+			Slack: grows(200), Blocks: []rt.Block{at(7, grows(400), inCache), at(8, level(1))}, Interval: 1,
+			Blames: []rt.Blame{{Blame: record.Blame{Time: 10, Topic: record.FreedBlocks}, Line: 9, PinnedAt: line}},
+		})
+		recording := job.Record()
+		recording.Header.Limits = []limit.Limit{{Kind: limit.Given, Counts: limit.Unreclaimable, Bytes: 100 * units.GiB}}
+		r := diagnose.Diagnose(recording, diagnose.Liveness{})
+		if got := 600 * r.Forecast.BytesPerSecond / r.Host.BytesPerSecond; math.Abs(got-want) > 30 {
+			t.Errorf("with pins from line %d, the forecast goes by %.0f MiB of 600, want %.0f", line, got, want)
+		}
+	}
 }
 
 func TestAllocatorSlack(t *testing.T) {

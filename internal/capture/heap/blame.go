@@ -65,7 +65,7 @@ func (s *spans) cover(added span) uint64 {
 // the block that lived there longest: the heap grew around that one, and short-lived blocks only reused the space.
 // Counting freed bytes instead would blame the line that allocates and frees most often.
 func (r *Reader) BlameFreed(p *Process) {
-	heaps, threadHeaps := p.heaps()
+	heaps, ofThreads := p.heaps()
 	var taken spans
 	for _, s := range p.heap.slots {
 		if s.Kind == probeipc.Malloc && s.Size >= smallestMeasured && s.source.Kind != "" {
@@ -96,7 +96,7 @@ func (r *Reader) BlameFreed(p *Process) {
 		}
 	}
 	r.noteBlame(record.Blame{
-		Topic: record.FreedBlocks, ThreadArenas: threadHeaps, InThreadArenas: inThreadHeaps / max(total, 1), Pins: r.findPins(p, heaps),
+		Topic: record.FreedBlocks, ThreadArenas: p.countArenas(ofThreads), InThreadArenas: inThreadHeaps / max(total, 1), Pins: r.findPins(p, heaps),
 	}, p, sites)
 }
 

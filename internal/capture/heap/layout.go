@@ -2,6 +2,7 @@ package heap
 
 import (
 	"cmp"
+	"encoding/binary"
 	"path"
 	"slices"
 	"sort"
@@ -18,6 +19,8 @@ const (
 	glibc = "glibc"
 	// glibcHeapSize is the size and the alignment of each heap of a thread's arena.
 	glibcHeapSize = 64 * units.MiB
+	// A thread that allocates at all has an arena, of 132 KiB at first.
+	smallestArena = 1 * units.MiB
 	// Less free heap than this is in every process, and needs no sites.
 	smallestBlamedSlack = 8 * units.MiB
 	// unmeasuredStack is what a new thread is taken to add until the next survey.
@@ -111,7 +114,7 @@ func isAnonymous(m procfs.Mapping) bool {
 }
 
 // heaps returns the address space of the allocator's heaps, and how many of them are glibc's for threads.
-func (p *Process) heaps() (heaps spans, threadHeaps int) {
+func (p *Process) heaps() (heaps, ofThreads spans) {
 	var run span // anonymous mappings that touch: huge pages that numpy asks for split a heap into several
 	for i, m := range p.Maps {
 		if m.Path == "[heap]" {
@@ -132,8 +135,7 @@ func (p *Process) heaps() (heaps spans, threadHeaps int) {
 		isReserved := !next.Readable && next.End/glibcHeapSize > m.End/glibcHeapSize
 		start := (run.start + glibcHeapSize - 1) &^ (glibcHeapSize - 1)
 		if start < run.end && (isReserved || (start == run.start && run.end%glibcHeapSize == 0)) {
-			heaps = append(heaps, span{start, run.end})
-			threadHeaps += int((run.end - start + glibcHeapSize - 1) / glibcHeapSize)
+			heaps, ofThreads = append(heaps, span{start, run.end}), append(ofThreads, span{start, run.end})
 			run = span{}
 		}
 	}
@@ -143,7 +145,27 @@ func (p *Process) heaps() (heaps spans, threadHeaps int) {
 		}
 	}
 	slices.SortFunc(heaps, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	return heaps, threadHeaps
+	return heaps, ofThreads
+}
+
+// countArenas leaves out those that are hardly used. A large one has many heaps, each of which begins with its address.
+func (p *Process) countArenas(ofThreads spans) (count int) {
+	sizes := map[uint64]uint64{}
+	for _, heaps := range ofThreads {
+		for start := heaps.start; start < heaps.end; start += glibcHeapSize {
+			arena, word := start, make([]byte, 8)
+			if p.Handle.ReadMemory(word, start) {
+				arena = binary.NativeEndian.Uint64(word)
+			}
+			sizes[arena] += min(heaps.end-start, glibcHeapSize)
+		}
+	}
+	for _, size := range sizes {
+		if size >= smallestArena {
+			count++
+		}
+	}
+	return count
 }
 
 // LayoutDrift is how much unexplained memory a process has gained since its last SurveyLayout.

@@ -104,6 +104,9 @@ func (b builder) addProcess(id int, p Process) {
 	for _, blame := range p.Blames {
 		blame.Process = id
 		blame.Sites = []record.Amount{{Source: b.source(Block{Site: Site{Line: blame.Line}}), Bytes: units.MiB}}
+		if blame.PinnedAt > 0 {
+			blame.Pins = []record.Pin{{Stack: b.source(Block{Site: Site{Line: blame.PinnedAt}}).Stack, Bytes: units.GiB, Live: units.MiB}}
+		}
 		b.Blames = append(b.Blames, blame.Blame)
 	}
 }

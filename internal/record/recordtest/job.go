@@ -93,6 +93,8 @@ func Global(name string, share float64) Held {
 type Blame struct {
 	record.Blame
 	Line int
+	// PinnedAt, if set, is the line whose small blocks pin all the free heap.
+	PinnedAt int
 }
 
 // File is a file, or Count files with one pattern. Summed counts its pages once for each process that maps them.

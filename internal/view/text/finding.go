@@ -3,14 +3,19 @@ package text
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"whymem/internal/analysis/report"
+	"whymem/internal/analysis/trend"
+	"whymem/internal/units"
 	"whymem/internal/view/wording"
 )
 
 const (
 	// A second site is shown if it has this share of the finding.
 	secondShare = 0.25
+	// A second holder needs less, since it takes a fix of its own. Below this it may be the step that was running.
+	secondHolderShare = 0.1
 	// longestSource keeps a line of code from wrapping.
 	longestSource = 80
 )
@@ -49,8 +54,24 @@ func findingLines(finding report.Finding, shown detail) (lines []string) {
 	if finding.IsGuess && len(finding.Evidence) > 0 {
 		evidence = finding.Evidence[len(finding.Evidence)-1:] // why it is a guess
 	}
-	return slices.Concat(lines, labelled("held", first(finding.Holders, 1)...), labelled("seen", evidence...),
+	return slices.Concat(lines, labelled("held", heldLines(finding, shown)...), labelled("seen", evidence...),
 		labelled("fix", wording.Remedies(first(finding.Remedies, shown.remedies))...))
+}
+
+// heldLines add the next variable if that is a leak in its own right, and would be left after the first is mended.
+func heldLines(finding report.Finding, shown detail) []string {
+	// The paths of native memory and of garbage begin at no variable.
+	if finding.Traits.IsNative || finding.Traits.IsRelievable || shown.evidence == 0 {
+		return first(finding.Holders, 1)
+	}
+	variableOf := func(path string) string { return strings.SplitN(path, " -> ", 2)[0] }
+	for _, other := range finding.Holdings {
+		isLarge := float64(other.Bytes) >= max(trend.SmallestFinding, secondHolderShare*float64(finding.Bytes))
+		if isLarge && variableOf(other.Path) != variableOf(finding.Holders[0]) {
+			return []string{finding.Holders[0], "and " + units.Bytes(other.Bytes) + " by " + other.Path}
+		}
+	}
+	return first(finding.Holders, 1)
 }
 
 func keptLines(finding report.Finding) []string {

@@ -21,8 +21,6 @@
 #define MIN_BUFFER 4096
 #define MAX_ELEMENTS 256
 #define TENSOR_ALIGNMENT 512
-// What a tensor's graph has saved is at most this far. Only a stale pointer leads further, into torch's own tables.
-#define TENSOR_HOPS 11
 
 // A chunk with a mapping of its own ends where that does. From glibc 2.43 its size leaves out the last two words.
 static size_t mmapped_size(uintptr_t pointer, size_t size) {

@@ -4,6 +4,8 @@
 
 // An object's own buffers, such as an Arrow table's or a parameter's gradient, are found within this many structures.
 #define BUFFER_HOPS 5
+// What a tensor's graph has saved is at most this far. Only a stale pointer leads further, into torch's own tables.
+#define TENSOR_HOPS 11
 
 size_t block_size(uintptr_t pointer); // of the block of malloc or pymalloc that starts exactly here, or 0
 size_t small_size(uintptr_t pointer); // the same for pymalloc alone

@@ -5,6 +5,7 @@
 #include "frames.h"
 #include "native.h"
 #include "objects.h"
+#include "torch.h"
 
 // A longer path is a linked structure, and its beginning is enough to name it.
 #define MAX_PATH_LINKS 24
@@ -283,8 +284,9 @@ void write_earlier(void) {
     begin_results();
     for (uint32_t id = 1, end = (uint32_t)graph.vertices.count; id < end; id++, progress.steps++) {
         if (VERTEX(id).reach && VERTEX(id).role <= UNTRACKED) visit_own_blocks(id, label_earlier);
-        // Deeper than its own buffers, one small tensor leads to a whole model.
-        if (VERTEX(id).reach && VERTEX(id).role == CHUNK && VERTEX(id).hops <= BUFFER_HOPS)
+        if (!VERTEX(id).reach || VERTEX(id).role != CHUNK) continue;
+        // Deeper than its own buffers and its graph, a stale pointer leads one small object to a whole model.
+        if (VERTEX(id).hops <= BUFFER_HOPS || (VERTEX(id).hops <= TENSOR_HOPS && is_tensor(ADDRESS(VERTEX(id).parent))))
             label_earlier(ADDRESS(id), (size_t)VERTEX(id).external, VERTEX(id).parent);
     }
 }

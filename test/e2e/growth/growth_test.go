@@ -2,9 +2,11 @@
 package growth_test
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
+	"whymem/internal/record"
 	"whymem/test/harness"
 )
 
@@ -44,5 +46,15 @@ func TestCopiesOfEachEpochsWorkersHaveTheLineOfTheData(t *testing.T) {
 	finding := harness.Finding(t, harness.Report(t, recording), "fork-cow")
 	if finding.Sites[0].Line != harness.LineOf(t, script, "# the data") || finding.Bytes < 200*harness.MiB || finding.Bytes > 400*harness.MiB {
 		t.Errorf("got %+v, want about 300 MiB from the data's line", finding)
+	}
+}
+
+func TestTheHeapsOfOneArenaCountAsOne(t *testing.T) {
+	path, _ := harness.Record(t, "--", harness.Python(t), "-B", harness.Testdata("one_arena.py"))
+	recording, err := record.Open(path)
+	harness.Must(t, err)
+	at := slices.IndexFunc(recording.Blames, func(blame record.Blame) bool { return blame.InThreadArenas > 0.5 })
+	if at < 0 || recording.Blames[at].ThreadArenas != 1 {
+		t.Errorf("got %+v", recording.Blames)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,6 +34,16 @@ func TestALeakAndWhatWasThereBefore(t *testing.T) {
 			wantUnharmed(t, job)
 		})
 	}
+}
+
+func TestCaseAGraphThatWasThereBefore(t *testing.T) {
+	job := harness.StartHeld(t, exec.Command(harness.CasesPython(t), harness.Testdata("jobs.py"), "graph"))
+	held := inject(t, job.PIDs[0]).awaitHolders(1).Earlier.Holdings
+	at := slices.IndexFunc(held, func(holding report.Holding) bool { return holding.Path == "total -> Tensor" })
+	if at < 0 || held[at].Bytes < 90*harness.MiB || held[at].Bytes > 110*harness.MiB {
+		t.Errorf("got %+v, want 100 MiB in total", held)
+	}
+	wantUnharmed(t, job)
 }
 
 func TestAFullCacheIsNoLeak(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 // The graphs take over the addresses that are still written in the unused parts of every other tensor.
 func TestCaseAKeptGraphHasItsTrueHolder(t *testing.T) {
-	for _, variable := range []string{"state", "cell", "total", "table", "nodes"} {
+	for _, variable := range []string{"state", "cell", "total", "table", "scale", "nodes"} {
 		t.Run(variable, func(t *testing.T) {
 			t.Parallel()
 			recording, _ := harness.Record(t, "--", harness.CasesPython(t), harness.Testdata("graphs.py"), variable)
@@ -26,6 +26,9 @@ func TestCaseAKeptGraphHasItsTrueHolder(t *testing.T) {
 			}
 			if first := found.Findings[0]; first.Cause != finding.Cause || !strings.Contains(first.Summary, "autograd graph") {
 				t.Errorf("the first finding is %s: %s", first.Cause, first.Summary)
+			}
+			if advice := finding.Remedies[0].Text; strings.Contains(advice, ".grad") != (variable == "scale") {
+				t.Errorf("the advice is %q", advice)
 			}
 		})
 	}

@@ -28,6 +28,16 @@ def grow():
             kept.append(b"x" * (MIB // 4))  # leaks
 
 
+def graph():
+    global total
+    import torch
+    weight, total = torch.ones(1, requires_grad=True), 0
+    for _ in range(100):
+        total = total + (weight * torch.ones(MIB // 4)).sum()
+    ready()
+    grow()
+
+
 def leak():
     global catalogue
     _thread.get_ident = lambda: 1  # as gevent does

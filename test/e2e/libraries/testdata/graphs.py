@@ -1,4 +1,4 @@
-"""Train, and keep 128 MiB of autograd graphs in the way that the argument names. `logged` is innocent."""
+"""Train, and keep autograd graphs in the way that the argument names. `logged` is innocent."""
 import sys
 import time
 
@@ -22,6 +22,7 @@ way = sys.argv[1]
 cell, layer = nn.GRUCell(256, 256), nn.Linear(256, 256)
 optimizer = torch.optim.Adam([*cell.parameters(), *layer.parameters()])
 logged, state, total, table, nodes = [], torch.zeros(256, 256), 0, torch.zeros(256), []
+scale = nn.Parameter(torch.ones(1))
 for step in range(256):
     x = torch.randn(256, 256)
     optimizer.zero_grad()
@@ -38,6 +39,8 @@ for step in range(256):
         total = total + Square.apply(layer(x)).mean()
     elif way == "table":
         table[step] = torch.tanh(layer(x)).mean()
+    elif way == "scale":
+        (scale * layer(x).detach()).square().mean().backward(create_graph=True)
     elif way == "nodes":
         nodes.append(torch.tanh(layer(x)).mean().grad_fn)
     time.sleep(0.015)
