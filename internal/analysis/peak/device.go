@@ -86,12 +86,9 @@ func (a *analysis) rolesOf(tensors record.Tensors, seen map[libraries.Role]float
 
 // isCollected reports whether a census found a stack's tensors in a container of the user's, and not just in a local.
 func (a *analysis) isCollected(stack record.StackID) bool {
-	const scopeAndVariable = 2
 	return slices.ContainsFunc(a.censuses, func(census record.Census) bool {
 		return slices.ContainsFunc(census.Shares, func(share record.Share) bool {
-			return share.Stack == stack && share.Bytes > 0 && slices.ContainsFunc(share.Ways, func(way record.Way) bool {
-				return way.Variable > 0 && len(ledger.PathTo(census.Links, way.Link)) > scopeAndVariable
-			})
+			return share.Stack == stack && share.Bytes > 0 && a.isStored(&census, share)
 		})
 	})
 }

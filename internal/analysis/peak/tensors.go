@@ -1,6 +1,8 @@
 package peak
 
 import (
+	"slices"
+
 	"whymem/internal/analysis/ledger"
 	"whymem/internal/analysis/libraries"
 	"whymem/internal/analysis/report"
@@ -17,21 +19,34 @@ func roleOf(census *record.Census, share record.Share) libraries.Role {
 
 // rolesSeen has each stack's bytes as the censuses found them held.
 func (a *analysis) rolesSeen() map[record.StackID]map[libraries.Role]float64 {
-	seen := map[record.StackID]map[libraries.Role]float64{}
+	seen, stored := map[record.StackID]map[libraries.Role]float64{}, map[record.StackID]float64{}
 	for _, census := range a.censuses {
 		for _, share := range census.Shares {
 			if seen[share.Stack] == nil {
 				seen[share.Stack] = map[libraries.Role]float64{}
 			}
-			seen[share.Stack][roleOf(&census, share)] += float64(share.Bytes)
+			role := roleOf(&census, share)
+			seen[share.Stack][role] += float64(share.Bytes)
+			if role == libraries.OtherTensors && a.isStored(&census, share) {
+				stored[share.Stack] += float64(share.Bytes)
+			}
 		}
 	}
-	for _, roles := range seen {
+	for stack, roles := range seen {
 		if roles[libraries.Activations] > 0 {
-			delete(roles, libraries.OtherTensors) // the newest of them, which a local still holds
+			roles[libraries.OtherTensors] = stored[stack] // the rest are the newest activations, which a local still holds
 		}
 	}
 	return seen
+}
+
+// isStored reports whether some tensors are in a container or an object that outlives the forward pass.
+func (a *analysis) isStored(census *record.Census, share record.Share) bool {
+	const scopeAndVariable = 2
+	return slices.ContainsFunc(share.Ways, func(way record.Way) bool {
+		path := ledger.PathTo(census.Links, way.Link)
+		return way.Variable > 0 && len(path) > scopeAndVariable && !libraries.IsOfForwardPass(path, a.Frames.Stack(share.Stack))
+	})
 }
 
 // tensors splits each stack's tensors at the host's peak. A census may have seen those of another step, since none can

@@ -49,6 +49,11 @@ func TestALeakAfterTrainingIsNotTheOptimizers(t *testing.T) {
 	run(t, "jobs.py evaluate", 0).wantFinding(t, "gpu-retained", "# evaluates", "history", "no_grad")
 }
 
+func TestAReplayBufferIsNotActivations(t *testing.T) {
+	needs(t, 1)
+	wantNear(t, "other tensors", partNamed(run(t, "jobs.py replay", 0).peak(t).Parts, "other tensors"), 300*harness.MiB, 0.15)
+}
+
 func TestKeptLossesLeakOnTheHost(t *testing.T) {
 	needs(t, 1)
 	j := run(t, "train.py --keep losses --steps 300 --batch 4", 0)

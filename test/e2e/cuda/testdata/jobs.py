@@ -124,6 +124,16 @@ def evaluate():
         time.sleep(0.1)
 
 
+def replay():
+    """Keep 300 detached states of 1 MiB. The line that makes them also makes the activations of each step."""
+    cell, state = nn.GRUCell(512, 512).cuda(), torch.zeros(512, 512, device="cuda")
+    for _ in range(600):
+        state = cell(state.detach(), state.detach())
+        history.append(state.detach())
+        del history[:-300]
+        time.sleep(0.01)
+
+
 def slack():
     """It lasts over a quarter of the run, and so is no load, even where a busy machine makes the import slow."""
     for step in range(1, 41):
