@@ -2,7 +2,7 @@
 #include "autograd.h"
 
 #include "mappings.h"
-#include "native.h"
+#include "sizes.h"
 #include "torch.h"
 
 // Every node counts as this much further than the head, which is how whymem tells a graph from a gradient.
@@ -20,7 +20,8 @@ static void take_node(uintptr_t node, const struct walk *walk) {
     if (!block) return;
     uint32_t id = find_vertex(block);
     if (!id) {
-        add_structure(block, walk->owner, walk->hops);
+        claim(block, walk->owner, walk->hops);
+        enqueue(add_chunk(block, block_size(block), walk->owner, walk->hops), walk->owner);
     } else if (walk->yielding && VERTEX(id).role == CHUNK && VERTEX(id).parent == walk->yielding) {
         struct target *sample = claim(block, NO_VERTEX, 0);
         if (sample && sample->owner == walk->yielding) sample->owner = walk->owner;

@@ -34,6 +34,20 @@ uint32_t add_vertex(uintptr_t address, enum role role) {
     return id;
 }
 
+// One pointer may have a count of elements beside it, and a later one the bytes.
+void widen(uint32_t id, size_t size) {
+    if (size > (size_t)VERTEX(id).external) VERTEX(id).external = (int32_t)(size < INT32_MAX ? size : INT32_MAX);
+}
+
+uint32_t add_chunk(uintptr_t pointer, size_t size, uint32_t owner, unsigned hops) {
+    uint32_t id = add_vertex(pointer, CHUNK);
+    widen(id, size);
+    VERTEX(id).hops = hops < MAX_HOPS ? hops : MAX_HOPS;
+    VERTEX(id).parent = owner;
+    VERTEX(id).reach = graph.reach;
+    return id;
+}
+
 void enqueue(uint32_t id, uint32_t parent) {
     VERTEX(id).reach = graph.reach;
     VERTEX(id).parent = parent;

@@ -29,6 +29,10 @@ struct vertex {
     };
 };
 #define MAX_HOPS 127
+// An object's own buffers, such as an Arrow table's or a parameter's gradient, are found within this many structures.
+#define BUFFER_HOPS 5
+// What a tensor's graph has saved is at most this far. Only a stale pointer leads further, into torch's own tables.
+#define TENSOR_HOPS 11
 
 // A block of the table, as it was when the census began.
 struct target {
@@ -68,6 +72,8 @@ static inline uint64_t weight_by_address(uintptr_t address, uint64_t size) {
 
 uint32_t find_vertex(uintptr_t address);
 uint32_t add_vertex(uintptr_t address, enum role role);
+uint32_t add_chunk(uintptr_t pointer, size_t size, uint32_t owner, unsigned hops);
+void widen(uint32_t id, size_t size);
 void index_vertices(void);
 void enqueue(uint32_t id, uint32_t parent);
 void enqueue_if_external(uint32_t id, uint32_t parent);

@@ -4,6 +4,7 @@
 
 #include "mappings.h"
 #include "native.h"
+#include "sizes.h"
 
 #define RECORD_OFFSET 32 // in the object, from greenlet 2.0
 // Each holds 16 KiB of frames, and the default limit on recursion fills about ten.

@@ -1,8 +1,8 @@
 // Python objects that no root leads to and that are no garbage: native code holds a reference, or has lost one.
 #include "leaks.h"
 
-#include "native.h"
 #include "objects.h"
+#include "sizes.h"
 
 // Each is searched by itself, to see whether it is part of a cycle that the collector cannot see.
 static void search_from(uint32_t id) {

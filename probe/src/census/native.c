@@ -4,13 +4,13 @@
 
 #include "autograd.h"
 #include "mappings.h"
+#include "sizes.h"
 #include "torch.h"
 
 // A structure is at most this large. Anything larger is data, or an array that is mostly pointers.
 #define MAX_STRUCTURE 2048
 // An object's own buffer is at most this many structures away.
 #define BINDING_HOPS 3
-#define MAX_CHUNK (1u << 30)
 // Even a block of data may begin with this many words that link it to the next.
 #define HEADER_WORDS 4
 // Where nothing says how large a structure is, this much is scanned. More would reach its neighbours.
@@ -21,41 +21,6 @@
 #define MIN_BUFFER 4096
 #define MAX_ELEMENTS 256
 #define TENSOR_ALIGNMENT 512
-
-// A chunk with a mapping of its own ends where that does. From glibc 2.43 its size leaves out the last two words.
-static size_t mmapped_size(uintptr_t pointer, size_t size) {
-    if ((pointer - 2 * WORD + size) % MIN_PAGE_SIZE == 0) return size - 2 * WORD;
-    return (pointer + size) % MIN_PAGE_SIZE == 0 ? size - WORD : 0;
-}
-
-// The size of the glibc chunk in use that starts exactly here, or 0. The chunk after it says whether it is in use.
-static size_t chunk_size(uintptr_t pointer) {
-    enum { PREVIOUS_IN_USE = 1, IS_MMAPPED = 2, FLAGS = 7, MIN_CHUNK = 32 };
-    uintptr_t header, next;
-    if (pointer % 16 || !in_heap(pointer - WORD) || !read_word(pointer - WORD, &header)) return 0;
-    size_t size = header & ~(uintptr_t)FLAGS;
-    if (size < MIN_CHUNK || size > MAX_CHUNK || size % 16) return 0;
-    if (header & IS_MMAPPED) return mmapped_size(pointer, size);
-    if (!in_heap(pointer + size - WORD) || !read_word(pointer + size - WORD, &next)) return 0;
-    return next & PREVIOUS_IN_USE && next >= 2 * WORD && next >> 40 == 0 && !(next & 8) ? size - WORD : 0;
-}
-
-// The size of the pymalloc block that starts exactly here, or 0. Its pool's header gives that size in two ways.
-size_t small_size(uintptr_t pointer) {
-    uintptr_t pool_size = (uintptr_t)python->pool, start = pointer & ~(pool_size - 1);
-    py_pool pool;
-    if (pointer % 16 || !in_heap(start) || !read_word(start + offsetof(py_pool, arena), (uintptr_t *)&pool.arena) ||
-        !read_word(start + offsetof(py_pool, next_offset), (uintptr_t *)&pool.next_offset))
-        return 0;
-    size_t size = ((size_t)pool.size_class + 1) * SIZE_CLASS_STEP;
-    if (size > LARGEST_SMALL || pool.last_offset != pool_size - size) return 0;
-    return pointer >= start + sizeof pool && (pointer - start - sizeof pool) % size == 0 ? size : 0;
-}
-
-size_t block_size(uintptr_t pointer) {
-    size_t size = small_size(pointer);
-    return size ? size : chunk_size(pointer);
-}
 
 // A tracked object starts after its PyGC_Head, or after its preheader.
 static bool starts_tracked_object(uintptr_t pointer) {
@@ -76,25 +41,6 @@ static size_t size_beside(uintptr_t field, size_t room) {
     }
     bool is_array = length > 1 && length <= capacity && length <= MAX_ELEMENTS && capacity < MIN_BUFFER;
     return size ? size : is_array ? length * UNKNOWN_STRUCTURE : 0;
-}
-
-// One pointer may have a count of elements beside it, and a later one the bytes.
-static void widen(uint32_t id, size_t size) {
-    if (size > (size_t)VERTEX(id).external) VERTEX(id).external = (int32_t)(size < INT32_MAX ? size : INT32_MAX);
-}
-
-static uint32_t add_chunk(uintptr_t pointer, size_t size, uint32_t owner, unsigned hops) {
-    uint32_t id = add_vertex(pointer, CHUNK);
-    widen(id, size);
-    VERTEX(id).hops = hops < MAX_HOPS ? hops : MAX_HOPS;
-    VERTEX(id).parent = owner;
-    VERTEX(id).reach = graph.reach;
-    return id;
-}
-
-void add_structure(uintptr_t block, uint32_t owner, unsigned hops) {
-    claim(block, owner, hops);
-    enqueue(add_chunk(block, block_size(block), owner, hops), owner);
 }
 
 void claim_buffer(uintptr_t address, size_t size, uint32_t owner, bool is_foreign) {

@@ -4,6 +4,7 @@
 #include "greenlets.h"
 #include "mappings.h"
 #include "native.h"
+#include "sizes.h"
 
 enum fields {
     NO_FIELDS,     // nothing but references, which tp_traverse gives

@@ -3,7 +3,6 @@
 #include "paths.h"
 
 #include "frames.h"
-#include "native.h"
 #include "objects.h"
 #include "torch.h"
 

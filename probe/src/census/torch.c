@@ -4,7 +4,7 @@
 #include "torch.h"
 
 #include "mappings.h"
-#include "native.h"
+#include "sizes.h"
 
 // A node's class is at most this many derivations from Node.
 #define MAX_BASES 4
