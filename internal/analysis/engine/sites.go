@@ -36,6 +36,22 @@ func (t *SiteTally) Add(place ledger.Place, stack record.StackID, bytes float64)
 	t.Stacks[place][stack] += bytes
 }
 
+// DropImports leaves out what libraries allocated while they were imported.
+func (t *SiteTally) DropImports(frames record.Frames) {
+	for place, stacks := range t.Stacks {
+		for stack, bytes := range stacks {
+			if _, isImported := ledger.OriginOf(frames, stack); isImported {
+				t.Bytes[place] -= bytes
+				delete(stacks, stack)
+			}
+		}
+		if len(stacks) == 0 {
+			delete(t.Bytes, place)
+			delete(t.Stacks, place)
+		}
+	}
+}
+
 // Sum is all that has been added.
 func (t *SiteTally) Sum() (sum float64) {
 	for _, place := range ledger.Ranked(t.Bytes) {

@@ -123,6 +123,10 @@ const majority = 0.5
 func heapSlackFinding(p *engine.Pass, accounts []*ledger.Account, t trend.Trend) engine.Finding {
 	allocator, sites := accounts[0].Name, engine.NewSiteTally()
 	blames := sites.AddBlame(p.Ledger, record.FreedBlocks, func(blame record.Blame) bool { return blame.Time <= p.Times[t.Last] })
+	// The holes that imports left before the growth began are old, and so get the blame first.
+	if p.TrendOf(p.Sum(p.Select(ledger.Imported))).Rise < trend.SmallestSite {
+		sites.DropImports(p.Frames)
+	}
 	const trim = `call ctypes.CDLL("libc.so.6").malloc_trim(0) every few steps`
 	threshold := remedy("mmap-threshold", "or set MALLOC_MMAP_THRESHOLD_=131072, which costs some CPU")
 	jemalloc := remedy("jemalloc", "or preload jemalloc, which returns freed pages wherever they lie")

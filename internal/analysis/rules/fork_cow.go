@@ -60,7 +60,6 @@ type forkCopies struct {
 	bytes, workers float64
 	groups         *holders.Tally
 	sites          *engine.SiteTally
-	blames         []record.Blame
 }
 
 func copiesAt(p *engine.Pass, accounts []*ledger.Account, at int) forkCopies {
@@ -69,7 +68,7 @@ func copiesAt(p *engine.Pass, accounts []*ledger.Account, at int) forkCopies {
 		c.bytes, c.workers = c.bytes+account.Bytes[at], c.workers+account.Group.Count[at]
 		c.groups.Add(groupName(account.Group, account.Group.Count[at]), ledger.Holding{}, account.Bytes[at])
 	}
-	c.blames = c.sites.AddBlame(p.Ledger, record.CopiedPages, func(blame record.Blame) bool {
+	c.sites.AddBlame(p.Ledger, record.CopiedPages, func(blame record.Blame) bool {
 		return slices.ContainsFunc(accounts, func(account *ledger.Account) bool { return account.Group == p.Members[blame.Process].Group })
 	})
 	return c
@@ -85,16 +84,9 @@ func passingCopies(p *engine.Pass) (c forkCopies, isLarge bool) {
 	sum := p.Sum(accounts)
 	at := p.First + slices.Index(sum[p.First:], sum[p.First:].Peak())
 	c = copiesAt(p, accounts, at)
-	var own, all float64
-	for _, blame := range c.blames {
-		for _, site := range blame.Sites {
-			all += float64(site.Bytes)
-			if _, isImported := ledger.OriginOf(p.Frames, site.Stack); !isImported {
-				own += float64(site.Bytes)
-			}
-		}
-	}
-	data, havePassed := c.bytes*own/max(all, 1), slices.Min(sum[at:]) < c.bytes/2
+	own := copiesAt(p, accounts, at).sites
+	own.DropImports(p.Frames)
+	data, havePassed := c.bytes*own.Sum()/max(c.sites.Sum(), 1), slices.Min(sum[at:]) < c.bytes/2
 	return c, havePassed && data >= max(trend.SmallestFinding*c.workers, smallestSpike, spikeShare*(p.Total.Peak()-data))
 }
 

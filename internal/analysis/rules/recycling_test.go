@@ -22,6 +22,7 @@ func TestCopiesOfReplacedWorkers(t *testing.T) {
 	hostCases{
 		"much of the data":     {epochs(100, rt.Blame{Line: 2}), finds(found{"fork-cow", 200, 2, "2 processes", false})},
 		"a little of the data": {epochs(30, rt.Blame{Line: 2}), nothing},
+		"much of the imports":  {epochs(100, rt.Blame{Line: 1, Import: "torch"}), aNote},
 	}.check(t)
 }
 

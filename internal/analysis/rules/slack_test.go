@@ -30,6 +30,17 @@ func TestSlackThatALeakPinsCountsForTheForecast(t *testing.T) {
 	}
 }
 
+func TestAnEarlierImportIsNotTheSiteOfSlack(t *testing.T) {
+	freed := record.Blame{Time: 10, Topic: record.FreedBlocks}
+	job := jobOf(
+		rt.Process{Slack: grows(40), Interval: 1, Blames: []rt.Blame{{Blame: freed, Line: 1, Import: "torch"}}},
+		rt.Process{Slack: grows(40), Interval: 1, Blames: []rt.Blame{{Blame: freed, Line: 9}}},
+	)
+	if sites := diagnose.Diagnose(job.Record(), diagnose.Liveness{}).Findings[0].Sites; len(sites) != 1 || sites[0].Line != 9 {
+		t.Errorf("got %+v", sites)
+	}
+}
+
 func TestAllocatorSlack(t *testing.T) {
 	heap := func(slack curve, inThreadArenas float64, blocks ...rt.Block) rt.Job {
 		freed := record.Blame{Time: 10, Topic: record.FreedBlocks, ThreadArenas: 8, InThreadArenas: inThreadArenas}

@@ -103,7 +103,7 @@ func (b builder) addProcess(id int, p Process) {
 	b.addCensus(id, p, peakTime)
 	for _, blame := range p.Blames {
 		blame.Process = id
-		blame.Sites = []record.Amount{{Source: b.source(Block{Site: Site{Line: blame.Line}}), Bytes: units.MiB}}
+		blame.Sites = []record.Amount{{Source: b.source(Block{Site: Site{Line: blame.Line, Import: blame.Import}}), Bytes: units.MiB}}
 		if blame.PinnedAt > 0 {
 			blame.Pins = []record.Pin{{Stack: b.source(Block{Site: Site{Line: blame.PinnedAt}}).Stack, Bytes: units.GiB, Live: units.MiB}}
 		}

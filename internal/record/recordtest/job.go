@@ -93,6 +93,8 @@ func Global(name string, share float64) Held {
 type Blame struct {
 	record.Blame
 	Line int
+	// Import, if set, is the library that the line imports.
+	Import string
 	// PinnedAt, if set, is the line whose small blocks pin all the free heap.
 	PinnedAt int
 }
