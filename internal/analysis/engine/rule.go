@@ -89,7 +89,7 @@ type Finding struct {
 	IsBounded bool
 	// PinsHeap is set if its memory is known to leave slack around it, whichever line freed that.
 	PinsHeap bool
-	// IsFollower is set if it would go with another finding, and so ranks below the others whatever its size.
+	// IsFollower is set if it ranks below the others whatever its size: it would go with one of them, or only they grow.
 	IsFollower bool
 	// IsPinnedByFinding is set if it also grows for as long as that one does.
 	IsPinnedByFinding bool

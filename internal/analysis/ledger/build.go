@@ -278,7 +278,7 @@ func (b *builder) addProcess(at int, usage record.Usage) {
 	own, copied := float64(usage.Anon+usage.Swap-usage.Inherited), 0.0
 	if usage.Inherited > 0 {
 		// A fork's new blocks may lie in heap that it inherited, where the kernel sees them as copies.
-		copied = max(state.copiedAt(usage)-max(tracked-own, 0), 0)
+		copied = max(min(state.copiedAt(usage), float64(usage.Anon+usage.Swap))-max(tracked-max(own, 0), 0), 0)
 		own = max(own, tracked)
 	}
 	scale := min(own/max(tracked, 1), 1)

@@ -224,6 +224,17 @@ func TestAReplacedForkCopiesAsTheLastOneDid(t *testing.T) {
 	}
 }
 
+// The first fork copies 30 MiB, and is measured when it has let go of 60 MiB that its parent keeps.
+func TestPagesThatAForkLetsGoOfAreNoCopies(t *testing.T) {
+	r := rt.Job{Times: rt.Every(1, 2), Processes: []rt.Process{
+		{}, {StartedBy: 5, To: 1, Inherited: level(100)}, {StartedBy: 5, From: 2, Inherited: level(100)},
+	}}.Record()
+	first, next := &r.Samples[0].Processes[1], &r.Samples[2].Processes[1]
+	first.Anon, first.Faults, first.Copied, first.CopiedAt = 40*units.MiB, 256*90, 90*units.MiB, 256*90
+	next.Faults = 256 * 90
+	checkSeries(t, "the total", ledger.Build(r).Total, 30, 0, 30)
+}
+
 func TestTheLargestBurstCountsAndIsInNoAccount(t *testing.T) {
 	l := build(rt.Job{Processes: []rt.Process{{Slack: level(10), Burst: rt.Pulse(30, 1, 3)}, {Slack: level(10), Burst: rt.Pulse(50, 2, 3)}}})
 	checkSeries(t, "the burst", l.Burst, 0, 30, 50, 0)

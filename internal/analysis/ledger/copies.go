@@ -45,7 +45,9 @@ func (s *processState) noteCopies(usage record.Usage, age float64) {
 	if len(s.copies) == 0 {
 		s.copies = copyReadings{{}}
 	}
-	if reading := (copyReading{float64(usage.CopiedAt), float64(usage.Copied), age}); reading.faults > s.copies.latest().faults {
+	// A reading counts inherited pages that the fork has let go of, as at its exit, since its parent still has them.
+	released := max(usage.Inherited-usage.Anon-usage.Swap, 0)
+	if reading := (copyReading{float64(usage.CopiedAt), float64(max(usage.Copied-released, 0)), age}); reading.faults > s.copies.latest().faults {
 		s.copies = append(s.copies, reading)
 	}
 }

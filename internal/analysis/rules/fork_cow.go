@@ -30,6 +30,15 @@ var (
 	passingCopiesRule = register(engine.Rule{Stage: engine.Peaks, After: []*engine.Rule{risingPeaksRule}, Run: findPassingCopies})
 )
 
+// Copies that grow evenly stand at half of their growth or more for half of the run.
+const standingShare = 1.0 / 3
+
+// The words for copies of libraries' own objects, which no change to the job's data would save.
+const (
+	copyingImports = "copy their parent's imports, as the collector runs or as they exit"
+	freezeImports  = "call gc.freeze() before the fork, so that the collector leaves those objects alone"
+)
+
 func findForkCopies(p *engine.Pass) (result engine.Result) {
 	accounts := p.Unclaimed(ledger.Copied)
 	t := p.TrendOf(p.Sum(accounts))
@@ -39,7 +48,12 @@ func findForkCopies(p *engine.Pass) (result engine.Result) {
 	if result.Growth = t.Growth; isData {
 		result.Growth = sustainedRise(t)
 	}
-	if p.IsLarge(result.Growth, t.Steady) && (t.Ongoing || isData) {
+	counts := t.Ongoing || isData
+	if copies.areOfImports() {
+		// An interpreter that shuts down touches all its imports, and a job's last workers all do that at its end.
+		counts = isData && p.Usual(p.Sum(accounts)) >= standingShare*result.Growth
+	}
+	if counts && p.IsLarge(result.Growth, t.Steady) {
 		result.Add(copies.finding(p, result.Growth, t.Rate))
 	}
 	return result
@@ -47,7 +61,9 @@ func findForkCopies(p *engine.Pass) (result engine.Result) {
 
 func findPassingCopies(p *engine.Pass) (result engine.Result) {
 	if copies, isLarge := passingCopies(p); isLarge {
-		finding := copies.finding(p, copies.bytes, 0)
+		finding, cause := copies.finding(p, copies.bytes, 0), *forkCow
+		finding.Cause, cause.Traits.Opening = &cause, "copies in forked workers raise the peak by"
+		finding.IsFollower = len(p.Outcome().Findings) > 0
 		finding.Evidence = slices.Insert(finding.Evidence, 1, "the copies go when the workers end, so they raise the peak and do not pile up")
 		result.Add(finding)
 	}
@@ -60,6 +76,8 @@ type forkCopies struct {
 	bytes, workers float64
 	groups         *holders.Tally
 	sites          *engine.SiteTally
+	// ofImports is the share that libraries allocated while they were imported.
+	ofImports float64
 }
 
 func copiesAt(p *engine.Pass, accounts []*ledger.Account, at int) forkCopies {
@@ -68,11 +86,18 @@ func copiesAt(p *engine.Pass, accounts []*ledger.Account, at int) forkCopies {
 		c.bytes, c.workers = c.bytes+account.Bytes[at], c.workers+account.Group.Count[at]
 		c.groups.Add(groupName(account.Group, account.Group.Count[at]), ledger.Holding{}, account.Bytes[at])
 	}
-	c.sites.AddBlame(p.Ledger, record.CopiedPages, func(blame record.Blame) bool {
+	isTheirs := func(blame record.Blame) bool {
 		return slices.ContainsFunc(accounts, func(account *ledger.Account) bool { return account.Group == p.Members[blame.Process].Group })
-	})
+	}
+	own := engine.NewSiteTally()
+	c.sites.AddBlame(p.Ledger, record.CopiedPages, isTheirs)
+	own.AddBlame(p.Ledger, record.CopiedPages, isTheirs)
+	own.DropImports(p.Frames)
+	c.ofImports = (c.sites.Sum() - own.Sum()) / max(c.sites.Sum(), 1)
 	return c
 }
+
+func (c forkCopies) areOfImports() bool { return c.ofImports > majority }
 
 // passingCopies are those of workers that end, as a DataLoader's do after each epoch. They are large if what they have
 // of the job's own data changes what the job has to be given.
@@ -84,10 +109,8 @@ func passingCopies(p *engine.Pass) (c forkCopies, isLarge bool) {
 	sum := p.Sum(accounts)
 	at := p.First + slices.Index(sum[p.First:], sum[p.First:].Peak())
 	c = copiesAt(p, accounts, at)
-	own := copiesAt(p, accounts, at).sites
-	own.DropImports(p.Frames)
-	data, havePassed := c.bytes*own.Sum()/max(c.sites.Sum(), 1), slices.Min(sum[at:]) < c.bytes/2
-	return c, havePassed && data >= max(trend.SmallestFinding*c.workers, smallestSpike, spikeShare*(p.Total.Peak()-data))
+	data, havePassed := c.bytes*(1-c.ofImports), slices.Min(sum[at:]) < c.bytes/2
+	return c, havePassed && len(c.sites.Bytes) > 0 && data >= max(trend.SmallestFinding*c.workers, smallestSpike, spikeShare*(p.Total.Peak()-data))
 }
 
 func (c forkCopies) finding(p *engine.Pass, bytes, rate float64) engine.Finding {
@@ -98,8 +121,8 @@ func (c forkCopies) finding(p *engine.Pass, bytes, rate float64) engine.Finding 
 	if counting := p.LimitCounting(limit.SummedRSS, limit.Anonymous); counting != nil && !counting.IsAssumed {
 		counted = counting.Phrase() + " goes by RSS, which counted these pages for each worker from the start"
 	}
-	return engine.Finding{
-		Cause: forkCow, Bytes: bytes, Rate: rate, Claims: engine.Whole(c.accounts), Sites: p.Sites(c.sites, bytes), Holders: c.groups.Names(),
+	finding := engine.Finding{
+		Bytes: bytes, Rate: rate, Claims: engine.Whole(c.accounts), Sites: p.Sites(c.sites, bytes), Holders: c.groups.Names(),
 		Summary:  "copy-on-write (forked workers copy their parent's data as they read it)",
 		Evidence: []string{fmt.Sprintf("each worker has copied about %s", size(c.bytes/max(c.workers, 1))), counted},
 		Remedies: []report.Remedy{
@@ -107,4 +130,9 @@ func (c forkCopies) finding(p *engine.Pass, bytes, rate float64) engine.Finding 
 			remedy("freeze-before-fork", "if it is the collector that touches them, call gc.freeze() before the fork"),
 		},
 	}
+	if c.areOfImports() {
+		finding.Summary = "copy-on-write (forked workers " + copyingImports + ")"
+		finding.Remedies = slices.Insert(finding.Remedies[:1], 0, remedy("freeze-before-fork", freezeImports))
+	}
+	return finding
 }

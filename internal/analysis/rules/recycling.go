@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"slices"
 
 	"whymem/internal/analysis/engine"
@@ -44,8 +43,11 @@ func noteRecycling(p *engine.Pass, result *engine.Result, group *ledger.SpawnGro
 	typical := trend.Median(growths)
 	site, copies := recycledSite(p, group, typical), recycledCopies(p, group, typical)
 	if _, isFinding := passingCopies(p); !isFinding || site != "" || copies == "" {
-		result.Note("%s from %s grew by about %s each while they lived; only their being replaced keeps the job level%s",
-			units.Plural(len(growths), "worker", "workers"), group.Origin, size(typical), cmp.Or(site, copies))
+		why := "; only their being replaced keeps the job level" + site
+		if site == "" && copies != "" {
+			why = copies // these end when there is nothing left to copy
+		}
+		result.Note("%s from %s grew by about %s each while they lived%s", units.Plural(len(growths), "worker", "workers"), group.Origin, size(typical), why)
 	}
 	// Their saw-teeth drift in and out of step, so the floor of their sum rises for a while though none of them does.
 	if places > 1 && len(replacedPeaks) >= places && !p.Job.Death.OfMemory && isBounded(group, replacedPeaks[:places]) {
@@ -66,7 +68,11 @@ func isBounded(group *ledger.SpawnGroup, firstPeaks []float64) bool {
 func recycledCopies(p *engine.Pass, group *ledger.SpawnGroup, growth float64) string {
 	for _, account := range p.Select(ledger.Copied) {
 		if account.Group == group && account.Bytes.Peak() >= growth*group.Count.Peak()/2 {
-			return "; they copy their parent's data as they read it (whymem explain " + forkCow.ID + ")"
+			what := "copy their parent's data as they read it"
+			if copiesAt(p, []*ledger.Account{account}, p.Last).areOfImports() {
+				what = copyingImports
+			}
+			return "; they " + what + " (whymem explain " + forkCow.ID + ")"
 		}
 	}
 	return ""

@@ -131,11 +131,17 @@ func findSpike(p *engine.Pass) (result engine.Result) {
 		}
 	}
 	sites.AddBlame(p.Ledger, record.BurstBlocks, func(blame record.Blame) bool { return p.Index(blame.Time) == peak.at })
-	result.Add(engine.Finding{
+	finding := engine.Finding{
 		Bytes: peak.bytes, Sites: p.Sites(sites, peak.bytes),
 		Summary:  fmt.Sprintf("a brief peak, %s into the run", units.Duration(p.Times[peak.at])),
 		Evidence: []string{fmt.Sprintf("the job stood that far above its usual level for at most %s", units.Duration(peak.seconds))},
 		Remedies: []report.Remedy{advice("do this step in chunks, or in place; otherwise ask for enough memory for the peak")},
-	})
+	}
+	copied := p.Unclaimed(ledger.Copied)
+	if copies := copiesAt(p, copied, peak.at); copies.areOfImports() && copies.bytes-p.Usual(p.Sum(copied)) > majority*peak.bytes {
+		finding.Summary += ", while forked workers " + copyingImports
+		finding.Remedies = []report.Remedy{remedy("freeze-before-fork", freezeImports), advice("otherwise ask for enough memory for the peak")}
+	}
+	result.Add(finding)
 	return result
 }
