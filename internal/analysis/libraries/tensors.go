@@ -30,6 +30,11 @@ func isOptimizerState(link record.Link) bool {
 	return link.Edge == "state" && link.Type == "collections.defaultdict"
 }
 
+// IsBeyondOptimizerState is true of a way that only a stale pointer makes: that state has no gradient and no graph.
+func IsBeyondOptimizerState(path []record.Link, hops int) bool {
+	return hops > storageHops && RoleOf(path, storageHops) == OptimizerState
+}
+
 // RoleOf goes by a path, and the native structures between its last object and the memory.
 func RoleOf(path []record.Link, hops int) Role {
 	switch {

@@ -19,7 +19,7 @@ func OnDevice(p *engine.Pass, t *ledger.GPUUsage) *report.Peak {
 	}
 	a := &analysis{
 		Pass: p, censuses: censusesOn(p, t), time: t.AtPeak.Time, bytes: float64(t.AtPeak.Allocated),
-		alive: map[record.StackID]float64{}, running: p.Frames.Stack(t.AtPeak.Stack),
+		alive: map[record.StackID]float64{}, running: p.Frames.Stack(t.AtPeak.Stack), firstStep: t.FirstStep,
 	}
 	byRole, seen := map[libraries.Role]float64{}, a.rolesSeen()
 	for _, tensors := range t.AtPeak.Tensors {

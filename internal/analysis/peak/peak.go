@@ -29,6 +29,8 @@ type analysis struct {
 	// alive has the bytes of each stack at the peak, and running the stack that reached it.
 	alive   map[record.StackID]float64
 	running []record.Frame
+	// firstStep is when an optimizer made its state, if the peak has that state. An earlier census would give it no size.
+	firstStep float64
 }
 
 // Describe returns the peak, and the remedies that are worth a trial although nothing is known to come of them.

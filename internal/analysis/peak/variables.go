@@ -68,7 +68,11 @@ func (a *analysis) stillAlive(census *record.Census) (share map[record.StackID]f
 // nearestCensus is the census of variables that explains most of the peak, or nil.
 func (a *analysis) nearestCensus() (nearest *record.Census) {
 	explained, most := make([]float64, len(a.censuses)), 0.0
+	hasLater := slices.ContainsFunc(a.censuses, func(census record.Census) bool { return census.Time > a.firstStep && len(census.Shares) > 0 })
 	for i := range a.censuses {
+		if hasLater && a.censuses[i].Time <= a.firstStep {
+			continue
+		}
 		_, explained[i] = a.stillAlive(&a.censuses[i])
 		most = max(most, explained[i])
 	}
@@ -140,6 +144,9 @@ func (a *analysis) variables() holdings {
 
 // believable drops the longer ways that only a stale pointer makes.
 func believable(census *record.Census, share record.Share, isPool bool) []record.Way {
+	share.Ways = slices.DeleteFunc(slices.Clone(share.Ways), func(way record.Way) bool {
+		return libraries.IsBeyondOptimizerState(ledger.PathTo(census.Links, way.Link), way.Hops)
+	})
 	if len(share.Ways) < 2 {
 		return share.Ways
 	}
