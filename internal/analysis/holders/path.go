@@ -149,7 +149,10 @@ func Describe(holding ledger.Holding) string {
 }
 
 // Root is the first step of what Describe gives.
-func Root(holding ledger.Holding) string {
-	root, _, _ := strings.Cut(Describe(holding), arrow)
+func Root(holding ledger.Holding) string { return FirstStep(Describe(holding)) }
+
+// FirstStep is the start of a holder's name, such as its variable.
+func FirstStep(name string) string {
+	root, _, _ := strings.Cut(name, arrow)
 	return root
 }

@@ -113,7 +113,7 @@ func isAnonymous(m procfs.Mapping) bool {
 	return m.Inode == 0 && m.Writable && (m.Path == "" || strings.HasPrefix(m.Path, "[anon:"))
 }
 
-// heaps returns the address space of the allocator's heaps, and how many of them are glibc's for threads.
+// heaps returns the address space of the allocator's heaps, and those of them that are glibc's for threads.
 func (p *Process) heaps() (heaps, ofThreads spans) {
 	var run span // anonymous mappings that touch: huge pages that numpy asks for split a heap into several
 	for i, m := range p.Maps {

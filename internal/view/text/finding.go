@@ -3,8 +3,8 @@ package text
 import (
 	"fmt"
 	"slices"
-	"strings"
 
+	"whymem/internal/analysis/holders"
 	"whymem/internal/analysis/report"
 	"whymem/internal/analysis/trend"
 	"whymem/internal/units"
@@ -64,10 +64,9 @@ func heldLines(finding report.Finding, shown detail) []string {
 	if finding.Traits.IsNative || finding.Traits.IsRelievable || shown.evidence == 0 {
 		return first(finding.Holders, 1)
 	}
-	variableOf := func(path string) string { return strings.SplitN(path, " -> ", 2)[0] }
 	for _, other := range finding.Holdings {
 		isLarge := float64(other.Bytes) >= max(trend.SmallestFinding, secondHolderShare*float64(finding.Bytes))
-		if isLarge && variableOf(other.Path) != variableOf(finding.Holders[0]) {
+		if isLarge && holders.FirstStep(other.Path) != holders.FirstStep(finding.Holders[0]) {
 			return []string{finding.Holders[0], "and " + units.Bytes(other.Bytes) + " by " + other.Path}
 		}
 	}
